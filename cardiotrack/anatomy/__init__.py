@@ -1,0 +1,1 @@
+"""The left ventricle's surface, axes and segments."""

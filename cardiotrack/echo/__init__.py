@@ -1,0 +1,1 @@
+"""Border tracking in echo (Leung et al., 2011), a file a step."""

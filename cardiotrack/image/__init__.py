@@ -1,0 +1,1 @@
+"""Sequences, grids and sampling."""

@@ -1,0 +1,88 @@
+"""The image sequence: a lazy ``(phase, z, y, x)`` array that knows where and when it is."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from cardiotrack.arrays import Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+
+DIMS = ("phase", "z", "y", "x")
+
+Modality = Literal["echo", "mr", "tagged"]
+
+Orientation = Literal["patient", "handed", "unknown"]
+"""How far a header's axes can be trusted: as true patient directions, only as unmirrored (a probe's
+own frame), or not at all."""
+
+
+def make_sequence(
+    voxels: Any,
+    affine: Floats,
+    *,
+    time_ms: Iterable[float] | None = None,
+    spacing_known: bool = True,
+    orientation: Orientation = "unknown",
+    modality: Modality | None = None,
+    notes: Iterable[str] = (),
+    **facts: Any,
+) -> xr.DataArray:
+    """Label ``(phase, z, y, x)`` voxels, a numpy or dask array, as a sequence.
+
+    ``affine`` takes the voxel index ``(x, y, z, 1)`` to LPS mm. The coordinates hold the stored
+    indices, so ``grid_of`` stays right through any crop, stride or flip. Unknown times are NaN.
+
+    ``facts`` are further attributes that the source states: ``ed_phase``, ``view``, ``cycle_ms``,
+    ``full_cycle``, ``description``. Those that are None are left out.
+    """
+    if np.ndim(voxels) != len(DIMS):
+        raise InputError(f"A sequence has the axes {DIMS}, but this array has {np.ndim(voxels)}.")
+    chunks = (1, -1, -1, -1)
+    if isinstance(voxels, da.Array):
+        lazy = voxels.rechunk(chunks)
+    else:
+        lazy = da.from_array(voxels, chunks=chunks, name=False)
+    times = np.full(len(voxels), np.nan) if time_ms is None else np.fromiter(time_ms, float)
+    coords: dict[str, Any] = {dim: np.arange(n) for dim, n in zip(DIMS, voxels.shape, strict=True)}
+    coords["time_ms"] = ("phase", times)
+    # A coordinate, since arithmetic and reductions keep those and may drop attributes.
+    coords["patient_frame"] = ((), 0, {"index_to_lps": np.array(affine, dtype=float).ravel()})
+    attrs = {
+        "spacing_known": spacing_known,
+        "orientation": orientation,
+        "modality": modality,
+        "notes": tuple(notes),
+        **facts,
+    }
+    stated = {name: value for name, value in attrs.items() if value is not None}
+    return xr.DataArray(lazy, dims=DIMS, coords=coords, attrs=stated, name="sequence")
+
+
+def grid_of(image: xr.DataArray) -> Grid:
+    """The grid of a sequence or of any regular selection from one."""
+    stored = np.reshape(image.coords["patient_frame"].attrs["index_to_lps"], (4, 4))
+    selection = np.eye(4)
+    for column, axis in enumerate("xyz"):
+        index = np.atleast_1d(image.coords[axis].values).astype(float)
+        steps = np.diff(index)
+        if steps.size and not np.allclose(steps, steps[0]):
+            raise InputError(f"The voxels selected along {axis} are not evenly spaced.")
+        selection[column, column] = steps[0] if steps.size else 1.0
+        selection[column, 3] = index[0]
+    z, y, x = (image.coords[axis].size for axis in "zyx")
+    return Grid((z, y, x), stored @ selection)
+
+
+def times_of(labelled: xr.DataArray | xr.Dataset) -> Floats | None:
+    """Each phase's time in ms, for a sequence or a result, or None without a time base."""
+    times = labelled.coords["time_ms"].values
+    return None if np.isnan(times).any() else times
+
+
+def with_notes(sequence: xr.DataArray, *notes: str) -> xr.DataArray:
+    """The sequence with further remarks on what was assumed or repaired."""
+    return sequence.assign_attrs(notes=(*sequence.attrs.get("notes", ()), *notes))

@@ -1,0 +1,1 @@
+"""Volumes, strain, quality and agreement."""

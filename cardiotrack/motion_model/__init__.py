@@ -1,0 +1,1 @@
+"""The statistical model of the ventricle's motion."""

@@ -1,0 +1,1 @@
+"""Motion tracking in cine and tagged MR, a file a step."""

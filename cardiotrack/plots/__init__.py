@@ -1,0 +1,1 @@
+"""Figures that the app, the report and the notebooks share."""

@@ -1,0 +1,1 @@
+"""B-spline deformation and image similarity."""

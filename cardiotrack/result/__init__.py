@@ -1,0 +1,1 @@
+"""The result that echo and MR share, and what it can move."""

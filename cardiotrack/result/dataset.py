@@ -1,0 +1,140 @@
+"""Build the result dataset, and read its parts back as the types that they came from."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack import __version__
+from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.registration.deformation import Deformation
+
+POSITION_DIMS = ("phase", "vertex", "xyz")
+IMAGE_DIMS = ("z", "y", "x")
+LATTICE_DIMS = ("phase", "node_z", "node_y", "node_x", "xyz")
+
+
+def build_result(
+    sequence: xr.DataArray,
+    contour: Contour,
+    deformation: Deformation,
+    *,
+    ed_phase: int,
+    modality: str,
+    method: str,
+    full_cycle: bool,
+    confidence: Floats,
+    parameters: Mapping[str, Any],
+    positions: Points | None = None,
+    evidence: Mapping[str, Floats] | None = None,
+    notes: Iterable[str] = (),
+    doubts: Iterable[str] = (),
+) -> xr.Dataset:
+    """Gather what a tracker found.
+
+    ``positions`` are for trackers that move the vertices themselves; otherwise the deformation
+    moves them. ``confidence`` runs from 0 to 1, and it and each array in ``evidence`` is shaped
+    ``(phase, vertex)`` or ``(vertex,)``. Quality control reads this evidence where present:
+
+    - ``visibility``: how well the wall shows, from 0 to 1.
+    - ``residual``: one minus the local correlation of the images once they are matched.
+    - ``disagreement_mm``: the distance between forward and backward tracking.
+    - ``closure_mm``: the gap left after a full cycle, before drift correction.
+
+    ``doubts`` say why the whole result may be wrong.
+    """
+    grid = grid_of(sequence)
+    if positions is None:
+        positions = deformation.trajectories(contour.endo)
+    variables: dict[str, Any] = {
+        "positions": (POSITION_DIMS, positions, {"units": "mm"}),
+        "deformation": (
+            LATTICE_DIMS,
+            deformation.coefficients.astype(np.float32),
+            {"index_to_lps": deformation.lattice.affine.ravel()},
+        ),
+    }
+    for name, values in {"confidence": confidence, **(evidence or {})}.items():
+        variables[name] = (("phase", "vertex")[-values.ndim :], values.astype(np.float32))
+    if contour.epi is not None:
+        epi = deformation.trajectories(contour.epi)
+        variables["epi_positions"] = (POSITION_DIMS, epi, {"units": "mm"})
+    for name, direction in (("septum", contour.septum), ("towards_base", contour.towards_base)):
+        if direction is not None:
+            variables[name] = ("xyz", np.asarray(direction, dtype=float))
+    if (labels := contour.labels) is not None:
+        meaning = {"cavity": labels.cavity, "myocardium": labels.myocardium or 0}
+        variables["ed_labels"] = (IMAGE_DIMS, labels.values, meaning)
+    all_notes = dict.fromkeys([*sequence.attrs.get("notes", ()), *contour.notes, *notes])
+    # Numbers and text only, since NetCDF has no booleans, mappings or empty lists.
+    attrs = {
+        "cardiotrack_version": __version__,
+        "modality": modality,
+        "method": method,
+        "geometry": contour.template.geometry,
+        "view": sequence.attrs.get("view", ""),
+        "ed_phase": int(ed_phase),
+        "full_cycle": int(full_cycle),
+        "cycle_ms": float(sequence.attrs.get("cycle_ms", np.nan)),
+        "spacing_known": int(sequence.attrs.get("spacing_known", True)),
+        "handedness_known": int(sequence.attrs.get("orientation", "unknown") != "unknown"),
+        "image_shape": np.array(grid.shape),
+        "image_index_to_lps": grid.affine.ravel(),
+        "parameters": json.dumps(dict(parameters)),
+        "notes": json.dumps(list(all_notes)),
+        "doubts": json.dumps([*contour.doubts, *doubts]),
+    }
+    coords = {
+        "phase": np.arange(sequence.sizes["phase"]),
+        "time_ms": ("phase", sequence.coords["time_ms"].values),
+        "xyz": list("xyz"),
+    }
+    return xr.Dataset(variables, coords=coords, attrs=attrs)
+
+
+def image_grid_of(result: xr.Dataset) -> Grid:
+    """The grid of the sequence that was tracked."""
+    z, y, x = (int(count) for count in result.attrs["image_shape"])
+    return Grid((z, y, x), np.reshape(result.attrs["image_index_to_lps"], (4, 4)))
+
+
+def deformation_of(result: xr.Dataset) -> Deformation:
+    stored = result["deformation"]
+    _, z, y, x, _ = stored.shape
+    lattice = Grid((z, y, x), np.reshape(stored.attrs["index_to_lps"], (4, 4)))
+    return Deformation(stored.values, lattice)
+
+
+def contour_of(result: xr.Dataset) -> Contour:
+    """The contour that the result started from."""
+    ed_phase = int(result.attrs["ed_phase"])
+    labels = None
+    if "ed_labels" in result:
+        stored = result["ed_labels"]
+        cavity, myocardium = (int(stored.attrs[name]) for name in ("cavity", "myocardium"))
+        labels = LabelMap(stored.values, image_grid_of(result), cavity, myocardium or None)
+    return Contour(
+        endo=result["positions"].values[ed_phase],
+        epi=result["epi_positions"].values[ed_phase] if "epi_positions" in result else None,
+        labels=labels,
+        phase=ed_phase,
+        septum=result["septum"].values if "septum" in result else None,
+        towards_base=result["towards_base"].values if "towards_base" in result else None,
+    )
+
+
+def parameters_of(result: xr.Dataset) -> dict[str, Any]:
+    return json.loads(result.attrs["parameters"])
+
+
+def notes_of(result: xr.Dataset) -> list[str]:
+    return json.loads(result.attrs["notes"])
+
+
+def doubts_of(result: xr.Dataset) -> list[str]:
+    return json.loads(result.attrs["doubts"])

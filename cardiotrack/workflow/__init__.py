@@ -1,0 +1,1 @@
+"""The one path from input to result that every interface calls."""
