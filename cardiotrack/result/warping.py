@@ -1,0 +1,163 @@
+"""Push a label mask through a deformation.
+
+Pulling each voxel's label would need the deformation's inverse, and iterating for that fails just
+where it matters: in a cavity that almost closes. So the mask is cut into small tetrahedra, their
+corners are pushed, and each is painted where it lands. That leaves no holes, even in a fold.
+"""
+
+from itertools import permutations, product
+
+import numpy as np
+from numba import njit
+
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import Grid
+from cardiotrack.registration.deformation import Deformation
+
+# Motion is taken as linear within a cell. At a quarter of the control points' spacing, that errs by
+# under 1 % of the change in displacement from one control point to the next.
+CELLS_PER_CONTROL_POINT = 4
+
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+# The six walks along a cube's edges from one corner to the opposite one: (tetrahedron, 4, xyz).
+_TETRAHEDRA = np.array(
+    [np.cumsum([(0, 0, 0), *order], axis=0) for order in permutations(np.eye(3, dtype=int))]
+)
+_SEAM = 1e-7  # Neighbours overlap by this much, so that rounding loses no voxel on a shared face.
+
+
+@njit(inline="always")
+def _strongest_label(
+    mask: Array, x: float, y: float, z: float, labels: Array, shares: Floats
+) -> int:
+    """The label with the greatest linear interpolation weight. The last two are scratch space."""
+    i, j, k = int(x), int(y), int(z)
+    for n in range(8):
+        a, b, c = _CORNERS[n]
+        labels[n] = mask[k + c, j + b, i + a]
+    if labels.min() == labels.max():
+        return labels[0]
+    shares[:] = 0.0
+    for n in range(8):
+        a, b, c = _CORNERS[n]
+        first = 0
+        while labels[first] != labels[n]:
+            first += 1
+        shares[first] += (1 - abs(x - i - a)) * (1 - abs(y - j - b)) * (1 - abs(z - k - c))
+    best = 0
+    for n in range(1, 8):
+        if shares[n] > shares[best]:
+            best = n
+    return labels[best]
+
+
+@njit(inline="always")
+def _barycentric_planes(corners: Floats, planes: Floats) -> bool:
+    """Fill ``planes[n] @ (x, y, z, 1)``, the weight of corner ``n``. False if they are flat."""
+    for n in range(4):
+        a, b, c = corners[(n + 1) % 4], corners[(n + 2) % 4], corners[(n + 3) % 4]
+        height = offset = 0.0
+        for axis in range(3):
+            u, v = (axis + 1) % 3, (axis + 2) % 3
+            planes[n, axis] = (b[u] - a[u]) * (c[v] - a[v]) - (b[v] - a[v]) * (c[u] - a[u])
+            height += planes[n, axis] * (corners[n, axis] - a[axis])
+            offset -= planes[n, axis] * a[axis]
+        if abs(height) < 1e-12:
+            return False
+        planes[n, 3] = offset
+        for axis in range(4):
+            planes[n, axis] /= height
+    return True
+
+
+@njit(inline="always")
+def _span(corners: Floats, axis: int, count: int) -> tuple[int, int]:
+    """The range of voxels along one axis that the corners enclose."""
+    low = min(corners[0, axis], corners[1, axis], corners[2, axis], corners[3, axis])
+    high = max(corners[0, axis], corners[1, axis], corners[2, axis], corners[3, axis])
+    return max(int(np.ceil(low - _SEAM)), 0), min(int(np.floor(high + _SEAM)) + 1, count)
+
+
+@njit(nogil=True, cache=True)
+def _paint(mask: Array, sources: Floats, targets: Floats, cells: Array, painted: Array) -> None:
+    """Paint ``cells``, whose corners go from ``sources`` in ``mask`` to ``targets``."""
+    source, target, planes = np.empty((4, 3)), np.empty((4, 3)), np.empty((4, 4))
+    labels, shares = np.empty(8, mask.dtype), np.empty(8)
+    for cell in cells:
+        for steps in _TETRAHEDRA:
+            for n in range(4):
+                i, j, k = cell[0] + steps[n, 0], cell[1] + steps[n, 1], cell[2] + steps[n, 2]
+                for axis in range(3):
+                    source[n, axis], target[n, axis] = (
+                        sources[i, j, k, axis],
+                        targets[i, j, k, axis],
+                    )
+            first_z, stop_z = _span(target, 2, painted.shape[0])
+            if first_z >= stop_z or not _barycentric_planes(target, planes):
+                continue
+            first_y, stop_y = _span(target, 1, painted.shape[1])
+            first_x, stop_x = _span(target, 0, painted.shape[2])
+            for z in range(first_z, stop_z):
+                for y in range(first_y, stop_y):
+                    for x in range(first_x, stop_x):
+                        if painted[z, y, x]:
+                            continue
+                        u = v = w = 0.0
+                        for n in range(4):
+                            weight = planes[n, 0] * x + planes[n, 1] * y + planes[n, 2] * z
+                            weight += planes[n, 3]
+                            if weight < -_SEAM:
+                                break
+                            u += weight * source[n, 0]
+                            v += weight * source[n, 1]
+                            w += weight * source[n, 2]
+                        else:
+                            painted[z, y, x] = _strongest_label(mask, u, v, w, labels, shares)
+
+
+class MaskWarper:
+    """An ED mask, cut into cells once and then pushed to any phase."""
+
+    def __init__(self, mask: Array, grid: Grid, deformation: Deformation) -> None:
+        self._grid, self._deformation, self._dtype = grid, deformation, mask.dtype
+        filled = [np.flatnonzero(mask.any(axis=others)) for others in ((0, 1), (0, 2), (1, 2))]
+        first, last = (np.array([along[end] for along in filled]) for end in (0, -1))
+        crop = mask[first[2] : last[2] + 1, first[1] : last[1] + 1, first[0] : last[0] + 1]
+        self._mask = np.pad(crop.astype(np.int32), 1)
+
+        # No label reaches further than half a voxel beyond the outermost voxels that hold it.
+        extent = last - first + 1
+        lattice = deformation.lattice
+        cell_mm = lattice.spacing[lattice.size > 1].min() / CELLS_PER_CONTROL_POINT
+        counts = np.ceil(extent * grid.spacing / cell_mm).astype(int)
+        if grid.is_plane:
+            counts[2] = 1
+        edges = [np.linspace(0.5, 0.5 + n, m + 1) for n, m in zip(extent, counts, strict=True)]
+        self._sources = np.stack(np.meshgrid(*edges, indexing="ij"), axis=-1)
+        self._ed_index = self._sources + (first - 1)
+        self._cells = _cells_near_labels(self._mask, edges)
+
+    def at(self, phase: int) -> Array:
+        """The ``(z, y, x)`` mask at ``phase``, on the grid that it came on."""
+        grid = self._grid
+        moved = self._deformation.ed_to_phase(grid.to_lps(self._ed_index), phase)
+        targets = grid.to_index(moved)
+        if grid.is_plane:
+            targets[..., 2] = self._ed_index[..., 2]
+        box = grid.box_around(moved, 0.0)
+        targets -= [box[axis].start for axis in "xyz"]
+        painted = np.zeros(grid.crop(box).shape, np.int32)
+        _paint(self._mask, self._sources, targets, self._cells, painted)
+        whole = np.zeros(grid.shape, self._dtype)
+        whole[box["z"], box["y"], box["x"]] = painted
+        return whole
+
+
+def _cells_near_labels(mask: Array, edges: list[Floats]) -> Array:
+    """The ``(x, y, z)`` indices of the cells in which interpolation can give a label."""
+    near = (mask != 0).T
+    for axis, positions in enumerate(edges):
+        reach = zip(np.floor(positions[:-1]), np.ceil(positions[1:]) + 1, strict=True)
+        slabs = np.moveaxis(near, axis, 0)
+        near = np.stack([slabs[int(a) : int(b)].any(axis=0) for a, b in reach], axis=axis)
+    return np.ascontiguousarray(np.argwhere(near))
