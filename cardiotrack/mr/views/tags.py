@@ -1,0 +1,58 @@
+"""Tell tagged images from cine, by the peaks that tags put in the spectrum."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import Grid
+
+TAG_SPACING_MM = (3.0, 16.0)
+THROUGH_PLANE_MM = 4.0
+"""Slices further apart than this cannot resolve tags that run parallel to them."""
+CLEAR_PEAK = 12.0
+"""How many times a tag's peak exceeds the median of the spectrum at the same spatial frequency."""
+_SECOND_DIRECTION = 0.4  # A grid's two peaks are alike, and their cross terms half as high at most.
+
+
+def tag_waves(volume: Array, grid: Grid, *, clear_peak: float = CLEAR_PEAK) -> Floats:
+    """Each tag direction's LPS normal in tags per mm, ``(direction, 3)``. Cine has none."""
+    spectrum, waves = _spectrum(volume, grid)
+    frequency = np.linalg.norm(waves, axis=-1)
+    in_band = (frequency > 1 / TAG_SPACING_MM[1]) & (frequency < 1 / TAG_SPACING_MM[0])
+    in_band &= spectrum == ndimage.maximum_filter(spectrum, 3, mode="wrap")
+    found: list[Floats] = []
+    heights, candidates = spectrum[in_band], waves[in_band]
+    floor = 0.0
+    for index in np.argsort(-heights)[:12]:
+        wave = candidates[index]
+        size = np.linalg.norm(wave)
+        if heights[index] < floor:
+            break
+        if any(abs(wave @ other) > 0.5 * size * np.linalg.norm(other) for other in found):
+            continue
+        if heights[index] > clear_peak * np.median(spectrum[abs(frequency - size) < 0.1 * size]):
+            floor = max(floor, _SECOND_DIRECTION * heights[index])
+            found.append(wave)
+    return np.reshape(found, (-1, 3))
+
+
+def _spectrum(volume: Array, grid: Grid) -> tuple[Floats, Floats]:
+    """The amplitude spectrum, in 3-D or averaged over thick slices, and each bin's wave vector."""
+    # The square root keeps bright fat, whose edges reach every frequency, from dominating.
+    image = np.sqrt(np.clip(volume, 0, None), dtype=np.float32)
+    resolves_depth = grid.shape[0] >= 8 and grid.spacing[2] <= THROUGH_PLANE_MM
+    axes = (0, 1, 2) if resolves_depth else (1, 2)
+    image = image - image.mean(axis=axes, keepdims=True)
+    for axis in axes:
+        shape = np.where(np.arange(3) == axis, -1, 1)
+        image *= np.sqrt(np.hanning(image.shape[axis])).reshape(shape).astype(np.float32)
+    spectrum = abs(fft.rfftn(image, axes=axes))
+    if not resolves_depth:
+        spectrum = spectrum.mean(axis=0, keepdims=True)
+    z, y, x = np.meshgrid(
+        fft.fftfreq(len(spectrum)),
+        fft.fftfreq(grid.shape[1]),
+        fft.rfftfreq(grid.shape[2]),
+        indexing="ij",
+    )
+    return spectrum, np.stack([x, y, z], axis=-1) @ np.linalg.inv(grid.affine[:3, :3])
