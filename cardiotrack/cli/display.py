@@ -1,0 +1,50 @@
+"""Progress and tables in the terminal. Text from files is never read as markup."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from cardiotrack.progress import Progress
+
+COMPILING = "Compiling for this machine (first run only)"
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    """A progress bar on stderr, which also says when the wait is for the compiler."""
+    from rich.console import Console
+    from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bars
+
+    from cardiotrack.workflow.compiling import while_compiling
+
+    console = Console(stderr=True)
+    step = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), step, BarColumn(), TimeElapsedColumn()
+    with Bars(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        work = bars.add_task("Starting", total=1.0)
+        compiler = bars.add_task(COMPILING, total=None, visible=False, start=False)
+        announced = False
+
+        def show_compiler(busy: bool) -> None:
+            nonlocal announced
+            bars.start_task(compiler)
+            bars.update(compiler, visible=busy)
+            if not console.is_terminal and not announced:
+                print(f"{COMPILING}...", file=sys.stderr)
+            announced = True
+
+        with while_compiling(show_compiler):
+            yield lambda name, done: bars.update(work, description=name, completed=done)
+
+
+def print_table(rows: Iterable[Sequence[object]], *, header: Sequence[str] = ()) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(name, overflow="fold") for name in header)
+    table = Table(*columns, show_header=bool(header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(str(cell), overflow="fold") for cell in row))
+    Console().print(table)
