@@ -1,0 +1,75 @@
+"""Minimise costs over one level of a multi-level B-spline deformation.
+
+A level is a coarser lattice whose splines the finest lattice can represent exactly, so the sum of
+all levels is one set of coefficients and every cost is written for that alone.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from cardiotrack.arrays import Floats
+from cardiotrack.image.grid import Grid
+from cardiotrack.registration.descent import descend
+
+Cost = Callable[[Floats, Floats], float]
+"""Called with coefficients, it adds its slopes to the second array and returns its value."""
+
+_SUBDIVISION = np.array([1, 4, 6, 4, 1]) / 8
+_FIRST_STEP_MM = 0.1
+
+
+def subdivision(count: int, halvings: int) -> Floats:
+    """The matrix from an axis ``2 ** halvings`` times coarser to ``count`` control points."""
+    if halvings == 0 or count == 1:
+        return np.eye(count)
+    coarse = count // 2 + 2
+    offset = np.arange(count)[:, np.newaxis] - (2 * np.arange(coarse) - 1) + 2
+    matrix = np.where((offset >= 0) & (offset <= 4), _SUBDIVISION[np.clip(offset, 0, 4)], 0)
+    return matrix @ subdivision(coarse, halvings - 1)
+
+
+def _along_axes(values: Floats, z: Floats, y: Floats, x: Floats) -> Floats:
+    """Apply a matrix to each axis; ``x`` acts on the last axis and the components together."""
+    values = values.reshape(-1, x.shape[1]) @ x.T
+    values = y @ values.reshape(z.shape[1], y.shape[1], -1)
+    return z @ values.reshape(z.shape[1], -1)
+
+
+class Level:
+    """The changes to ``lattice``'s coefficients that control points ``spacing_mm`` apart allow.
+
+    They are held as cosine modes, scaled so that those longer than ``reach_mm`` move first. That
+    evens out the curvature that a bending penalty gives, and saves most of the steps.
+    """
+
+    def __init__(self, lattice: Grid, *, spacing_mm: float, reach_mm: float) -> None:
+        matrices, frequencies = [], []
+        for count, step in zip(lattice.shape, lattice.spacing[::-1], strict=True):
+            halvings = max(0, round(np.log2(spacing_mm / step)))
+            refine = subdivision(count, halvings)
+            coarse = refine.shape[1]
+            angles = np.pi * np.arange(coarse) / coarse
+            modes = np.cos(np.outer(np.arange(coarse) + 0.5, angles))
+            matrices.append(refine @ (modes / np.sqrt(np.mean(modes**2, axis=0))))
+            frequencies.append((2 - 2 * np.cos(angles)) / (step * 2**halvings) ** 2)
+        matrices[2] = np.kron(matrices[2], np.eye(3))
+        self._forward = [matrix.astype(np.float32) for matrix in matrices]
+        self._backward = [np.ascontiguousarray(matrix.T) for matrix in self._forward]
+        z, y, x = np.ix_(*frequencies)
+        scales = 1 / np.sqrt(1 + (reach_mm**2 * (x + y + z)) ** 2)
+        self._scales = np.repeat(scales, 3).astype(np.float32)
+
+    def minimise(self, costs: Sequence[Cost], start: Floats, *, steps: int) -> Floats:
+        """The coefficients, from ``start`` on, after ``steps`` steps down the sum of ``costs``."""
+
+        def coefficients_of(modes: Floats) -> Floats:
+            return start + _along_axes(self._scales * modes, *self._forward).reshape(start.shape)
+
+        def objective(modes: Floats) -> tuple[float, Floats]:
+            coefficients, gradient = coefficients_of(modes), np.zeros_like(start)
+            value = sum(cost(coefficients, gradient) for cost in costs)
+            return value, self._scales * _along_axes(gradient, *self._backward).ravel()
+
+        nothing = np.zeros_like(self._scales)
+        return coefficients_of(descend(objective, nothing, steps=steps, first_step=_FIRST_STEP_MM))

@@ -1,0 +1,136 @@
+"""What a deformation pays for being rough, changing volume, folding or missing a landmark.
+
+Each is a cost: called with coefficients, it adds its slopes to ``gradient`` and returns its value.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.registration.basis import Basis
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def _bend(field: Floats, weights: Floats, one: int, other: int, gradient: Floats) -> float:
+    """Squared second differences of a flat ``field``, taken ``one`` and ``other`` entries on."""
+    count = len(field) - one - other
+    a, b, c, d = field[:count], field[one:], field[other:], field[one + other :]
+    pull = np.empty(count, np.float32)
+    cost = np.float32(0)
+    for n in range(count):
+        bend = a[n] - b[n] - c[n] + d[n]
+        pull[n] = np.float32(2) * weights[n] * bend
+        cost += weights[n] * bend * bend
+    for offset, sign in ((0, 1), (one, -1), (other, -1), (one + other, 1)):
+        part, factor = gradient[offset:], np.float32(sign)
+        for n in range(count):
+            part[n] += factor * pull[n]
+    return cost
+
+
+class Bending:
+    """The sum over control points of ``stiffness`` times the squared second derivatives.
+
+    ``stiffness`` is a number or a ``(z, y, x)`` map. Affine motion is free.
+    """
+
+    def __init__(self, lattice: Grid, stiffness: float | Floats) -> None:
+        weights = np.broadcast_to(stiffness, lattice.shape)
+        strides = 3 * np.cumprod([1, *lattice.shape[:0:-1]])
+        self._stencils = []
+        for one in range(2 if lattice.is_plane else 3):
+            for other in range(one + 1):
+                reach = np.bincount([one, other], minlength=3)[::-1]
+                middle = weights[tuple(slice(r // 2, -1 if r else None) for r in reach)]
+                padded = np.pad(middle, [(0, r) for r in reach])
+                scale = (1 + (one != other)) / (lattice.spacing[one] * lattice.spacing[other]) ** 2
+                flat = np.repeat(scale * padded, 3).astype(np.float32)
+                self._stencils.append((flat, int(strides[one]), int(strides[other])))
+
+    def __call__(self, coefficients: Floats, gradient: Floats) -> float:
+        field, slopes = coefficients.reshape(-1), gradient.reshape(-1)
+        return sum(_bend(field, *stencil, slopes) for stencil in self._stencils)
+
+
+@njit(inline="always")
+def _cross(a: Floats, b: Floats, n: int) -> tuple[float, float, float]:
+    return (
+        a[n, 1] * b[n, 2] - a[n, 2] * b[n, 1],
+        a[n, 2] * b[n, 0] - a[n, 0] * b[n, 2],
+        a[n, 0] * b[n, 1] - a[n, 1] * b[n, 0],
+    )
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def _volume_cost(
+    a: Floats, b: Floats, c: Floats, axes: Floats, weights: Floats, low: Floats, high: Floats
+) -> float:
+    """``a``, ``b`` and ``c`` come in as slopes along ``axes``, and leave as the cost's by them."""
+    unit_volume = 0.0
+    for i, value in enumerate(_cross(axes[1:], axes[2:], 0)):
+        unit_volume += axes[0, i] * value
+    cost = 0.0
+    for n in range(len(a)):
+        for i in range(3):
+            a[n, i] += axes[0, i]
+            b[n, i] += axes[1, i]
+            c[n, i] += axes[2, i]
+        bc, ca, ab = _cross(b, c, n), _cross(c, a, n), _cross(a, b, n)
+        ratio = (a[n, 0] * bc[0] + a[n, 1] * bc[1] + a[n, 2] * bc[2]) / unit_volume
+        excess = ratio - min(max(ratio, low[n]), high[n])
+        cost += weights[n] * excess**2
+        pull = 2 * weights[n] * excess / unit_volume
+        for i in range(3):
+            a[n, i], b[n, i], c[n, i] = pull * bc[i], pull * ca[i], pull * ab[i]
+    return cost
+
+
+class VolumeChange:
+    """The squared amount by which the volume ratio at each point leaves ``low`` to ``high``.
+
+    The defaults ask for incompressibility. A small ``low`` with no ``high`` only bars folding.
+    On a 2-D lattice the ratio is that of areas.
+    """
+
+    def __init__(
+        self,
+        lattice: Grid,
+        points: Points,
+        weights: float | Floats,
+        *,
+        low: float | Floats = 1.0,
+        high: float | Floats = 1.0,
+    ) -> None:
+        self._bases = [Basis(lattice, points, slope_along=axis) for axis in range(3)]
+        self._axes = np.ascontiguousarray(lattice.directions.T, dtype=np.float32)
+        self._limits = [np.full(len(points), v, np.float32) for v in (weights, low, high)]
+
+    def __call__(self, coefficients: Floats, gradient: Floats) -> float:
+        slopes = [basis.evaluate(coefficients) for basis in self._bases]
+        cost = _volume_cost(*slopes, self._axes, *self._limits)
+        for basis, forces in zip(self._bases, slopes, strict=True):
+            basis.pull_back(forces, gradient)
+        return cost
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """The weighted squared distance by which points miss their wanted ``displacements``.
+
+    With unit ``normals``, only the distance along them counts: a point may slide on a surface.
+    """
+
+    basis: Basis
+    displacements: Floats
+    weight: float
+    normals: Floats | None = None
+
+    def __call__(self, coefficients: Floats, gradient: Floats) -> float:
+        miss = self.basis.evaluate(coefficients) - self.displacements
+        if self.normals is not None:
+            miss = self.normals * np.sum(miss * self.normals, axis=-1, keepdims=True)
+        self.basis.pull_back(2 * self.weight * miss, gradient)
+        return self.weight * float(np.sum(miss**2))
