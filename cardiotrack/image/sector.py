@@ -1,0 +1,45 @@
+"""Find the part of an echo image that the probe scanned."""
+
+import numpy as np
+from scipy import ndimage
+
+from cardiotrack.arrays import Array
+
+_COMPRESSION_NOISE = 0.02
+"""The share of the grey range by which JPEG ripples a video's blank surround."""
+
+_WIDEST_STROKE = 1 / 60
+"""Of the image's height. Letters, scales and the ECG trace are drawn thinner."""
+
+
+def fill_between(mask: Array) -> Array:
+    """Add what lies between two set voxels along any axis, as a convex shape would."""
+    filled = mask.copy()
+    for axis, count in enumerate(mask.shape):
+        index = np.arange(count).reshape([-1 if n == axis else 1 for n in range(mask.ndim)])
+        first = mask.argmax(axis, keepdims=True)
+        last = count - 1 - np.flip(mask, axis).argmax(axis, keepdims=True)
+        filled |= (index >= first) & (index <= last) & mask.any(axis, keepdims=True)
+    return filled
+
+
+def _moving_picture(frames: Array) -> Array:
+    """The largest solid region of a 2-D loop that changes, which burnt-in text does not."""
+    change = np.ptp(frames.astype(np.float32), axis=0)
+    changing = change > _COMPRESSION_NOISE * change.max()
+    stroke = 1 + 2 * round(_WIDEST_STROKE * changing.shape[-2] / 2)
+    solid = ndimage.maximum_filter(ndimage.minimum_filter(changing, stroke), stroke)
+    regions, _ = ndimage.label(solid)
+    sizes = np.bincount(regions[solid], minlength=1)
+    return solid & (regions == sizes.argmax())
+
+
+def sector_mask(frames: Array) -> Array:
+    """Which ``(z, y, x)`` voxels of ``(phase, z, y, x)`` frames lie in the scan's sector.
+
+    Blood can be as black as the surround, so whatever the sector encloses belongs to it.
+    """
+    frames = np.asarray(frames)
+    if frames.shape[1] == 1 and (picture := _moving_picture(frames)).any():
+        return fill_between(picture)
+    return fill_between(frames.max(axis=0) > frames.min())
