@@ -1,0 +1,90 @@
+"""The 17 segments of the American Heart Association (Cerqueira et al., 2002)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.template import template_of
+from cardiotrack.arrays import Array, Floats, Points
+
+LEVEL_NAMES = ("basal", "mid", "apical")
+APEX = 17
+CAP_SHARE = 0.04
+"""The share of the cavity's length that the apical cap takes on an endocardial surface."""
+
+VIEW_DEGREES = {"4ch": (30, 210), "2ch": (90, 270), "3ch": (150, 330)}
+TERRITORIES = {
+    "LAD": (1, 2, 7, 8, 13, 14, 17),
+    "RCA": (3, 4, 9, 10, 15),
+    "LCX": (5, 6, 11, 12, 16),
+}
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A segment, which spans ``start`` to ``stop`` degrees counter-clockwise on the bull's-eye."""
+
+    number: int
+    level: str
+    wall: str
+    start: float
+    stop: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.level} {self.wall}".strip()
+
+    @property
+    def territory(self) -> str:
+        return next(artery for artery, fed in TERRITORIES.items() if self.number in fed)
+
+
+def _level(first: int, level: str, walls: str) -> list[Segment]:
+    width = 360 / len(walls.split())
+    return [
+        Segment(first + n, level, wall, 90 + (n - 0.5) * width, 90 + (n + 0.5) * width)
+        for n, wall in enumerate(walls.split())
+    ]
+
+
+_SIX_WALLS = "anterior anteroseptal inferoseptal inferior inferolateral anterolateral"
+SEGMENTS = (
+    *_level(1, "basal", _SIX_WALLS),
+    *_level(7, "mid", _SIX_WALLS),
+    *_level(13, "apical", "anterior septal inferior lateral"),
+    Segment(APEX, "apex", "", 0, 360),
+)
+
+
+def segment_at(depth: Floats, degrees: Floats) -> Array:
+    """The segment at a share of the way from the mitral centre to the apex, and an angle."""
+    sixth = ((degrees - 60) // 60 % 6).astype(int)
+    quarter = ((degrees - 45) // 90 % 4).astype(int)
+    levels = [depth < 1 / 3, depth < 2 / 3, depth < 1 - CAP_SHARE]
+    return np.select(levels, [1 + sixth, 7 + sixth, 13 + quarter], APEX)
+
+
+def bullseye_coordinates(
+    ed_vertices: Points, septum: Floats | None = None, *, towards_base: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Each vertex's depth (0 at the mitral centre, 1 at the apex) and angle on the bull's-eye.
+
+    A ring does not show its level, and is put at mid-cavity.
+    """
+    frame = heart_frame(ed_vertices, septum, towards_base=towards_base)
+    degrees = frame.degrees(ed_vertices)
+    if template_of(ed_vertices).geometry == "ring":
+        return np.full(len(degrees), 0.5), degrees
+    return frame.to_local(ed_vertices)[:, 2] / frame.length, degrees
+
+
+def vertex_segments(
+    ed_vertices: Points, septum: Floats | None = None, *, towards_base: Floats | None = None
+) -> Array:
+    """Each vertex's segment, and 0 across the valve.
+
+    Without ``septum`` the numbers give the right level, but no real wall.
+    """
+    segments = segment_at(*bullseye_coordinates(ed_vertices, septum, towards_base=towards_base))
+    return np.where(template_of(ed_vertices).is_wall, segments, 0)
