@@ -1,0 +1,161 @@
+"""Simulated apical echo of a heart whose motion is known."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import make_sequence
+from cardiotrack.progress import Progress, silent
+from cardiotrack.simulate.heart import Heart, cycle_fractions, make_heart
+from cardiotrack.simulate.probe import Probe
+from cardiotrack.simulate.scatterers import scatter_tissue
+from cardiotrack.simulate.tissue import Anatomy
+from cardiotrack.simulate.window import WINDOWS, draw_window
+
+
+@dataclass(frozen=True)
+class _Scanner:
+    counts: tuple[int, int, int]
+    """Voxels across the fan, through it and in depth."""
+    spacing_mm: tuple[float, float, float]
+    beam_degrees: float
+    pulse_mm: float
+    wavelength_mm: float
+
+
+# The small scanner is the paper's at a lower frequency, so its speckle is as large in voxels.
+_SCANNERS = {
+    "paper": _Scanner((160, 144, 208), (1.0, 1.0, 0.7), 0.85, 0.55, 0.62),
+    "small": _Scanner((72, 64, 80), (2.0, 2.0, 1.8), 1.7, 1.3, 1.46),
+    "plane": _Scanner((384, 1, 320), (0.46, 0.46, 0.46), 0.55, 0.4, 0.5),
+}
+SIZES = tuple(_SCANNERS)
+_FOUR_CHAMBER_DEGREES = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedEcho:
+    """A full cycle from ED, with its truth. A plane has apical curves in place of surfaces."""
+
+    sequence: xr.DataArray
+    contour: Contour
+    heart: Heart
+    positions: Points
+    """The true endocardium, ``(phase, vertex, 3)``."""
+    epi_positions: Points
+    dropout: Floats
+    """The share of each vertex's echo that the shadow takes, averaged over the cycle."""
+
+
+def simulate_echo(
+    kind: str = "normal",
+    *,
+    seed: int = 0,
+    window: str = "good",
+    size: str = "paper",
+    phases: int = 20,
+    scale: float = 1.0,
+    progress: Progress = silent,
+) -> SimulatedEcho:
+    """Image one heartbeat of ``make_heart(kind, seed=seed, scale=scale)`` from the apex.
+
+    ``size`` is "paper" (160 x 144 x 208 voxels), "small", or "plane" (a 2-D four-chamber view).
+    ``scale`` shrinks the voxels and the wavelength with the heart, as a smaller probe would.
+    """
+    if size not in SIZES:
+        raise InputError(f"There is no size {size!r}. Choose from {', '.join(SIZES)}.")
+    if window not in WINDOWS:
+        raise InputError(f"There is no window {window!r}. Choose from {', '.join(WINDOWS)}.")
+    times = cycle_fractions(phases)
+    heart = make_heart(kind, seed=seed, scale=scale)
+    rng = np.random.default_rng([seed, 2])
+    probe = _probe(_SCANNERS[size], scale)
+    heart = _under_probe(heart, rng, in_plane=probe.grid.is_plane)
+    anatomy = Anatomy(heart)
+    acoustics = draw_window(window, heart, probe, rng)
+    scatterers = scatter_tissue(anatomy, probe, rng)
+    frames: Array = np.empty((phases, *probe.grid.shape), np.uint8)
+    for phase, time in enumerate(times):
+        progress("Simulating echo", phase / phases)
+        frames[phase] = acoustics.picture(scatterers.echo(time), rng)
+    sequence = make_sequence(
+        frames,
+        probe.grid.affine,
+        time_ms=times * heart.cycle_ms,
+        orientation="handed",
+        modality="echo",
+        cycle_ms=heart.cycle_ms,
+        full_cycle=True,
+        view="4ch" if probe.grid.is_plane else None,
+        description=f"Simulated {kind} heart, {window} window",
+    )
+    truth = _apical_curves if probe.grid.is_plane else _surfaces
+    endo, epi = truth(heart, 0.0, times), truth(heart, 1.0, times)
+    contour = Contour(endo[0], epi[0], anatomy.labels(probe.grid), phase=0, septum=heart.septum)
+    return SimulatedEcho(sequence, contour, heart, endo, epi, acoustics.dropout(endo).mean(axis=0))
+
+
+def _probe(scanner: _Scanner, scale: float) -> Probe:
+    """A probe at the origin that looks along z."""
+    counts, spacing = np.array(scanner.counts), scale * np.array(scanner.spacing_mm)
+    first, (across, through, deep) = -spacing * (counts - 1) / 2 * [1, 1, 0], scanner.counts
+    if through == 1:
+        steps = np.diag(spacing)[:, [0, 2, 1]] * [1, 1, -1]
+        grid, elevation, behind = Grid.from_axes((1, deep, across), steps, first), 0.0, 12.0
+    else:
+        grid = Grid.from_axes((deep, through, across), np.diag(spacing), first)
+        elevation, behind = np.radians(35), 16.0
+    return Probe(
+        grid,
+        origin=np.array([0, 0, -behind * scale]),
+        face_mm=(behind + 1) * scale,
+        depth_mm=(deep - 1) * spacing[2] - 2 * scale,
+        half_angles=(np.radians(38), elevation),
+        beam_width=np.radians(scanner.beam_degrees),
+        pulse_mm=scanner.pulse_mm * scale,
+        wavelength_mm=scanner.wavelength_mm * scale,
+    )
+
+
+def _under_probe(heart: Heart, rng: np.random.Generator, *, in_plane: bool) -> Heart:
+    """Lay the heart with its apex under the probe and its four-chamber plane near y = 0."""
+    roll, pitch = rng.normal(0, np.radians([8, 3])) * (not in_plane)
+    yaw = rng.normal(np.radians(3), np.radians(3))
+    turn = np.radians(_FOUR_CHAMBER_DEGREES) + roll
+    base = np.array(
+        [np.sin(yaw), np.sin(pitch), np.sqrt(1 - np.sin(yaw) ** 2 - np.sin(pitch) ** 2)]
+    )
+    right = np.cross([0, 1, 0], base) / np.hypot(base[0], base[2])
+    lateral = np.cos(turn) * right + np.sin(turn) * np.cross(base, right)
+    axes = np.column_stack([lateral, np.cross(lateral, base), base])
+    apex = np.array([rng.normal(0, 2), rng.normal(0, 2) * (not in_plane), rng.uniform(10, 15)])
+    turned = replace(heart, axes=axes)
+    return replace(turned, centre=turned.centre + heart.scale * apex - turned.epi[SURFACE.apex])
+
+
+def _surfaces(heart: Heart, depth: float, times: Floats) -> Points:
+    return heart.trajectories(heart.unit_to_lps(heart.shape.surface(depth)), times)
+
+
+def _apical_curves(heart: Heart, depth: float, times: Floats) -> Points:
+    """Where the wall crosses the plane y = 0. Tissue moves through it as the heart twists."""
+    septal, lateral = (
+        heart.shape.meridian(np.radians(_FOUR_CHAMBER_DEGREES + turn), depth) for turn in (180, 0)
+    )
+    ed = heart.unit_to_lps(np.hstack([septal[:, :0:-1], lateral]))
+    curves = []
+    for time in times:
+        unit = heart.lps_to_unit(ed)
+        for _ in range(4):  # Slide along the wall until the moved point is in the plane.
+            in_plane = heart.move(heart.unit_to_lps(unit), time) * [1, 0, 1]
+            slid = heart.lps_to_unit(heart.move_back(in_plane, time))
+            slid[2, [0, -1]] = unit[2, [0, -1]]
+            unit = heart.shape.onto_wall(slid, depth)
+        curves.append(heart.move(heart.unit_to_lps(unit), time) * [1, 0, 1])
+    return np.stack(curves)

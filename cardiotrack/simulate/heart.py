@@ -1,0 +1,236 @@
+"""A simulated heart: a ventricle of known shape, and the true motion of every point near it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.errors import InputError
+from cardiotrack.simulate.motion import Motion, Region, Rhythm
+from cardiotrack.simulate.shape import RIM_HEIGHT, Patch, Shape
+
+Range = tuple[float, float]
+_CHUNK = 32768  # Points a step, so that the intermediate arrays stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class _Population:
+    """The ranges from which one kind of heart is drawn."""
+
+    radius_mm: Range
+    length_mm: Range
+    wall_mm: Range
+    ejection_fraction: Range
+    ring_descent: Range
+    """How far the mitral ring moves to the apex, as a share of the cavity's length."""
+    twist_degrees: Range
+
+
+_POPULATIONS = {
+    "normal": _Population((23, 27), (82, 96), (7.5, 10), (0.55, 0.66), (0.13, 0.16), (10, 16)),
+    "dilated": _Population((30, 35), (94, 104), (6.5, 8.5), (0.2, 0.36), (0.05, 0.08), (3, 7)),
+    "hypertrophic": _Population((20, 24), (80, 94), (12, 15), (0.6, 0.7), (0.1, 0.13), (12, 19)),
+    "infarcted": _Population((25, 30), (86, 100), (8, 10), (0.36, 0.5), (0.09, 0.12), (6, 11)),
+    "dyssynchronous": _Population((27, 32), (88, 102), (8, 10), (0.3, 0.44), (0.07, 0.1), (2, 7)),
+}
+KINDS = tuple(_POPULATIONS)
+
+
+@dataclass(frozen=True, eq=False)
+class Heart:
+    """Positions are in LPS mm, and times are shares of the cycle from ED."""
+
+    kind: str
+    seed: int
+    scale: float
+    cycle_ms: float
+    motion: Motion
+    axes: Floats
+    """The unit directions to the lateral wall, the anterior wall and the base, as columns."""
+    centre: Points
+    valve_slope: tuple[float, float]
+    """The tilt of the mitral plane against the long axis."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.motion.shape
+
+    @property
+    def septum(self) -> Floats:
+        return -self.axes[:, 0]
+
+    @property
+    def towards_base(self) -> Floats:
+        return self.axes[:, 2]
+
+    @property
+    def end_systole(self) -> float:
+        return self.motion.rhythm.end_systole
+
+    @cached_property
+    def endo(self) -> Points:
+        return self.unit_to_lps(self.shape.surface(0.0))
+
+    @cached_property
+    def epi(self) -> Points:
+        return self.unit_to_lps(self.shape.surface(1.0))
+
+    @cached_property
+    def _steps(self) -> Floats:
+        shear = np.eye(3)
+        shear[2, :2] = self.valve_slope
+        return self.axes @ shear * self.shape.radii_mm
+
+    def unit_to_lps(self, unit: Floats) -> Points:
+        return (self._steps.astype(unit.dtype) @ unit).T + self.centre.astype(unit.dtype)
+
+    def lps_to_unit(self, points: Points) -> Floats:
+        offsets = points.reshape(-1, 3) - self.centre.astype(points.dtype)
+        return np.linalg.inv(self._steps).astype(points.dtype) @ offsets.T
+
+    def move(self, ed_points: Points, cycle_fraction: float) -> Points:
+        """Where tissue that lies at ``ed_points`` at ED is later in the cycle."""
+        return self._map(self.motion.ed_to_time, ed_points, cycle_fraction)
+
+    def move_back(self, points: Points, cycle_fraction: float) -> Points:
+        """The exact inverse of ``move``."""
+        return self._map(self.motion.time_to_ed, points, cycle_fraction)
+
+    def trajectories(self, ed_points: Points, times: Iterable[float]) -> Points:
+        """``move`` for several times, on a new first axis."""
+        return np.stack([self.move(ed_points, fraction) for fraction in times])
+
+    def _map(self, step: Callable[[Floats, float], Floats], points: Points, time: float) -> Points:
+        points = np.asarray(points)
+        flat = points.reshape(-1, 3).astype(np.result_type(points, np.float32), copy=False)
+        moved = np.empty_like(flat)
+        for start in range(0, len(flat), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            moved[part] = self.unit_to_lps(step(self.lps_to_unit(flat[part]), float(time) % 1))
+        return moved.reshape(points.shape)
+
+
+def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> Heart:
+    """Draw a heart of one of ``KINDS``, lying as in a chest. ``scale`` multiplies its lengths.
+
+    >>> heart = make_heart("dilated", seed=3)
+    >>> bool(enclosed_volume(heart.move(heart.endo, 0.4)) < enclosed_volume(heart.endo))
+    True
+    """
+    if kind not in KINDS:
+        raise InputError(f"There is no {kind!r} heart. Choose from {', '.join(KINDS)}.")
+    if not 0.05 <= scale <= 2:
+        raise InputError(f"The heart's scale must lie between 0.05 and 2, not {scale}.")
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    population = _POPULATIONS[kind]
+    regions, thickenings = _disease(kind, rng)
+    motion = _draw_motion(
+        _draw_shape(population, thickenings, scale, rng), regions, population, rng
+    )
+    motion = _calibrate(
+        motion,
+        rng.uniform(*population.ejection_fraction),
+        rng.uniform(*population.ring_descent),
+    )
+    cycle_ms = round(rng.uniform(750, 1050) * scale**0.5)
+    slope = (rng.normal(0, 0.05), rng.normal(0, 0.05))
+    centre = scale * (np.array([35.0, -25.0, 0.0]) + rng.normal(0, 5, 3))
+    return Heart(kind, seed, scale, float(cycle_ms), motion, _draw_axes(rng), centre, slope)
+
+
+def cycle_fractions(phases: int) -> Floats:
+    """The times of evenly spaced phases that start at ED."""
+    if not 2 <= phases <= 200:
+        raise InputError(f"A simulated cycle has 2 to 200 phases, not {phases}.")
+    return np.arange(phases) / phases
+
+
+def _disease(kind: str, rng: np.random.Generator) -> tuple[list[Region], list[tuple[Patch, float]]]:
+    """The regions that move abnormally, and those whose wall is abnormally thick or thin."""
+    if kind == "infarcted":
+        territories = [(120, -0.6), (255, -0.05), (350, -0.1)]  # LAD, RCA, LCX
+        degrees, height = territories[rng.integers(len(territories))]
+        scar = Patch(degrees + rng.normal(0, 12), height, rng.uniform(3, 5))
+        return [Region(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
+    if kind == "dyssynchronous":
+        early = Region(Patch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
+        return [early, Region(Patch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16))], []
+    if kind == "hypertrophic":
+        septum = Patch(rng.normal(165, 12), rng.uniform(-0.2, 0.2), 3.5)
+        return [Region(septum, 0.7)], [(septum, rng.uniform(0.25, 0.55))]
+    return [], []
+
+
+def _random_patch(rng: np.random.Generator) -> Patch:
+    return Patch(rng.uniform(0, 360), rng.uniform(-0.8, 0.4), rng.uniform(3, 7))
+
+
+def _draw_shape(
+    population: _Population,
+    thickenings: list[tuple[Patch, float]],
+    scale: float,
+    rng: np.random.Generator,
+) -> Shape:
+    radius, flattening = scale * rng.uniform(*population.radius_mm), rng.uniform(0.94, 1.0)
+    half_length = scale * rng.uniform(*population.length_mm) / (1 + RIM_HEIGHT)
+    return Shape(
+        radii_mm=(radius * flattening, radius / flattening, half_length),
+        wall_mm=scale * rng.uniform(*population.wall_mm),
+        taper=rng.uniform(-0.02, 0.05),
+        shoulder=rng.uniform(0.1, 0.2),
+        bulges=tuple((_random_patch(rng), rng.uniform(-0.08, 0.08)) for _ in range(3)),
+        thickenings=((Patch(190, 0.0, 2.0), rng.uniform(0, 0.2)), *thickenings),
+    )
+
+
+def _draw_motion(
+    shape: Shape, diseased: list[Region], population: _Population, rng: np.random.Generator
+) -> Motion:
+    uneven = [
+        Region(_random_patch(rng), rng.uniform(0.8, 1.2), rng.normal(0, 0.015)) for _ in range(3)
+    ]
+    twist, apical_share = (
+        np.radians(rng.uniform(*population.twist_degrees)),
+        rng.uniform(0.55, 0.75),
+    )
+    return Motion(
+        shape,
+        Rhythm(end_systole=rng.uniform(0.33, 0.44), early_filling=rng.uniform(0.6, 0.82)),
+        regions=(*uneven, *diseased),
+        ejection=0.8,
+        shortening=0.05,
+        apical_turn=float(twist * apical_share),
+        basal_turn=float(twist * (apical_share - 1)),
+        swing=(rng.normal(0, 0.05), rng.normal(0, 0.05)),
+        rocking=(rng.normal(-0.015, 0.008), rng.normal(0.005, 0.008)),
+        drift=(rng.normal(-0.02, 0.025), rng.normal(0, 0.025), rng.uniform(0, 0.02)),
+    )
+
+
+def _calibrate(motion: Motion, ejection_fraction: float, ring_descent: float) -> Motion:
+    """Set the two main amplitudes so that the ventricle ejects and shortens as much as asked."""
+    ed = motion.shape.surface()
+    for _ in range(8):
+        es = motion.ed_to_time(ed, motion.rhythm.end_systole)
+        ejected = 1 - enclosed_volume(es.T) / enclosed_volume(ed.T)
+        descended = (RIM_HEIGHT - es[2, SURFACE.rim].mean()) / (RIM_HEIGHT - ed[2, 0])
+        motion = replace(
+            motion,
+            ejection=float(motion.ejection * (ejection_fraction / ejected) ** 1.3),
+            shortening=float(motion.shortening + ring_descent - descended),
+        )
+    return motion
+
+
+def _draw_axes(rng: np.random.Generator) -> Floats:
+    """The apex points left, forwards and down, and the septum faces right and forwards."""
+    towards_base = np.array([-0.65, 0.55, 0.5]) + rng.normal(0, 0.1, 3)
+    anterior = np.cross(towards_base, np.array([-0.7, -0.7, -0.1]) + rng.normal(0, 0.1, 3))
+    axes = np.column_stack([np.cross(towards_base, anterior), anterior, towards_base])
+    return axes / np.linalg.norm(axes, axis=0)
