@@ -1,0 +1,178 @@
+"""The AHA bull's-eye as a drawing: the view from the apex, on a disc of radius 1.
+
+The base is outermost, anterior is at the top and the septum is on the left.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cardiotrack.anatomy.aha import APEX, CAP_SHARE, SEGMENTS, Segment, segment_at
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.errors import InputError
+from cardiotrack.plots.drawing import Drawing, Line, Patch, Raster, Shape, Text, colour_bar, joined
+from cardiotrack.plots.palette import INK, MUTED, ColourScale, ink_on, to_hex
+from cardiotrack.plots.walls import KnownWalls, segment_name, wall_name
+
+SegmentValues = ArrayLike | Mapping[int, float]
+"""16 or 17 numbers in the segments' order, or a number for each of some segments."""
+
+BOUNDS = (-1.28, -1.52, 1.28, 1.24)
+TEXT_HEIGHT = 0.1
+SMOOTH_PIXELS = 200
+HATCH_STEP = 0.09
+
+# Where the base, each border between levels and the apex lie: along the ventricle, and on the disc.
+DEPTHS = (0.0, 1 / 3, 2 / 3, 1 - CAP_SHARE, 1.0)
+RADII = (1.0, 0.73, 0.46, 0.17, 0.0)
+_RING_OF = {"basal": 0, "mid": 1, "apical": 2, "apex": 3}
+TERRITORY_LABEL_DEGREES = {"LAD": 135, "RCA": 225, "LCX": 315}
+
+
+def bullseye_drawing(
+    values: SegmentValues,
+    *,
+    title: str = "",
+    units: str = "",
+    limits: tuple[float, float] | None = None,
+    digits: int | None = None,
+    walls: KnownWalls = "all",
+    unreliable: Collection[int] = (),
+    selected: Collection[int] = (),
+    territories: bool = False,
+    smooth: tuple[Floats, Floats, Floats] | None = None,
+) -> Drawing:
+    """Lay out a bull's-eye. ``plots.bullseye.bullseye`` describes the options."""
+    numbers = by_segment(values)
+    scale = ColourScale.for_values(numbers if smooth is None else smooth[2], limits)
+    if digits is None:
+        digits = int(np.clip(1 - np.floor(np.log10(max(-scale.low, scale.high))), 0, 3))
+    shapes: list[Shape] = [] if smooth is None else [_smooth_raster(*smooth, scale)]
+    shapes += _borders(unreliable, selected)
+    for segment, value, colour in zip(SEGMENTS, numbers, scale.colours(numbers), strict=True):
+        number = f"{round(value, digits) + 0.0:.{digits}f}" if np.isfinite(value) else ""
+        reading = f"{number} {units}".strip() if number else "no value"
+        reading += " (unreliable)" if segment.number in unreliable else ""
+        fill = to_hex(colour) if smooth is None else None
+        shapes.append(Patch(segment_outline(segment), fill, segment_name(segment, walls), reading))
+        shapes.append(Text(*segment_centre(segment), number, TEXT_HEIGHT, ink_on(colour)))
+    shapes += _wall_labels(walls)
+    shapes += _territories() if territories and walls == "all" else []
+    shapes += colour_bar(scale, (-0.7, -1.35, 0.7, -1.28), units, 0.9 * TEXT_HEIGHT)
+    return Drawing(shapes, BOUNDS, title)
+
+
+def by_segment(values: SegmentValues) -> Floats:
+    """All 17 segments' values, with NaN for those that have none."""
+    if isinstance(values, Mapping):
+        if strangers := set(values) - set(range(1, APEX + 1)):
+            raise InputError(f"Segments are numbered from 1 to 17, not {strangers.pop()!r}.")
+        values = [values.get(segment.number, np.nan) for segment in SEGMENTS]
+    numbers = np.asarray(values, dtype=float)
+    if numbers.shape not in ((APEX - 1,), (APEX,)):
+        raise InputError(f"A bull's-eye takes a row of 16 or 17 values, not {numbers.shape}.")
+    return np.append(np.where(np.isfinite(numbers), numbers, np.nan), np.nan)[:APEX]
+
+
+def segment_under(x: ArrayLike, y: ArrayLike) -> Array:
+    """The segment at a place on the bull's-eye, such as a click, or 0 beside it.
+
+    >>> int(segment_under(0, 0.9)), int(segment_under(-0.3, 0))
+    (1, 14)
+    """
+    radius, degrees = np.hypot(x, y), np.degrees(np.arctan2(y, x))
+    depth = np.interp(radius, RADII[::-1], DEPTHS[::-1])
+    return np.where(radius <= 1, segment_at(np.asarray(depth), np.asarray(degrees)), 0)
+
+
+@cache
+def segment_outline(segment: Segment) -> Floats:
+    """A closed ``(point, 2)`` line."""
+    outer, inner = _radii(segment)
+    degrees = np.arange(segment.start, segment.stop + 1, 5.0)
+    if segment.number == APEX:
+        return _polar(outer, degrees)
+    return np.vstack(
+        [_polar(outer, degrees), _polar(inner, degrees[::-1]), _polar(outer, degrees[:1])]
+    )
+
+
+def segment_centre(segment: Segment) -> tuple[float, float]:
+    radius = 0.0 if segment.number == APEX else sum(_radii(segment)) / 2
+    x, y = _polar(radius, (segment.start + segment.stop) / 2)
+    return x, y
+
+
+def hatching(numbers: Collection[int]) -> Floats:
+    """Diagonal strokes across some segments, which leave their values readable."""
+    along, offset = np.meshgrid(np.arange(-1, 1, 0.005), np.arange(-1, 1, HATCH_STEP))
+    xy = np.stack([along - offset, along + offset], axis=-1).reshape(-1, 2) / np.sqrt(2)
+    under = segment_under(*xy.T)
+    centres = np.array([segment_centre(segment) for segment in SEGMENTS])[under - 1]
+    is_clear = np.hypot(*((xy - centres) / (1.25 * TEXT_HEIGHT, 0.75 * TEXT_HEIGHT)).T) > 1
+    drawn = np.isin(under, list(numbers)) & is_clear
+    runs = np.ma.clump_unmasked(np.ma.masked_array(under, ~drawn))
+    return joined([xy[[run.start, run.stop - 1]] for run in runs])
+
+
+def _radii(segment: Segment) -> tuple[float, float]:
+    ring = _RING_OF[segment.level]
+    return RADII[ring], RADII[ring + 1]
+
+
+def _polar(radius: Floats | float, degrees: Floats | float) -> Floats:
+    angle = np.radians(degrees)
+    return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
+
+
+def _borders(unreliable: Collection[int], selected: Collection[int]) -> list[Line]:
+    chosen = [segment_outline(segment) for segment in SEGMENTS if segment.number in selected]
+    return [
+        Line(hatching(unreliable), INK, 1.0),
+        Line(joined([segment_outline(segment) for segment in SEGMENTS]), MUTED, 1.0),
+        Line(joined(chosen), INK, 4.0),
+    ]
+
+
+def _wall_labels(walls: KnownWalls) -> list[Text]:
+    if walls == "none":
+        return [Text(0, 1.12, "walls not identified", TEXT_HEIGHT, MUTED)]
+    compass = {"anterior": (90, 0), "septal": (180, 90), "inferior": (270, 0), "lateral": (0, -90)}
+    return [
+        Text(*_polar(1.11, degrees), wall_name(wall, walls), TEXT_HEIGHT, angle=turn)
+        for wall, (degrees, turn) in compass.items()
+    ]
+
+
+def _territories() -> list[Shape]:
+    """The borders between the coronary arteries' territories, and their names."""
+    artery_of = np.array(["", *(segment.territory for segment in SEGMENTS)])
+    borders = []
+    for segment in SEGMENTS:
+        outline = segment_outline(segment)
+        edges = np.stack([outline[:-1], outline[1:]], axis=1)
+        sideways = 0.1 * (edges[:, 1] - edges[:, 0])[:, ::-1] * (1, -1)
+        beside = [artery_of[segment_under(*(edges.mean(1) + s * sideways).T)] for s in (-1, 1)]
+        borders += list(edges[beside[0] != beside[1]])
+    names = [
+        Text(*_polar(1.2, degrees), artery, TEXT_HEIGHT)
+        for artery, degrees in TERRITORY_LABEL_DEGREES.items()
+    ]
+    return [Line(joined(borders), INK, 3.0), *names]
+
+
+def _smooth_raster(depth: Floats, degrees: Floats, values: Floats, scale: ColourScale) -> Raster:
+    from scipy.spatial import KDTree
+
+    vertices = _polar(np.interp(depth, DEPTHS, RADII), degrees)
+    steps = (np.arange(SMOOTH_PIXELS) + 0.5) * 2 / SMOOTH_PIXELS - 1
+    pixels = np.stack(np.meshgrid(steps, -steps), axis=-1)
+    distance, nearest = KDTree(vertices).query(pixels, k=8)
+    # Weights that fade to nothing at the farthest neighbour leave no seams where neighbours change.
+    weights = (1 - distance / (distance[..., -1:] + 1e-9)) ** 2 + 1e-9
+    blended = np.average(values[nearest], weights=weights, axis=-1)
+    edge = (1 - np.linalg.norm(pixels, axis=-1)) * SMOOTH_PIXELS / 2
+    opacity = (255 * np.clip(edge + 0.5, 0, 1)).astype(np.uint8)
+    return Raster(np.dstack([scale.colours(blended), opacity]), (-1, -1, 1, 1))

@@ -1,0 +1,198 @@
+"""Planes through the ventricle, turned as a cardiologist expects, and what lies in them.
+
+Long-axis cuts have the apex at the top. Short-axis cuts are seen from the apex, like the
+bull's-eye. Positions in a cut are millimetres from its centre, to the right and upwards.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.axes import HeartFrame, heart_frame
+from cardiotrack.anatomy.section import section
+from cardiotrack.anatomy.template import RING, template_of
+from cardiotrack.anatomy.vectors import across, unit
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sector import sector_mask
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.plots.drawing import Bounds, joined
+from cardiotrack.plots.walls import KnownWalls, known_walls_of, wall_name
+from cardiotrack.result.dataset import contour_of, image_grid_of
+
+PIXELS = 192
+FIELD_OF_VIEW = 1.45
+"""A cut's side, as a multiple of the ventricle's greatest extent."""
+THICK_SLICE_RATIO = 2.5
+
+# The bull's-eye angle of the wall on the right, then the walls on the left and on the right.
+LONG_AXIS_VIEWS = {
+    "4-chamber": (30, "inferoseptal", "anterolateral"),
+    "2-chamber": (90, "inferior", "anterior"),
+    "3-chamber": (150, "inferolateral", "anteroseptal"),
+}
+SHORT_AXIS_DEPTHS = {"basal": 1 / 6, "mid": 1 / 2, "apical": 5 / 6}
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A square of side ``side_mm`` around ``centre``, spanned by two unit vectors."""
+
+    name: str
+    centre: Points
+    right: Floats
+    up: Floats
+    side_mm: float
+    pixels: int = PIXELS
+    left_wall: str = ""
+    right_wall: str = ""
+
+    @property
+    def normal(self) -> Floats:
+        return np.cross(self.right, self.up)
+
+    @property
+    def bounds(self) -> Bounds:
+        half = self.side_mm / 2
+        return -half, -half, half, half
+
+    @cached_property
+    def points(self) -> Points:
+        """Each pixel's centre in the patient, shaped ``(row, column, 3)``, top row first."""
+        steps = ((np.arange(self.pixels) + 0.5) / self.pixels - 0.5) * self.side_mm
+        return self.to_lps(np.stack(np.meshgrid(steps, -steps), axis=-1))
+
+    def to_plane(self, points: Points) -> Floats:
+        return (points - self.centre) @ np.stack([self.right, self.up], axis=1)
+
+    def to_lps(self, xy: Floats) -> Points:
+        return self.centre + np.asarray(xy) @ np.stack([self.right, self.up])
+
+    def image(self, volume: Array, grid: Grid, *, outside: float = np.nan) -> Floats:
+        """A ``(z, y, x)`` volume's values in the cut."""
+        return sample(volume, grid, self.points, outside=outside)
+
+    def outline(self, vertices: Points) -> Floats:
+        """One phase's contour in the cut, as ``(point, 2)``. A row of NaN ends each piece."""
+        template = template_of(vertices)
+        if template.geometry == "surface":
+            lines = section(vertices, self.centre, self.normal)
+        else:
+            lines = [np.vstack([vertices, vertices[:1]]) if template.rings.size else vertices]
+        return joined([self.to_plane(line) for line in lines])
+
+
+def cuts_of(
+    result: xr.Dataset, *, levels: Sequence[str] = ("mid",), pixels: int = PIXELS
+) -> list[Cut]:
+    """The standard cuts of a result: its own plane for a 2-D view, or else ``heart_cuts``."""
+    contour = contour_of(result)
+    return heart_cuts(
+        contour.endo,
+        image_grid_of(result),
+        septum=contour.septum,
+        walls=known_walls_of(result),
+        levels=levels,
+        pixels=pixels,
+    )
+
+
+def heart_cuts(
+    ed_vertices: Points,
+    grid: Grid,
+    *,
+    septum: Floats | None = None,
+    walls: KnownWalls = "none",
+    levels: Sequence[str] = ("mid",),
+    pixels: int = PIXELS,
+) -> list[Cut]:
+    """The 4-, 2- and 3-chamber cuts, then a short-axis cut at each of ``levels``.
+
+    The image on ``grid`` decides the rest: a 2-D view has only its own plane, and a stack of thick
+    slices is shown on the nearest slice and not blurred between two.
+    """
+    if grid.is_plane:
+        return [acquired_cut(grid, ed_vertices, pixels=pixels)]
+    frame = heart_frame(ed_vertices, septum)
+    side = _side_for(ed_vertices)
+    cuts = [
+        Cut(
+            view if walls == "all" else f"Long axis {number}",
+            (frame.base + frame.apex) / 2 - 0.05 * frame.length * frame.towards_apex,
+            frame.direction(degrees),
+            frame.towards_apex,
+            side,
+            pixels,
+            wall_name(left, walls),
+            wall_name(right, walls),
+        )
+        for number, (view, (degrees, left, right)) in enumerate(LONG_AXIS_VIEWS.items(), start=1)
+    ]
+    return cuts + [_short_axis_cut(frame, grid, level, side, pixels, walls) for level in levels]
+
+
+def acquired_cut(grid: Grid, around: Points, *, name: str = "", pixels: int = PIXELS) -> Cut:
+    """The plane of a one-slice image, the way up that it was stored, around some points."""
+    right = grid.directions[:, 0]
+    up = -unit(across(grid.directions[:, 1], right))
+    whole = Cut(name, grid.to_lps(np.zeros(3)), right, up, _side_for(around), pixels)
+    xy = whole.to_plane(around.reshape(-1, 3))
+    return replace(whole, centre=whole.to_lps((xy.min(axis=0) + xy.max(axis=0)) / 2))
+
+
+def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool = False) -> Floats:
+    """Every phase in every cut, as ``(cut, phase, row, column)``, and NaN off the image.
+
+    ``sector_only`` also leaves out whatever a scanner wrote around a 2-D echo's sector.
+    """
+    grid = grid_of(sequence)
+    points = np.stack([cut.points for cut in cuts])
+    shown = grid.contains(points)
+    if sector_only and grid.is_plane:
+        shown &= sample(sector_mask(sequence.values).astype(np.uint8), grid, points) > 0.99
+    images = np.full((len(cuts), len(sequence), *points.shape[1:3]), np.nan, np.float32)
+    inside = points[shown]
+    for phase, volume in enumerate(sequence):
+        images[:, phase][shown] = sample(volume.values, grid, inside)
+    return images
+
+
+def grey_window(images: Floats) -> tuple[float, float]:
+    """The values to show as black and white, which a few bright pixels do not decide."""
+    seen = images[np.isfinite(images)][::7]
+    low, high = np.percentile(seen, [0.5, 99.7]) if seen.size else (0.0, 1.0)
+    return float(low), float(high if high > low else low + 1)
+
+
+def to_grey(images: Floats, window: tuple[float, float] | None = None) -> Array:
+    """Images as 8-bit grey levels, black where there is no image."""
+    low, high = window or grey_window(images)
+    return np.fmin(np.fmax((images - low) * (255 / (high - low)), 0), 255).astype(np.uint8)
+
+
+def _side_for(points: Points) -> float:
+    flat = points.reshape(-1, 3)
+    farthest = flat[np.linalg.norm(flat - flat.mean(axis=0), axis=1).argmax()]
+    extent = float(np.linalg.norm(flat - farthest, axis=1).max())
+    # A ring's extent is the cavity's width, which leaves the wall and its neighbours outside.
+    is_ring = points.shape[-2] == RING.vertex_count
+    return extent * FIELD_OF_VIEW * (1.5 if is_ring else 1.0)
+
+
+def _short_axis_cut(
+    frame: HeartFrame, grid: Grid, level: str, side: float, pixels: int, walls: KnownWalls
+) -> Cut:
+    centre = frame.base + SHORT_AXIS_DEPTHS[level] * (frame.apex - frame.base)
+    normal = frame.towards_apex
+    is_stack = grid.spacing[2] > THICK_SLICE_RATIO * grid.spacing[:2].max()
+    if is_stack and abs(grid.normal @ normal) > 0.8:
+        index = grid.to_index(centre)
+        index[2] = np.clip(np.round(index[2]), 0, grid.shape[0] - 1)
+        centre, normal = grid.to_lps(index), grid.normal * np.sign(grid.normal @ normal)
+    right = unit(across(frame.lateral, normal))
+    names = wall_name("septal", walls), wall_name("lateral", walls)
+    return Cut(f"Short axis, {level}", centre, right, np.cross(normal, right), side, pixels, *names)

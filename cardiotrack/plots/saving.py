@@ -1,0 +1,150 @@
+"""Save a figure as PNG or SVG.
+
+Bokeh needs a browser to export, and HoloViews keeps separate options for its matplotlib backend.
+So the figure's elements are drawn with matplotlib here, from the options that they already have.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cardiotrack.errors import InputError
+from cardiotrack.plots.palette import ACCENT, INK
+
+FORMATS = (".png", ".svg")
+SCREEN_DPI = 96
+PRINT_DPI = 200
+POINTS_PER_PIXEL = 72 / SCREEN_DPI
+AXES_MARGIN_PIXELS, TITLE_MARGIN_PIXELS = 70, 30
+STYLE: Any = {
+    "font.size": 8.5,
+    "axes.titlesize": 9.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.color": INK,
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+}
+
+Options = Mapping[str, Any]
+
+
+def save_figure(figure: hv.Overlay | hv.Layout, path: str | Path) -> None:
+    """Write any figure of this package, or a layout of them, in the format that ``path`` names."""
+    path = Path(path)
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot save a figure as {path.name}: the name must end in .png or .svg.")
+    panels = list(figure) if isinstance(figure, hv.Layout) else [figure]
+    rows, columns = figure.shape if isinstance(figure, hv.Layout) else (1, 1)
+    cell = np.max([_pixel_size(panel) for panel in panels], axis=0)
+    with rc_context(STYLE):
+        page = Figure(figsize=tuple(cell * (columns, rows) / SCREEN_DPI), layout="constrained")
+        for place, panel in enumerate(panels, start=1):
+            _draw_panel(page.add_subplot(rows, columns, place), panel)
+        page.savefig(path, dpi=PRINT_DPI, metadata={"Date": None})
+
+
+def _options(item: hv.Element | hv.Overlay) -> Options:
+    return item.opts.get(backend="bokeh", defaults=False).kwargs
+
+
+def _pixel_size(panel: hv.Overlay) -> tuple[float, float]:
+    options = _options(panel)
+    margin = AXES_MARGIN_PIXELS if options.get("xaxis", True) else TITLE_MARGIN_PIXELS
+    return options["frame_width"] + margin, options["frame_height"] + margin
+
+
+def _draw_panel(axes: Axes, panel: hv.Overlay) -> None:
+    for depth, element in enumerate(panel):
+        _PAINTERS[type(element)](axes, element, _options(element), depth)
+    options = _options(panel)
+    axes.set_title(options["title"].format())
+    axes.set(
+        **{key: options[key] for key in ("xlim", "ylim", "xlabel", "ylabel") if key in options}
+    )
+    if ticks := options.get("xticks"):
+        axes.set_xticks(*zip(*ticks, strict=True))
+    if options.get("xaxis", True):
+        axes.grid(color="#e5e5e5", linewidth=0.6)
+        axes.set_axisbelow(True)
+    else:
+        axes.set_axis_off()
+        axes.set_aspect("equal")
+    if options.get("show_legend"):
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _stroke(options: Options) -> dict[str, Any]:
+    return {
+        "color": options.get("color", ACCENT),
+        "linewidth": options.get("line_width", 1.5) * POINTS_PER_PIXEL,
+        "linestyle": options.get("line_dash", "solid"),
+    }
+
+
+def _curve(axes: Axes, curve: hv.Curve, options: Options, depth: int) -> None:
+    axes.plot(*curve.array([0, 1]).T, label=curve.label, zorder=depth, **_stroke(options))
+
+
+def _scatter(axes: Axes, dots: hv.Scatter, options: Options, depth: int) -> None:
+    axes.scatter(
+        *dots.array([0, 1]).T,
+        s=(options["size"] * POINTS_PER_PIXEL) ** 2,
+        color=options["color"],
+        alpha=options.get("alpha"),
+        edgecolors=options.get("line_color", "none"),
+        linewidths=0.5,
+        label=dots.label,
+        zorder=depth,
+    )
+
+
+def _area(axes: Axes, band: hv.Area, options: Options, depth: int) -> None:
+    x, low, high = band.array().T
+    axes.fill_between(
+        x, low, high, color=options["color"], alpha=options["alpha"], linewidth=0, zorder=depth
+    )
+
+
+def _raster(axes: Axes, image: hv.RGB, options: Options, depth: int) -> None:
+    left, bottom, right, top = image.bounds.lbrt()
+    axes.imshow(image.data, extent=(left, right, bottom, top), zorder=depth)
+
+
+def _polygons(axes: Axes, polygons: hv.Polygons, options: Options, depth: int) -> None:
+    for part in polygons.split(datatype="dictionary"):
+        axes.fill(part["x"], part["y"], color=part["fill"], linewidth=0, zorder=depth)
+
+
+def _labels(axes: Axes, labels: hv.Labels, options: Options, depth: int) -> None:
+    for text in labels.dframe().itertuples():
+        axes.text(
+            text.x,
+            text.y,
+            text.words,
+            color=text.colour,
+            # Matplotlib's own font runs wider than a browser's.
+            size=0.9 * float(text.font_size.removesuffix("px")) * POINTS_PER_PIXEL,
+            rotation=text.angle,
+            ha=text.align,
+            va="center",
+            zorder=depth,
+        )
+
+
+_PAINTERS: dict[type, Any] = {
+    hv.Curve: _curve,
+    hv.Scatter: _scatter,
+    hv.Area: _area,
+    hv.RGB: _raster,
+    hv.Polygons: _polygons,
+    hv.Labels: _labels,
+}
