@@ -1,0 +1,148 @@
+"""One DICOM file: its header at once, and its frames on demand."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from io import BytesIO
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+import numpy as np
+import pydicom
+from pydicom.pixels import as_pixel_options, get_decoder
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from cardiotrack.arrays import Array
+from cardiotrack.errors import InputError
+from cardiotrack.io import limits
+from cardiotrack.io.recording import grey
+from cardiotrack.io.source import Source, reading
+
+PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little and big endian.
+
+
+class DicomFile:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        with self.parsing(), source.open() as stream:
+            self.header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+            meta = self.header.file_meta
+            self.syntax = UID(meta.get("TransferSyntaxUID") or ImplicitVRLittleEndian)
+            self.sop_class = UID(
+                self.header.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID") or ""
+            )
+            self.pixels_start = stream.tell() + (8 if self.syntax.is_implicit_VR else 12)
+            self.has_pixels = stream.read(4) in PIXEL_DATA_TAGS
+            if self.syntax == DeflatedExplicitVRLittleEndian:
+                self.has_pixels = "Rows" in self.header
+        if not self.has_pixels and ("Image Storage" in self.sop_class.name or not self.sop_class):
+            raise InputError(f"{source} is truncated or not a DICOM image: it has no pixel data.")
+
+    @contextmanager
+    def parsing(self) -> Iterator[None]:
+        """Name this file in errors, and hush warnings on malformed values that are not used."""
+        with reading(self.source, "DICOM"), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pydicom")
+            yield
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """How the pixels are laid out, in the terms of pydicom's decoders."""
+        return as_pixel_options(self.header, pixel_keyword="PixelData", pixel_vr="OW")
+
+    @property
+    def plane_shape(self) -> tuple[int, int]:
+        return self.options["rows"], self.options["columns"]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.options["photometric_interpretation"] == "PALETTE COLOR":
+            return np.dtype(np.uint8)
+        kind = "i" if self.options.get("pixel_representation") else "u"
+        return np.dtype(f"{kind}{max(self.options['bits_allocated'] // 8, 1)}")
+
+    def check_size(self) -> None:
+        """Refuse frames that are past the limits, or that the file is too short to hold."""
+        options, name = self.options, str(self.source)
+        limits.check_shape(name, (1, 1, *self.plane_shape), self.dtype.itemsize)
+        needed = options["number_of_frames"] * prod(self.plane_shape) * self.dtype.itemsize
+        limits.check_limit(name, needed, limits.UNPACKED_BYTES, "bytes of voxels")
+        is_plain = not (self.syntax.is_compressed or self.syntax.is_deflated)
+        if is_plain and self.pixels_start + needed > self.source.size:
+            raise InputError(f"{name} is truncated: it ends before its pixel data does.")
+
+    def frames(self, indices: Sequence[int]) -> Array:
+        """The brightness of the frames with these numbers, shaped ``(frame, row, column)``."""
+        with reading(self.source, "DICOM pixel data"):
+            frames = self._decode(indices)
+            interpretation = self.options["photometric_interpretation"]
+            if interpretation == "PALETTE COLOR":
+                colours = pydicom.pixels.apply_color_lut(frames, self.header)
+                return grey(colours >> 8 * (colours.itemsize - 1)).astype(np.uint8)
+            if interpretation == "MONOCHROME1":
+                return 2 ** self.options["bits_stored"] - 1 - frames
+            return grey(frames) if frames.ndim == 4 else frames
+
+    def _decode(self, indices: Sequence[int]) -> Array:
+        decoder = get_decoder(self.syntax)
+        if not decoder.is_available:
+            return self._decoded_by_itk[list(indices)]
+        with self._open_pixels() as stream:
+            decoded = decoder.iter_array(stream, indices=indices, **self.options)
+            return np.stack([frame for frame, _ in decoded])
+
+    def _open_pixels(self) -> IO[bytes]:
+        if self.syntax.is_deflated:
+            return BytesIO(pydicom.dcmread(BytesIO(self.source.head(-1))).PixelData)
+        packed = self.source.archive and self.options["number_of_frames"] > 1
+        stream = BytesIO(self._content) if packed else self.source.open()
+        stream.seek(self.pixels_start)
+        return stream
+
+    @cached_property
+    def _content(self) -> bytes:
+        """Kept for a zip's member, where each seek would unpack it again from its start."""
+        return self.source.head(-1)
+
+    @cached_property
+    def _decoded_by_itk(self) -> Array:
+        """Lossless JPEG and JPEG-LS, for which pydicom has no decoder of its own."""
+        import SimpleITK as sitk
+
+        dataset = pydicom.dcmread(BytesIO(self.source.head(-1)))
+        bare = dataset.group_dataset(0x0028)  # Nothing that would make ITK rescale or invert.
+        for keyword in ("RescaleSlope", "RescaleIntercept"):
+            bare.pop(keyword, None)
+        if bare.SamplesPerPixel == 1:
+            bare.PhotometricInterpretation = "MONOCHROME2"
+        bare.add(dataset["PixelData"])
+        bare.SOPClassUID = pydicom.uid.UltrasoundMultiFrameImageStorage
+        bare.SOPInstanceUID = pydicom.uid.generate_uid()
+        bare.file_meta = dataset.file_meta
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "frames.dcm")
+            bare.save_as(path, enforce_file_format=True)
+            return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
+
+
+def number(dataset: Any, keyword: Any) -> float | None:
+    """An element's first value, or None where it is absent, empty or no number."""
+    try:
+        value = float(np.ravel(dataset[keyword].value)[0])
+    except (KeyError, IndexError, TypeError, ValueError):
+        return None
+    return value if np.isfinite(value) else None
+
+
+def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:
+    """For each frame of an enhanced image, the elements of its functional groups in one dataset."""
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    for own in header.PerFrameFunctionalGroupsSequence:
+        flat = pydicom.Dataset()
+        for group in (element for groups in (*shared, own) for element in groups):
+            if group.VR == "SQ" and group.value and not group.is_private:
+                flat.update(group.value[0])
+        yield flat

@@ -1,0 +1,215 @@
+"""Read and write NIfTI."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from io import BytesIO
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from isal import igzip
+from nibabel.nifti1 import Nifti1Extension, Nifti1Header
+from nibabel.nifti2 import Nifti2Header
+
+from cardiotrack.arrays import Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of, times_of
+from cardiotrack.io.block import GZIP_MAGIC, Block
+from cardiotrack.io.header import (
+    RAS_TO_LPS,
+    with_sound_geometry,
+    with_stated_axes,
+    with_times,
+)
+from cardiotrack.io.recording import Recording
+from cardiotrack.io.source import PathLike, Source, reading
+from cardiotrack.io.staging import atomic_file
+
+MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
+SAME_SPACING = 0.002  # Well above rounding, and under 1 % in volume.
+HEADER_BYTES = 2**18  # Room for the extension that `write_sequence` adds.
+FACTS_PREFIX = b"cardiotrack "
+PHASES_AT_ONCE = 4
+WIDELY_READ_TYPES = {"bool": "uint8", "int64": "int32", "float16": "float32"}
+STORED_FACTS = ("modality", "view", "ed_phase", "cycle_ms", "full_cycle")
+
+
+def read_nifti(source: Source) -> Recording:
+    zipped = source.head(2) == GZIP_MAGIC
+    with reading(source, "NIfTI"):
+        with source.open() as stream:
+            start = (igzip.open(stream) if zipped else stream).read(Nifti2Header.sizeof_hdr)
+        header = _parse_header(start, source)
+        x, y, z, *further = (*map(int, header.get_data_shape()), 1, 1)
+        if sum(count != 1 for count in further) > 1:
+            raise InputError(f"{source} has more axes than space and time: {header['dim'][1:]}.")
+        slope, intercept = header.get_slope_inter()
+        block = Block(
+            source,
+            (int(np.prod(further)), z, y, x),
+            header.get_data_dtype(),
+            compression="gzip" if zipped else None,
+            skip=max(header.get_data_offset(), header.single_vox_offset),
+            scale=(slope or 1.0, intercept or 0.0),
+        ).checked()
+        recording = _placed(
+            Recording(str(source), block, block.shape, block.dtype, np.eye(4)), header
+        )
+        return _with_own_facts(_timed(recording, header), source, header, zipped=zipped)
+
+
+def _parse_header(start: bytes, source: Source) -> Any:
+    for kind in (Nifti1Header, Nifti2Header):
+        if kind.may_contain_header(start):
+            return kind(start[: kind.sizeof_hdr], check=False)
+    cut = len(start) < Nifti1Header.sizeof_hdr
+    raise InputError(
+        f"{source} is {'truncated or ' * cut}not a NIfTI file: it has no NIfTI header."
+    )
+
+
+def _placed(recording: Recording, header: Any) -> Recording:
+    unit = header.get_xyzt_units()[0]
+    pixdim = np.abs(header["pixdim"][1:4]).astype(float)
+    usable = np.isfinite(pixdim) & (pixdim > 0)
+    pixdim[~usable] = 1.0
+    header["pixdim"][:4] = (-1 if header["pixdim"][0] < 0 else 1, *pixdim)
+    stated = bool(header["sform_code"] or header["qform_code"])
+    affine = RAS_TO_LPS @ header.get_best_affine() if stated else np.diag([*pixdim, 1.0])
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    notes, placeholder = [], False
+    if (pixdim != 1).any() and not np.allclose(spacing[usable], pixdim[usable], rtol=SAME_SPACING):
+        placeholder = np.allclose(spacing, 1)
+        if placeholder and header["qform_code"]:
+            affine = RAS_TO_LPS @ header.get_qform()
+        elif spacing.all():
+            affine[:3, :3] *= np.where(usable, pixdim / spacing, 1)
+        notes.append(
+            f"The header's sform gives the spacing {_sizes(spacing)}, and its pixdim "
+            f"{_sizes(pixdim)}. The pixdim was used."
+        )
+    affine[:3] *= MM_PER_UNIT.get(unit, 1.0)
+    all_ones = unit == "unknown" and np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1)
+    known = bool(header["sform_code"]) or (usable[:2].all() and (stated or not all_ones))
+    if known and all_ones:
+        notes.append("The header gives a spacing of 1 with no unit. It was taken as 1 mm.")
+    placed = replace(recording, affine=affine, spacing_known=bool(known), notes=tuple(notes))
+    placed = with_sound_geometry(placed)
+    return with_stated_axes(placed) if stated and not placeholder else placed
+
+
+def _sizes(spacing: Floats) -> str:
+    return " x ".join(f"{size:.4g}" for size in spacing)
+
+
+def _timed(recording: Recording, header: Any) -> Recording:
+    step, unit = float(header["pixdim"][4]), header.get_xyzt_units()[1]
+    if unit not in MS_PER_UNIT or step == 1:
+        return recording
+    return with_times(recording, np.arange(recording.phases) * step * MS_PER_UNIT[unit])
+
+
+def _with_own_facts(
+    recording: Recording, source: Source, header: Any, *, zipped: bool
+) -> Recording:
+    """Restore what ``write_sequence`` stored because NIfTI has no field for it."""
+    if header["descrip"].item() != FACTS_PREFIX.strip():
+        return recording
+    with source.open() as stream:
+        start = (igzip.open(stream) if zipped else stream).read(
+            min(header.get_data_offset(), HEADER_BYTES)
+        )
+    for extension in type(header).from_fileobj(BytesIO(start), check=False).extensions:
+        if extension.content.startswith(FACTS_PREFIX):
+            facts = json.loads(extension.content.removeprefix(FACTS_PREFIX))
+            if facts["phases"] == recording.phases:  # Other tools copy headers onto other data.
+                recording = replace(
+                    recording,
+                    orientation=facts["orientation"],
+                    spacing_known=facts["spacing_known"]
+                    or not np.allclose(recording.grid.spacing, 1),
+                    facts={name: facts[name] for name in STORED_FACTS if name in facts},
+                )
+    return recording
+
+
+def write_nifti(
+    path: PathLike,
+    values: Any,
+    grid: Grid,
+    *,
+    time_ms: Floats | None = None,
+    facts: Mapping[str, Any] | None = None,
+) -> None:
+    """Write ``(z, y, x)`` or ``(phase, z, y, x)`` values, or ``(phase, z, y, x, 3)`` LPS vectors.
+
+    A lazy array is computed a few phases at a time. A name that ends in ``.gz`` is compressed.
+    """
+    stack = values.data if isinstance(values, xr.DataArray) else values
+    stack = stack[np.newaxis] if stack.ndim == 3 else stack
+    dtype = np.dtype(WIDELY_READ_TYPES.get(stack.dtype.name, stack.dtype.name))
+    header = _header_for(stack.shape, dtype, grid, time_ms, facts)
+    batches = (
+        np.asarray(stack[first : first + PHASES_AT_ONCE], dtype)
+        for first in range(0, len(stack), PHASES_AT_ONCE)
+    )
+    with atomic_file(path) as temporary, ExitStack() as files:
+        stream: Any = files.enter_context(temporary.open("wb"))
+        if temporary.suffix.lower() == ".gz":
+            stream = files.enter_context(igzip.IGzipFile("", "wb", 1, stream, mtime=0))
+        stream.write(header)
+        # A vector's components lie furthest apart in the file, so the later two have to wait.
+        waiting = [files.enter_context(TemporaryFile()) for _ in range(2 * (stack.ndim == 5))]
+        for batch in batches:
+            components = np.moveaxis(batch, -1, 0) if waiting else [batch]
+            for component, destination in zip(components, [stream, *waiting], strict=True):
+                destination.write(component.tobytes())
+        for component_file in waiting:
+            component_file.seek(0)
+            shutil.copyfileobj(component_file, stream)
+
+
+def write_sequence(path: PathLike, sequence: xr.DataArray) -> None:
+    """Write a sequence so that ``open_sequence`` also gives back its modality, view and cycle."""
+    names = ("orientation", "spacing_known", *STORED_FACTS)
+    facts = {
+        name: np.asarray(sequence.attrs[name]).item() for name in names if name in sequence.attrs
+    }
+    facts["phases"] = sequence.sizes["phase"]
+    write_nifti(path, sequence, grid_of(sequence), time_ms=times_of(sequence), facts=facts)
+
+
+def _header_for(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    grid: Grid,
+    time_ms: Floats | None,
+    facts: Mapping[str, Any] | None,
+) -> bytes:
+    phases, z, y, x, *components = shape
+    header = Nifti1Header()
+    header.set_data_dtype(dtype)
+    header.set_data_shape((x, y, z, phases, *components) if phases > 1 or components else (x, y, z))
+    if components:
+        header.set_intent("vector")
+    square = np.allclose(grid.directions.T @ grid.directions, np.eye(3), atol=1e-4)
+    header.set_qform(RAS_TO_LPS @ grid.affine, code="scanner" if square else "unknown")
+    header.set_sform(RAS_TO_LPS @ grid.affine, code="scanner")
+    header.set_xyzt_units("mm")
+    if time_ms is not None and phases > 1:
+        header.set_xyzt_units("mm", "msec")
+        header["pixdim"][4] = np.diff(time_ms).mean()
+    if facts:
+        header["descrip"] = FACTS_PREFIX.strip()
+        header.extensions.append(
+            Nifti1Extension("comment", FACTS_PREFIX + json.dumps(facts).encode())
+        )
+    written = BytesIO()
+    header.write_to(written)
+    return written.getvalue()

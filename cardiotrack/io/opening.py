@@ -1,0 +1,71 @@
+"""Open whatever the user gives: a sequence in any form, or an MR study."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import xarray as xr
+
+from cardiotrack.errors import InputError
+from cardiotrack.io.dicom.file import DicomFile
+from cardiotrack.io.forms import is_dicom, read_image
+from cardiotrack.io.frames import image_series, join_frames, with_time_found
+from cardiotrack.io.recording import Recording
+from cardiotrack.io.sidecar import with_sidecar
+from cardiotrack.io.source import PathLike, Source, is_collection, list_sources
+from cardiotrack.io.study import Study, study_of
+from cardiotrack.io.supplied import Spacing, with_supplied
+
+
+def open_input(
+    path: PathLike,
+    *,
+    spacing: Spacing | None = None,
+    frame_ms: float | None = None,
+    beat: int | None = None,
+    root: PathLike | None = None,
+) -> xr.DataArray | Study:
+    """Open MR DICOM as a ``Study``, and anything else as ``open_sequence`` does."""
+    name = Path(path).absolute().name
+    sources = list_sources(path, root)
+    if files := [DicomFile(source) for source in sources if is_dicom(source)]:
+        study = study_of(files, name)
+        series = (with_supplied(one, spacing, frame_ms) for one in study.series)
+        return replace(study, series=tuple(series))
+    series_of_files = image_series(sources) if is_collection(Path(path)) else [sources]
+    recording = _only_sequence(series_of_files, name, is_time=frame_ms is not None)
+    _check_content(recording)
+    return with_supplied(recording.to_sequence(), spacing, frame_ms)
+
+
+def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:
+    """A file that holds a whole sequence goes before frames that were taken from it."""
+    if not series:
+        raise InputError(f"{name} holds no images in a form that cardiotrack reads.")
+    singles = {
+        files[0]: with_time_found(read_image(files[0]), is_time=is_time)
+        for files in series
+        if len(files) == 1
+    }
+    candidates = [[source] for source, recording in singles.items() if recording.phases > 1]
+    candidates = candidates or [files for files in series if len(files) > 1]
+    if len(candidates) > 1:
+        raise several_sequences(name, [files[0] for files in candidates])
+    if not candidates:
+        raise InputError(
+            f"{next(iter(singles))} holds a single frame, and tracking needs at least two. "
+            "For a file a frame, give their folder. If its third axis is time, give --frame-ms."
+        )
+    [files] = candidates
+    return with_sidecar(join_frames(files) if len(files) > 1 else singles[files[0]], files[0])
+
+
+def several_sequences(name: str, sources: list[Source]) -> InputError:
+    examples = ", ".join(source.name for source in sources[:3]) + ", ..." * (len(sources) > 3)
+    return InputError(f"{name} holds {len(sources)} sequences ({examples}). Give one of them.")
+
+
+def _check_content(recording: Recording) -> None:
+    """Reads no more than the first frame of a sound recording."""
+    frames = map(recording.frame, range(recording.phases))
+    if all(frame.min() == frame.max() for frame in frames):
+        raise InputError(f"{recording.name} is a constant image: it shows nothing to track.")

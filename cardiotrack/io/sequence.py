@@ -1,0 +1,43 @@
+"""Open an image sequence in any form."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from cardiotrack.errors import InputError
+from cardiotrack.image.sequence import with_notes
+from cardiotrack.io.opening import open_input
+from cardiotrack.io.source import PathLike
+from cardiotrack.io.stack import parallel_groups, stack_slices
+from cardiotrack.io.study import Study
+from cardiotrack.io.supplied import Spacing
+
+
+def open_sequence(
+    path: PathLike,
+    *,
+    spacing: Spacing | None = None,
+    frame_ms: float | None = None,
+    beat: int | None = None,
+    root: PathLike | None = None,
+) -> xr.DataArray:
+    """Open a file, or a folder or zip of frames or slices, as a lazy ``(phase, z, y, x)`` array.
+
+    ``spacing`` (mm; one number, or one for each of x, y and z) and ``frame_ms`` replace what the
+    header says. ``beat`` picks one heartbeat of a long recording, counting from 0. With ``root``,
+    nothing outside that folder is read, whatever links and headers point at.
+
+    Of an MR study this gives the largest stack of parallel slices; ``open_study`` gives all views.
+    What was assumed or repaired is listed in the attribute ``notes``.
+    """
+    opened = open_input(path, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
+    if not isinstance(opened, Study):
+        return opened
+    largest, *others = parallel_groups(opened.series)
+    if others and len(others[0]) == len(largest):
+        raise InputError(
+            f"{Path(path).name} holds {len(others) + 1} views and no main stack. "
+            "Open it with open_study."
+        )
+    left_out = [f"{len(others)} other views of the study were left out."] * bool(others)
+    return with_notes(stack_slices(largest), *opened.notes, *left_out)

@@ -1,0 +1,155 @@
+"""Files on disk and in zips behind one interface, confined to a root where one is given."""
+
+import os
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from cardiotrack.errors import InputError
+from cardiotrack.io import limits
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def reading(name: object, form: str) -> Iterator[None]:
+    """Turn whatever a parser raises on a damaged file into one message that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except EOFError as error:
+        raise InputError(f"{name} is truncated: it ends before its data does.") from error
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+        first_line = (cause.strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise InputError(f"{name} cannot be read as {form}: {first_line[:200]}.") from error
+
+
+def _check_inside(path: Path, root: PathLike | None) -> None:
+    if root is not None and not path.resolve().is_relative_to(Path(root).resolve()):
+        raise InputError(f"{path.name} lies outside the folder that may be read.")
+
+
+def confine(path: PathLike, root: PathLike | None = None) -> Path:
+    """The path, once it is known to exist and, with its links followed, to lie under ``root``."""
+    path = Path(path).absolute()
+    _check_inside(path, root)
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"There is no file or folder {path.name if root else path}.")
+    return path
+
+
+class Archive:
+    """A zip that stays open, since parsing its directory anew for each member is quadratic."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path.name, "a zip"):
+            self.zip = zipfile.ZipFile(path)
+        members = self.zip.infolist()
+        self.files = {
+            PurePosixPath(member.filename.replace("\\", "/")): member
+            for member in members
+            if not member.is_dir()
+        }
+        limits.check_limit(path.name, len(members), limits.FILES, "files")
+        unpacked = sum(member.file_size for member in members)
+        limits.check_limit(path.name, unpacked, limits.UNPACKED_BYTES, "bytes once unpacked")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Archive, (self.path,)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, or a member of a zip. Members are read in place, so their names are never paths."""
+
+    path: PurePosixPath | Path
+    root: PathLike | None = None
+    archive: Archive | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path} in {self.archive.path.name}" if self.archive else self.name
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def size(self) -> int:
+        if self.archive:
+            return self.archive.files[PurePosixPath(self.path)].file_size
+        return Path(self.path).stat().st_size
+
+    def has_suffix(self, *suffixes: str) -> bool:
+        return self.name.lower().endswith(suffixes)
+
+    def open(self) -> IO[bytes]:
+        if self.archive:
+            return self.archive.zip.open(self.archive.files[PurePosixPath(self.path)])
+        return Path(self.path).open("rb")
+
+    def head(self, count: int) -> bytes:
+        with reading(self, "a file"), self.open() as stream:
+            return stream.read(count)
+
+    def text(self) -> str:
+        limits.check_limit(str(self), self.size, limits.WHOLE_FILE_BYTES, "bytes")
+        with reading(self, "UTF-8 text"):
+            return self.head(-1).decode("utf-8-sig")
+
+    def beside(self, name: str) -> "Source | None":
+        """The file that a header names, relative to this one, if it exists."""
+        if self.archive:
+            member = PurePosixPath(posixpath.normpath(self.path.parent / name))
+            return Source(member, archive=self.archive) if member in self.archive.files else None
+        path = Path(self.path.parent, name)
+        _check_inside(path, self.root)
+        return Source(path, self.root) if path.is_file() else None
+
+
+def file_source(path: PathLike, root: PathLike | None = None) -> Source:
+    """One file that has content."""
+    found = confine(path, root)
+    if found.is_dir():
+        raise InputError(f"{found.name} is a folder, where a file is needed.")
+    if found.stat().st_size == 0:
+        raise InputError(f"{found.name} is empty.")
+    return Source(found, root)
+
+
+def is_collection(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".zip"
+
+
+def list_sources(path: PathLike, root: PathLike | None = None) -> list[Source]:
+    """The file itself, or every visible file in a folder or zip, in the order of their names."""
+    found = confine(path, root)
+    if not is_collection(found):
+        return [file_source(found, root)]
+    if found.is_dir():
+        sources = [Source(confine(file, root), root) for file in _walk(found)]
+    else:
+        file_source(found, root)
+        archive = Archive(found)
+        visible = (name for name in archive.files if not any(map(_is_hidden, name.parts)))
+        sources = [Source(name, archive=archive) for name in visible]
+    return sorted(sources, key=lambda source: source.path)
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name != "..") or name == "__MACOSX"
+
+
+def _walk(folder: Path) -> list[Path]:
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        files += [Path(parent, name) for name in names if not _is_hidden(name)]
+        limits.check_limit(folder.name, len(files), limits.FILES, "files or more")
+    return [file for file in files if file.is_file()]

@@ -1,0 +1,87 @@
+"""Stored results and models: versioned, free of pickles, and written atomically."""
+
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.arrays import Array
+from cardiotrack.errors import InputError
+from cardiotrack.io import limits
+from cardiotrack.io.source import PathLike, Source, file_source, reading
+from cardiotrack.io.staging import atomic_file
+
+FORMAT_VERSION = 1
+RESULT = "result"
+RESULT_PARTS = ("positions", "deformation", "confidence", "time_ms")
+
+
+def save_result(result: xr.Dataset, path: PathLike) -> None:
+    """Write a result as NetCDF-4."""
+    stamped = result.drop_encoding().assign_attrs(format=RESULT, format_version=FORMAT_VERSION)
+    # Masks shrink a hundredfold at little cost; floating-point numbers hardly shrink.
+    masks = [name for name, values in result.data_vars.items() if values.dtype.kind in "ui"]
+    encoding = {name: {"zlib": True, "complevel": 1} for name in masks if result[name].ndim}
+    # Built in memory, since HDF5 does not survive a full disk.
+    content = stamped.to_netcdf(engine="h5netcdf", encoding=encoding)
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def open_result(path: PathLike, *, root: PathLike | None = None) -> xr.Dataset:
+    """Read a result whole, so that its file may go away."""
+    source = file_source(path, root)
+    with reading(source, "a cardiotrack result"), source.open() as stream:
+        _check_self_contained(stream, source)
+        with xr.open_dataset(stream, engine="h5netcdf", decode_timedelta=False) as stored:
+            kind, version = (stored.attrs.pop(name, None) for name in ("format", "format_version"))
+            _check_format(source, kind, version, RESULT)
+            if missing := [name for name in RESULT_PARTS if name not in stored.variables]:
+                raise InputError(f"{source} is not a whole result: it lacks {', '.join(missing)}.")
+            return stored.load().drop_encoding()
+
+
+def _check_self_contained(stream: Any, source: Source) -> None:
+    """Refuse HDF5 that would take too much memory, or that draws its values from other files."""
+    import h5py
+
+    with h5py.File(stream) as file:
+        linked = any(not isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file)
+        arrays = [] if linked else [v for v in file.values() if isinstance(v, h5py.Dataset)]
+        if linked or any(array.external or array.is_virtual for array in arrays):
+            raise InputError(f"{source} refers to other files, which a result never does.")
+        size = sum(array.nbytes for array in arrays)
+        limits.check_limit(str(source), size, limits.WHOLE_FILE_BYTES, "bytes once unpacked")
+
+
+def save_arrays(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:
+    """Write a model's named arrays, numbers and texts as ``.npz``, marked as a ``kind``."""
+    stamped: dict[str, Any] = {**arrays, "format": kind, "format_version": FORMAT_VERSION}
+    with atomic_file(path) as temporary, temporary.open("wb") as stream:
+        np.savez_compressed(stream, allow_pickle=False, **stamped)
+
+
+def open_arrays(path: PathLike, kind: str, *, root: PathLike | None = None) -> dict[str, Array]:
+    """Read what ``save_arrays`` wrote, if it is of this ``kind``."""
+    source = file_source(path, root)
+    with reading(source, f"a cardiotrack {kind}"), source.open() as stream:
+        size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+        limits.check_limit(str(source), size, limits.WHOLE_FILE_BYTES, "bytes once unpacked")
+        stream.seek(0)
+        arrays = dict(np.load(stream, allow_pickle=False))
+        _check_format(source, arrays.pop("format", None), arrays.pop("format_version", None), kind)
+    return arrays
+
+
+def _check_format(source: Source, found: Any, version: Any, kind: str) -> None:
+    if found is None or version is None:
+        raise InputError(f"{source} is not a cardiotrack {kind}.")
+    if str(found) != kind:
+        raise InputError(f"{source} holds a cardiotrack {found}, where a {kind} is needed.")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {version}, and this cardiotrack reads versions up to "
+            f"{FORMAT_VERSION}. Upgrade cardiotrack."
+        )
