@@ -10,3 +10,17 @@ def real_data():
     if not folder:
         pytest.skip("needs the public data sets: set CARDIOTRACK_DATA to their folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def small_echo():
+    from cardiotrack.simulate.echo import simulate_echo
+
+    return simulate_echo(size="small")
+
+
+@pytest.fixture(scope="session")
+def small_result(small_echo):
+    from cardiotrack.echo.pipeline import track_echo
+
+    return track_echo(small_echo.sequence, small_echo.contour, ed_phase=0)

@@ -1,0 +1,86 @@
+"""Extend the tracked wall's motion to the valve, the cavity and the space around it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.template import ANGLES, CAP_RINGS, template_of
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.echo.scene import Scene
+from cardiotrack.motion_model.timing import returns_to_start
+from cardiotrack.registration.fitting import DeformationFitter
+from cardiotrack.result.dataset import build_result
+
+_LATTICE = 6.0
+"""The control points' spacing, in units: fine enough for the kink in the motion at the border."""
+
+
+def with_valve_on_rim(positions: Points, endo: Points) -> Points:
+    """Let the cap across the valve follow the rim, since no tissue moves with it."""
+    template = template_of(endo)
+    if template.geometry != "surface":
+        return positions
+    rim = (positions - endo)[:, template.rim]
+    centre = rim.mean(axis=1, keepdims=True)
+    reach = np.linspace(1, 0, CAP_RINGS + 2)[1:-1].repeat(ANGLES)[:, np.newaxis]
+    cap = np.concatenate(
+        [centre + reach * np.tile(rim - centre, (1, CAP_RINGS, 1)), centre], axis=1
+    )
+    followed = positions.copy()
+    followed[:, ~template.is_wall] = endo[~template.is_wall] + cap
+    return followed
+
+
+def _cavity_points(positions: Points) -> Points:
+    """Points on the long axis and halfway to the wall, which keep the cavity from folding."""
+    template = template_of(positions)
+    lines = template.rings.T if template.geometry == "ring" else template.meridians[:, :2:-3]
+    wall = positions[:, lines[:: max(1, len(lines) // 8)]]
+    axis = wall.mean(axis=1, keepdims=True)
+    return np.concatenate([axis, (wall + axis) / 2], axis=1).reshape(len(positions), -1, 3)
+
+
+class WallMotion:
+    """Turns tracks into a result, given some of the endocardium's vertices and points behind it."""
+
+    def __init__(self, scene: Scene, vertices: Array, ed_outer: Points) -> None:
+        self._scene, self._vertices = scene, vertices
+        ed_points = self._points(scene.contour.endo[np.newaxis], ed_outer[np.newaxis])[0]
+        self._fitter = DeformationFitter(ed_points, _LATTICE * scene.unit_mm, plane=scene.plane)
+
+    def _points(self, positions: Points, outer: Points) -> Points:
+        return np.concatenate(
+            [positions[:, self._vertices], outer, _cavity_points(positions)], axis=1
+        )
+
+    def result(
+        self,
+        positions: Points,
+        outer: Points,
+        *,
+        method: str,
+        confidence: Floats,
+        evidence: Mapping[str, Floats],
+        parameters: Mapping[str, Any],
+        notes: Iterable[str] = (),
+    ) -> xr.Dataset:
+        scene = self._scene
+        corrected = sorted(int(phase) for phase in scene.corrections)
+        return build_result(
+            scene.sequence,
+            scene.contour,
+            self._fitter.fit(self._points(positions, outer)),
+            ed_phase=scene.ed_phase,
+            modality="echo",
+            method=method,
+            full_cycle=scene.sequence.attrs.get(
+                "full_cycle", scene.full_cycle and returns_to_start(positions)
+            ),
+            confidence=confidence,
+            parameters={**parameters, "corrected_phases": corrected} if corrected else parameters,
+            positions=positions,
+            evidence=evidence,
+            notes=notes,
+        )
