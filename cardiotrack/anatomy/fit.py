@@ -18,7 +18,7 @@ from cardiotrack.anatomy.pose import Pose, find_pose, opening, sample_points
 from cardiotrack.anatomy.template import Geometry
 from cardiotrack.anatomy.vectors import any_perpendicular, length, unit, without_sign
 from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.anatomy.wrap import wrap_apical, wrap_ring, wrap_surface
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.errors import InputError
@@ -162,15 +162,14 @@ def _wrap(mask: Array, grid: Grid, frame: HeartFrame, pose: Pose | None) -> Poin
 
 
 def _doubts(endo: Points, blood: Array, grid: Grid) -> tuple[str, ...]:
-    fitted = voxelise(endo, grid)
-    dice = 2 * np.count_nonzero(fitted & blood) / (fitted.sum() + blood.sum())
-    if dice < 0.6:
+    overlap = dice(voxelise(endo, grid), blood)
+    if overlap < 0.6:
         raise InputError(
             "The mask does not have the shape of a left ventricle's cavity. "
             "If it holds several labels, name them, as in --labels cavity=3,myocardium=2."
         )
-    if dice < 0.85:
-        return (f"The ventricle's template fits the mask poorly (Dice {dice:.2f}).",)
+    if overlap < 0.85:
+        return (f"The ventricle's template fits the mask poorly (Dice {overlap:.2f}).",)
     return ()
 
 

@@ -42,15 +42,28 @@ def _surface_normals(vertices: Points) -> Floats:
     return unit(np.concatenate(normals, axis=-2))
 
 
-def vertex_weights(vertices: Points) -> Floats:
-    """Each vertex's share of one phase's wall, by area or length. The valve's have none."""
+def vertex_areas(vertices: Points) -> Floats:
+    """The wall's area, or a curve's length, that belongs to each of ``(..., vertex, 3)``.
+
+    Vertices across the valve have none.
+    """
     template = template_of(vertices)
+    count = template.vertex_count
     if template.geometry == "surface":
         cells = template.faces[template.is_wall[template.faces].all(axis=1)]
-        sizes = length(area_vector(vertices[cells]))
+        a, b, c = (vertices.take(corner, axis=-2) for corner in cells.T)
+        sizes = length(np.cross(b - a, c - a)) / 2
     else:
-        starts = np.arange(len(vertices) - (template.geometry == "apical"))
-        cells = np.column_stack([starts, (starts + 1) % len(vertices)])
-        sizes = length(vertices[cells[:, 1]] - vertices[cells[:, 0]])
-    weights = np.bincount(cells.ravel(), np.repeat(sizes, cells.shape[1]), len(vertices))
-    return weights / weights.sum()
+        starts = np.arange(count - (template.geometry == "apical"))
+        cells = np.column_stack([starts, (starts + 1) % count])
+        sizes = length(vertices[..., cells[:, 1], :] - vertices[..., cells[:, 0], :])
+    corners = cells.shape[1]
+    shares = np.repeat(sizes.reshape(-1, len(cells)) / corners, corners, axis=1)
+    areas = [np.bincount(cells.ravel(), row, count) for row in shares]
+    return np.reshape(areas, vertices.shape[:-1])
+
+
+def vertex_weights(vertices: Points) -> Floats:
+    """``vertex_areas`` as shares of the wall."""
+    areas = vertex_areas(vertices)
+    return areas / areas.sum(axis=-1, keepdims=True)

@@ -14,7 +14,7 @@ DISCS = 100
 def cone_volumes(vertices: Points, faces: Array, tip: Points) -> Floats:
     """The signed volume between each face and ``tip``, shaped ``(..., face)``."""
     centred = vertices - tip[..., np.newaxis, :]
-    a, b, c = (centred[..., corner, :] for corner in faces.T)
+    a, b, c = (centred.take(corner, axis=-2) for corner in faces.T)
     return dot(a, np.cross(b, c)) / 6
 
 

@@ -64,3 +64,9 @@ def voxelise_polygon(polygon: Points, grid: Grid) -> Array:
     after, up = np.roll(low, -1), len(polygon)
     faces = np.concatenate([[low, after, after + up], [low, after + up, low + up]], axis=1).T
     return voxelise_mesh(walls, faces, grid)
+
+
+def dice(first: Array, second: Array) -> float:
+    """The overlap of two boolean masks, from 0 to 1."""
+    total = np.count_nonzero(first) + np.count_nonzero(second)
+    return float(2 * np.count_nonzero(first & second) / total)

@@ -1,0 +1,154 @@
+"""Combine one patient's 2-D apical views, as routine echo does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from cardiotrack.anatomy.aha import APEX, VIEW_DEGREES
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.volume import disc_diameters
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.errors import InputError
+from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.measures.quality import RELIABLE
+from cardiotrack.measures.strain import STRAIN_MEASURE
+from cardiotrack.measures.volumes import indexed
+from cardiotrack.result.dataset import image_grid_of
+
+# The wall, in degrees on the bull's-eye, that the usual display puts on the left, apex up.
+_LEFT_WALL = {"4ch": 210, "2ch": 270, "3ch": 330}
+_MOST_LENGTH_DIFFERENCE = 0.1
+_VOLUME_KEYS = ("edv_ml", "esv_ml", "sv_ml", "ef_percent")
+
+
+@dataclass(frozen=True, eq=False)
+class CombinedViews:
+    summary: dict[str, Any]
+    absent: dict[str, str]
+    notes: list[str]
+    segments: pd.DataFrame
+    """Longitudinal strain at each view's end-systole, for the segments whose wall is known."""
+
+    @property
+    def bullseye_values(self) -> Floats:
+        """Longitudinal strain of all 17 segments, NaN where no view shows it."""
+        strain = self.segments.set_index("segment")["longitudinal_percent"]
+        return strain.reindex(range(1, APEX + 1)).to_numpy(float)
+
+
+def biplane_volume(first: Points, second: Points) -> Floats:
+    """The volume in mm3 of elliptical discs from two apical curves, over the longer long axis."""
+    (widths, first_length), (depths, second_length) = disc_diameters(first), disc_diameters(second)
+    return np.pi / 4 * (widths * depths).mean(axis=-1) * np.maximum(first_length, second_length)
+
+
+def combine_apical_views(
+    results: Mapping[str, xr.Dataset],
+    *,
+    standard_display: bool = False,
+    bsa_m2: float | None = None,
+) -> CombinedViews:
+    """Biplane volumes, and GLS with its segments, from results named "4ch", "2ch" and "3ch".
+
+    Each view is read at its own ED and ES, since each is another beat. Segments need each view's
+    septum, or ``standard_display``: the user's word that the images are not flipped, so that with
+    the apex up the inferoseptal, inferior or inferolateral wall is on the left.
+    """
+    _check(results)
+    views = {
+        view: _as_view(result, view, standard_display=standard_display)
+        for view, result in results.items()
+    }
+    measures = {view: measure(result) for view, result in views.items()}
+    summary: dict[str, Any] = {}
+    absent: dict[str, str] = {}
+    notes = [f"{view}: {note}" for view in views for note in measures[view].quality.warnings]
+    if not {"4ch", "2ch"} <= set(views):
+        absent = dict.fromkeys(_VOLUME_KEYS, "Biplane volumes need the 4- and 2-chamber views.")
+    else:
+        summary, absent = _biplane(views, measures)
+        notes += _foreshortening(measures)
+    if bsa_m2 is not None:
+        summary |= indexed(summary, bsa_m2)
+    confidence = min(view.quality.confidence for view in measures.values())
+    summary |= {
+        "gls_percent": float(np.mean([view["gls_percent"] for view in measures.values()])),
+        "strain_measure": STRAIN_MEASURE,
+        "confidence": confidence,
+        "reliable": confidence >= RELIABLE,
+    }
+    if unnamed := [
+        name for name, view in measures.items() if not (view.walls_named and view.handed)
+    ]:
+        notes.append(
+            f"The two walls of {', '.join(unnamed)} cannot be told apart, so their segments are "
+            "left out. Give --standard-display if the images are not flipped."
+        )
+    return CombinedViews(summary, absent, notes, _segments(measures, unnamed))
+
+
+def _check(results: Mapping[str, xr.Dataset]) -> None:
+    if len(results) < 2 or not set(results) <= set(VIEW_DEGREES):
+        raise InputError(
+            f"Give two or three of the views {', '.join(VIEW_DEGREES)}; "
+            f"these are: {', '.join(results) or 'none'}."
+        )
+    for view, result in results.items():
+        if result.attrs["geometry"] != "apical":
+            raise InputError(f"The result given as {view} is not of a single apical view.")
+        if result.attrs["view"] not in ("", view):
+            raise InputError(f"The result given as {view} was tracked as {result.attrs['view']}.")
+
+
+def _as_view(result: xr.Dataset, view: str, *, standard_display: bool) -> xr.Dataset:
+    result = result.assign_attrs(view=view)
+    if not standard_display:
+        return result
+    axis = heart_frame(result["positions"].values[int(result.attrs["ed_phase"])]).towards_apex
+    # With rows running down the screen, the slice's normal points away from the viewer.
+    left = np.cross(axis, image_grid_of(result).normal)
+    to_septum = np.radians(180 - _LEFT_WALL[view])
+    septum = np.cos(to_septum) * left + np.sin(to_septum) * np.cross(axis, left)
+    return result.assign(septum=("xyz", septum)).assign_attrs(handedness_known=1, mirrored=0)
+
+
+def _biplane(
+    views: dict[str, xr.Dataset], measures: dict[str, Measures]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    four, two = (
+        views[view]["positions"].values[[measures[view]["ed_phase"], measures[view]["es_phase"]]]
+        for view in ("4ch", "2ch")
+    )
+    reasons = [measures[view].absent.get("edv_ml") for view in ("4ch", "2ch")]
+    if reason := reasons[0] or reasons[1]:
+        # Neither view's unknown scale may decide which long axis is the longer.
+        four, two = (curves / heart_frame(curves[0]).length for curves in (four, two))
+    edv, esv = (float(volume) / 1000 for volume in biplane_volume(four, two))
+    summary = {"ef_percent": 100 * (1 - esv / edv), "volume_method": "biplane method of discs"}
+    if reason:
+        return summary, dict.fromkeys(_VOLUME_KEYS[:3], reason)
+    return {"edv_ml": edv, "esv_ml": esv, "sv_ml": edv - esv} | summary, {}
+
+
+def _foreshortening(measures: dict[str, Measures]) -> list[str]:
+    lengths = {view: measures[view].summary.get("length_mm", np.nan) for view in ("4ch", "2ch")}
+    shorter, longer = sorted(lengths, key=lengths.__getitem__)
+    difference = 1 - lengths[shorter] / lengths[longer]
+    if not difference > _MOST_LENGTH_DIFFERENCE:
+        return []
+    return [f"The long axis is {difference:.0%} shorter in {shorter}, which may be foreshortened."]
+
+
+def _segments(measures: dict[str, Measures], unnamed: list[str]) -> pd.DataFrame:
+    """The views' segments, averaged where two cut the same one."""
+    rows = pd.concat({name: view.segments for name, view in measures.items()}).drop(
+        index=unnamed, level=0
+    )
+    table = rows.groupby(["segment", "name", "territory"], as_index=False).agg(
+        {"longitudinal_percent": "mean", "longitudinal_peak_percent": "mean", "confidence": "min"}
+    )
+    return table.assign(reliable=table["confidence"] >= RELIABLE, strain_measure=STRAIN_MEASURE)

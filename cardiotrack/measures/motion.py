@@ -1,0 +1,50 @@
+"""Rotation, twist and the mitral annulus's descent."""
+
+import numpy as np
+
+from cardiotrack.anatomy.axes import heart_frame, long_axis
+from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.vectors import across, dot, unit
+from cardiotrack.arrays import Array, Floats, Points
+
+TWIST_DEPTHS = (1 / 6, 5 / 6)
+"""The middles of the basal and apical thirds, as shares of the long axis at ED."""
+
+
+def annular_descent(positions: Points, ed_phase: int) -> Floats:
+    """How far the mitral rim has moved towards the apex along the ED long axis, by phase."""
+    base, apex = long_axis(positions)
+    return (base - base[ed_phase]) @ unit(apex[ed_phase] - base[ed_phase])
+
+
+def rotation(positions: Points, ed_phase: int, towards_base: Floats | None = None) -> Floats:
+    """Each ``(phase, vertex)``'s turn about its ring's centre since ED, in degrees.
+
+    Counter-clockwise seen from the apex is positive. A swing of the long axis is no turn.
+    """
+    template = template_of(positions)
+    rings = positions[:, template.rings]
+    spokes = rings - rings.mean(axis=2, keepdims=True)
+    ed_axis = heart_frame(positions[ed_phase], towards_base=towards_base).towards_apex
+    if template.geometry == "surface":
+        base, apex = long_axis(positions)
+        axis = unit(apex - base)[:, np.newaxis, np.newaxis]
+        # Two reflections make the smallest rotation that takes the axis back to where it was.
+        for mirror in (axis, unit(axis + ed_axis)):
+            spokes = spokes - 2 * dot(spokes, mirror)[..., np.newaxis] * mirror
+    spokes = across(spokes, ed_axis)
+    start = spokes[ed_phase]
+    turned = np.zeros(positions.shape[:2])
+    turned[:, template.rings] = np.arctan2(
+        dot(np.cross(ed_axis, start), spokes), dot(start, spokes)
+    )
+    if template.geometry == "surface":
+        turned[:, template.apex] = turned[:, template.rings[0]].mean(axis=1)
+    return np.degrees(turned)
+
+
+def level_rotations(turned: Floats, depth: Floats, rings: Array) -> Floats:
+    """The mean of ``(phase, vertex)`` rotations at each of ``TWIST_DEPTHS``: ``(level, phase)``."""
+    ring_depths = np.maximum.accumulate(depth[rings[::-1]].mean(axis=1))
+    by_ring = turned[:, rings[::-1]].mean(axis=2)
+    return np.stack([np.interp(TWIST_DEPTHS, ring_depths, phase) for phase in by_ring], axis=1)

@@ -1,0 +1,90 @@
+"""How far a result can be trusted, by segment and as a whole."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.measures.sheet import Beat
+from cardiotrack.result.dataset import deformation_of, doubts_of
+
+RELIABLE = 0.5
+"""The least confidence of a segment or a case that is not marked as unreliable."""
+
+_MOST_GROWTH = 0.08
+_LEAST_EMPTYING = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    confidence: float
+    """From 0 to 1. It orders cases by their likely error, and is not a probability."""
+    segment_confidence: Floats
+    vertex_confidence: Floats
+    warnings: tuple[str, ...]
+    """Why the whole result may be wrong. Any warning makes it unreliable."""
+
+    @property
+    def reliable(self) -> bool:
+        return self.confidence >= RELIABLE
+
+
+def _evidence(beat: Beat, name: str, default: float) -> Floats:
+    """A tracker's evidence at each vertex, averaged over the phases but for ED."""
+    if name not in beat.result:
+        return np.full(beat.template.vertex_count, default)
+    values = beat.result[name].values.astype(float)
+    return np.delete(values, beat.ed, axis=0).mean(axis=0) if values.ndim == 2 else values
+
+
+def _is_folded(beat: Beat) -> Array:
+    gradient = deformation_of(beat.result).gradient(beat.endo[beat.ed], beat.es)
+    return np.linalg.det(gradient) <= 0
+
+
+def _risk(beat: Beat) -> Floats:
+    """Each vertex's likely error, as a multiple of the largest that is still reliable."""
+    ed = beat.endo[beat.ed]
+    radius = beat.regions.weights @ length(ed - beat.regions.weights @ ed)
+    drift = _evidence(beat, "disagreement_mm", 0) + _evidence(beat, "closure_mm", 0) / 2
+    hidden = 1 - _evidence(beat, "visibility", 1)
+    return (
+        0.5 * hidden + 0.5 * _evidence(beat, "residual", 0) + 4 * drift / radius + _is_folded(beat)
+    )
+
+
+def _warnings(beat: Beat) -> list[str]:
+    warnings = doubts_of(beat.result)
+    relative = beat.size / beat.size[beat.ed]
+    if relative.max() > 1 + _MOST_GROWTH:
+        warnings.append(
+            f"The cavity is {relative.max() - 1:.0%} larger at phase {relative.argmax()} than at "
+            f"phase {beat.ed}, which is therefore unlikely to be end-diastole. Check --ed-phase."
+        )
+    elif relative.min() > 1 - _LEAST_EMPTYING:
+        warnings.append("The cavity hardly empties. Check the contour and the sequence.")
+    return warnings
+
+
+def assess(beat: Beat) -> Quality:
+    """Judge a result by the evidence that its tracker left, and by its own plausibility."""
+    risk, warnings = _risk(beat), _warnings(beat)
+    ceiling = 0.8 * RELIABLE if warnings else 1.0
+
+    def confidence(risk: Floats) -> Floats:
+        return ceiling / (1 + risk**2)
+
+    return Quality(
+        float(confidence(risk @ beat.regions.weights)),
+        confidence(beat.regions.means(risk)),
+        np.where(beat.template.is_wall, confidence(risk), np.nan),
+        tuple(warnings),
+    )
+
+
+def closure_error(beat: Beat) -> float | None:
+    """The wall's mean distance from its start after a full cycle, before drift correction."""
+    if "closure_mm" not in beat.result:
+        return None
+    return float(_evidence(beat, "closure_mm", 0) @ beat.regions.weights)
