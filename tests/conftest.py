@@ -4,6 +4,15 @@ from pathlib import Path
 import pytest
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where the data and the browser are provided, a skip would hide a test that never ran."""
+    report = yield
+    if report.skipped and os.environ.get("CARDIOTRACK_FORBID_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("CARDIOTRACK_DATA")
