@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.arrays import Array, Floats, Points
@@ -36,7 +37,7 @@ _SCANNERS = {
     "plane": _Scanner((384, 1, 320), (0.46, 0.46, 0.46), 0.55, 0.4, 0.5),
 }
 SIZES = tuple(_SCANNERS)
-_FOUR_CHAMBER_DEGREES = 30.0
+_FOUR_CHAMBER_DEGREES = VIEW_DEGREES["4ch"][0]
 
 
 @dataclass(frozen=True, eq=False)

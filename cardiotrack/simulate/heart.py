@@ -183,7 +183,7 @@ def _draw_shape(
         radii_mm=(radius * flattening, radius / flattening, half_length),
         wall_mm=scale * rng.uniform(*population.wall_mm),
         taper=rng.uniform(-0.02, 0.05),
-        shoulder=rng.uniform(0.1, 0.2),
+        shoulder=rng.uniform(0.06, 0.18),
         bulges=tuple((_random_patch(rng), rng.uniform(-0.08, 0.08)) for _ in range(3)),
         thickenings=((Patch(190, 0.0, 2.0), rng.uniform(0, 0.2)), *thickenings),
     )

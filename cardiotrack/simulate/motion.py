@@ -10,6 +10,7 @@ In the ventricle's wall every map keeps volume, so the wall is incompressible by
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -72,12 +73,12 @@ class Motion:
 
     def ed_to_time(self, points: Floats, time: float) -> Floats:
         points = self._stretch_atria(points, time, back=False)
-        points = self._contract(points, time, back=False)
+        points = self.contract(points, time, back=False)
         return self._sway(self._twist(points, time, back=False), time)
 
     def time_to_ed(self, points: Floats, time: float) -> Floats:
         points = self._twist(self._unsway(points, time), time, back=True)
-        return self._stretch_atria(self._contract(points, time, back=True), time, back=True)
+        return self._stretch_atria(self.contract(points, time, back=True), time, back=True)
 
     def _stretch_atria(self, points: Floats, time: float, *, back: bool) -> Floats:
         lift = (0.25 * self.ejection + 1.5 * self.shortening) * self.rhythm.contraction(time)
@@ -94,7 +95,8 @@ class Motion:
         profile = 1 - 0.5 * smoothstep(-rays[2], 0.55, 1.0) - 0.65 * smoothstep(rays[2], 0.1, 0.9)
         return 0.92 * np.tanh(self.ejection * profile * contraction)
 
-    def _contract(self, points: Floats, time: float, *, back: bool) -> Floats:
+    def contract(self, points: Floats, time: float, *, back: bool) -> Floats:
+        """The second map alone, or its inverse."""
         radius = lengths(points)
         rays = points / radius
         endo = self.shape.endo_radius(rays)
@@ -113,20 +115,8 @@ class Motion:
         cos, sin = np.cos(turn), np.sin(-turn if back else turn)
         return np.stack([cos * x - sin * y, sin * x + cos * y, z])
 
-    def _sway_terms(self, time: float) -> tuple[float, list[float], list[float], list[float]]:
-        """The length factor, swing, rocking and shift. Each has its timing, so paths are loops."""
-        now, early, late = (self.rhythm.contraction(time, delay=d) for d in (0.0, -0.06, 0.06))
-        length = 1 - self.shortening * self.rhythm.contraction(time, delay=0.015)
-        swing = [self.swing[0] * early, self.swing[1] * late]
-        rocking = [self.rocking[0] * now, self.rocking[1] * late]
-        # The pericardium holds the apex against the chest, so it is the base that descends.
-        apex = self.shape.onto_wall(np.array([[0.0], [0.0], [-1.0]]), 1.0)
-        held = apex[2, 0] - length * self._contract(apex, time, back=False)[2, 0]
-        shift = [self.drift[0] * late, self.drift[1] * early, float(held) + self.drift[2] * now]
-        return length, swing, rocking, shift
-
     def _sway(self, points: Floats, time: float) -> Floats:
-        length, swing, rocking, shift = self._sway_terms(time)
+        length, swing, rocking, shift = _sway_terms(self, time)
         x, y, z = points[0] / length**0.5, points[1] / length**0.5, points[2] * length
         lever = smoothstep(z, 1.0, -1.6)
         x, y = x + swing[0] * lever, y + swing[1] * lever
@@ -134,12 +124,26 @@ class Motion:
         return np.stack([x + shift[0], y + shift[1], z + shift[2]])
 
     def _unsway(self, points: Floats, time: float) -> Floats:
-        length, swing, rocking, shift = self._sway_terms(time)
+        length, swing, rocking, shift = _sway_terms(self, time)
         x, y, z = points[0] - shift[0], points[1] - shift[1], points[2] - shift[2]
         z = z - rocking[0] * np.tanh(x) - rocking[1] * np.tanh(y)
         lever = smoothstep(z, 1.0, -1.6)
         x, y = x - swing[0] * lever, y - swing[1] * lever
         return np.stack([x * length**0.5, y * length**0.5, z / length])
+
+
+@lru_cache(maxsize=256)
+def _sway_terms(motion: Motion, time: float) -> tuple[float, list[float], list[float], list[float]]:
+    """The length factor, swing, rocking and shift. Each has its timing, so paths are loops."""
+    now, early, late = (motion.rhythm.contraction(time, delay=d) for d in (0.0, -0.06, 0.06))
+    length = 1 - motion.shortening * motion.rhythm.contraction(time, delay=0.015)
+    swing = [motion.swing[0] * early, motion.swing[1] * late]
+    rocking = [motion.rocking[0] * now, motion.rocking[1] * late]
+    # The pericardium holds the apex against the chest, so it is the base that descends.
+    apex = motion.shape.onto_wall(np.array([[0.0], [0.0], [-1.0]]), 1.0)
+    held = apex[2, 0] - length * motion.contract(apex, time, back=False)[2, 0]
+    shift = [motion.drift[0] * late, motion.drift[1] * early, float(held) + motion.drift[2] * now]
+    return length, swing, rocking, shift
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
-from cardiotrack.image.sampling import sample
 from cardiotrack.simulate.probe import Probe
 from cardiotrack.simulate.shape import lengths, smoothstep
+from cardiotrack.simulate.texture import texture
 from cardiotrack.simulate.tissue import BLOOD, Anatomy, Layers, Tissue, paint
 
 _PER_SAMPLE = 0.35  # About three in each resolution cell.
@@ -18,14 +16,6 @@ _RENEWAL = 0.35  # The share of a scatterer's echo power that changes as the fib
 # Amplitudes relative to myocardium. Blood moves too fast to keep a pattern, so is drawn as noise.
 _BACKSCATTER = dict.fromkeys(Tissue, 1.0) | dict.fromkeys(BLOOD, 0.0)
 _BACKSCATTER |= {Tissue.FAT: 1.3, Tissue.AORTIC_WALL: 2.0, Tissue.ATRIAL_WALL: 1.6}
-
-
-def texture(points: Points, grain_mm: float, rng: np.random.Generator) -> Floats:
-    """A smooth random field with unit variance."""
-    cells = 48
-    noise = gaussian_filter(rng.standard_normal((cells,) * 3, np.float32), 1.0, mode="wrap")
-    noise = np.pad(noise / noise.std(), (0, 1), mode="wrap")
-    return sample(noise, Grid(noise.shape, np.eye(4)), points / grain_mm % cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +88,7 @@ def _backscatter(
     heart = anatomy.heart
     beam = (points - probe.origin.astype(np.float32)).T
     normal = heart.axes.astype(np.float32) @ (
-        heart.lps_to_unit(points) / np.float32(heart.shape.radii_mm)[:, np.newaxis]
+        heart.lps_to_unit(points) / np.array(heart.shape.radii_mm, np.float32)[:, np.newaxis]
     )
     # A wall that faces the beam reflects more than one that runs along it.
     facing = (np.sum(beam * normal, axis=0) / (lengths(beam) * lengths(normal))) ** 2

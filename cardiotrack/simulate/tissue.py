@@ -76,11 +76,13 @@ class Anatomy:
         self._right_size, self._atrium_size = rng.uniform(0.85, 1.2, 2).tolist()
         self._fat_mm, self._vein_mm = rng.uniform(1, 5), rng.uniform(2, 4.5)
         self._appendage = _at(rng.normal(75, 12), self._girth * rng.uniform(0.8, 1.05), 11)
-        self._aorta_mm = rng.uniform(11, 13.5)
+        self._aorta_mm = rng.uniform(10.5, 12.5)
         outflow = float(self._rim_radius(np.radians([OUTFLOW_DEGREES]))[0])
-        self._root = _at(OUTFLOW_DEGREES, outflow - 0.7 * self._aorta_mm, 1)
+        self._root = _at(OUTFLOW_DEGREES, outflow - 0.4 * self._aorta_mm, 1)
         self._arch = self._root + _at(OUTFLOW_DEGREES, rng.uniform(22, 36), 58)
-        self._papillary_turns = (rng.normal(35, 10), rng.normal(285, 10))
+        turns = (rng.normal(35, 10), rng.normal(285, 10))
+        ends = [_at(turn, *end) for end in ((0.82, -0.45), (0.72, 0.05)) for turn in turns]
+        self._papillary_ends = heart.unit_to_lps(np.hstack(ends))
         self._papillary_mm = rng.uniform(3.8, 5.2)
 
     def _ring_space(self, points: Points) -> Floats:
@@ -126,7 +128,7 @@ class Anatomy:
         size = self._atrium_size * (self._girth / 34) ** 0.5
         centre = _at(320, 4, 23 * size)
         body = ellipsoid(points, centre, (22 * size, 24 * size, 25 * size))
-        neck = np.maximum(self._beyond_mitral_ring(points), points[2] - 9)
+        neck = np.maximum(self._beyond_mitral_ring(points), np.abs(points[2] - 3) - 6)
         atrium = _merge(_merge(body, neck), capsule(points, centre, self._appendage, 5.5))
         for degrees in (20, 250):
             atrium = _merge(atrium, capsule(points, centre, centre + _at(degrees, 36, 26), 5))
@@ -176,12 +178,9 @@ class Anatomy:
         """The signed distance to both muscles as they lie at a share of the cycle."""
         here = self._ring_space(points)
         radius = self._papillary_mm * (1 + 0.1 * self.heart.motion.rhythm.contraction(time))
-        distances = []
-        for degrees in self._papillary_turns:
-            unit = np.hstack([_at(degrees, 0.82, -0.45), _at(degrees, 0.72, 0.05)])
-            ends = self._ring_space(self.heart.move(self.heart.unit_to_lps(unit), time))
-            distances.append(capsule(here, ends[:, :1], ends[:, 1:], radius))
-        return np.minimum(*distances)
+        ends = np.hsplit(self._ring_space(self.heart.move(self._papillary_ends, time)), 4)
+        first, second = (capsule(here, ends[n], ends[n + 2], radius) for n in (0, 1))
+        return np.minimum(first, second)
 
     def leaflets(self, ed_points: Points, time: float) -> Floats:
         """The distance to the mitral leaflets' middle, as they swing about their hinge."""

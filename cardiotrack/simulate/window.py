@@ -7,8 +7,8 @@ import numpy as np
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.simulate.heart import Heart
 from cardiotrack.simulate.probe import Probe
-from cardiotrack.simulate.scatterers import texture
 from cardiotrack.simulate.shape import smoothstep
+from cardiotrack.simulate.texture import texture
 
 
 @dataclass(frozen=True)

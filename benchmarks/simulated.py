@@ -1,0 +1,41 @@
+"""Simulated cases, kept under CARDIOTRACK_CACHE so that benchmarks share them."""
+
+import hashlib
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from cardiotrack import simulate
+from cardiotrack.simulate.echo import SimulatedEcho, simulate_echo
+from cardiotrack.simulate.mr import SimulatedStudy, simulate_mr
+
+_SOURCE = Path(simulate.__file__).parent
+
+
+def cached_echo(**keywords: Any) -> SimulatedEcho:
+    """``simulate_echo(**keywords)``, computed once for each version of the simulator."""
+    return _cached(simulate_echo, keywords, _SOURCE.glob("*.py"))
+
+
+def cached_mr(**keywords: Any) -> SimulatedStudy:
+    """``simulate_mr(**keywords)``, computed once for each version of the simulator."""
+    return _cached(simulate_mr, keywords, _SOURCE.rglob("*.py"))
+
+
+def _cached(
+    simulator: Callable[..., Any], keywords: dict[str, Any], sources: Iterable[Path]
+) -> Any:
+    if not (folder := os.environ.get("CARDIOTRACK_CACHE")):
+        return simulator(**keywords)
+    code = [path.read_text() for path in sorted(sources)]
+    key = hashlib.sha256(repr((code, sorted(keywords.items()))).encode()).hexdigest()[:16]
+    path = Path(folder) / f"{simulator.__name__}-{key}.pickle"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
+            pickle.dump(simulator(**keywords), partial)
+        Path(partial.name).replace(path)
+    return pickle.loads(path.read_bytes())
