@@ -4,15 +4,14 @@ from collections.abc import Collection
 from typing import Any
 
 import holoviews as hv
-import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from cardiotrack.anatomy.aha import bullseye_coordinates, segment_at
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
-from cardiotrack.plots.bullseye_layout import SegmentValues, bullseye_drawing
+from cardiotrack.anatomy.aha import segment_at
+from cardiotrack.measures.measure import Measures
+from cardiotrack.plots.bullseye_layout import SegmentValues, bullseye_drawing, known_samples
 from cardiotrack.plots.figure import draw
+from cardiotrack.plots.measure_views import measure_bullseye_drawing
 from cardiotrack.plots.walls import KnownWalls
 
 
@@ -52,22 +51,31 @@ def bullseye(
 
 
 def smooth_bullseye(
-    values: Floats,
-    ed_vertices: Points,
-    septum: Floats | None = None,
+    values: ArrayLike, depth: ArrayLike, degrees: ArrayLike, *, width: int = 320, **options: Any
+) -> hv.Overlay:
+    """A bull's-eye of one value a vertex, labelled with each segment's mean. NaN is left out.
+
+    ``depth`` and ``degrees`` place the vertices, as ``anatomy.aha.bullseye_coordinates`` gives
+    them. The options are those of ``bullseye``.
+    """
+    samples = known_samples(values, depth, degrees)
+    means = pd.Series(samples[2]).groupby(segment_at(*samples[:2])).mean().to_dict()
+    return draw(bullseye_drawing(means, smooth=samples, **options), width=width)
+
+
+def measure_bullseye(
+    measures: Measures,
+    key: str = "longitudinal_percent",
     *,
+    phase: int | None = None,
+    smooth: bool = False,
     width: int = 320,
     **options: Any,
 ) -> hv.Overlay:
-    """A bull's-eye of one value a surface vertex, labelled with each segment's mean.
+    """A column of ``measures.segments``, or that measure at ``phase``, by segment or by vertex.
 
-    Without ``septum`` it names no wall. The other options are those of ``bullseye``.
+    The title, units, wall names and hatching follow from the measures. ``options`` are those of
+    ``bullseye``, and replace them.
     """
-    if np.shape(values) != (SURFACE.vertex_count,) or len(ed_vertices) != len(values):
-        raise InputError("A smooth bull's-eye needs a 3-D surface and one value for each vertex.")
-    depth, degrees = (part[SURFACE.is_wall] for part in bullseye_coordinates(ed_vertices, septum))
-    on_wall = np.asarray(values, dtype=float)[SURFACE.is_wall]
-    means = pd.Series(on_wall).groupby(segment_at(depth, degrees)).mean().to_dict()
-    if septum is None:
-        options["walls"] = "none"
-    return draw(bullseye_drawing(means, smooth=(depth, degrees, on_wall), **options), width=width)
+    drawing = measure_bullseye_drawing(measures, key, phase=phase, smooth=smooth, **options)
+    return draw(drawing, width=width)

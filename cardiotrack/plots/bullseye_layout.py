@@ -22,6 +22,7 @@ SegmentValues = ArrayLike | Mapping[int, float]
 BOUNDS = (-1.28, -1.52, 1.28, 1.24)
 TEXT_HEIGHT = 0.1
 SMOOTH_PIXELS = 200
+NEIGHBOURS = 8
 HATCH_STEP = 0.09
 
 # Where the base, each border between levels and the apex lie: along the ventricle, and on the disc.
@@ -42,14 +43,17 @@ def bullseye_drawing(
     unreliable: Collection[int] = (),
     selected: Collection[int] = (),
     territories: bool = False,
-    smooth: tuple[Floats, Floats, Floats] | None = None,
+    smooth: Floats | None = None,
 ) -> Drawing:
-    """Lay out a bull's-eye. ``plots.bullseye.bullseye`` describes the options."""
+    """Lay out a bull's-eye. ``plots.bullseye.bullseye`` describes the options.
+
+    ``smooth`` holds the ``known_samples`` that colour it in place of the segments' values.
+    """
     numbers = by_segment(values)
     scale = ColourScale.for_values(numbers if smooth is None else smooth[2], limits)
     if digits is None:
         digits = int(np.clip(1 - np.floor(np.log10(max(-scale.low, scale.high))), 0, 3))
-    shapes: list[Shape] = [] if smooth is None else [_smooth_raster(*smooth, scale)]
+    shapes: list[Shape] = [] if smooth is None else [_smooth_raster(smooth, scale)]
     shapes += _borders(unreliable, selected)
     for segment, value, colour in zip(SEGMENTS, numbers, scale.colours(numbers), strict=True):
         number = f"{round(value, digits) + 0.0:.{digits}f}" if np.isfinite(value) else ""
@@ -74,6 +78,16 @@ def by_segment(values: SegmentValues) -> Floats:
     if numbers.shape not in ((APEX - 1,), (APEX,)):
         raise InputError(f"A bull's-eye takes a row of 16 or 17 values, not {numbers.shape}.")
     return np.append(np.where(np.isfinite(numbers), numbers, np.nan), np.nan)[:APEX]
+
+
+def known_samples(values: ArrayLike, depth: ArrayLike, degrees: ArrayLike) -> Floats:
+    """The depths, angles and values of the vertices that have a value, as three rows."""
+    samples = np.array([depth, degrees, values], dtype=float)
+    samples = samples[:, np.isfinite(samples).all(axis=0)]
+    # Colours would be smeared across the disc from a single line or ring.
+    if len(np.unique(segment_at(*samples[:2]))) < APEX - 1:
+        raise InputError("A smooth bull's-eye needs values all over a 3-D surface.")
+    return samples
 
 
 def segment_under(x: ArrayLike, y: ArrayLike) -> Array:
@@ -163,13 +177,14 @@ def _territories() -> list[Shape]:
     return [Line(joined(borders), INK, 3.0), *names]
 
 
-def _smooth_raster(depth: Floats, degrees: Floats, values: Floats, scale: ColourScale) -> Raster:
+def _smooth_raster(samples: Floats, scale: ColourScale) -> Raster:
     from scipy.spatial import KDTree
 
+    depth, degrees, values = samples
     vertices = _polar(np.interp(depth, DEPTHS, RADII), degrees)
     steps = (np.arange(SMOOTH_PIXELS) + 0.5) * 2 / SMOOTH_PIXELS - 1
     pixels = np.stack(np.meshgrid(steps, -steps), axis=-1)
-    distance, nearest = KDTree(vertices).query(pixels, k=8)
+    distance, nearest = KDTree(vertices).query(pixels, k=NEIGHBOURS)
     # Weights that fade to nothing at the farthest neighbour leave no seams where neighbours change.
     weights = (1 - distance / (distance[..., -1:] + 1e-9)) ** 2 + 1e-9
     blended = np.average(values[nearest], weights=weights, axis=-1)

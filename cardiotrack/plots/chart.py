@@ -26,6 +26,10 @@ class Series:
     style: Literal["line", "dashed", "dots"] = "line"
     spread: Floats | None = None
 
+    @property
+    def line(self) -> Line:
+        return Line(np.column_stack([self.x, self.y]), self.colour, 2.0, self.style == "dashed")
+
 
 @dataclass(frozen=True, eq=False)
 class Chart:
@@ -54,7 +58,8 @@ class Chart:
         ]
         left, right = _padded(np.concatenate(xs), PADDING / 2)
         bottom, top = _padded(np.concatenate(ys), PADDING)
-        return left, bottom, right, top
+        room_for_names = 0.05 * (top - bottom) if self.events else 0
+        return left, bottom, right, top + room_for_names
 
     def guides(self) -> tuple[list[Line], list[Text]]:
         """The lines of ``events`` and ``levels``, and their names with heights in pixels."""

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import HeartFrame, heart_frame
+from cardiotrack.anatomy.pose import thick_axis
 from cardiotrack.anatomy.section import section
 from cardiotrack.anatomy.template import RING, template_of
 from cardiotrack.anatomy.vectors import across, unit
@@ -27,7 +28,6 @@ from cardiotrack.result.dataset import contour_of, image_grid_of
 PIXELS = 192
 FIELD_OF_VIEW = 1.45
 """A cut's side, as a multiple of the ventricle's greatest extent."""
-THICK_SLICE_RATIO = 2.5
 
 # The bull's-eye angle of the wall on the right, then the walls on the left and on the right.
 LONG_AXIS_VIEWS = {
@@ -96,6 +96,7 @@ def cuts_of(
         image_grid_of(result),
         septum=contour.septum,
         walls=known_walls_of(result),
+        mirrored=bool(result.attrs.get("mirrored")),
         levels=levels,
         pixels=pixels,
     )
@@ -107,23 +108,25 @@ def heart_cuts(
     *,
     septum: Floats | None = None,
     walls: KnownWalls = "none",
+    mirrored: bool = False,
     levels: Sequence[str] = ("mid",),
     pixels: int = PIXELS,
 ) -> list[Cut]:
     """The 4-, 2- and 3-chamber cuts, then a short-axis cut at each of ``levels``.
 
     The image on ``grid`` decides the rest: a 2-D view has only its own plane, and a stack of thick
-    slices is shown on the nearest slice and not blurred between two.
+    slices is shown on the nearest slice and not blurred between two. ``mirrored`` coordinates are
+    shown as the patient is.
     """
     if grid.is_plane:
         return [acquired_cut(grid, ed_vertices, pixels=pixels)]
     frame = heart_frame(ed_vertices, septum)
-    side = _side_for(ed_vertices)
+    side, turn = _side_for(ed_vertices), -1 if mirrored else 1
     cuts = [
         Cut(
             view if walls == "all" else f"Long axis {number}",
             (frame.base + frame.apex) / 2 - 0.05 * frame.length * frame.towards_apex,
-            frame.direction(degrees),
+            frame.direction(turn * degrees),
             frame.towards_apex,
             side,
             pixels,
@@ -132,7 +135,13 @@ def heart_cuts(
         )
         for number, (view, (degrees, left, right)) in enumerate(LONG_AXIS_VIEWS.items(), start=1)
     ]
-    return cuts + [_short_axis_cut(frame, grid, level, side, pixels, walls) for level in levels]
+    names = wall_name("septal", walls), wall_name("lateral", walls)
+    for level in levels:
+        centre, normal = _short_axis_plane(frame, grid, SHORT_AXIS_DEPTHS[level])
+        right = unit(across(frame.lateral, normal))
+        up = turn * np.cross(normal, right)
+        cuts.append(Cut(f"Short axis, {level}", centre, right, up, side, pixels, *names))
+    return cuts
 
 
 def acquired_cut(grid: Grid, around: Points, *, name: str = "", pixels: int = PIXELS) -> Cut:
@@ -183,16 +192,11 @@ def _side_for(points: Points) -> float:
     return extent * FIELD_OF_VIEW * (1.5 if is_ring else 1.0)
 
 
-def _short_axis_cut(
-    frame: HeartFrame, grid: Grid, level: str, side: float, pixels: int, walls: KnownWalls
-) -> Cut:
-    centre = frame.base + SHORT_AXIS_DEPTHS[level] * (frame.apex - frame.base)
-    normal = frame.towards_apex
-    is_stack = grid.spacing[2] > THICK_SLICE_RATIO * grid.spacing[:2].max()
-    if is_stack and abs(grid.normal @ normal) > 0.8:
-        index = grid.to_index(centre)
-        index[2] = np.clip(np.round(index[2]), 0, grid.shape[0] - 1)
-        centre, normal = grid.to_lps(index), grid.normal * np.sign(grid.normal @ normal)
-    right = unit(across(frame.lateral, normal))
-    names = wall_name("septal", walls), wall_name("lateral", walls)
-    return Cut(f"Short axis, {level}", centre, right, np.cross(normal, right), side, pixels, *names)
+def _short_axis_plane(frame: HeartFrame, grid: Grid, depth: float) -> tuple[Points, Floats]:
+    """A point on the long axis and the normal towards the apex, kept to a stack's own slices."""
+    centre = frame.base + depth * (frame.apex - frame.base)
+    if thick_axis(grid) != 2 or abs(tilt := grid.normal @ frame.towards_apex) < 0.8:
+        return centre, frame.towards_apex
+    index = grid.to_index(centre)
+    index[2] = np.clip(np.round(index[2]), 0, grid.shape[0] - 1)
+    return grid.to_lps(index), np.sign(tilt) * grid.normal

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 import holoviews as hv
 import holoviews.plotting.bokeh  # Registers the options that every figure sets.
-import numpy as np
 import pandas as pd
 from bokeh.models import HoverTool
 
@@ -93,11 +92,10 @@ def _curve(line: Line, label: str = "") -> hv.Curve:
 
 
 def _series(series: Series) -> hv.Curve | hv.Scatter:
-    xy = np.column_stack([series.x, series.y])
     if series.style == "dots":
-        return hv.Scatter(xy, label=series.name).opts(color=series.colour, size=6, alpha=0.7)
-    line = Line(xy, series.colour, 2.0, dashed=series.style == "dashed")
-    return _curve(line, series.name).opts(hover_tooltips="@y{0.0} at @x{0.[0]}")
+        dots = hv.Scatter(series.line.xy, label=series.name)
+        return dots.opts(color=series.colour, size=6, alpha=0.7)
+    return _curve(series.line, series.name).opts(hover_tooltips="@y{0.0} at @x{0.[0]}")
 
 
 def _band(series: Series) -> hv.Area:

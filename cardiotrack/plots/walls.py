@@ -5,6 +5,7 @@ from typing import Literal
 import xarray as xr
 
 from cardiotrack.anatomy.aha import Segment
+from cardiotrack.measures.regions import regions_of
 
 KnownWalls = Literal["all", "septum", "none"]
 """``septum`` where the image may be mirrored, so that anterior cannot be told from inferior."""
@@ -26,7 +27,8 @@ def known_walls(septum_known: bool, handedness_known: bool) -> KnownWalls:
 
 
 def known_walls_of(result: xr.Dataset) -> KnownWalls:
-    return known_walls("septum" in result, bool(result.attrs["handedness_known"]))
+    regions = regions_of(result)
+    return known_walls(regions.walls_named, regions.handed)
 
 
 def wall_name(wall: str, walls: KnownWalls) -> str:
