@@ -2,13 +2,11 @@
 
 import bz2
 import io
-import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, field, fields
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from math import prod
-from tempfile import TemporaryFile
-from threading import Lock
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -19,11 +17,11 @@ from cardiotrack.errors import InputError
 from cardiotrack.io.limits import check_shape
 from cardiotrack.io.recording import Shape
 from cardiotrack.io.source import Source, reading
+from cardiotrack.io.spool import PIECE_BYTES, Spool, fill
 
 Compression = Literal["gzip", "zlib", "bzip2"] | None
 
 GZIP_MAGIC = b"\x1f\x8b"
-PIECE_BYTES = 2**22
 BEST_DEFLATE_RATIO = 1032
 
 
@@ -31,9 +29,8 @@ BEST_DEFLATE_RATIO = 1032
 class Block:
     """Reads the frames of a ``(phase, z, y, x)`` array by number.
 
-    A plain file is read in place. A compressed one cannot be entered in the middle, so it is
-    unpacked once, as far as frames are asked for, into a nameless temporary file. Memory thus
-    holds no more than a frame whatever the file's size.
+    A plain file is read in place. A compressed one cannot be entered in the middle, and goes
+    through a spool.
     """
 
     source: Source
@@ -47,12 +44,10 @@ class Block:
     interleaved: bool = False
     """Whether the phase varies fastest, as when time is stored as components."""
     scale: tuple[float, float] = (1.0, 0.0)
-    _lock: Lock = field(default_factory=Lock, init=False, repr=False)
-    _unpacked: tuple[IO[bytes], Iterator[int]] | None = field(default=None, init=False, repr=False)
-    _ready: int = field(default=0, init=False, repr=False)
+    _spool: Spool = field(init=False, repr=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Block, tuple(getattr(self, f.name) for f in fields(self) if f.init)
+    def __post_init__(self) -> None:
+        self._spool = Spool(self.shape, self.stored)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -79,16 +74,19 @@ class Block:
         return self
 
     def __call__(self, phase: int) -> Array:
-        frame = np.empty(self.shape[1:], self.stored)
         in_place = not (self.compression or self.interleaved or self.source.archive)
         with reading(self.source, "voxels"):
             if in_place or self.shape[0] == 1:
-                with ExitStack() as stack:
-                    stream = self._open(stack, self.skip + phase * self.frame_bytes)
-                    _fill(frame, stream)
+                frame = np.empty(self.shape[1:], self.stored)
+                with self._opened(phase) as stream:
+                    fill(frame, stream)
                     stream.read(1)  # At a compressed stream's end, this verifies its checksum.
             else:
-                self._read_unpacked(phase, frame)
+                # A copy, since a spool that held this block would keep itself and its file alive.
+                twin = partial(
+                    _separate_frames if self.interleaved else _copy_frames, replace(self)
+                )
+                frame = self._spool.read(phase, twin)
         slope, intercept = self.scale
         values = frame.astype(self.dtype, copy=False)
         return values if self.scale == (1, 0) else values * slope + intercept
@@ -98,80 +96,53 @@ class Block:
             stream.seek(-4, io.SEEK_END)
             return int.from_bytes(stream.read(), "little") == size % 2**32
 
-    def _open(self, stack: ExitStack, position: int) -> IO[bytes]:
-        stream: Any = stack.enter_context(self.source.open())
-        if not self.compression:
-            stream.seek(self.start + position)
-            return stream
-        stream.seek(self.start)
-        unpack: Any = {"gzip": igzip.open, "bzip2": bz2.open, "zlib": _Inflated}[self.compression]
-        stream = stack.enter_context(unpack(stream))
-        for done in range(0, position, PIECE_BYTES):
-            stream.read(min(PIECE_BYTES, position - done))
-        return stream
-
-    def _read_unpacked(self, phase: int, frame: Array) -> None:
-        with self._lock:
-            if self._unpacked is None:
-                stack = ExitStack()
-                weakref.finalize(self, stack.close)
-                copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
-                unpack = _separate_frames if self.interleaved else _copy_frames
-                stream = self._open(stack, self.skip)
-                self._unpacked = copy, unpack(stream, copy, self.shape, self.stored)
-            copy, progress = self._unpacked
-            try:
-                while self._ready <= phase:
-                    self._ready = next(progress)
-            except BaseException:
-                # A generator that has raised is spent: start again, to give the same message.
-                self._unpacked, self._ready = None, 0
-                raise
-            copy.seek(phase * self.frame_bytes)
-            _fill(frame, copy)
+    @contextmanager
+    def _opened(self, phase: int) -> Iterator[IO[bytes]]:
+        position = self.skip + phase * self.frame_bytes
+        with self.source.open() as stream:
+            if not self.compression:
+                stream.seek(self.start + position)
+                yield stream
+                return
+            stream.seek(self.start)
+            unpack: Any = {"gzip": igzip.open, "bzip2": bz2.open, "zlib": _Inflated}[
+                self.compression
+            ]
+            with unpack(stream) as unpacked:
+                for done in range(0, position, PIECE_BYTES):
+                    unpacked.read(min(PIECE_BYTES, position - done))
+                yield unpacked
 
 
-def _fill(array: Array, stream: Any) -> None:
-    remaining = array.reshape(-1).view(np.uint8)
-    while remaining.size:
-        count = stream.readinto(remaining[:PIECE_BYTES])
-        if not count:
-            raise EOFError
-        remaining = remaining[count:]
+def _copy_frames(block: Block, file: IO[bytes]) -> Iterator[int]:
+    with block._opened(0) as stream:
+        for ready in range(1, block.shape[0] + 1):
+            for piece in _pieces(stream, prod(block.shape[1:]), 1, block.stored):
+                file.write(piece.view(np.uint8).data)
+            if ready < block.shape[0]:
+                yield ready
+        stream.read(1)
+    yield block.shape[0]
 
 
-def _copy_frames(
-    stream: IO[bytes], copy: IO[bytes], shape: Shape, dtype: np.dtype[Any]
-) -> Iterator[int]:
-    """Append frame after frame, yielding how many are ready."""
-    for phase in range(shape[0]):
-        copy.seek(0, io.SEEK_END)
-        for piece in _pieces(stream, prod(shape[1:]), 1, dtype):
-            copy.write(piece.data)
-        if phase == shape[0] - 1:
-            stream.read(1)
-        yield phase + 1
-
-
-def _separate_frames(
-    stream: IO[bytes], copy: IO[bytes], shape: Shape, dtype: np.dtype[Any]
-) -> Iterator[int]:
+def _separate_frames(block: Block, file: IO[bytes]) -> Iterator[int]:
     """Sort interleaved values into frames, which takes one pass over the whole stream."""
-    voxels, done = prod(shape[1:]), 0
-    for piece in _pieces(stream, voxels, shape[0], dtype):
-        for phase, values in enumerate(np.ascontiguousarray(piece.T)):
-            copy.seek((phase * voxels + done) * dtype.itemsize)
-            copy.write(values.data)
-        done += len(piece)
-    stream.read(1)
-    yield shape[0]
+    voxels, done = prod(block.shape[1:]), 0
+    with block._opened(0) as stream:
+        for piece in _pieces(stream, voxels, block.shape[0], block.stored):
+            for phase, values in enumerate(np.ascontiguousarray(piece.T)):
+                file.seek((phase * voxels + done) * block.stored.itemsize)
+                file.write(values.view(np.uint8).data)
+            done += len(piece)
+        stream.read(1)
+    yield block.shape[0]
 
 
 def _pieces(stream: IO[bytes], rows: int, columns: int, dtype: np.dtype[Any]) -> Iterator[Array]:
     step = PIECE_BYTES // (columns * dtype.itemsize)
     for first in range(0, rows, step):
         piece = np.empty((min(step, rows - first), columns), dtype)
-        _fill(piece, stream)
+        fill(piece, stream)
         yield piece
 
 

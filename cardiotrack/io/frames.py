@@ -9,6 +9,7 @@ import numpy as np
 
 from cardiotrack.arrays import Array
 from cardiotrack.errors import InputError
+from cardiotrack.io.beats import thumbnail
 from cardiotrack.io.block import Block
 from cardiotrack.io.forms import form_of, read_image
 from cardiotrack.io.numbering import frame_numbers, numbered_series
@@ -54,12 +55,7 @@ def with_time_found(recording: Recording, *, is_time: bool = False) -> Recording
 
 
 def _least_correlation(planes: list[Array]) -> float:
-    """Compares means over coarse blocks, which speckle and tags hardly change."""
-    _, rows, columns = planes[0].shape
-    size = max(min(rows, columns) // 32, 1)
-    cropped = np.concatenate(planes)[:, : rows // size * size, : columns // size * size]
-    blocks = cropped.reshape(len(planes), rows // size, size, columns // size, size)
-    coarse = blocks.mean(axis=(2, 4)).reshape(len(planes), -1)
+    coarse = [thumbnail(plane) for plane in planes]
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(np.nan_to_num(np.corrcoef(coarse)).min())
 

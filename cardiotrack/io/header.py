@@ -10,6 +10,9 @@ from cardiotrack.io.recording import Recording
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
+MM_PER_UNIT = {"m": 1000.0, "meter": 1000.0, "cm": 10.0, "mm": 1.0, "um": 0.001, "micron": 0.001}
+MS_PER_UNIT = {"s": 1000.0, "sec": 1000.0, "ms": 1.0, "msec": 1.0, "usec": 0.001}
+
 EXACT_SKEW = 1e-5  # What single precision leaves of a right angle's cosine.
 ROUNDED_SKEW = 0.03  # Directions rounded to two decimals. More than this is a real shear.
 FRAME_MS = (0.2, 1000.0)  # From ultrafast imaging to an ED/ES pair of a slow heart.

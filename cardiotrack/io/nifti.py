@@ -21,6 +21,8 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.block import GZIP_MAGIC, Block
 from cardiotrack.io.header import (
+    MM_PER_UNIT,
+    MS_PER_UNIT,
     RAS_TO_LPS,
     with_sound_geometry,
     with_stated_axes,
@@ -30,8 +32,6 @@ from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import PathLike, Source, reading
 from cardiotrack.io.staging import atomic_file
 
-MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
-MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
 SAME_SPACING = 0.002  # Well above rounding, and under 1 % in volume.
 HEADER_BYTES = 2**18  # Room for the extension that `write_sequence` adds.
 FACTS_PREFIX = b"cardiotrack "

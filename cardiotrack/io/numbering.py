@@ -19,13 +19,13 @@ def natural_key(name: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(_DIGITS.split(name.casefold()))]
 
 
-def stem_of(source: Source) -> str:
+def without_extension(name: str) -> str:
     """The name in lower case, without extensions such as ``.nii.gz``."""
-    return _EXTENSION.sub("", source.name.casefold())
+    return _EXTENSION.sub("", name.casefold())
 
 
 def numbers_in(source: Source) -> list[int]:
-    return [int(digits) for digits in _DIGITS.findall(stem_of(source))]
+    return [int(digits) for digits in _DIGITS.findall(without_extension(source.name))]
 
 
 def numbered_series(sources: Iterable[Source]) -> list[list[Source]]:
@@ -33,7 +33,9 @@ def numbered_series(sources: Iterable[Source]) -> list[list[Source]]:
     alike = defaultdict(list)
     for source in sources:
         alike[
-            source.path.parent, _DIGITS.sub("#", stem_of(source)), source.path.suffix.lower()
+            source.path.parent,
+            _DIGITS.sub("#", without_extension(source.name)),
+            source.path.suffix.lower(),
         ].append(source)
     series = defaultdict(list)
     for pattern, group in alike.items():

@@ -6,12 +6,14 @@ from pathlib import Path
 import xarray as xr
 
 from cardiotrack.errors import InputError
+from cardiotrack.io.beats import select_beat
 from cardiotrack.io.dicom.file import DicomFile
+from cardiotrack.io.dicom.ultrasound import is_ultrasound, read_ultrasound
 from cardiotrack.io.forms import is_dicom, read_image
 from cardiotrack.io.frames import image_series, join_frames, with_time_found
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.sidecar import with_sidecar
-from cardiotrack.io.source import PathLike, Source, is_collection, list_sources
+from cardiotrack.io.source import PathLike, Source, is_collection, list_sources, several_sequences
 from cardiotrack.io.study import Study, study_of
 from cardiotrack.io.supplied import Spacing, with_supplied
 
@@ -27,14 +29,25 @@ def open_input(
     """Open MR DICOM as a ``Study``, and anything else as ``open_sequence`` does."""
     name = Path(path).absolute().name
     sources = list_sources(path, root)
-    if files := [DicomFile(source) for source in sources if is_dicom(source)]:
+    files = [DicomFile(source) for source in sources if is_dicom(source)]
+    numbered = image_series(sources) if is_collection(Path(path)) else [sources] * (not files)
+    if any(map(is_ultrasound, files)):
+        recording = read_ultrasound(files, name)
+    elif any(file.has_pixels for file in files) or (files and not numbered):
         study = study_of(files, name)
-        series = (with_supplied(one, spacing, frame_ms) for one in study.series)
+        series = (_as_asked(one, spacing, frame_ms, beat) for one in study.series)
         return replace(study, series=tuple(series))
-    series_of_files = image_series(sources) if is_collection(Path(path)) else [sources]
-    recording = _only_sequence(series_of_files, name, is_time=frame_ms is not None)
+    else:
+        recording = _only_sequence(numbered, name, is_time=frame_ms is not None)
     _check_content(recording)
-    return with_supplied(recording.to_sequence(), spacing, frame_ms)
+    return _as_asked(recording.to_sequence(), spacing, frame_ms, beat)
+
+
+def _as_asked(
+    sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None, beat: int | None
+) -> xr.DataArray:
+    supplied = with_supplied(sequence, spacing, frame_ms)
+    return supplied if beat is None else select_beat(supplied, beat)
 
 
 def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:
@@ -57,11 +70,6 @@ def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> R
         )
     [files] = candidates
     return with_sidecar(join_frames(files) if len(files) > 1 else singles[files[0]], files[0])
-
-
-def several_sequences(name: str, sources: list[Source]) -> InputError:
-    examples = ", ".join(source.name for source in sources[:3]) + ", ..." * (len(sources) > 3)
-    return InputError(f"{name} holds {len(sources)} sequences ({examples}). Give one of them.")
 
 
 def _check_content(recording: Recording) -> None:

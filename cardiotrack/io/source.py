@@ -100,7 +100,7 @@ class Source:
 
     def text(self) -> str:
         limits.check_limit(str(self), self.size, limits.WHOLE_FILE_BYTES, "bytes")
-        with reading(self, "UTF-8 text"):
+        with reading(self, "UTF-8 text (in a spreadsheet, save as 'CSV UTF-8')"):
             return self.head(-1).decode("utf-8-sig")
 
     def beside(self, name: str) -> "Source | None":
@@ -111,6 +111,12 @@ class Source:
         path = Path(self.path.parent, name)
         _check_inside(path, self.root)
         return Source(path, self.root) if path.is_file() else None
+
+    def data_file(self, name: str) -> "Source":
+        found = self.beside(name.replace("\\", "/"))
+        if found is None:
+            raise InputError(f"{self} keeps its voxels in {name!r}, which is missing.")
+        return found
 
 
 def file_source(path: PathLike, root: PathLike | None = None) -> Source:
@@ -140,6 +146,11 @@ def list_sources(path: PathLike, root: PathLike | None = None) -> list[Source]:
         visible = (name for name in archive.files if not any(map(_is_hidden, name.parts)))
         sources = [Source(name, archive=archive) for name in visible]
     return sorted(sources, key=lambda source: source.path)
+
+
+def several_sequences(name: str, sources: list[Source]) -> InputError:
+    examples = ", ".join(source.name for source in sources[:3]) + ", ..." * (len(sources) > 3)
+    return InputError(f"{name} holds {len(sources)} sequences ({examples}). Give one of them.")
 
 
 def _is_hidden(name: str) -> bool:

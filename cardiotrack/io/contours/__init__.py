@@ -1,0 +1,1 @@
+"""Starting contours: masks, meshes and point lists, placed on a sequence."""

@@ -1,0 +1,140 @@
+"""Turn a label mask, on any grid and for one phase or all, into a contour on a sequence."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.arrays import Array
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.contours.placing import check_on_image, plane_geometry
+from cardiotrack.io.contours.segments import merge_segments
+from cardiotrack.io.frames import slices_as_phases
+from cardiotrack.io.numbering import without_extension
+from cardiotrack.io.recording import Recording
+
+Labels = Mapping[str, int]
+
+
+def contour_of_mask(
+    mask: Recording, sequence: xr.DataArray, labels: Labels, phase: int | None
+) -> Contour:
+    grid = grid_of(sequence)
+    recorded = sequence.attrs.get("recorded_phases", sequence.sizes["phase"])
+    if "segments" in mask.facts:
+        values, named = merge_segments(mask)
+        labels = labels or named
+    else:
+        if grid.is_plane and mask.shape == (1, recorded, *grid.shape[1:]):
+            mask = slices_as_phases(mask)
+        if mask.phases == 1:
+            values = mask.frame(0)
+        else:
+            values, phase = _pick_phase(mask, sequence, labels, phase)
+    values = as_labels(values)
+    if _shares_voxels(mask, sequence):
+        contour = fit_mask(values, grid, geometry=plane_geometry(sequence), **labels)
+        note = "The mask's header places it nowhere, so it was laid on the image voxel by voxel."
+        stated = mask.grid.matches(grid) or "stated_affine" in sequence.attrs
+        contour = replace(contour, notes=(*contour.notes, *[note] * (not stated)))
+    else:
+        contour = _from_other_grid(values, mask.grid, sequence, labels)
+    return replace(contour, phase=phase)
+
+
+def as_labels(values: Array) -> Array:
+    """Whole numbers in the smallest type that holds them."""
+    whole = np.rint(values) if values.dtype.kind == "f" else values
+    if whole is not values and np.abs(whole - values).max() > 0.01:
+        raise InputError("This is not a label mask: it holds fractions.")
+    low, high = int(whole.min()), int(whole.max())
+    return whole.astype(
+        np.result_type(np.min_scalar_type(low), np.min_scalar_type(high)), copy=False
+    )
+
+
+def _pick_phase(
+    mask: Recording, sequence: xr.DataArray, labels: Labels, phase: int | None
+) -> tuple[Array, int]:
+    """The phase that was asked for, else the stated ED, else that of the largest cavity."""
+    phases, first = sequence.sizes["phase"], sequence.attrs.get("first_phase", 0)
+    if mask.phases == phases:
+        first = 0
+    elif mask.phases != sequence.attrs.get("recorded_phases"):
+        raise InputError(f"The mask has {mask.phases} phases, and the images have {phases}.")
+    stated = sequence.attrs.get("ed_phase")
+    if phase is None and stated is not None and mask.frame(first + stated).any():
+        phase = stated
+    if phase is None:
+        cavity, sizes = labels.get("cavity"), np.zeros(phases)
+        for n in range(phases):
+            if (values := mask.frame(first + n)).any():
+                cavity = cavity or identify_labels(as_labels(values), mask.grid, **labels).cavity
+                sizes[n] = np.count_nonzero(values == cavity)
+        phase = int(sizes.argmax())
+    return mask.frame(first + phase), phase
+
+
+def _shares_voxels(mask: Recording, sequence: xr.DataArray) -> bool:
+    """Whether the mask is on the sequence's grid, or would be if both headers placed them."""
+    grid = grid_of(sequence)
+    stated = Grid(grid.shape, sequence.attrs.get("stated_affine", grid.affine))
+    if mask.grid.shape != grid.shape:
+        return False
+    if mask.grid.matches(grid) or mask.grid.matches(stated):
+        return True
+    axes = slice(2 if grid.is_plane else 3)
+    spacing = mask.grid.spacing[axes]
+    same_spacing = np.allclose(spacing, grid.spacing[axes], rtol=0.01)
+    return _is_unplaced(mask.grid) and (
+        np.allclose(spacing, 1)
+        or (_is_unplaced(grid) and (same_spacing or not sequence.attrs["spacing_known"]))
+    )
+
+
+def _is_unplaced(grid: Grid) -> bool:
+    return not grid.affine[:3, 3].any() and np.allclose(np.abs(grid.directions), np.eye(3))
+
+
+def _from_other_grid(values: Array, own: Grid, sequence: xr.DataArray, labels: Labels) -> Contour:
+    """Fits on the mask's own grid where it can, since resampling would change its volume."""
+    grid = grid_of(sequence)
+    to_own = (np.linalg.inv(own.affine) @ grid.affine)[[2, 1, 0, 3]][:, [2, 1, 0, 3]]
+    resampled = ndimage.affine_transform(
+        values, to_own, output_shape=grid.shape, order=0, mode="grid-constant"
+    )
+    if values.any() and not resampled.any():
+        raise InputError("The mask lies off the image. Was it drawn on another one?")
+    geometry = plane_geometry(sequence)
+    if grid.is_plane != own.is_plane:
+        contour = fit_mask(resampled, grid, geometry=geometry, **labels)
+    else:
+        contour = fit_mask(values, own, geometry=geometry, **labels)
+        check_on_image(contour.endo, grid)
+    assert contour.labels is not None
+    return replace(
+        contour,
+        labels=replace(contour.labels, values=resampled, grid=grid),
+        notes=(*contour.notes, "The mask is on another grid than the image, and was resampled."),
+    )
+
+
+def phase_in_name(stem: str, sequence: xr.DataArray) -> int | None:
+    """The phase that a name such as ``patient01_frame04_gt`` or ``4CH_ED_gt`` gives away."""
+    attrs = sequence.attrs
+    if "frame_numbers" in attrs:
+        for phase, name in enumerate(attrs["files"]):
+            if re.match(re.escape(without_extension(name)) + r"(?!\d)", stem):
+                return phase
+    elif "es_phase" in attrs and (numbered := re.search(r"_frame(\d+)_gt", stem)):
+        return int(numbered[1]) - 1  # ACDC counts from 1.
+    named = re.search(r"(?<![a-z0-9])(ed|es)(?![a-z0-9])", stem)
+    return attrs.get(f"{named[1]}_phase") if named else None

@@ -1,0 +1,182 @@
+"""Read ultrasound DICOM: 2-D loops, Enhanced US Volumes and Philips's Cartesian export."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydicom.uid import EnhancedUSVolumeStorage
+
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+from cardiotrack.io.block import Block
+from cardiotrack.io.dicom.file import DicomFile, frame_headers, number
+from cardiotrack.io.header import with_sound_geometry, with_times
+from cardiotrack.io.recording import Recording
+from cardiotrack.io.source import several_sequences
+
+QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
+QLAB_SLICES, QLAB_SLICE_CM = 0x3001_1001, 0x3001_1003
+VENDOR_VOLUMES = {
+    0x200D_3CF5: ("Philips", "Export it from QLAB as Cartesian DICOM"),
+    0x7FE1_1101: ("GE Kretz", "Export it from 4D View as a Cartesian volume"),
+    0x7FE1_1001: ("GE Vivid", "Export it from EchoPAC as a Cartesian volume"),
+}
+MM_PER_CM = 10.0
+CM_UNITS, PLANE_FORMAT = 3, 1  # Codes in the Sequence of Ultrasound Regions.
+
+
+def is_ultrasound(file: DicomFile) -> bool:
+    by_class = file.sop_class == QLAB_CLASS or any(
+        word in file.sop_class.name for word in ("Ultrasound", "US Volume")
+    )
+    with file.parsing():
+        return file.has_pixels and (by_class or file.header.get("Modality") == "US")
+
+
+def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
+    """The one loop among these files. Still pictures beside it are ignored."""
+    pictures = list(filter(is_ultrasound, files))
+    loops = [file for file in pictures if (number(file.header, "NumberOfFrames") or 1) > 1]
+    if len(loops) > 1:
+        raise several_sequences(name, [file.source for file in loops])
+    file = (loops or pictures)[0]
+    with file.parsing():
+        if file.sop_class == QLAB_CLASS and QLAB_SLICES in file.header:
+            recording = _qlab(file)
+        else:
+            _refuse_vendor_volume(file)
+            file.check_size()
+            is_volume = file.sop_class == EnhancedUSVolumeStorage
+            recording = _enhanced_volume(file) if is_volume else _loop(file)
+    return with_sound_geometry(recording).noting(modality="echo")
+
+
+def _refuse_vendor_volume(file: DicomFile) -> None:
+    """Such a file's standard pixels are a 2-D preview, which would track without complaint."""
+    tags = file.private_tags()
+    for tag, (vendor, advice) in VENDOR_VOLUMES.items():
+        if tag in tags:
+            raise InputError(
+                f"{file.source} holds a 3-D recording in {vendor}'s own format, and its picture "
+                f"is only a preview. {advice}."
+            )
+
+
+def _read_frames(file: DicomFile, indices: Array, phase: int) -> Array:
+    return file.frames(indices[phase].tolist())
+
+
+def _recording(file: DicomFile, indices: Array, affine: Floats, **more: Any) -> Recording:
+    """``indices`` gives the number of the frame for each phase and slice."""
+    shape = (len(indices), indices.shape[1], *file.plane_shape)
+    read = partial(_read_frames, file, indices)
+    return Recording(str(file.source), read, shape, file.dtype, affine, **more)
+
+
+def _loop(file: DicomFile) -> Recording:
+    indices = np.arange(file.options["number_of_frames"])[:, np.newaxis]
+    spacing, notes = _loop_spacing(file)
+    affine = np.diag([*(spacing or (1.0, 1.0)), 1, 1])
+    loop = _recording(file, indices, affine, spacing_known=spacing is not None, notes=notes)
+    return _with_frame_times(loop, file.header)
+
+
+def _loop_spacing(file: DicomFile) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
+    regions = [
+        region
+        for region in file.header.get("SequenceOfUltrasoundRegions") or []
+        if region.get("RegionSpatialFormat", PLANE_FORMAT) == PLANE_FORMAT
+        and region.get("PhysicalUnitsXDirection")
+        == region.get("PhysicalUnitsYDirection")
+        == CM_UNITS
+        and region.get("PhysicalDeltaX")
+        and region.get("PhysicalDeltaY")
+    ]
+    if not regions:
+        stated = file.header.get("PixelSpacing")
+        return ((float(stated[1]), float(stated[0])) if stated else None), ()
+    deltas = MM_PER_CM * np.abs([(r.PhysicalDeltaX, r.PhysicalDeltaY) for r in regions])
+    if not np.allclose(deltas, deltas[0], rtol=0.01):
+        return None, ("The picture's ultrasound regions differ in spacing, so none was used.",)
+    rows, columns = file.plane_shape
+    corners = [(r.get("RegionLocationMaxX1", 0), r.get("RegionLocationMaxY1", 0)) for r in regions]
+    if np.any(np.array(corners) > 1.05 * np.array([columns, rows])):
+        return None, (
+            "The ultrasound region is larger than the picture, which was therefore scaled or cut "
+            f"after the region's spacing of {deltas[0, 0]:.4g} mm was written. That was not used.",
+        )
+    return (deltas[0, 0], deltas[0, 1]), ()
+
+
+def _with_frame_times(recording: Recording, header: Any) -> Recording:
+    if steps := header.get("FrameTimeVector"):
+        times = np.cumsum(np.array(steps, float))
+        return with_times(recording, times - times[0])
+    rate = number(header, "CineRate")
+    step = number(header, "FrameTime") or (1000 / rate if rate else 0)
+    return with_times(recording, step * np.arange(recording.phases))
+
+
+def _qlab(file: DicomFile) -> Recording:
+    header = file.header
+    slices = int(_private_number(header[QLAB_SLICES].value, "<u"))
+    shape = (int(header.NumberOfFrames), slices, int(header.Rows), int(header.Columns))
+    slice_cm = _private_number(header[QLAB_SLICE_CM].value, "<f") if QLAB_SLICE_CM in header else 0
+    sizes_cm = [number(header, "PhysicalDeltaX"), number(header, "PhysicalDeltaY"), slice_cm]
+    known = all(sizes_cm)
+    affine = np.diag([*(MM_PER_CM * np.array(sizes_cm)), 1]) if known else np.eye(4)
+    block = Block(file.source, shape, np.dtype(np.uint8), start=file.pixels_start).checked()
+    volumes = Recording(str(file.source), block, shape, block.dtype, affine, spacing_known=known)
+    return _with_frame_times(volumes, header)
+
+
+def _private_number(value: Any, kind: str) -> float:
+    """With implicit value representations, a private number is left as bytes."""
+    return float(
+        np.frombuffer(value, f"{kind}{len(value)}")[0] if isinstance(value, bytes) else value
+    )
+
+
+def _enhanced_volume(file: DicomFile) -> Recording:
+    frames = list(frame_headers(file.header))
+    tissue = [
+        n
+        for n, f in enumerate(frames)
+        if f.get("DataType", "TISSUE_INTENSITY") == "TISSUE_INTENSITY"
+    ]
+    if not tissue:
+        raise InputError(f"{file.source} holds no frames of tissue intensity.")
+    first = frames[tissue[0]]
+    axes = np.reshape(first.get("ImageOrientationVolume") or [1.0, 0, 0, 0, 1, 0], (2, 3)).T
+    normal = np.cross(*axes.T)
+    volumes = defaultdict(list)
+    for n in sorted(tissue, key=lambda n: normal @ frames[n].ImagePositionVolume):
+        volumes[_moment(frames[n])].append(n)
+    in_order = [volumes[moment] for moment in sorted(volumes)]
+    positions = np.array([frames[n].ImagePositionVolume for n in in_order[0]])
+    gaps = np.diff(positions @ normal) if len(positions) > 1 else np.ones(1)
+    if len(set(map(len, in_order))) > 1 or gaps.min() <= 0 or np.ptp(gaps) > 0.1 * gaps.mean():
+        raise InputError(f"The volumes in {file.source} differ in size, or lack some slices.")
+    steps = np.column_stack(
+        [axes * np.array(first.PixelSpacing, float)[::-1], normal * gaps.mean()]
+    )
+    affine = Grid.from_axes((len(positions), *file.plane_shape), steps, positions[0]).affine
+    recording = _recording(file, np.array(in_order), affine, orientation="handed")
+    return with_times(recording, np.array([_time_ms(frames[volume[0]]) for volume in in_order]))
+
+
+def _time_ms(frame: Any) -> float:
+    seconds = number(frame, "TemporalPositionTimeOffset")
+    return (
+        (number(frame, "NominalCardiacTriggerDelayTime") or 0)
+        if seconds is None
+        else 1000 * seconds
+    )
+
+
+def _moment(frame: Any) -> tuple[float, float]:
+    """The standard makes time the first of the dimension indices."""
+    index = number(frame, "TemporalPositionIndex") or number(frame, "DimensionIndexValues")
+    return (index, 0) if index else (0, _time_ms(frame))

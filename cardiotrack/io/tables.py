@@ -1,0 +1,144 @@
+"""Point lists and case lists as spreadsheets save them, and tables that are safe to open in one."""
+
+import csv
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+
+from cardiotrack.arrays import Points
+from cardiotrack.errors import InputError
+from cardiotrack.io.header import MM_PER_UNIT
+from cardiotrack.io.source import PathLike, Source, file_source, reading
+from cardiotrack.io.staging import atomic_file
+
+DELIMITERS = ",;\t|"
+AXES = {"xyz": (1, 1, 1), "lps": (1, 1, 1), "ras": (-1, -1, 1)}
+"""The column names of each coordinate system, and the signs that make it LPS."""
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+_AXIS_COLUMN = re.compile(r"([a-z])(?:_(\w+))?")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+    """By column name, without the empty ones."""
+
+
+def read_points(path: PathLike, *, root: PathLike | None = None) -> Points:
+    """The ``(point, 3)`` LPS mm in the columns x, y and z, or l, p, s or r, a, s."""
+    return points_in(file_source(path, root))
+
+
+def points_in(source: Source) -> Points:
+    names, rows = _read_table(source, lambda names: bool(_axis_columns(names)), "x, y and z")
+    columns = _axis_columns(names)
+    texts = {row.line: [row.cells.get(column, "") for column in columns] for row in rows}
+    _check_one_decimal_mark(texts, source)
+    values = [[_number(text, source, line) for text in row] for line, row in texts.items()]
+    return np.array(values) * list(columns.values())
+
+
+def _axis_columns(names: list[str]) -> dict[str, float]:
+    """The three columns that hold coordinates, each with its factor to LPS mm."""
+    matches = filter(None, map(_AXIS_COLUMN.fullmatch, names))
+    found = {
+        m[1]: (m[0], MM_PER_UNIT[m[2] or "mm"]) for m in matches if (m[2] or "mm") in MM_PER_UNIT
+    }
+    for letters, signs in AXES.items():
+        if set(letters) <= set(found):
+            return {found[a][0]: sign * found[a][1] for a, sign in zip(letters, signs, strict=True)}
+    return {}
+
+
+def _check_one_decimal_mark(texts: dict[int, list[str]], source: Source) -> None:
+    """Where both marks occur one may separate thousands, and 1,234 could be either number."""
+    cells = [(line, text) for line, row in texts.items() for text in row]
+    commas = [(line, text) for line, text in cells if "," in text]
+    if commas and any("." in text for _, text in cells):
+        line, text = commas[0]
+        raise InputError(
+            f"{source}, line {line}: {text!r} has a comma, and the list also has decimal points. "
+            "Use one decimal mark, and no thousands separator."
+        )
+
+
+def _number(text: str, source: Source, line: int) -> float:
+    plain = text.replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(plain) or not np.isfinite(value := float(plain.replace(",", "."))):
+        problem = f"{text!r} is not a number" if text else "a coordinate is missing"
+        raise InputError(f"{source}, line {line}: {problem}.")
+    return value
+
+
+def read_cases(path: PathLike) -> list[dict[str, str]]:
+    """A case list's rows as text, by column name, without empty cells.
+
+    Names are put in lower case with underscores, so ``ED phase`` and ``--ed-phase`` both give
+    ``ed_phase``. Only ``input`` is required.
+    """
+    _, rows = _read_table(file_source(path), lambda names: "input" in names, "case and input")
+    return [row.cells for row in rows]
+
+
+def _read_table(
+    source: Source, is_header: Callable[[list[str]], bool], wanted: str
+) -> tuple[list[str], list[Row]]:
+    """The header row tells the delimiter, and whatever stands above it is a title."""
+    text = source.text()
+    for delimiter in DELIMITERS:
+        with reading(source, "a table"):
+            reader = csv.reader(
+                StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+            )
+            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for position, (_, cells) in enumerate(lines):
+            if is_header(names := [_column_name(cell) for cell in cells]):
+                return names, _rows(names, lines[position + 1 :], source)
+    raise InputError(f"{source} has no header row with the columns {wanted}.")
+
+
+def _column_name(cell: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", cell.casefold()))
+
+
+def _rows(names: list[str], lines: list[tuple[int, list[str]]], source: Source) -> list[Row]:
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f"{source} has two columns named {twice!r}.")
+    width = max(position for position, name in enumerate(names) if name) + 1
+    rows = []
+    for line, cells in lines:
+        if any(cells[width:]):
+            raise InputError(
+                f"{source}, line {line}: there are more cells than columns. "
+                "Put quotes around any cell that holds the delimiter."
+            )
+        named = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
+        if named and [_column_name(cell) for cell in cells] != names:
+            rows.append(Row(line, named))
+    if not rows:
+        raise InputError(f"{source} has no rows below its header.")
+    return rows
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write CSV without the index. Text that a spreadsheet would run gets a leading apostrophe."""
+    safe = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = pd.Series(map(_as_text, frame[name]), frame.index, object)
+    with atomic_file(path) as temporary:
+        safe.to_csv(temporary, index=False, lineterminator="\n")
+
+
+def _as_text(cell: object) -> object:
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
+        else cell
+    )

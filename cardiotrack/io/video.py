@@ -1,0 +1,63 @@
+"""Read MP4 and AVI loops, which state no spacing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any
+
+import av
+import numpy as np
+
+from cardiotrack.arrays import Array
+from cardiotrack.errors import InputError
+from cardiotrack.io import limits
+from cardiotrack.io.header import with_times
+from cardiotrack.io.recording import Recording, Shape
+from cardiotrack.io.source import Source, reading
+from cardiotrack.io.spool import Spool
+
+# FFmpeg would also take a playlist, whatever its name, and fetch what that lists.
+ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
+
+
+def read_video(source: Source) -> Recording:
+    with reading(source, "a video"), _opened(source) as stream:
+        count = sum(
+            packet.size > 0 and not packet.is_discard for packet in stream.container.demux(stream)
+        )
+        stated, rate = stream.frames, stream.average_rate
+        shape = (count, 1, stream.height, stream.width)
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        limits.check_shape(str(source), shape, 1)
+    if count < stated - 2:  # An edit list may hide a frame at either end.
+        raise InputError(f"{source} is truncated: it has {count} of its {stated} frames.")
+    spool = Spool(shape, np.dtype(np.uint8))
+    read = partial(_read_frame, source, spool)
+    affine = np.diag([pixel_aspect, 1, 1, 1])
+    recording = Recording(str(source), read, shape, spool.dtype, affine, spacing_known=False)
+    timed = with_times(recording, np.arange(count) * 1000 / float(rate)) if rate else recording
+    note = "Times follow the video's frame rate, which may not be the scanner's. See --frame-ms."
+    return timed if timed.time_ms is None else timed.noting(note)
+
+
+def _read_frame(source: Source, spool: Spool, phase: int) -> Array:
+    with reading(source, "a video"):
+        return spool.read(phase, partial(_decode, source, spool.shape))
+
+
+def _decode(source: Source, shape: Shape, file: IO[bytes]) -> Iterator[int]:
+    with _opened(source) as stream:
+        for count, frame in enumerate(stream.container.decode(stream), start=1):
+            if (frame.height, frame.width) != shape[2:]:
+                raise InputError(f"The frames of {source} differ in size.")
+            file.write(frame.to_ndarray(format="gray").tobytes())
+            yield count
+    raise EOFError
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    with source.open() as file, av.open(file, "r", options=ONLY_CONTAINERS) as container:
+        if not container.streams.video:
+            raise InputError(f"{source} holds no video.")
+        yield container.streams.video[0]
