@@ -19,7 +19,8 @@ from cardiotrack.io.numbering import without_extension
 from cardiotrack.io.source import Source, reading
 
 CAVITY, MYOCARDIUM = 1, 2
-FIRST_PIXEL_CENTRE = 0.5
+# The files do not say. The experts' contours lie on the images' edges when counted from 1.
+FIRST_PIXEL_CENTRE = 1.0
 
 _NAME = re.compile(r"(\d+)-([io])contour.*\.txt", re.IGNORECASE)
 

@@ -74,14 +74,6 @@ class DicomFile:
         if is_plain and self.pixels_start + needed > self.source.size:
             raise InputError(f"{name} is truncated: it ends before its pixel data does.")
 
-    def private_tags(self) -> set[int]:
-        """All private tags, also those that are nested or that follow the pixel data."""
-        with self.source.open() as stream:
-            whole = pydicom.dcmread(stream, force=True, defer_size=1024)
-        # Only keys are asked of the whole file, since values would be read in full.
-        nested = (element.tag for element in self.header.iterall())
-        return {tag for tag in (*whole.keys(), *nested) if tag.is_private}
-
     def frames(self, indices: Sequence[int]) -> Array:
         """The brightness of the frames with these numbers, shaped ``(frame, row, column)``."""
         with reading(self.source, "DICOM pixel data"):

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pydicom
 from pydicom.uid import EnhancedUSVolumeStorage
 
 from cardiotrack.arrays import Array, Floats
@@ -18,11 +19,8 @@ from cardiotrack.io.source import several_sequences
 
 QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
 QLAB_SLICES, QLAB_SLICE_CM = 0x3001_1001, 0x3001_1003
-VENDOR_VOLUMES = {
-    0x200D_3CF5: ("Philips", "Export it from QLAB as Cartesian DICOM"),
-    0x7FE1_1101: ("GE Kretz", "Export it from 4D View as a Cartesian volume"),
-    0x7FE1_1001: ("GE Vivid", "Export it from EchoPAC as a Cartesian volume"),
-}
+PHILIPS_VOLUME, KRETZ_VOLUME = 0x200D_3CF5, 0x7FE1_1101
+GE_MOVIES, GE_MOVIE_KIND = 0x7FE1_1001, 0x7FE1_1002
 MM_PER_CM = 10.0
 CM_UNITS, PLANE_FORMAT = 3, 1  # Codes in the Sequence of Ultrasound Regions.
 
@@ -55,13 +53,29 @@ def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
 
 def _refuse_vendor_volume(file: DicomFile) -> None:
     """Such a file's standard pixels are a 2-D preview, which would track without complaint."""
-    tags = file.private_tags()
-    for tag, (vendor, advice) in VENDOR_VOLUMES.items():
-        if tag in tags:
-            raise InputError(
-                f"{file.source} holds a 3-D recording in {vendor}'s own format, and its picture "
-                f"is only a preview. {advice}."
-            )
+    with file.source.open() as stream:  # GE's elements follow the pixel data.
+        whole = pydicom.dcmread(stream, force=True, defer_size=1024)
+        is_ge = KRETZ_VOLUME in whole or (GE_MOVIES in whole and not _is_ge_plane_loop(whole))
+    if is_ge:
+        vendor, software = "GE", "EchoPAC or 4D View"
+    elif any(element.tag == PHILIPS_VOLUME for element in file.header.iterall()):
+        vendor, software = "Philips", "QLAB"
+    else:
+        return
+    raise InputError(
+        f"{file.source} holds its recording in {vendor}'s own format, and its picture is only a "
+        f"preview. Export it from {software}, a 3-D recording as Cartesian volumes."
+    )
+
+
+def _is_ge_plane_loop(whole: Any) -> bool:
+    """GE adds its raw data to ordinary loops too, and names it, for example, ``2D+Trace``."""
+    if (number(whole, "NumberOfFrames") or 1) == 1 or whole[GE_MOVIES].VR != "SQ":
+        return False
+    kinds = [
+        str(movie[GE_MOVIE_KIND].value) for movie in whole[GE_MOVIES] if GE_MOVIE_KIND in movie
+    ]
+    return bool(kinds) and not any("3D" in kind for kind in kinds)
 
 
 def _read_frames(file: DicomFile, indices: Array, phase: int) -> Array:
