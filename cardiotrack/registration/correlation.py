@@ -22,7 +22,9 @@ _LEAST_FLOOR = 1e-8
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def _read(image: Floats, index: Floats, to_index: Floats, moves: Floats) -> tuple[Floats, Floats]:
+def read_moved(
+    image: Floats, index: Floats, to_index: Floats, moves: Floats
+) -> tuple[Floats, Floats]:
     """The image's values at the moved points, and its slopes per LPS mm there."""
     values = np.empty(len(index), np.float32)
     slopes = np.empty((len(index), 3), np.float32)
@@ -144,20 +146,20 @@ class Correlation:
         seen = inside[:, 0] & inside[:, 1] & (inside[:, 2] | grid.is_plane)
         self.weights = (samples.weights * seen).astype(np.float32)
 
-    def _compare(self, coefficients: Floats) -> tuple[float, Floats, Floats]:
+    def __call__(self, coefficients: Floats, gradient: Floats) -> float:
         moves = self.samples.basis.evaluate(coefficients)
-        values, slopes = _read(self._moving, self._index, self._to_index, moves)
+        values, slopes = read_moved(self._moving, self._index, self._to_index, moves)
         patches, count = self.samples.patches, self._patch_count
-        cost, correlations = _correlate(
+        cost, _ = _correlate(
             self._reference, values, self.weights, patches, count, self._floor, slopes
         )
-        return cost, correlations, slopes
-
-    def __call__(self, coefficients: Floats, gradient: Floats) -> float:
-        cost, _, forces = self._compare(coefficients)
-        self.samples.basis.pull_back(forces, gradient)
+        self.samples.basis.pull_back(slopes, gradient)
         return cost
 
-    def correlations(self, coefficients: Floats) -> Floats:
-        """The correlation around each sample."""
-        return self._compare(coefficients)[1][self.samples.patches].mean(axis=1)
+
+def local_correlation(first: Floats, second: Floats, patches: Array) -> Floats:
+    """The plain correlation of two float32 sets of values, around each of them."""
+    weights, slopes = np.ones_like(first), np.zeros((len(first), 3), np.float32)
+    count = int(patches.max()) + 1
+    _, by_patch = _correlate(first, second, weights, patches, count, _LEAST_FLOOR, slopes)
+    return by_patch[patches].mean(axis=1)

@@ -40,10 +40,13 @@ class Level:
     """The changes to ``lattice``'s coefficients that control points ``spacing_mm`` apart allow.
 
     They are held as cosine modes, scaled so that those longer than ``reach_mm`` move first. That
-    evens out the curvature that a bending penalty gives, and saves most of the steps.
+    evens out the curvature that a bending penalty gives, and saves most of the steps. With
+    ``in_plane``, displacements along the lattice's ``z`` stay as they are.
     """
 
-    def __init__(self, lattice: Grid, *, spacing_mm: float, reach_mm: float) -> None:
+    def __init__(
+        self, lattice: Grid, *, spacing_mm: float, reach_mm: float, in_plane: bool = False
+    ) -> None:
         matrices, frequencies = [], []
         for count, step in zip(lattice.shape, lattice.spacing[::-1], strict=True):
             halvings = max(0, round(np.log2(spacing_mm / step)))
@@ -53,12 +56,13 @@ class Level:
             modes = np.cos(np.outer(np.arange(coarse) + 0.5, angles))
             matrices.append(refine @ (modes / np.sqrt(np.mean(modes**2, axis=0))))
             frequencies.append((2 - 2 * np.cos(angles)) / (step * 2**halvings) ** 2)
-        matrices[2] = np.kron(matrices[2], np.eye(3))
+        components = lattice.directions[:, :2] if in_plane else np.eye(3)
+        matrices[2] = np.kron(matrices[2], components)
         self._forward = [matrix.astype(np.float32) for matrix in matrices]
         self._backward = [np.ascontiguousarray(matrix.T) for matrix in self._forward]
         z, y, x = np.ix_(*frequencies)
         scales = 1 / np.sqrt(1 + (reach_mm**2 * (x + y + z)) ** 2)
-        self._scales = np.repeat(scales, 3).astype(np.float32)
+        self._scales = np.repeat(scales, components.shape[1]).astype(np.float32)
 
     def minimise(self, costs: Sequence[Cost], start: Floats, *, steps: int) -> Floats:
         """The coefficients, from ``start`` on, after ``steps`` steps down the sum of ``costs``."""

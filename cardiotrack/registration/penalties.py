@@ -34,10 +34,11 @@ def _bend(field: Floats, weights: Floats, one: int, other: int, gradient: Floats
 class Bending:
     """The sum over control points of ``stiffness`` times the squared second derivatives.
 
-    ``stiffness`` is a number or a ``(z, y, x)`` map. Affine motion is free.
+    ``stiffness`` is a number or a ``(z, y, x)`` map. Each differentiation along ``z`` counts
+    ``along_z`` times. Affine motion is free.
     """
 
-    def __init__(self, lattice: Grid, stiffness: float | Floats) -> None:
+    def __init__(self, lattice: Grid, stiffness: float | Floats, *, along_z: float = 1.0) -> None:
         weights = np.broadcast_to(stiffness, lattice.shape)
         strides = 3 * np.cumprod([1, *lattice.shape[:0:-1]])
         self._stencils = []
@@ -47,7 +48,7 @@ class Bending:
                 middle = weights[tuple(slice(r // 2, -1 if r else None) for r in reach)]
                 padded = np.pad(middle, [(0, r) for r in reach])
                 scale = (1 + (one != other)) / (lattice.spacing[one] * lattice.spacing[other]) ** 2
-                flat = np.repeat(scale * padded, 3).astype(np.float32)
+                flat = np.repeat(scale * along_z ** reach[0] * padded, 3).astype(np.float32)
                 self._stencils.append((flat, int(strides[one]), int(strides[other])))
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
@@ -66,7 +67,7 @@ def _cross(a: Floats, b: Floats, n: int) -> tuple[float, float, float]:
 
 @njit(nogil=True, cache=True, fastmath=True)
 def _volume_cost(
-    a: Floats, b: Floats, c: Floats, axes: Floats, weights: Floats, low: Floats, high: Floats
+    a: Floats, b: Floats, c: Floats, axes: Floats, stiffness: Floats, least: Floats, barrier: float
 ) -> float:
     """``a``, ``b`` and ``c`` come in as slopes along ``axes``, and leave as the cost's by them."""
     unit_volume = 0.0
@@ -80,37 +81,31 @@ def _volume_cost(
             c[n, i] += axes[2, i]
         bc, ca, ab = _cross(b, c, n), _cross(c, a, n), _cross(a, b, n)
         ratio = (a[n, 0] * bc[0] + a[n, 1] * bc[1] + a[n, 2] * bc[2]) / unit_volume
-        excess = ratio - min(max(ratio, low[n]), high[n])
-        cost += weights[n] * excess**2
-        pull = 2 * weights[n] * excess / unit_volume
+        change, shortfall = ratio - 1, min(ratio - least[n], 0.0)
+        cost += stiffness[n] * change**2 + barrier * shortfall**2
+        pull = 2 * (stiffness[n] * change + barrier * shortfall) / unit_volume
         for i in range(3):
             a[n, i], b[n, i], c[n, i] = pull * bc[i], pull * ca[i], pull * ab[i]
     return cost
 
 
 class VolumeChange:
-    """The squared amount by which the volume ratio at each point leaves ``low`` to ``high``.
+    """Incompressibility and a bar to folding, from the volume ratio ``J`` at each point.
 
-    The defaults ask for incompressibility. A small ``low`` with no ``high`` only bars folding.
+    The cost is ``stiffness * (J - 1) ** 2``, and ``barrier * (J - least) ** 2`` below ``least``.
     On a 2-D lattice the ratio is that of areas.
     """
 
     def __init__(
-        self,
-        lattice: Grid,
-        points: Points,
-        weights: float | Floats,
-        *,
-        low: float | Floats = 1.0,
-        high: float | Floats = 1.0,
+        self, lattice: Grid, points: Points, *, stiffness: Floats, least: Floats, barrier: float
     ) -> None:
         self._bases = [Basis(lattice, points, slope_along=axis) for axis in range(3)]
         self._axes = np.ascontiguousarray(lattice.directions.T, dtype=np.float32)
-        self._limits = [np.full(len(points), v, np.float32) for v in (weights, low, high)]
+        self._terms = stiffness.astype(np.float32), least.astype(np.float32), barrier
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
         slopes = [basis.evaluate(coefficients) for basis in self._bases]
-        cost = _volume_cost(*slopes, self._axes, *self._limits)
+        cost = _volume_cost(*slopes, self._axes, *self._terms)
         for basis, forces in zip(self._bases, slopes, strict=True):
             basis.pull_back(forces, gradient)
         return cost

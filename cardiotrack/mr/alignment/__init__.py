@@ -1,0 +1,1 @@
+"""Step 3: undo the shifts between breath-holds."""

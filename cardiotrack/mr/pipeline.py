@@ -1,0 +1,133 @@
+"""Track an MR study: every step from sorted views to the result."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+import xarray as xr
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.arrays import Points
+from cardiotrack.errors import InputError
+from cardiotrack.mr.alignment.aligning import Alignment, align_views, describe, seat_contour
+from cardiotrack.mr.timing import holds_whole_beat
+from cardiotrack.mr.tracking import settings as methods
+from cardiotrack.mr.tracking.correcting import correct
+from cardiotrack.mr.tracking.evidence import gather_evidence, wall_doubts
+from cardiotrack.mr.tracking.images import TrackedImage, prepare_images, shows_long_axis
+from cardiotrack.mr.tracking.planning import track_wall
+from cardiotrack.mr.tracking.settings import Settings
+from cardiotrack.mr.tracking.wall import wall_of
+from cardiotrack.mr.views.model import Views
+from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import Corrections, check_corrections
+from cardiotrack.result.dataset import build_result
+
+METHODS = tuple(methods.METHODS)
+"""The first is the most accurate."""
+
+
+@dataclass(frozen=True, eq=False)
+class MrAnalysis:
+    """The result, and what each step made on the way."""
+
+    result: xr.Dataset
+    views: Views
+    """As acquired."""
+    alignment: Alignment
+    contour: Contour
+    """At ED, in the aligned frame."""
+    images: list[TrackedImage]
+    """What was compared, with each image's weight map."""
+    valve: None
+
+
+def _images_used(images: list[TrackedImage]) -> str:
+    counts = Counter(image.name for image in images)
+    names = [name if number == 1 else f"{number} {name}s" for name, number in counts.items()]
+    return f"Tracked in: {', '.join(names)}."
+
+
+def analyse_mr(
+    views: Views,
+    contour: Contour | None = None,
+    *,
+    ed_phase: int | None = None,
+    method: str | None = None,
+    settings: Settings | None = None,
+    valve_points: Points | None = None,
+    corrections: Corrections | None = None,
+    progress: Progress = silent,
+) -> MrAnalysis:
+    """Track the ventricle in whatever ``views`` holds, and keep each step's product.
+
+    Without a ``contour``, the ventricle and its ED phase are found. ``valve_points`` are the mitral
+    hinges at ED, in place of the detected ones. ``settings`` replace those of the ``method``.
+    """
+    method = method or METHODS[0]
+    if method not in METHODS:
+        raise InputError(f"MR has no method {method!r}. Choose from {', '.join(METHODS)}.")
+    settings, corrections = settings or methods.METHODS[method], corrections or {}
+    if contour is None:
+        raise InputError("Give a contour.")
+    ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
+    check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
+    full_cycle = holds_whole_beat(views.reference, contour.endo)
+
+    progress("Aligning the slices", 0.25)
+    alignment = align_views(
+        views, wall_of(contour), full_cycle=full_cycle, phase_count=settings.alignment_phases
+    )
+    contour = seat_contour(contour, alignment.slice_shifts)
+    wall = wall_of(contour)
+    valve = None
+    images = prepare_images(
+        alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
+    )
+    tracker, track, notes = track_wall(
+        images, wall, valve, settings, ed_phase=ed_phase, full_cycle=full_cycle, progress=progress
+    )
+    evidence = gather_evidence(tracker, track, wall, ed_phase)
+    deformation, positions = correct(
+        track.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
+    )
+    result = build_result(
+        views.reference,
+        contour,
+        deformation,
+        ed_phase=ed_phase,
+        modality="tagged" if all(image.tagged for image in images) else "mr",
+        method=method,
+        full_cycle=full_cycle,
+        confidence=evidence["visibility"] * (1 - evidence["residual"]),
+        parameters=asdict(settings),
+        positions=positions,
+        evidence=evidence,
+        notes=[*views.notes, _images_used(images), *describe(alignment), *notes],
+        doubts=wall_doubts(deformation, wall),
+    )
+    result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
+    if alignment.slice_shifts is not None:
+        result["slice_shifts"] = (("z", "xyz"), alignment.slice_shifts, {"units": "mm"})
+    return MrAnalysis(result, views, alignment, contour, images, valve)
+
+
+def track_mr(
+    views: Views,
+    contour: Contour | None = None,
+    *,
+    ed_phase: int | None = None,
+    method: str | None = None,
+    valve_points: Points | None = None,
+    corrections: Corrections | None = None,
+    progress: Progress = silent,
+) -> xr.Dataset:
+    """The result of ``analyse_mr``."""
+    return analyse_mr(
+        views,
+        contour,
+        ed_phase=ed_phase,
+        method=method,
+        valve_points=valve_points,
+        corrections=corrections,
+        progress=progress,
+    ).result

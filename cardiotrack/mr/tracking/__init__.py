@@ -1,0 +1,1 @@
+"""One deformation for all of a study's images, phase after phase."""

@@ -1,0 +1,155 @@
+"""Each image of a study, cut to the heart, on the reference's phases and ready to be compared."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage
+
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
+from cardiotrack.mr.tracking.settings import Settings
+from cardiotrack.mr.tracking.wall import Wall
+from cardiotrack.mr.views.model import Tagged, Views
+from cardiotrack.mr.views.tags import THROUGH_PLANE_MM
+from cardiotrack.mr.weights import neighbourhood_weights, tagged_weights, untagged_weights
+from cardiotrack.registration.pyramid import blur
+
+BOX_MARGIN_MM = 20.0
+NEIGHBOURHOOD_MM = 9.0
+_BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
+_LEAST_WALL_VOXELS = 20
+_LEAST_VOLUME_SLICES = 8
+_TAG_BAND_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedImage:
+    name: str
+    grid: Grid
+    frames: Floats
+    """``(phase, z, y, x)``. In cine, muscle is 0 and blood 1; tags have unit amplitude."""
+    present: Array
+    """Whether the series reaches each phase."""
+    weights: Floats
+    tagged: bool
+
+
+def is_volume(stack: Tagged) -> bool:
+    """Whether the slices are a stack of 3-D tagging, as opposed to separate 2-D ones."""
+    grid = grid_of(stack.sequence)
+    is_3d = len(stack.waves) == 1 or grid.spacing[2] <= THROUGH_PLANE_MM
+    return is_3d and len(stack.waves) > 0 and grid.shape[0] >= _LEAST_VOLUME_SLICES
+
+
+def _series_of(views: Views) -> Iterator[tuple[str, xr.DataArray, bool]]:
+    if views.short_axis:
+        yield "short-axis cine", views.reference, False
+    for name, series in views.long_axis.items():
+        yield f"{name} cine", series, False
+    for stack in views.tagged:
+        if is_volume(stack):
+            yield "tagged stack", stack.sequence, True
+        else:
+            # Each slice of a grid has its own breath-hold, so tags need not meet between slices.
+            yield from (("tagged slice", piece, True) for piece in stack.slices)
+
+
+def _cine_features(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> Floats:
+    dark = np.median(ed[muscle])
+    bright = np.percentile(ed[cavity], 70) if cavity.any() else ed.max()
+    # The cavity's contrast may be reversed, or missing if the contour is wrong.
+    contrast = np.copysign(max(abs(bright - dark), 0.5 * ed.std(), 1e-12), bright - dark)
+    return np.minimum((frames - dark) / contrast, _BRIGHTEST).astype(np.float32)
+
+
+def _without_papillaries(frames: Floats, cavity: Array, grid: Grid, width_mm: float) -> Floats:
+    x, y = (2 * np.rint((width_mm / grid.spacing[:2] - 1) / 2).astype(int) + 1).clip(1)
+    closed = ndimage.grey_closing(np.where(cavity, frames, frames.min()), (1, 1, y, x))
+    return np.maximum(frames, closed)
+
+
+def _tag_features(frames: Floats, muscle: Array, grid: Grid, scale: float) -> Floats:
+    """The pattern without the anatomy beneath it, brought back to full contrast as it fades."""
+    pattern = frames - blur(frames, grid, _TAG_BAND_MM * scale)
+    return pattern / np.maximum(pattern[:, muscle].std(axis=1), 1e-12).reshape(-1, 1, 1, 1)
+
+
+def _prepare(
+    name: str,
+    series: xr.DataArray,
+    positions: Floats,
+    wall: Wall,
+    *,
+    tagged: bool,
+    ed_phase: int,
+    settings: Settings,
+) -> TrackedImage | None:
+    box = series.isel(grid_of(series).box_around(wall.epi, BOX_MARGIN_MM * wall.scale))
+    grid, present = grid_of(box), np.isfinite(positions)
+    cavity, muscle = wall.masks(grid)
+    if muscle.sum() < _LEAST_WALL_VOXELS or present.sum() < 2:
+        return None
+    frames = frames_at(box.values, positions, blend=settings.blend_frames)
+    if tagged:
+        features = _tag_features(frames, muscle, grid, wall.scale)
+        return TrackedImage(name, grid, features, present, tagged_weights(muscle, grid, None), True)
+    ed = frames[ed_phase if present[ed_phase] else present.argmax()]
+    if settings.edge_blur_mm is None:
+        margin = NEIGHBOURHOOD_MM * wall.scale
+        weights = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin)
+    else:
+        weights = untagged_weights(ed, muscle, grid, sigma_mm=settings.edge_blur_mm * wall.scale)
+    features = _cine_features(frames, ed, cavity, muscle)
+    features = _without_papillaries(features, cavity, grid, settings.closing_mm * wall.scale)
+    return TrackedImage(name, grid, features, present, weights, False)
+
+
+def _lies_in(series: xr.DataArray, wall: Wall) -> bool:
+    """Whether a 2-D contour was drawn on this slice."""
+    grid = grid_of(series)
+    return bool(np.ptp(wall.endo @ grid.normal) < 1 and grid.contains(wall.endo).any())
+
+
+def prepare_images(
+    views: Views, wall: Wall, *, ed_phase: int, full_cycle: bool, settings: Settings
+) -> list[TrackedImage]:
+    """The images that cut the wall. A 2-D contour is followed only in those of its own plane."""
+    images = []
+    for name, series, tagged in _series_of(views):
+        if wall.template.geometry != "surface" and not _lies_in(series, wall):
+            continue
+        whole = full_cycle and not tagged and covers_cycle(series) is not False
+        positions = frame_positions(series, views.reference, whole=whole)
+        if series is views.reference:
+            positions = np.arange(len(series), dtype=float)
+        image = _prepare(
+            name, series, positions, wall, tagged=tagged, ed_phase=ed_phase, settings=settings
+        )
+        images += [image] if image else []
+    if not images:
+        raise InputError("No image of the study cuts the contour's wall. Is it this study's?")
+    if settings.edge_blur_mm is not None and not images[0].tagged:
+        untagged = images[0].weights, images[0].grid
+        images = [
+            replace(one, weights=tagged_weights(one.weights > 0, one.grid, untagged))
+            if one.tagged
+            else one
+            for one in images
+        ]
+    return images
+
+
+def shows_long_axis(images: list[TrackedImage], wall: Wall) -> bool:
+    """Whether any image resolves motion along the ventricle, as thick short-axis slices do not."""
+    for grid in (image.grid for image in images):
+        resolved = (grid.spacing <= THROUGH_PLANE_MM * wall.scale) & (grid.size > 1)
+        resolved[:2] = True
+        if length(wall.towards_apex @ grid.directions[:, resolved]) > 0.7:
+            return True
+    return False

@@ -1,0 +1,100 @@
+"""What is known of a ventricle's motion before any image is read."""
+
+import numpy as np
+
+from cardiotrack.anatomy.template import ANGLES, SURFACE
+from cardiotrack.anatomy.vectors import across
+from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.mr.tracking.settings import Settings
+from cardiotrack.mr.tracking.wall import Wall
+from cardiotrack.registration.basis import Basis
+from cardiotrack.registration.levels import Cost
+from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
+
+SHORTENING_RATIO = 0.5
+"""The ventricle's shortening over that of its endocardial rings: about 15 % to 30 % in health."""
+
+_LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is near.
+_FOLDING_WEIGHT = 1.0
+
+
+class RingAffinity:
+    """The mean squared distance of ``(ring, ANGLES, 3)`` points from each ring's affine motion.
+
+    Bending cannot tell the wall's thickening, which is steep, from a dent in its outline. This
+    resists only the dent, and so bridges papillary muscles and borders without contrast.
+    """
+
+    def __init__(self, lattice: Grid, rings: Points, weight: float) -> None:
+        self._basis = Basis(lattice, rings.reshape(-1, 3))
+        spans = np.linalg.svd(rings - rings.mean(axis=1, keepdims=True), full_matrices=False)[0]
+        affine = spans[..., :2] @ spans[..., :2].swapaxes(1, 2) + 1 / ANGLES
+        self._matrices = ((np.eye(ANGLES) - affine) * weight * 3 / rings.size).astype(np.float32)
+
+    def __call__(self, coefficients: Floats, gradient: Floats) -> float:
+        moves = self._basis.evaluate(coefficients).reshape(-1, ANGLES, 3)
+        pulls = self._matrices @ moves
+        self._basis.pull_back(2 * pulls.reshape(-1, 3), gradient)
+        return float(np.vdot(moves, pulls))
+
+
+class BaseDescent:
+    """Long-axis shortening towards a still apex, in proportion to the rings' contraction."""
+
+    def __init__(self, lattice: Grid, wall: Wall, axis: Floats, weight: float) -> None:
+        rings = wall.endo[SURFACE.rings[1::3, ::4]]
+        spokes = across(rings - rings.mean(axis=1, keepdims=True), axis).reshape(-1, 3)
+        points = np.concatenate([rings.reshape(-1, 3), wall.epi[_sparse_vertices(wall)[::4]]])
+        self._basis, self._axis = Basis(lattice, points), axis
+        self._inwards = -spokes / np.sum(spokes**2)
+        self._to_apex = np.outer((wall.epi[SURFACE.apex] - points) @ axis, axis)
+        self._weight = weight / len(points)
+
+    def expected_from(self, coefficients: Floats) -> Cost:
+        """The cost of missing the shortening that goes with the contraction in ``coefficients``."""
+        moves = self._basis.evaluate(coefficients)[: len(self._inwards)]
+        shortening = SHORTENING_RATIO * np.vdot(moves, self._inwards)
+        return Landmarks(self._basis, shortening * self._to_apex, self._weight, self._axis)
+
+
+def _sparse_vertices(wall: Wall) -> Array:
+    """Wall vertices about a control point apart."""
+    if wall.template.geometry != "surface":
+        return np.arange(len(wall.endo))
+    return np.append(SURFACE.apex, SURFACE.rings[1::2, ::2])
+
+
+def _bending(lattice: Grid, wall: Wall, settings: Settings) -> Bending:
+    blood = voxelise(wall.within_cavity(0.75), lattice)
+    heart = voxelise(wall.layer(1.4), lattice)
+    relative = np.select([blood, heart], [settings.cavity_stiffness, 1], settings.outside_stiffness)
+    stiffness = relative * settings.stiffness * wall.scale**2 / max(heart.sum(), 1)
+    return Bending(lattice, stiffness, along_z=settings.long_axis_stiffness)
+
+
+def _volume_change(lattice: Grid, wall: Wall, incompressibility: float) -> VolumeChange:
+    chosen = _sparse_vertices(wall)
+    muscle = np.concatenate([wall.layer(depth)[chosen] for depth in (0.05, 0.5, 0.95)])
+    blood = np.concatenate([wall.within_cavity(0.8)[chosen], wall.within_cavity(0.4)[chosen[::3]]])
+    is_muscle = np.arange(len(muscle) + len(blood)) < len(muscle)
+    return VolumeChange(
+        lattice,
+        np.concatenate([muscle, blood]),
+        stiffness=is_muscle * incompressibility / len(muscle),
+        least=np.where(is_muscle, _LEAST_WALL, _LEAST_CAVITY),
+        barrier=_FOLDING_WEIGHT / len(blood),
+    )
+
+
+def standing_costs(lattice: Grid, wall: Wall, settings: Settings, *, in_3d: bool) -> list[Cost]:
+    """The penalties that are the same at every phase. Only motion ``in_3d`` keeps volume."""
+    costs: list[Cost] = [
+        _bending(lattice, wall, settings),
+        _volume_change(lattice, wall, settings.incompressibility * in_3d),
+    ]
+    if settings.ring_weight and len(rings := wall.template.rings[::-2]):
+        both = np.concatenate([wall.endo[rings], wall.epi[rings]])
+        costs.append(RingAffinity(lattice, both, 2 * settings.ring_weight / wall.scale**2))
+    return costs
