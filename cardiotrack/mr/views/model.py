@@ -7,9 +7,6 @@ import xarray as xr
 
 from cardiotrack.arrays import Floats
 
-LONG_AXIS_DEGREES = {"4ch": 30.0, "2ch": 90.0, "3ch": 150.0}
-"""Where each long-axis view cuts the bull's-eye, as it does again 180 degrees on."""
-
 
 @dataclass(frozen=True, eq=False)
 class Tagged:
@@ -36,8 +33,8 @@ class Views:
     """What each image of a study shows. Every slice is a sequence with one ``z``."""
 
     reference: xr.DataArray
-    """The regular sequence whose grid and phases all outputs follow: the short-axis cine, else a
-    long-axis cine, else the tagged stack that lies across the ventricle."""
+    """The regular sequence whose grid and phases all outputs follow: the short-axis cine, else the
+    tagged stack across the ventricle, which is then first in ``tagged``, else a long-axis view."""
     short_axis: tuple[xr.DataArray, ...] = ()
     """The short-axis cine as acquired, from base to apex."""
     long_axis: Mapping[str, xr.DataArray] = field(default_factory=dict)

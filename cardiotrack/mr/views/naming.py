@@ -1,45 +1,42 @@
 """Name long-axis views by the angle at which they cut the ventricle."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from cardiotrack.arrays import Floats
+from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import HeartFrame
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.views.model import LONG_AXIS_DEGREES, Unused
+from cardiotrack.mr.views.bearings import Bearings
+from cardiotrack.mr.views.model import Unused
 
 _LARGEST_TURN_DEGREES = 45.0
 
 
-def cut_degrees(normal: Floats, towards_base: Floats, septum: Floats) -> float:
-    """The angle on the bull's-eye, from 0 to 180, at which a plane cuts the ventricle."""
-    cut = np.cross(normal, towards_base)
-    anterior = np.cross(towards_base, septum)
-    return float(np.degrees(np.arctan2(cut @ anterior, -cut @ septum)) % 180)
-
-
 def name_long_axis(
-    slices: Sequence[xr.DataArray],
-    towards_base: Floats,
-    septum: Floats,
-    *,
-    chosen: Mapping[str, xr.DataArray],
+    slices: Sequence[xr.DataArray], bearings: Bearings, *, taken: Collection[str]
 ) -> tuple[dict[str, xr.DataArray], list[Unused]]:
-    """Give each view that the user has not ``chosen`` to the slice that suits it best."""
-    names = [name for name in LONG_AXIS_DEGREES if name not in chosen]
-    angles = np.array([cut_degrees(grid_of(s).normal, towards_base, septum) for s in slices])
-    wanted = np.array([LONG_AXIS_DEGREES[name] for name in names])
-    turns = abs((angles[:, np.newaxis] - wanted + 90) % 180 - 90)
-    rows, columns = linear_sum_assignment(np.minimum(turns, _LARGEST_TURN_DEGREES) ** 2)
-    pairs = {
-        r: c for r, c in zip(rows, columns, strict=True) if turns[r, c] < _LARGEST_TURN_DEGREES
-    }
-    named = {**chosen, **{names[column]: slices[row] for row, column in pairs.items()}}
-    unused = [
-        Unused(piece, "another series lies closer to this long-axis view")
-        for row, piece in enumerate(slices)
-        if row not in pairs
+    """Give each view that is not ``taken`` to the slice that suits it best."""
+    unused = [Unused(piece, reason) for piece in slices if (reason := bearings.objection(piece))]
+    # Of slices that suit equally the first is chosen, and that should be the latest.
+    fitting = [piece for piece in slices if not bearings.objection(piece)][::-1]
+    names = [name for name in VIEW_DEGREES if name not in taken]
+    angles = np.array([_cut_degrees(piece, bearings) for piece in fitting])
+    wanted = np.array([VIEW_DEGREES[name][0] for name in names])
+    turns = abs((angles[:, np.newaxis] - wanted + 90) % 180 - 90) / _LARGEST_TURN_DEGREES
+    misses = np.array([bearings.miss(piece) for piece in fitting])[:, np.newaxis]
+    rows, columns = linear_sum_assignment(np.where(turns < 1, turns**2 + misses**2, 2))
+    chosen = {row: names[n] for row, n in zip(rows, columns, strict=True) if turns[row, n] < 1}
+    unused += [
+        Unused(piece, "another series is closer to the standard long-axis view")
+        for row, piece in enumerate(fitting)
+        if row not in chosen
     ]
-    return {name: named[name].assign_attrs(view=name) for name in sorted(named)}, unused
+    return {name: fitting[row] for row, name in chosen.items()}, unused
+
+
+def _cut_degrees(piece: xr.DataArray, bearings: Bearings) -> float:
+    frame = HeartFrame(np.zeros(3), np.zeros(3), -bearings.towards_base, bearings.septum)
+    return float(frame.degrees(np.cross(grid_of(piece).normal, bearings.towards_base)))

@@ -1,69 +1,162 @@
 """Decide what each series of a study shows. Descriptions are never read, since they mislead."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, with_notes
-from cardiotrack.mr.views.model import LONG_AXIS_DEGREES, Tagged, Unused, Views
-from cardiotrack.mr.views.naming import name_long_axis
-from cardiotrack.mr.views.stacking import (
-    ordered_along,
-    parallel_groups,
-    stack_slices,
-    without_repeats,
+from cardiotrack.io.stack import parallel_groups, stack_slices
+from cardiotrack.io.study import Study
+from cardiotrack.mr.views.bearings import (
+    USUAL_BASE,
+    Bearings,
+    long_axis_bearings,
+    short_axis_bearings,
+    sight,
 )
-from cardiotrack.mr.views.tags import tag_waves
+from cardiotrack.mr.views.grouping import ordered_along, split_tagged, waves_of, without_repeats
+from cardiotrack.mr.views.model import Tagged, Unused, Views, series_name
+from cardiotrack.mr.views.naming import name_long_axis
 
-if TYPE_CHECKING:
-    from cardiotrack.io.study import Study
-
-ROLES = ("sa", *LONG_AXIS_DEGREES, "tagged", "unused")
-USUAL_BASE = np.array([-0.62, 0.64, 0.45])
-USUAL_SEPTUM = np.array([-0.71, -0.70, 0.0])
+ROLES = ("sa", *sorted(VIEW_DEGREES), "tagged", "unused")
+_STACK = 3  # Fewer parallel slices than this may as well be a repeated long-axis view.
 
 
-def views_of_sequence(sequence: xr.DataArray, modality: str | None = None) -> Views:
+def views_of_sequence(sequence: xr.DataArray, modality: str = "mr") -> Views:
+    """The views of a single sequence: tagged, the long-axis view that it names, or short-axis."""
+    sequence = sequence.assign_attrs(modality=modality)
     slices = tuple(sequence.isel(z=[z]) for z in range(sequence.sizes["z"]))
     if modality == "tagged":
-        waves = tag_waves(sequence[0].values, grid_of(sequence))
+        waves = waves_of(sequence, is_tagged=True)
         return Views(sequence, tagged=(Tagged(sequence, slices, waves),))
-    if (view := sequence.attrs.get("view")) in LONG_AXIS_DEGREES:
+    if (view := sequence.attrs.get("view")) in VIEW_DEGREES and len(slices) == 1:
         return Views(sequence, long_axis={view: sequence})
     return Views(sequence, short_axis=slices)
 
 
-def sort_study(study: "Study", *, overrides: Mapping[str, str] | None = None) -> Views:
-    unused = [Unused(s, "a single image") for s in study.series if s.sizes["phase"] < 2]
-    moving = [s for s in study.series if s.sizes["phase"] > 1]
-    if not moving:
+def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> Views:
+    """Sort a study's slices. ``overrides`` gives series one of ``ROLES``: ``{"7": "3ch"}``."""
+    told = _by_role(study.series, {str(name): role for name, role in (overrides or {}).items()})
+    unused = [Unused(piece, "left out on request") for piece in told["unused"]]
+    unused += [Unused(piece, "a single image") for piece in told["still"]]
+    said_tagged = {series_name(piece) for piece in told["tagged"]}
+    cine, tagged, repeats = split_tagged([*told["any"], *told["tagged"]], said_tagged)
+    chosen = {name: _only(told[name], name) for name in VIEW_DEGREES if told[name]}
+    if not (cine or tagged or chosen or told["sa"]):
         raise InputError("The study holds no time series of the heart, only single images.")
-    is_tagged = [len(tag_waves(s[0].values, grid_of(s))) > 0 for s in moving]
-    cine = [s for s, tags in zip(moving, is_tagged, strict=True) if not tags]
-    tagged = []
-    for group in parallel_groups(s for s, tags in zip(moving, is_tagged, strict=True) if tags):
-        kept, _ = without_repeats(group)
-        stack = stack_slices(kept)
-        tagged.append(Tagged(stack, tuple(kept), tag_waves(stack[0].values, grid_of(stack))))
-    groups = sorted(parallel_groups(cine), key=len, reverse=True)
-    short_axis: Sequence[xr.DataArray] = ()
-    base = USUAL_BASE
-    if groups and len(groups[0]) > 2:
-        short_axis, repeated = without_repeats(groups.pop(0))
-        unused += repeated
-        normal = grid_of(short_axis[0]).normal
-        base = normal * np.sign(normal @ base)
-        short_axis = ordered_along(short_axis, -base)
-    others = [s for group in groups for s in group]
-    long_axis, left = name_long_axis(others, base, USUAL_SEPTUM, chosen={})
-    if short_axis:
-        reference = stack_slices(short_axis)
-    elif long_axis:
-        reference = long_axis[max(long_axis)]
-    else:
-        reference = max(tagged, key=lambda stack: len(stack.slices)).sequence
-    reference = with_notes(reference, *study.notes)
-    return Views(reference, tuple(short_axis), long_axis, tuple(tagged), (*unused, *left))
+
+    across = _find_short_axis(cine, told["sa"], tagged)
+    others = [piece for piece in cine if not any(piece is own for own in across.group)]
+    bearings = across.bearings or long_axis_bearings([*chosen.values(), *others])
+    named, left_over = name_long_axis(others, bearings, taken=chosen)
+    long_axis = {name: s.assign_attrs(view=name) for name, s in sorted((chosen | named).items())}
+    short_axis, more_repeats = without_repeats(across.group) if across.group else ([], [])
+    tagged.sort(key=lambda stack: stack is not across.tagged)
+    reference = across.stack if across.stack is not None else _fallback(long_axis, tagged)
+    notes = []
+    if named and bearings.seen_septum is None:
+        notes.append("Long-axis views were named from how a heart usually lies in the chest.")
+    return Views(
+        with_notes(reference, *study.notes),
+        tuple(ordered_along(short_axis, -bearings.towards_base)),
+        long_axis,
+        tuple(tagged),
+        (*unused, *repeats, *more_repeats, *left_over),
+        tuple(notes),
+    )
+
+
+def _by_role(
+    slices: Sequence[xr.DataArray], overrides: Mapping[str, str]
+) -> dict[str, list[xr.DataArray]]:
+    """The slices under the user's role, ``still`` for single images, or ``any``."""
+    slices = [piece.assign_attrs(series_name=f"#{n}") for n, piece in enumerate(slices)]
+    names = dict.fromkeys(map(series_name, slices))
+    for name, role in overrides.items():
+        if name not in names:
+            raise InputError(f"The study has no series {name}. It has {', '.join(names)}.")
+        if role not in ROLES:
+            raise InputError(f"Series {name} cannot be {role!r}. Choose {', '.join(ROLES)}.")
+    roles = defaultdict(list)
+    for piece in slices:
+        role = overrides.get(series_name(piece), "any")
+        if piece.sizes["phase"] < 2 and role not in ("any", "unused"):
+            raise InputError(
+                f"Series {series_name(piece)} is a single image, so it cannot be used."
+            )
+        roles["still" if piece.sizes["phase"] < 2 else role].append(piece)
+    return roles
+
+
+def _only(slices: list[xr.DataArray], view: str) -> xr.DataArray:
+    """The slice that the user named as a view: the middle one, if the series has several."""
+    if len(names := dict.fromkeys(map(series_name, slices))) > 1:
+        raise InputError(f"Only one series can be {view}, but {' and '.join(names)} were named.")
+    return ordered_along(slices, grid_of(slices[0]).normal)[len(slices) // 2]
+
+
+@dataclass(frozen=True, eq=False)
+class _ShortAxis:
+    """The slices across the ventricle: a ``group`` of cines or a ``tagged`` stack, if any."""
+
+    group: Sequence[xr.DataArray] = ()
+    tagged: Tagged | None = None
+    stack: xr.DataArray | None = None
+    bearings: Bearings | None = None
+
+
+def _find_short_axis(
+    cine: list[xr.DataArray], told: list[xr.DataArray], tagged: list[Tagged]
+) -> _ShortAxis:
+    """The first candidate that shows a ring, else the likeliest by its geometry."""
+    groups = parallel_groups([*told, *cine])
+    if told:
+        groups = [group for group in groups if any(p is own for p in group for own in told)]
+        if len(groups) > 1:
+            raise InputError("The series that were named sa are not parallel.")
+    candidates: list[tuple[Sequence[xr.DataArray], Tagged | None]] = [(g, None) for g in groups]
+    candidates += [] if told else [(stack.slices, stack) for stack in tagged]
+    candidates.sort(key=lambda candidate: _unlikeliness(*candidate))
+    guess = _ShortAxis()
+    for slices, tags in candidates:
+        kept, _ = without_repeats(slices)
+        if guess.stack is not None and len(kept) < _STACK:
+            break
+        stack = (tags.sequence if tags else stack_slices(kept)).assign_attrs(view="sa")
+        is_likely = bool(told) or (len(kept) >= _STACK and _squareness(stack) > 0.7)
+        sighting = sight(stack, tags and tags.waves, short_axis=is_likely or None)
+        is_ring = sighting is not None and bool(sighting.stack.short_axis)
+        if is_ring or (
+            guess.stack is None and (is_likely or (len(kept) >= _STACK and not sighting))
+        ):
+            bearings = short_axis_bearings(stack, sighting)
+            guess = _ShortAxis(() if tags else slices, tags, stack, bearings)
+        if is_ring:
+            break
+    return guess
+
+
+def _squareness(piece: xr.DataArray) -> float:
+    """The cosine between a slice's normal and the usual long axis."""
+    return float(abs(grid_of(piece).normal @ USUAL_BASE))
+
+
+def _unlikeliness(slices: Sequence[xr.DataArray], tags: Tagged | None) -> tuple[bool, bool, float]:
+    count = len(without_repeats(slices)[0])
+    return count < _STACK, tags is not None, -_squareness(slices[0]) * min(count, 8)
+
+
+def _fallback(long_axis: Mapping[str, xr.DataArray], tagged: list[Tagged]) -> xr.DataArray:
+    """The reference of a study without short-axis slices."""
+    if long_axis:
+        return next(long_axis[name] for name in VIEW_DEGREES if name in long_axis)
+    if tagged:
+        return tagged[0].sequence
+    raise InputError(
+        "No series shows the left ventricle in a short- or long-axis view. "
+        "If one does, name its view with --series, as in --series 7=4ch."
+    )

@@ -9,9 +9,11 @@ from cardiotrack.image.grid import Grid
 TAG_SPACING_MM = (3.0, 16.0)
 THROUGH_PLANE_MM = 4.0
 """Slices further apart than this cannot resolve tags that run parallel to them."""
-CLEAR_PEAK = 12.0
+CLEAR_PEAK = 14.0
 """How many times a tag's peak exceeds the median of the spectrum at the same spatial frequency."""
-_SECOND_DIRECTION = 0.4  # A grid's two peaks are alike, and their cross terms half as high at most.
+FAINT_PEAK = 7.0
+"""Enough where the user says that there are tags."""
+_SECOND_DIRECTION = 0.2  # Of the first peak. A grid's two are alike, but may fall between bins.
 
 
 def tag_waves(volume: Array, grid: Grid, *, clear_peak: float = CLEAR_PEAK) -> Floats:
@@ -36,18 +38,22 @@ def tag_waves(volume: Array, grid: Grid, *, clear_peak: float = CLEAR_PEAK) -> F
     return np.reshape(found, (-1, 3))
 
 
+def resolves_depth(slices: int, step_mm: float) -> bool:
+    return slices >= 8 and step_mm <= THROUGH_PLANE_MM
+
+
 def _spectrum(volume: Array, grid: Grid) -> tuple[Floats, Floats]:
     """The amplitude spectrum, in 3-D or averaged over thick slices, and each bin's wave vector."""
     # The square root keeps bright fat, whose edges reach every frequency, from dominating.
     image = np.sqrt(np.clip(volume, 0, None), dtype=np.float32)
-    resolves_depth = grid.shape[0] >= 8 and grid.spacing[2] <= THROUGH_PLANE_MM
-    axes = (0, 1, 2) if resolves_depth else (1, 2)
+    in_depth = resolves_depth(grid.shape[0], grid.spacing[2])
+    axes = (0, 1, 2) if in_depth else (1, 2)
     image = image - image.mean(axis=axes, keepdims=True)
     for axis in axes:
         shape = np.where(np.arange(3) == axis, -1, 1)
         image *= np.sqrt(np.hanning(image.shape[axis])).reshape(shape).astype(np.float32)
     spectrum = abs(fft.rfftn(image, axes=axes))
-    if not resolves_depth:
+    if not in_depth:
         spectrum = spectrum.mean(axis=0, keepdims=True)
     z, y, x = np.meshgrid(
         fft.fftfreq(len(spectrum)),

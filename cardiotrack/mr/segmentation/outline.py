@@ -1,0 +1,108 @@
+"""From a slice's tissue probabilities to smooth borders, and how far to trust them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from cardiotrack.anatomy.vectors import area_vector, length
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
+
+_ANGLES = np.arange(72) * np.pi / 36
+_RAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.zeros_like(_ANGLES)])
+_STEP = 0.5  # Along a ray, in the network's pixels, which are a fixed share of the ventricle.
+_RADII = np.arange(_STEP / 2, 48, _STEP)
+_THINNEST_WALL = 1.8
+_CAVITY_LEVEL = 0.35
+"""Experts count pixels that are partly blood as cavity, so its border lies below one half."""
+_WALL_LEVEL = 0.45
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """Closed borders in one slice, as points on the same rays from the cavity's centre."""
+
+    endo: Points
+    epi: Points
+    is_wall: Floats
+    """From 0 to 1 on each ray: whether muscle lies beyond the cavity."""
+    is_septum: Floats
+    """Likewise, whether the right ventricle lies beyond the wall."""
+    certainty: float
+    """The mean probability of cavity inside ``endo``."""
+
+    @property
+    def centre(self) -> Points:
+        return self.endo.mean(axis=0)
+
+    @property
+    def area(self) -> float:
+        return float(length(area_vector(self.endo)))
+
+    @property
+    def radius(self) -> float:
+        """That of a circle as large as the epicardium."""
+        return float(np.sqrt(length(area_vector(self.epi)) / np.pi))
+
+    @property
+    def elongation(self) -> float:
+        _, short, long = np.linalg.eigvalsh(np.cov(self.endo.T))
+        return float(np.sqrt(long / short))
+
+    @property
+    def enclosure(self) -> float:
+        return float(self.is_wall.mean())
+
+    @property
+    def quality(self) -> float:
+        """From 0 to 1: a sure cavity that muscle surrounds."""
+        return self.certainty * self.enclosure
+
+    def moved(self, shift: Floats) -> "Outline":
+        return replace(self, endo=self.endo + shift, epi=self.epi + shift)
+
+
+def find_outline(tissues: Floats, grid: Grid, *, ring: bool) -> Outline | None:
+    """Outline the likeliest cavity in ``(y, x, tissue)`` probabilities. A ``ring`` has no valve."""
+    cavity = tissues[..., CAVITY]
+    pieces, count = ndimage.label(cavity > _CAVITY_LEVEL)
+    mass = np.bincount(pieces.ravel(), (cavity**3).ravel())[1:]
+    if not count or mass.max() < 2:
+        return None
+    y, x = np.argwhere(pieces == 1 + mass.argmax()).mean(axis=0)
+    along = np.array([x, y, 0]) + _RADII[:, np.newaxis] * _RAYS[:, np.newaxis]
+    blood, muscle, right = (
+        ndimage.map_coordinates(tissues[..., tissue], [along[..., 1], along[..., 0]], order=1)
+        for tissue in (CAVITY, MYOCARDIUM, RIGHT_VENTRICLE)
+    )
+    endo = _smooth(_border(blood, _CAVITY_LEVEL), ring=ring)
+    epi = _smooth(np.maximum(_border(blood + muscle, _WALL_LEVEL), endo), ring=ring)
+    epi = np.maximum(epi, endo + _THINNEST_WALL * ring)
+    past_endo, past_epi = _RADII - endo[:, np.newaxis], _RADII - epi[:, np.newaxis]
+    return Outline(
+        endo=grid.to_lps([x, y, 0] + endo[:, np.newaxis] * _RAYS),
+        epi=grid.to_lps([x, y, 0] + epi[:, np.newaxis] * _RAYS),
+        is_wall=(muscle * (abs(past_endo - 2) < 4)).max(axis=1),
+        is_septum=(right * (abs(past_epi - 2) < 3)).max(axis=1),
+        certainty=float(np.average(blood, weights=_RADII * (past_endo < 0))),
+    )
+
+
+def _border(inside: Floats, level: float) -> Floats:
+    """The radius on each ray that best parts the probabilities above ``level`` from those below."""
+    last = np.minimum(np.cumsum(inside - level, axis=1).argmax(axis=1), len(_RADII) - 2)
+    before, after = (inside[np.arange(len(last)), last + n] for n in (0, 1))
+    return _RADII[last] + _STEP * np.clip((before - level) / (before - after + 1e-6), 0, 1)
+
+
+def _smooth(radii: Floats, *, ring: bool) -> Floats:
+    radii = ndimage.median_filter(radii, 5 if ring else 3, mode="wrap")
+    if not ring:
+        return radii
+    # Notches are papillary muscles and trabeculae, so each round bridges them a little more.
+    for _ in range(3):
+        smooth = np.fft.irfft(np.fft.rfft(radii)[:6], len(radii))
+        radii = np.maximum(radii, smooth)
+    return np.maximum(smooth, _STEP)

@@ -1,0 +1,193 @@
+"""The whole of step 4, from sorted views to the ED contour."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
+from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.arrays import Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.segmentation.atlas import Atlas, default_atlas
+from cardiotrack.mr.segmentation.doubts import doubts_about
+from cardiotrack.mr.segmentation.finding import (
+    Sighting,
+    base_direction,
+    find_heart,
+    ventricle_slices,
+)
+from cardiotrack.mr.segmentation.labelling import Labelling, label_under_atlas
+from cardiotrack.mr.segmentation.outline import Outline
+from cardiotrack.mr.segmentation.phase import find_ed_phase
+from cardiotrack.mr.segmentation.pose import rough_pose
+from cardiotrack.mr.segmentation.propagation import STAGES
+from cardiotrack.mr.segmentation.reading import Reading, read_stack
+from cardiotrack.mr.segmentation.stack import Stack
+from cardiotrack.mr.segmentation.surface import (
+    atlas_surfaces,
+    draw_outlines,
+    draw_surfaces,
+    drawn_to_outlines,
+)
+from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM
+
+if TYPE_CHECKING:
+    from cardiotrack.mr.views import Views
+
+_NO_HEART = 0.3
+_USABLE_VIEW = 0.5
+_ALONG_AXIS = np.sin(np.radians(20))
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """The ED contour and what led to it. The lists start with the reference's windows."""
+
+    contour: Contour
+    sighting: Sighting
+    readings: list[Reading]
+    """The network's own probabilities."""
+    labelling: Labelling
+
+
+def segment_ed(
+    views: "Views", *, ed_phase: int | None = None, atlas: Atlas | None = None, refine: bool = True
+) -> Contour:
+    """The left ventricle at ED, with labels on the reference's grid: 1 cavity, 2 myocardium.
+
+    Without ``ed_phase`` it is the one that the file states, else that of the largest cavity.
+    ``refine=False`` labels by the atlas and EM alone, as published.
+    """
+    return analyse_ed(views, ed_phase=ed_phase, atlas=atlas, refine=refine).contour
+
+
+def analyse_ed(
+    views: "Views",
+    *,
+    ed_phase: int | None = None,
+    atlas: Atlas | None = None,
+    refine: bool = True,
+    stages: Sequence[str] = STAGES,
+) -> Segmentation:
+    """``segment_ed`` with every step's product. ``stages`` limits the atlas's registration."""
+    atlas = atlas or default_atlas()
+    sighting = find_heart(_main_stack(views), atlas.network)
+    if sighting is None or sighting.score < _NO_HEART:
+        raise _no_heart(views)
+    if ed_phase is None:
+        ed_phase = views.reference.attrs.get("ed_phase")
+    if ed_phase is None:
+        ed_phase = find_ed_phase(sighting, atlas.network)
+    readings = _read_views(views, sighting, ed_phase, atlas)
+    rings, long_axis = _outlines(views, readings)
+    start, septum = rough_pose(rings, long_axis, readings[0].grid.affine[:3, 2])
+    labelling = label_under_atlas(readings, atlas.tissues, start, refine=refine, stages=stages)
+    contour = _contour(views, sighting, labelling, atlas, septum)
+    contour = replace(
+        contour,
+        phase=int(ed_phase),
+        doubts=(*contour.doubts, *doubts_about(contour, sighting, [*rings.values(), *long_axis])),
+        notes=(*contour.notes, _source_note(contour, rings, long_axis)),
+    )
+    return Segmentation(_with_usual_septum(contour, views), sighting, readings, labelling)
+
+
+def _no_heart(views: "Views") -> InputError:
+    name = views.reference.attrs.get("source", "the images")
+    return InputError(f"No left ventricle was found in {name}. Give its outline with --contour.")
+
+
+def _main_stack(views: "Views") -> Stack:
+    reference = views.reference
+    short_axis = {"sa": True, None: None}.get(reference.attrs.get("view"), False)
+    if reference.sizes["z"] > 1:
+        short_axis = True
+    waves = views.tagged[0].waves if reference.attrs.get("modality") == "tagged" else None
+    return Stack(reference, short_axis, waves)
+
+
+def _read_views(views: "Views", sighting: Sighting, ed_phase: int, atlas: Atlas) -> list[Reading]:
+    """The reference at ED, and each long-axis view that shows the ventricle."""
+
+    def read(stack: Stack, centre: Floats) -> Reading:
+        count = stack.sequence.sizes["phase"]
+        phase = round(ed_phase * count / views.reference.sizes["phase"]) % count
+        if stack.waves is not None:
+            phase = min(max(phase, sighting.phase), count - 1)
+        return read_stack(stack, phase, centre, sighting.pixel_mm, atlas.network)
+
+    main = read(sighting.stack, sighting.centre)
+    sides = [read(stack, sighting.centre) for stack in _side_stacks(views, sighting.stack)]
+    return [main, *(s for s in sides if (one := s.outlines[0]) and one.quality > _USABLE_VIEW)]
+
+
+def _side_stacks(views: "Views", main: Stack) -> list[Stack]:
+    stacks = [Stack(sequence, False) for sequence in views.long_axis.values()]
+    if main.waves is not None and not stacks:
+        stacks = [Stack(t.sequence, False, t.waves) for t in views.tagged if len(t.slices) == 1]
+    limit = _ALONG_AXIS if main.short_axis else np.cos(np.radians(10))
+    return [stack for stack in stacks if abs(stack.grid.normal @ main.grid.normal) < limit]
+
+
+def _outlines(views: "Views", readings: list[Reading]) -> tuple[dict[int, Outline], list[Outline]]:
+    """The short-axis rings by slice, and the long-axis outlines."""
+    rings = ventricle_slices(readings[0]) if readings[0].short_axis else {}
+    long_axis = [one for r in readings if not r.short_axis for one in r.outlines if one]
+    if not rings and not long_axis:
+        raise _no_heart(views)
+    return rings, long_axis
+
+
+def _contour(
+    views: "Views", sighting: Sighting, labelling: Labelling, atlas: Atlas, septum: Floats | None
+) -> Contour:
+    grid = grid_of(views.reference)
+    rings, long_axis = _outlines(views, labelling.posteriors)
+    if len(labelling.posteriors) == 1 and sighting.stack.stride == 1:
+        outlines = [*_without_gaps(rings, labelling.priors[0]), *long_axis]
+        return fit_mask(
+            draw_outlines(outlines, grid),
+            grid,
+            cavity=CAVITY,
+            myocardium=MYOCARDIUM,
+            geometry="ring" if rings else "apical",
+            septum=septum,
+            towards_base=base_direction(rings),
+        )
+    aligned = [one.moved(labelling.shifts[0][z]) for z, one in rings.items()]
+    contour = atlas_surfaces(atlas.tissues, labelling.warp, septum)
+    contour = drawn_to_outlines(contour, [*_below_valve(aligned, contour), *long_axis])
+    labels = LabelMap(draw_surfaces(contour, rings, grid), grid, CAVITY, MYOCARDIUM)
+    return replace(contour, labels=labels, notes=())
+
+
+def _without_gaps(rings: dict[int, Outline], prior: Reading) -> list[Outline]:
+    """The rings, with the atlas's own in any slice between them that shows none."""
+    span = range(min(rings, default=0), max(rings, default=-1) + 1)
+    return [one for z in span if (one := rings.get(z) or prior.outlines[z])]
+
+
+def _below_valve(rings: list[Outline], contour: Contour) -> list[Outline]:
+    frame = heart_frame(contour.endo)
+    return [one for one in rings if frame.to_local(one.centre)[2] > 0.06 * frame.length]
+
+
+def _with_usual_septum(contour: Contour, views: "Views") -> Contour:
+    if contour.septum is not None or views.reference.attrs.get("orientation") != "patient":
+        return contour
+    return replace(contour, septum=septum_from_patient_axes(contour.endo))
+
+
+def _source_note(contour: Contour, rings: dict[int, Outline], long_axis: list[Outline]) -> str:
+    counts = {"short-axis": len(rings), "long-axis": len(long_axis)}
+    used = " and ".join(f"{n} {name} slice{'s' * (n > 1)}" for name, n in counts.items() if n)
+    note = f"The ED contour was found automatically, in {used}."
+    if contour.template.geometry != "surface" or (rings and long_axis):
+        return note
+    if rings:
+        return f"{note} Without a long-axis view, the base is known to about one slice."
+    return f"{note} Between them, the surface follows the atlas."

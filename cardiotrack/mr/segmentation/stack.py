@@ -1,0 +1,63 @@
+"""Parallel slices as segmentation sees them: cine as it is, tagging as the strength of its tags."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage
+
+from cardiotrack.arrays import Floats
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+
+_MOST_SLICES = 20
+_MOTION_PHASES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    sequence: xr.DataArray
+    short_axis: bool | None = None
+    """None where the view is not known."""
+    waves: Floats | None = None
+    """For tagging, as in ``Tagged.waves``."""
+
+    @property
+    def stride(self) -> int:
+        """Thin slices repeat each other, so of many only every second or third is read."""
+        return -(-self.sequence.sizes["z"] // _MOST_SLICES)
+
+    @property
+    def grid(self) -> Grid:
+        return grid_of(self.sequence[:, :: self.stride])
+
+    def image(self, phase: int) -> Floats:
+        volume = self.sequence.data[phase].compute().astype(np.float32)
+        if self.waves is not None:
+            volume = tag_strength(volume, grid_of(self.sequence), self.waves)
+        return volume[:: self.stride]
+
+    def motion(self) -> Floats:
+        """How much each voxel changes over the heartbeat, apart from the fading of tags."""
+        count = self.sequence.sizes["phase"]
+        if self.waves is None:
+            phases = np.unique(np.linspace(0, count, _MOTION_PHASES, endpoint=False).astype(int))
+            frames = self.sequence.data[phases, :: self.stride].compute()
+            return frames.std(axis=0, dtype=np.float32)
+        first, later = self.image(0), self.image(max(count // 4, 1))
+        strong = first >= np.quantile(first, 0.7)
+        fading = np.median(later[strong] / (first[strong] + 1e-9))
+        return abs(fading * first - later) / (first + first.mean() + 1e-9)
+
+
+def tag_strength(volume: Floats, grid: Grid, waves: Floats) -> Floats:
+    """The tags' local amplitude. Blood loses its tags in a frame or two, and muscle does not."""
+    period = 1 / np.linalg.norm(waves, axis=1).mean() / grid.spacing[::-1]
+    period[0] *= period[0] > 2  # Thick slices each carry their own pattern.
+    detail = volume - ndimage.gaussian_filter(volume, 0.55 * period)
+    strength = np.zeros_like(volume)
+    z, y, x = np.ogrid[: len(volume), : volume.shape[1], : volume.shape[2]]
+    for along_x, along_y, along_z in 2j * np.pi * waves @ grid.affine[:3, :3]:
+        carrier = np.exp(along_z * z) * np.exp(along_y * y) * np.exp(along_x * x)
+        strength += abs(ndimage.gaussian_filter(detail * carrier.astype("c8"), 0.36 * period))
+    return strength

@@ -1,0 +1,116 @@
+"""Build the atlas and train the network: on phantoms for the default, or on a user's labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.labels import septum_from_labels
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.mr.segmentation.atlas import GRID, LENGTH_MM, RADIUS_MM, Atlas, average_labels
+from cardiotrack.mr.segmentation.network import PIXEL_MM, initial_weights
+from cardiotrack.mr.segmentation.network_training import Example, phantom_examples, train_network
+from cardiotrack.mr.segmentation.phantom import Build, draw_anatomy
+from cardiotrack.mr.segmentation.propagation import Warp
+from cardiotrack.mr.segmentation.reading import cut_windows, window_grid
+from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, TISSUE_COUNT
+from cardiotrack.progress import Progress, silent
+
+_PHANTOM_HEARTS = 100
+_PRIOR_CASES = 3.0
+"""The default atlas counts as this many cases, so that a few labelled hearts leave it soft."""
+_FRAMINGS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledStack:
+    """One phase of a short-axis cine, and the contour fitted to its mask."""
+
+    name: str
+    image: Floats
+    contour: Contour
+
+
+def phantom_atlas(*, steps: int = 6000, seed: int = 0, progress: Progress = silent) -> Atlas:
+    """The atlas that ships, from simulation alone. It takes about ten minutes."""
+    rng = np.random.default_rng(seed)
+    progress("Drawing phantoms", 0.0)
+    examples = phantom_examples(rng, 7 * steps // 3)
+    network = initial_weights(rng)
+    network = train_network(network, examples, rng, steps=steps, rate=0.016, progress=progress)
+    return Atlas(phantom_tissues(np.random.default_rng(seed)), network, "simulated phantoms")
+
+
+def phantom_tissues(rng: Generator, count: int = _PHANTOM_HEARTS) -> Floats:
+    def aligned() -> Array:
+        build = Build.draw(rng)
+        while build.wall > 0.6 * build.radius:  # The atlas is of ED.
+            build = Build.draw(rng)
+        scales = [build.radius / RADIUS_MM] * 2 + [build.length / LENGTH_MM]
+        anatomy = draw_anatomy(rng, build, GRID.centres() * scales)
+        return anatomy.labels(anatomy.height < 0)
+
+    return average_labels(aligned() for _ in range(count))
+
+
+def labelled_atlas(
+    cases: Sequence[LabelledStack],
+    start: Atlas,
+    *,
+    steps: int = 1000,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Atlas:
+    """Go on from ``start`` with a user's labels, which must include the right ventricle.
+
+    Phantoms make up half of what the network sees, so that it still reads long-axis views and tags.
+    """
+    rng = np.random.default_rng(seed)
+    tissues = [_tissue_labels(case) for case in cases]
+    pairs = list(zip(cases, tissues, strict=True))
+    share = len(cases) / (len(cases) + _PRIOR_CASES)
+    average = average_labels(_on_atlas_grid(*own, case.contour) for case, own in pairs)
+    real = [example for case, own in pairs for example in _examples(case, *own, rng)]
+    phantoms = phantom_examples(rng, 2 * steps)
+    examples = real * max(len(phantoms) // len(real), 1) + phantoms
+    network = train_network(
+        start.network, examples, rng, steps=steps, rate=0.005, progress=progress
+    )
+    trained_on = f"{start.trained_on}, then {len(cases)} labelled stacks"
+    return Atlas(share * average + (1 - share) * start.tissues, network, trained_on)
+
+
+def _tissue_labels(case: LabelledStack) -> tuple[Array, Grid]:
+    labels, contour = case.contour.labels, case.contour
+    if labels is None or labels.myocardium is None or contour.template.geometry != "surface":
+        raise InputError(f"{case.name} needs a mask of cavity and myocardium in several slices.")
+    if (right := septum_from_labels(labels, heart_frame(contour.endo))) is None:
+        raise InputError(f"The mask of {case.name} has no label for the right ventricle.")
+    meanings = {labels.cavity: CAVITY, labels.myocardium: MYOCARDIUM, right[1]: RIGHT_VENTRICLE}
+    tissues = np.select([labels.values == label for label in meanings], list(meanings.values()))
+    return tissues.astype(np.uint8), labels.grid
+
+
+def _on_atlas_grid(tissues: Array, grid: Grid, contour: Contour) -> Array:
+    frame = heart_frame(contour.endo, contour.septum)
+    rings = contour.endo[contour.template.rings]
+    radius = length(rings - rings.mean(axis=1, keepdims=True)).mean(axis=1).max()
+    points = Warp.from_axis(frame.base, frame.apex, frame.septum, radius).unposed(GRID.centres())
+    shares = [sample(tissues == k, grid, points, outside=0) for k in range(TISSUE_COUNT)]
+    return np.argmax(shares, axis=0)
+
+
+def _examples(case: LabelledStack, tissues: Array, grid: Grid, rng: Generator) -> Iterator[Example]:
+    for _ in range(_FRAMINGS):
+        centre = case.contour.endo.mean(axis=0) + rng.normal(0, 7, 3)
+        windows = window_grid(grid, centre, PIXEL_MM * float(np.exp(rng.uniform(-0.2, 0.2))))
+        images = np.clip(cut_windows(case.image, grid, windows), 0, None)
+        labels = cut_windows(tissues, grid, windows, order=0)
+        yield from map(Example, images, labels)

@@ -1,0 +1,96 @@
+"""Put slices in order, and gather those that belong together."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Floats
+from cardiotrack.errors import InputError
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.stack import SAME_HEIGHT, parallel_groups, stack_slices
+from cardiotrack.mr.views.model import Tagged, Unused, series_name
+from cardiotrack.mr.views.tags import CLEAR_PEAK, FAINT_PEAK, resolves_depth, tag_waves
+
+_SAME_WAVE = 0.15  # Of the wave's length: a few bins of the spectrum.
+
+
+def depths(slices: Sequence[xr.DataArray], direction: Floats) -> Floats:
+    """How far along ``direction`` each slice's centre lies."""
+    return np.array([grid_of(piece).corners().mean(axis=0) @ direction for piece in slices])
+
+
+def ordered_along(slices: Sequence[xr.DataArray], direction: Floats) -> list[xr.DataArray]:
+    return [slices[index] for index in np.argsort(depths(slices, direction), kind="stable")]
+
+
+def without_repeats(slices: Sequence[xr.DataArray]) -> tuple[list[xr.DataArray], list[Unused]]:
+    """One slice a position, in order. An operator repeats a bad slice, so the last one stays."""
+    grid = grid_of(slices[0])
+    along = depths(slices, grid.normal)
+    order = np.argsort(along, kind="stable")
+    breaks = 1 + np.flatnonzero(np.diff(along[order]) > SAME_HEIGHT * grid.spacing[2])
+    kept, repeated = [], []
+    for place in np.split(order, breaks):
+        *earlier, last = sorted(
+            (slices[index] for index in place), key=lambda s: s.attrs.get("series_number", 0)
+        )
+        kept.append(last)
+        repeated += [Unused(piece, f"repeated by series {series_name(last)}") for piece in earlier]
+    return kept, repeated
+
+
+def waves_of(sequence: xr.DataArray, *, is_tagged: bool = False) -> Floats:
+    """A sequence's tag directions. One that ``is_tagged`` by the user's word must have some."""
+    # Some protocols take their first frame before the tags are laid down.
+    volume = sequence.data[int(sequence.sizes["phase"] > 2)].compute()
+    waves = tag_waves(volume, grid_of(sequence), clear_peak=FAINT_PEAK if is_tagged else CLEAR_PEAK)
+    if is_tagged and not len(waves):
+        name = sequence.attrs.get("source", "The sequence")
+        raise InputError(f"{name} was given as tagged, but shows no tags 3 to 16 mm apart.")
+    return waves
+
+
+def split_tagged(
+    slices: Sequence[xr.DataArray], said_tagged: set[str]
+) -> tuple[list[xr.DataArray], list[Tagged], list[Unused]]:
+    """The cine slices, the tagged stacks from the largest down, and tagged slices' repeats."""
+    cine: list[xr.DataArray] = []
+    tagged, unused = [], []
+    for group in parallel_groups(slices):
+        patterns: list[tuple[Floats, list[xr.DataArray]]] = []
+        for name, members in _by_series(group).items():
+            waves = waves_of(_witness(members), is_tagged=name in said_tagged)
+            if not len(waves):
+                cine += members
+            elif same := next((s for other, s in patterns if _alike(waves, other)), None):
+                same += members
+            else:
+                patterns.append((waves, members))
+        for waves, members in patterns:
+            kept, repeated = without_repeats(members)
+            stack = stack_slices(kept).assign_attrs(modality="tagged")
+            tagged.append(Tagged(stack, tuple(kept), waves))
+            unused += repeated
+    return cine, sorted(tagged, key=lambda stack: -len(stack.slices)), unused
+
+
+def _by_series(slices: Sequence[xr.DataArray]) -> dict[str, list[xr.DataArray]]:
+    series = defaultdict(list)
+    for piece in slices:
+        series[series_name(piece)].append(piece)
+    return series
+
+
+def _witness(members: list[xr.DataArray]) -> xr.DataArray:
+    """The middle slice, or all of them if they are thin enough to show tags that lie between."""
+    kept, _ = without_repeats(members)
+    step = np.ptp(depths(kept, grid_of(kept[0]).normal)) / max(len(kept) - 1, 1)
+    return stack_slices(kept) if resolves_depth(len(kept), step) else kept[len(kept) // 2]
+
+
+def _alike(waves: Floats, others: Floats) -> bool:
+    gaps = length(waves[:, np.newaxis] - np.vstack([others, -others])).min(axis=1)
+    return len(waves) == len(others) and bool(np.all(gaps < _SAME_WAVE * length(waves)))
