@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cardiotrack.anatomy.pose import thick_axis
+from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid

@@ -3,19 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from cardiotrack.anatomy.axes import HeartFrame, heart_frame, septum_across
 from cardiotrack.anatomy.border import Border
-from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.labels import (
-    crop_to_content,
     identify_labels,
     neighbours,
     septum_from_labels,
 )
-from cardiotrack.anatomy.pose import Pose, find_pose, opening, sample_points
+from cardiotrack.anatomy.pose import Pose, find_pose, sample_points
 from cardiotrack.anatomy.template import Geometry
+from cardiotrack.anatomy.tissue import Tissue, tissue_of
 from cardiotrack.anatomy.vectors import any_perpendicular, length, unit, without_sign
 from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
@@ -23,8 +22,6 @@ from cardiotrack.anatomy.wrap import wrap_apical, wrap_ring, wrap_surface
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
-
-_FEWEST_VOXELS = 12
 
 
 def fit_mask(
@@ -44,21 +41,16 @@ def fit_mask(
     short-axis ``"ring"``. ``towards_base`` need only be roughly right.
     """
     labels = identify_labels(values, grid, cavity=cavity, myocardium=myocardium)
-    blood, whole, part, notes = _regions(labels)
+    tissue = tissue_of(labels)
+    blood, whole, part, notes = tissue.blood, tissue.whole, tissue.grid, list(tissue.notes)
     if part.is_plane:
         geometry = (
             geometry if geometry in ("apical", "ring") else _plane_geometry(blood, whole, part)
         )
     else:
         geometry = "surface"
-    points = sample_points(blood, part)
-    pose = None
-    if geometry != "ring":
-        if towards_base is None and whole is not None:
-            gap = opening(blood, whole, part)
-            towards_base = gap if length(gap) > 0.15 else None
-        pose = find_pose(points, part, towards_base)
-    frame = _rough_frame(points, part, pose, towards_base)
+    pose = None if geometry == "ring" else find_pose(tissue, towards_base)
+    frame = _rough_frame(tissue, pose, towards_base)
     if septum is None and (found := septum_from_labels(labels, frame)) is not None:
         septum = found[0]
         notes.append(f"Label {found[1]} was taken as the right ventricle, to find the septum.")
@@ -74,68 +66,28 @@ def fit_mask(
         labels=labels,
         septum=septum,
         towards_base=unit(towards_base) if pose is None and towards_base is not None else None,
-        doubts=_doubts(endo, blood, part),
+        doubts=(*tissue.doubts, *_doubts(endo, blood, part)),
         notes=(*notes, *_pose_notes(pose)),
     )
-
-
-def _solid(mask: Array) -> Array:
-    """The largest connected piece, with its holes filled."""
-    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    largest = pieces == np.bincount(pieces[mask]).argmax()
-    around, _ = ndimage.label(~largest)
-    return around != around[0, 0, 0]
-
-
-def _regions(labels: LabelMap) -> tuple[Array, Array | None, Grid, list[str]]:
-    """The cavity, the cavity with its wall, the small grid that both are on, and repairs made."""
-    is_cavity = labels.values == labels.cavity
-    tissue = is_cavity.astype(np.uint8)
-    if labels.myocardium is not None:
-        tissue[labels.values == labels.myocardium] = 2
-    tissue, grid = crop_to_content(tissue, labels.grid)
-    if np.count_nonzero(tissue.any(axis=(1, 2))) == 1 and not grid.is_plane:
-        tissue, grid = _only_slice(tissue, grid)
-    labelled = np.count_nonzero(is_cavity)
-    blood = _solid(tissue == 1)
-    if np.count_nonzero(blood) < _FEWEST_VOXELS:
-        raise InputError(
-            f"The mask's cavity (label {labels.cavity}) is too small to be a ventricle: "
-            f"its largest piece has {np.count_nonzero(blood)} voxels."
-        )
-    notes = []
-    if (stray := np.count_nonzero((tissue == 1) & ~blood) / labelled) > 0.005:
-        notes.append(f"{stray:.1%} of the mask's cavity lay apart from the rest and was left out.")
-    if (holes := np.count_nonzero(blood & (tissue != 1)) / labelled) > 0.005:
-        notes.append(f"Holes in the mask's cavity were filled, which added {holes:.1%}.")
-    whole = None if labels.myocardium is None else _solid(blood | (tissue == 2))
-    return blood, whole, grid, notes
-
-
-def _only_slice(tissue: Array, grid: Grid) -> tuple[Array, Grid]:
-    z = int(tissue.any(axis=(1, 2)).argmax())
-    box = {"z": slice(z, z + 1), "y": slice(0, grid.shape[1]), "x": slice(0, grid.shape[2])}
-    return tissue[z : z + 1], grid.crop(box)
 
 
 def _plane_geometry(blood: Array, whole: Array | None, grid: Grid) -> Geometry:
     """A short-axis cavity is round, and the wall closes around it."""
     _, short, long = np.linalg.eigvalsh(np.cov(sample_points(blood, grid).T))
     if whole is None:
-        return "apical" if long > 1.3**2 * short else "ring"
-    is_open = neighbours(whole, blood).mean() < 0.92
+        return "apical" if long > 1.25**2 * short else "ring"
+    is_open = neighbours(whole, blood, grid).mean() < 0.92
     return "apical" if long > (1.15 if is_open else 1.7) ** 2 * short else "ring"
 
 
-def _rough_frame(
-    points: Points, grid: Grid, pose: Pose | None, towards_base: Floats | None
-) -> HeartFrame:
+def _rough_frame(tissue: Tissue, pose: Pose | None, towards_base: Floats | None) -> HeartFrame:
     """The frame that the vertices are laid out in, as long as the septum is unknown."""
+    grid = tissue.grid
     if pose is None:
         axis = without_sign(grid.normal)
         if towards_base is not None and axis @ towards_base > 0:
             axis = -axis
-        centre = points.mean(axis=0)
+        centre = sample_points(tissue.blood, grid).mean(axis=0)
         return HeartFrame(centre, centre, axis, -any_perpendicular(axis))
     axis = unit(pose.apex - pose.base)
     side = without_sign(np.cross(grid.normal, axis)) if grid.is_plane else any_perpendicular(axis)

@@ -27,7 +27,8 @@ def fit_mesh(vertices: Points, faces: Array, *, septum: Floats | None = None) ->
     """The contour of a triangle mesh: an endocardium, open or closed, or the whole wall."""
     _check(vertices)
     vertices, merged = np.unique(np.asarray(vertices, dtype=float), axis=0, return_inverse=True)
-    vertices, faces, valve = _closed(vertices, merged.reshape(-1)[faces])
+    faces = np.unique(np.sort(merged.reshape(-1)[faces], axis=1), axis=0)
+    vertices, faces, valve = _closed(vertices, faces)
     grid = _grid_around(vertices, _VOXELS_ALONG)
     mask = voxelise_mesh(vertices, faces, grid)
     if not mask.any():

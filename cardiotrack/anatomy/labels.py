@@ -4,6 +4,7 @@ import numpy as np
 
 from cardiotrack.anatomy.axes import HeartFrame
 from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
@@ -22,17 +23,21 @@ def crop_to_content(values: Array, grid: Grid, *, margin: int = 3) -> tuple[Arra
     return part, Grid.from_axes(part.shape, grid.affine[:3, :3], origin)
 
 
-def neighbours(values: Array, inside: Array) -> Array:
-    """The value beyond each face of the region ``inside``, which must not touch the border."""
-    axes = [axis for axis in range(3) if values.shape[axis] > 1]
+def neighbours(values: Array, inside: Array, grid: Grid) -> Array:
+    """The value beyond each face of the region ``inside``, which must not touch the grid's edge.
+
+    Thick or lone slices were labelled one by one, so only faces within a slice count.
+    """
+    is_flat = np.count_nonzero(values.any(axis=(1, 2))) == 1
+    axes = [n for n in range(3) if 2 - n != (2 if is_flat else thick_axis(grid))]
     return np.concatenate(
         [values[np.roll(inside, step, axis) & ~inside] for axis in axes for step in (-1, 1)]
     )
 
 
-def _surrounding_label(values: Array, label: int) -> tuple[float, int]:
+def _surrounding_label(values: Array, grid: Grid, label: int) -> tuple[float, int]:
     """The share of a label's border that one other label covers, and that label."""
-    beyond = neighbours(values, values == label)
+    beyond = neighbours(values, values == label, grid)
     others, counts = np.unique(beyond[beyond != 0], return_counts=True)
     return (counts.max() / len(beyond), int(others[counts.argmax()])) if len(others) else (0.0, 0)
 
@@ -54,19 +59,19 @@ def identify_labels(
     if cavity is not None and cavity == myocardium:
         raise InputError(f"Label {cavity} cannot be both the cavity and the myocardium.")
     if cavity is None:
-        cavity = _find_cavity(part, [label for label in present if label != myocardium], myocardium)
+        cavity = _find_cavity(part, grid, [n for n in present if n != myocardium], myocardium)
     if myocardium is None:
-        share, around = _surrounding_label(part, cavity)
+        share, around = _surrounding_label(part, grid, cavity)
         myocardium = around if share > 0.5 else None
     return LabelMap(values, grid, cavity, myocardium)
 
 
-def _find_cavity(values: Array, candidates: list[int], myocardium: int | None) -> int:
+def _find_cavity(values: Array, grid: Grid, candidates: list[int], myocardium: int | None) -> int:
     if len(candidates) == 1:
         return candidates[0]
     surrounded = {}
     for label in candidates:
-        share, around = _surrounding_label(values, label)
+        share, around = _surrounding_label(values, grid, label)
         if share > 0.5 and myocardium in (None, around):
             surrounded[label] = around
     # Papillary muscles or a scar may be surrounded too, but they are smaller than the cavity.

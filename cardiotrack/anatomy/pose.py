@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cardiotrack.anatomy.slices import slice_normal, thick_axis
+from cardiotrack.anatomy.tissue import Tissue
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
@@ -23,12 +25,6 @@ class Pose:
     """False where the shape hardly tells the base from the apex."""
 
 
-def thick_axis(grid: Grid) -> int | None:
-    """Which of x, y and z runs through the slices, if those are much thicker than a pixel."""
-    _, middle, thickest = np.sort(grid.spacing)
-    return int(grid.spacing.argmax()) if thickest > 2.2 * middle and not grid.is_plane else None
-
-
 def sample_points(mask: Array, grid: Grid) -> Points:
     """Points that fill a mask evenly, and are the same however its voxels are stored."""
     index = np.argwhere(mask)[:, ::-1]
@@ -44,7 +40,7 @@ def sample_points(mask: Array, grid: Grid) -> Points:
     return points
 
 
-def opening(cavity: Array, wall: Array, grid: Grid) -> Floats:
+def _opening(cavity: Array, wall: Array, grid: Grid) -> Floats:
     """The summed area vector of the cavity's faces that no wall covers, over its cross-section."""
     outside = ~(cavity | wall)
     counts = [
@@ -70,16 +66,11 @@ def _directions(grid: Grid, count: int) -> Floats:
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])
 
 
-def _slice_normal(grid: Grid) -> Floats | None:
-    axis = thick_axis(grid)
-    return None if axis is None else unit(np.linalg.inv(grid.affine[:3, :3])[axis])
-
-
 def _base_from_shape(centred: Points, grid: Grid) -> tuple[Floats, float]:
     """The direction of the base and the skewness along it: a ventricle is long and tapers."""
     candidates = _directions(grid, 720)
     bonus = np.zeros(len(candidates))
-    if (normal := _slice_normal(grid)) is not None:
+    if (normal := slice_normal(grid)) is not None:
         # Thick slices through a ventricle are nearly always short-axis ones.
         candidates, bonus = np.vstack([candidates, normal, -normal]), np.append(bonus, [0.3, 0.3])
     second = centred.T @ centred / len(centred)
@@ -92,7 +83,7 @@ def _base_from_shape(centred: Points, grid: Grid) -> tuple[Floats, float]:
 
 def _valve_normal(centred: Points, grid: Grid, rough: Floats) -> Floats:
     """The normal of the flat end near the direction ``rough``, or ``rough`` if the end is round."""
-    normal = _slice_normal(grid)
+    normal = slice_normal(grid)
     if normal is not None and abs(normal @ rough) > _NEAR:
         return normal * np.sign(normal @ rough)
     candidates = _directions(grid, 720 if grid.is_plane else 3000)
@@ -116,17 +107,28 @@ def _end(points: Points, direction: Floats, share: float) -> Points:
     return np.average(points, axis=0, weights=np.sqrt(beyond))
 
 
-def find_pose(points: Points, grid: Grid, towards_base: Floats | None = None) -> Pose:
-    """The pose of the cavity that ``points`` fill. ``towards_base`` is a rough hint."""
+def _rough_base(tissue: Tissue) -> tuple[Floats, bool]:
+    """The way to the base, and whether it is clear: the wall's opening, or else the wider end."""
+    if tissue.whole is not None:
+        gap = _opening(tissue.blood, tissue.whole, tissue.grid)
+        if length(gap) > 0.2:
+            return gap, True
+    # The epicardium tapers even where an aneurysm makes the cavity widest at the apex.
+    points = sample_points(tissue.blood if tissue.whole is None else tissue.whole, tissue.grid)
+    direction, taper = _base_from_shape(points - points.mean(axis=0), tissue.grid)
+    return direction, taper > 0.05
+
+
+def find_pose(tissue: Tissue, towards_base: Floats | None = None) -> Pose:
+    """The cavity's pose. ``towards_base`` need only be roughly right."""
+    grid = tissue.grid
+    points = sample_points(tissue.blood, grid)
     centre = points.mean(axis=0)
     centred = points - centre
-    is_sure = True
-    if towards_base is None:
-        towards_base, taper = _base_from_shape(centred, grid)
-        is_sure = taper > 0.03
+    towards_base, is_sure = _rough_base(tissue) if towards_base is None else (towards_base, True)
     valve_normal = _valve_normal(centred, grid, unit(towards_base))
     base = _end(points, valve_normal, 0.15)
-    stacked = _slice_normal(grid)
+    stacked = slice_normal(grid)
     is_stack = stacked is not None and length(np.cross(stacked, valve_normal)) < 1e-6
     apex = _end(points, -valve_normal if is_stack else unit(centre - base), 0.02)
     return Pose(base, apex, valve_normal, is_sure)

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from cardiotrack.anatomy.pose import thick_axis
+from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.template import Template, template_of
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Array, Floats, Points
