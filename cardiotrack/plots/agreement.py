@@ -1,11 +1,14 @@
 """How well measured values agree with a reference."""
 
+from collections.abc import Mapping
+
 import holoviews as hv
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cardiotrack.measures.agreement import agreement
 from cardiotrack.plots.chart import Chart, Series
+from cardiotrack.plots.drawing import joined
 from cardiotrack.plots.figure import plot, side_by_side
 from cardiotrack.plots.palette import ACCENT, MUTED, WARNING
 
@@ -51,3 +54,29 @@ def agreement_plots(
     return side_by_side(
         figure(measured, reference, label=label, size=size) for figure in (regression, bland_altman)
     )
+
+
+def box_plot(groups: Mapping[str, ArrayLike], *, x_label: str, y_label: str) -> hv.Overlay:
+    """Each group's quartiles and median, as in the MR paper's figure 4.
+
+    Whiskers reach the last values within 1.5 times the box's height; the rest are dots.
+    """
+    series = []
+    for place, group in enumerate(groups.values()):
+        values = np.ma.masked_invalid(group).compressed()
+        if not values.size:
+            continue
+        low, median, high = np.percentile(values, [25, 50, 75])
+        reach = 1.5 * (high - low)
+        is_near = (values >= low - reach) & (values <= high + reach)
+        left, right, near = place - 0.3, place + 0.3, values[is_near]
+        box = [(left, low), (right, low), (right, high), (left, high), (left, low)]
+        whiskers = [(place, near.min()), (place, low)], [(place, high), (place, near.max())]
+        x, y = joined([np.array(line) for line in (box, *whiskers)]).T
+        series += [
+            Series(x, y, ACCENT),
+            Series(np.array([left, right]), np.full(2, median), WARNING),
+            Series(np.full((~is_near).sum(), place), values[~is_near], MUTED, style="dots"),
+        ]
+    chart = Chart(series, x_label, y_label, levels={"": 0.0}, categories=tuple(groups))
+    return plot(chart, width=max(280, 45 * len(groups)), height=280)

@@ -7,7 +7,7 @@ import xarray as xr
 
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.plots.cuts import Cut
-from cardiotrack.plots.drawing import Drawing, Line, Raster, Shape, Text, colour_bar
+from cardiotrack.plots.drawing import Drawing, Line, Raster, Shape, Text, colour_bar, joined
 from cardiotrack.plots.palette import DASHED_LINES, ColourScale, line_colour
 
 TEXT_SHARE = 0.045
@@ -41,10 +41,8 @@ def cut_drawing(
         *contour_lines(cut, contours)[::-1],
         Text(left + text / 2, bottom - 0.8 * text, cut.left_wall, text, ON_IMAGE, "left"),
         Text(right - text / 2, bottom - 0.8 * text, cut.right_wall, text, ON_IMAGE, "right"),
+        *legend_of(cut, contours if legend else ()),
     ]
-    for row, name in enumerate(contours if legend else ()):
-        y = top - 1.2 * text * (row + 0.7)
-        shapes.append(Text(left + text / 2, y, name, text, line_colour(name, row), "left"))
     return Drawing(shapes, (left, footer, right, top), cut.name if title is None else title)
 
 
@@ -53,6 +51,27 @@ def contour_lines(cut: Cut, contours: Mapping[str, Points]) -> list[Line]:
         Line(cut.outline(vertices), line_colour(name, position), 1.8, name in DASHED_LINES)
         for position, (name, vertices) in enumerate(contours.items())
     ]
+
+
+def legend_of(cut: Cut, names: Iterable[str]) -> list[Text]:
+    """Lines' names in their colours, in the top left corner."""
+    left, _, _, top = cut.bounds
+    text = TEXT_SHARE * cut.side_mm
+    return [
+        Text(
+            left + text / 2, top - 1.2 * text * (n + 0.7), name, text, line_colour(name, n), "left"
+        )
+        for n, name in enumerate(names)
+    ]
+
+
+def arrows(cut: Cut, starts: Points, ends: Points, colour: str) -> Line:
+    """An arrow from each start to its end, as seen in the cut."""
+    tails, tips = cut.to_plane(starts), cut.to_plane(ends)
+    back = 0.3 * (tails - tips)
+    sideways = 0.5 * back[:, ::-1] * (1, -1)
+    strokes = [tails, tips, tips + back + sideways, tips, tips + back - sideways]
+    return Line(joined(np.stack(strokes, axis=1)), colour)
 
 
 def with_map(
