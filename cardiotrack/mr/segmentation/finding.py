@@ -15,7 +15,7 @@ from cardiotrack.mr.segmentation.stack import Stack
 
 SURE = 0.7
 """The quality from which an outline is taken as the ventricle's."""
-_USUAL_RADIUS_MM = {True: 33.0, False: 42.0}  # The epicardium's, in short and in long axis.
+_USUAL_RADIUS_MM = {True: 36.0, False: 44.0}  # The epicardium's, in short and in long axis.
 _ZOOMS = (1.0, 0.55, 0.3)  # An adult's heart, a child's, a newborn's.
 _CANDIDATES = 3
 _SLICES = 4
@@ -153,7 +153,9 @@ def ventricle_slices(reading: Reading) -> dict[int, Outline]:
 
 
 def _continues(one: Outline, last: Outline, grid: Grid, *, gap: bool) -> bool:
-    is_near = _offset(one, last, grid) < 0.55 * max(last.radius, one.radius)
+    # Breath-holds shift slices by up to a radius, but only a clear ring is followed that far.
+    reach = 1.0 if min(one.quality, last.quality) > SURE else 0.55
+    is_near = _offset(one, last, grid) < reach * max(last.radius, one.radius)
     is_alike = one.radius < 1.5 * last.radius
     return is_near and is_alike and one.quality > (SURE if gap else 0.5)
 

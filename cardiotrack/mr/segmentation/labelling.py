@@ -13,6 +13,8 @@ from cardiotrack.mr.segmentation.reading import Reading
 from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM
 
 _EVERY = 2
+_NETWORK_WEIGHT = 1 / 12
+_INTENSITY_WEIGHT = 1 / 80  # Lung and liver pass for muscle, and would draw the wall out.
 _NETWORK_FLOOR = 0.01
 _ATLAS_FLOOR = 0.03
 _ATLAS_POWER = 0.5
@@ -55,7 +57,10 @@ def label_under_atlas(
         return fit_mixture(gathered(intensities), priors).likelihoods(gathered(intensities))
 
     holds = gathered([_breath_holds(reading) for reading in readings])
-    warp, moves = propagate(tissues, start, gathered(points), holds, evidence, stages=stages)
+    weight = _NETWORK_WEIGHT if refine else _INTENSITY_WEIGHT
+    warp, moves = propagate(
+        tissues, start, gathered(points), holds, evidence, pixel_weight=weight, stages=stages
+    )
     shifts = [np.zeros((len(reading.images), 3)) for reading in readings]
     shifts[0][: len(moves)] = moves
     priors = [

@@ -15,9 +15,10 @@ _RAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.zeros_like(_ANGLES
 _STEP = 0.5  # Along a ray, in the network's pixels, which are a fixed share of the ventricle.
 _RADII = np.arange(_STEP / 2, 48, _STEP)
 _THINNEST_WALL = 1.8
-_CAVITY_LEVEL = 0.35
+_CAVITY_LEVEL = 0.36
 """Experts count pixels that are partly blood as cavity, so its border lies below one half."""
-_WALL_LEVEL = 0.45
+_WALL_LEVEL = 0.68
+"""They also leave partly muscular pixels out of the wall."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,8 @@ def find_outline(tissues: Floats, grid: Grid, *, ring: bool) -> Outline | None:
         ndimage.map_coordinates(tissues[..., tissue], [along[..., 1], along[..., 0]], order=1)
         for tissue in (CAVITY, MYOCARDIUM, RIGHT_VENTRICLE)
     )
-    endo = _smooth(_border(blood, _CAVITY_LEVEL), ring=ring)
-    epi = _smooth(np.maximum(_border(blood + muscle, _WALL_LEVEL), endo), ring=ring)
+    endo = _smooth(_border(blood, _CAVITY_LEVEL), ring=ring, bridges=2)
+    epi = _smooth(np.maximum(_border(blood + muscle, _WALL_LEVEL), endo), ring=ring, bridges=0)
     epi = np.maximum(epi, endo + _THINNEST_WALL * ring)
     past_endo, past_epi = _RADII - endo[:, np.newaxis], _RADII - epi[:, np.newaxis]
     return Outline(
@@ -97,12 +98,12 @@ def _border(inside: Floats, level: float) -> Floats:
     return _RADII[last] + _STEP * np.clip((before - level) / (before - after + 1e-6), 0, 1)
 
 
-def _smooth(radii: Floats, *, ring: bool) -> Floats:
+def _smooth(radii: Floats, *, ring: bool, bridges: int) -> Floats:
     radii = ndimage.median_filter(radii, 5 if ring else 3, mode="wrap")
     if not ring:
         return radii
     # Notches are papillary muscles and trabeculae, so each round bridges them a little more.
-    for _ in range(3):
+    for _ in range(bridges + 1):
         smooth = np.fft.irfft(np.fft.rfft(radii)[:6], len(radii))
         radii = np.maximum(radii, smooth)
     return np.maximum(smooth, _STEP)

@@ -27,8 +27,6 @@ _REGION_MM = 28.0
 _BREATH_HOLD_MM = 5.0
 _LATTICE_MM = 14.0
 _STIFFNESS = 6000.0
-_PIXELS_A_SAMPLE = 12.0
-"""Neighbouring pixels err together, so this many count as one against the priors on the warp."""
 
 Evidence = Callable[[Floats], Floats]
 """From ``(pixel, tissue)`` priors to each tissue's likelihood there."""
@@ -78,19 +76,21 @@ def propagate(
     breath_holds: Array,
     evidence: Evidence,
     *,
+    pixel_weight: float,
     stages: Sequence[str] = STAGES,
 ) -> tuple[Warp, Floats]:
     """Register the atlas to ``(pixel, 3)`` points.
 
     ``breath_holds`` numbers each point's short-axis slice, or is -1 in other views. Each slice may
     shift in its plane; the second result is these shifts in the atlas, ``(slice, 3)``.
+    Neighbouring pixels err together, so each counts only ``pixel_weight`` against the priors.
     """
     warp, posed = start, start.posed(points)
     in_slice = (breath_holds[:, np.newaxis] == np.arange(breath_holds.max() + 1)).astype(float)
     shifts = np.zeros((in_slice.shape[1], 3))
     for stage in stages:
         now = warp.patient_to_atlas(points) + in_slice @ shifts
-        misfit = _Misfit(tissues, now, evidence(priors_at(tissues, now)))
+        misfit = _Misfit(tissues, now, evidence(priors_at(tissues, now)), pixel_weight)
         if stage == "affine":
             spreads = np.array([[6, 6, 8], [4, 3, 3], [3, 4, 3], [2, 2, 3]])
             warp = replace(warp, affine=warp.affine + _fit_linear(misfit, _linear(posed), spreads))
@@ -141,11 +141,12 @@ class _Misfit:
     tissues: Floats
     atlas_points: Floats
     evidence: Floats
+    weight: float
 
     def __call__(self, displacements: Floats) -> tuple[float, Floats]:
         index = GRID.to_index(self.atlas_points + displacements)
         total, slopes = _log_likelihood(self.tissues, index, self.evidence.astype(np.float32))
-        return -total / _PIXELS_A_SAMPLE, slopes / (-_PIXELS_A_SAMPLE * GRID.spacing)
+        return -self.weight * total, -self.weight * slopes / GRID.spacing
 
 
 def _fit_linear(misfit: _Misfit, basis: Floats, spreads_mm: Floats) -> Floats:

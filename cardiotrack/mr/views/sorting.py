@@ -8,7 +8,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.errors import InputError
-from cardiotrack.image.sequence import grid_of, with_notes
+from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import parallel_groups, stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.mr.views.bearings import (
@@ -57,11 +57,11 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
     short_axis, more_repeats = without_repeats(across.group) if across.group else ([], [])
     tagged.sort(key=lambda stack: stack is not across.tagged)
     reference = across.stack if across.stack is not None else _fallback(long_axis, tagged)
-    notes = []
+    notes = list(study.notes)
     if named and bearings.seen_septum is None:
         notes.append("Long-axis views were named from how a heart usually lies in the chest.")
     return Views(
-        with_notes(reference, *study.notes),
+        reference,
         tuple(ordered_along(short_axis, -bearings.towards_base)),
         long_axis,
         tuple(tagged),
