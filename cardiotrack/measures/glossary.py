@@ -1,6 +1,7 @@
 """What each key of a summary and each column of a table is called, for people."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
 class Quantity(NamedTuple):
@@ -54,6 +55,9 @@ QUANTITIES = {
     "flow_ml_s": Quantity("Rate of volume change", "mL/s", 0),
     "annulus_mm": Quantity("Mitral annular displacement", "mm"),
     "displacement_mm": Quantity("Displacement", "mm"),
+    "radial_displacement_mm": Quantity("Radial displacement, inwards", "mm"),
+    "circumferential_displacement_mm": Quantity("Circumferential displacement", "mm"),
+    "longitudinal_displacement_mm": Quantity("Longitudinal displacement, to the apex", "mm"),
     "thickness_mm": Quantity("Wall thickness", "mm"),
     "time_to_least_volume_percent": Quantity("Time to least volume", "% of cycle"),
     "segment": Quantity("Segment", digits=0),
@@ -82,3 +86,13 @@ def describe(key: str) -> Quantity:
     Quantity(label='Global longitudinal strain', unit='%', digits=1)
     """
     return QUANTITIES[key]
+
+
+def as_text(summary: Mapping[str, Any]) -> str:
+    """A line for each of a summary's keys, with its value and unit."""
+    lines = []
+    for key, value in summary.items():
+        _, unit, digits = describe(key)
+        shown = f"{value:.{digits}f} {unit}" if isinstance(value, float) else value
+        lines.append(f"{key:<26}{shown}".rstrip())
+    return "\n".join(lines)

@@ -12,7 +12,7 @@ from cardiotrack.anatomy.aha import APEX
 from cardiotrack.arrays import Array
 from cardiotrack.errors import InputError
 from cardiotrack.measures import mechanics, volumes
-from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.quality import RELIABLE, Quality, assess, closure_error
 from cardiotrack.measures.sheet import Beat, Sheet
 
@@ -50,12 +50,7 @@ class Measures:
         return self.summary[key]
 
     def __repr__(self) -> str:
-        lines = []
-        for key, value in self.summary.items():
-            _, unit, digits = describe(key)
-            shown = f"{value:.{digits}f} {unit}" if isinstance(value, float) else value
-            lines.append(f"{key:<26}{shown}".rstrip())
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([as_text(self.summary), *self.notes])
 
 
 def measure(

@@ -6,7 +6,13 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.measures.glossary import GLOBAL_STRAINS
-from cardiotrack.measures.motion import TWIST_DEPTHS, annular_descent, level_rotations, rotation
+from cardiotrack.measures.motion import (
+    TWIST_DEPTHS,
+    annular_descent,
+    displacement_components,
+    level_rotations,
+    rotation,
+)
 from cardiotrack.measures.sheet import Beat, Sheet
 from cardiotrack.measures.strain import STRAIN_MEASURE, strain, wall_sizes, wall_thickness
 
@@ -15,6 +21,11 @@ _NEEDS = {
     "circumferential": "girth",
     "radial": "epi",
     "area": "surface long-axis",
+}
+_DISPLACEMENT_NEEDS = {
+    "radial": "",
+    "circumferential": "girth handed",
+    "longitudinal": "length long-axis",
 }
 
 
@@ -67,6 +78,11 @@ def add_displacements(sheet: Sheet) -> None:
         sheet.put(mapse_mm=descent[beat.systole].max())
     if sheet.can("spacing"):
         _add_map(sheet, "displacement_mm", length(beat.endo - beat.endo[beat.ed]))
+        components = displacement_components(beat.endo, beat.ed, beat.towards_base)
+        components["circumferential"] *= beat.regions.turn
+        for direction, values in components.items():
+            if sheet.can(_DISPLACEMENT_NEEDS[direction]):
+                _add_map(sheet, f"{direction}_displacement_mm", values)
         if beat.epi is not None:
             _add_map(sheet, "thickness_mm", wall_thickness(beat.endo, beat.epi))
 
@@ -84,8 +100,7 @@ def add_rotation(sheet: Sheet) -> None:
     has_twist = sheet.can("surface", *signed)
     if not sheet.can("girth"):
         return
-    towards_base = beat.result["towards_base"].values if "towards_base" in beat.result else None
-    turned = regions.turn * rotation(beat.endo, beat.ed, towards_base)
+    turned = regions.turn * rotation(beat.endo, beat.ed, beat.towards_base)
     if regions.handed:
         _add_map(sheet, "rotation_deg", turned)
     if not has_twist:

@@ -4,7 +4,7 @@ import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame, long_axis
 from cardiotrack.anatomy.template import template_of
-from cardiotrack.anatomy.vectors import across, dot, unit
+from cardiotrack.anatomy.vectors import across, dot, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 
 TWIST_DEPTHS = (1 / 6, 5 / 6)
@@ -15,6 +15,25 @@ def annular_descent(positions: Points, ed_phase: int) -> Floats:
     """How far the mitral rim has moved towards the apex along the ED long axis, by phase."""
     base, apex = long_axis(positions)
     return (base - base[ed_phase]) @ unit(apex[ed_phase] - base[ed_phase])
+
+
+def displacement_components(
+    positions: Points, ed_phase: int, towards_base: Floats | None = None
+) -> dict[str, Floats]:
+    """Each ``(phase, vertex)``'s displacement since ED in the ED ventricle's cylindrical axes.
+
+    Positive is towards the long axis, counter-clockwise seen from the apex, and towards the apex.
+    """
+    ed = positions[ed_phase]
+    frame = heart_frame(ed, towards_base=towards_base)
+    outwards = frame.direction(frame.degrees(ed))
+    moved = positions - ed
+    is_off_axis = length(across(ed - frame.base, frame.towards_apex)) > 1e-6 * frame.length
+    return {
+        "radial": -dot(moved, outwards) * is_off_axis,
+        "circumferential": dot(moved, np.cross(frame.towards_apex, outwards)) * is_off_axis,
+        "longitudinal": moved @ frame.towards_apex,
+    }
 
 
 def rotation(positions: Points, ed_phase: int, towards_base: Floats | None = None) -> Floats:

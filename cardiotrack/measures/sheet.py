@@ -48,6 +48,10 @@ class Beat:
     def template(self) -> Template:
         return template_of(self.endo)
 
+    @property
+    def towards_base(self) -> Floats | None:
+        return self.result["towards_base"].values if "towards_base" in self.result else None
+
     def lacks(self, needs: str) -> str | None:
         """Why the data do not meet the first unmet of some space-separated needs, if any."""
         return next((_REASONS[need] for need in needs.split() if not self._has(need)), None)

@@ -96,4 +96,5 @@ class Clock:
         if not self.full_cycle:
             return np.gradient(curves, self.time_ms / 1000, axis=0)
         fine = np.gradient(self.fine(curves), self.elapsed / 1000, axis=0)
+        fine[0] = (fine[0] + fine[-1]) / 2
         return np.roll(fine[:-1:_STEPS_PER_PHASE], self.ed_phase, axis=0)
