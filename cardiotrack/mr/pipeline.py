@@ -9,6 +9,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.errors import InputError
 from cardiotrack.mr.alignment.aligning import Alignment, align_views, describe, seat_contour
+from cardiotrack.mr.segmentation.segment import segment_ed
 from cardiotrack.mr.timing import holds_whole_beat
 from cardiotrack.mr.tracking import settings as methods
 from cardiotrack.mr.tracking.correcting import correct
@@ -68,7 +69,8 @@ def analyse_mr(
         raise InputError(f"MR has no method {method!r}. Choose from {', '.join(METHODS)}.")
     settings, corrections = settings or methods.METHODS[method], corrections or {}
     if contour is None:
-        raise InputError("Give a contour.")
+        progress("Finding the ventricle", 0.0)
+        contour = segment_ed(views, ed_phase=ed_phase)
     ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
     check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
     full_cycle = holds_whole_beat(views.reference, contour.endo)

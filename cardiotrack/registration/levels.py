@@ -5,6 +5,7 @@ all levels is one set of coefficients and every cost is written for that alone.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from cardiotrack.registration.descent import descend
 
 Cost = Callable[[Floats, Floats], float]
 """Called with coefficients, it adds its slopes to the second array and returns its value."""
+
+ThroughPlane = Literal["free", "affine", "none"]
 
 _SUBDIVISION = np.array([1, 4, 6, 4, 1]) / 8
 _FIRST_STEP_MM = 0.1
@@ -36,16 +39,28 @@ def _along_axes(values: Floats, z: Floats, y: Floats, x: Floats) -> Floats:
     return z @ values.reshape(z.shape[1], -1)
 
 
+def _affine_modes(lattice: Grid) -> Floats:
+    """Displacements along the lattice's ``z`` that are constant, or linear along one axis."""
+    ramps = np.indices(lattice.shape).reshape(3, -1).astype(float)
+    ramps = (ramps - ramps.mean(axis=1, keepdims=True)) / ramps.std(axis=1, keepdims=True)
+    return np.kron([np.ones_like(ramps[0]), *ramps], lattice.directions[:, 2])
+
+
 class Level:
     """The changes to ``lattice``'s coefficients that control points ``spacing_mm`` apart allow.
 
     They are held as cosine modes, scaled so that those longer than ``reach_mm`` move first. That
-    evens out the curvature that a bending penalty gives, and saves most of the steps. With
-    ``in_plane``, displacements along the lattice's ``z`` stay as they are.
+    evens out the curvature that a bending penalty gives, and saves most of the steps.
+    ``through_plane`` limits the displacement along the lattice's ``z``.
     """
 
     def __init__(
-        self, lattice: Grid, *, spacing_mm: float, reach_mm: float, in_plane: bool = False
+        self,
+        lattice: Grid,
+        *,
+        spacing_mm: float,
+        reach_mm: float,
+        through_plane: ThroughPlane = "free",
     ) -> None:
         matrices, frequencies = [], []
         for count, step in zip(lattice.shape, lattice.spacing[::-1], strict=True):
@@ -56,24 +71,30 @@ class Level:
             modes = np.cos(np.outer(np.arange(coarse) + 0.5, angles))
             matrices.append(refine @ (modes / np.sqrt(np.mean(modes**2, axis=0))))
             frequencies.append((2 - 2 * np.cos(angles)) / (step * 2**halvings) ** 2)
-        components = lattice.directions[:, :2] if in_plane else np.eye(3)
+        components = lattice.directions[:, : 3 if through_plane == "free" else 2]
         matrices[2] = np.kron(matrices[2], components)
         self._forward = [matrix.astype(np.float32) for matrix in matrices]
         self._backward = [np.ascontiguousarray(matrix.T) for matrix in self._forward]
         z, y, x = np.ix_(*frequencies)
         scales = 1 / np.sqrt(1 + (reach_mm**2 * (x + y + z)) ** 2)
         self._scales = np.repeat(scales, components.shape[1]).astype(np.float32)
+        self._affine = np.empty((0, 3 * np.prod(lattice.shape)), np.float32)
+        if through_plane == "affine":
+            self._affine = _affine_modes(lattice).astype(np.float32)
 
     def minimise(self, costs: Sequence[Cost], start: Floats, *, steps: int) -> Floats:
         """The coefficients, from ``start`` on, after ``steps`` steps down the sum of ``costs``."""
+        count = len(self._scales)
 
         def coefficients_of(modes: Floats) -> Floats:
-            return start + _along_axes(self._scales * modes, *self._forward).reshape(start.shape)
+            change = _along_axes(self._scales * modes[:count], *self._forward).ravel()
+            return start + (change + modes[count:] @ self._affine).reshape(start.shape)
 
         def objective(modes: Floats) -> tuple[float, Floats]:
             coefficients, gradient = coefficients_of(modes), np.zeros_like(start)
             value = sum(cost(coefficients, gradient) for cost in costs)
-            return value, self._scales * _along_axes(gradient, *self._backward).ravel()
+            by_cosine = self._scales * _along_axes(gradient, *self._backward).ravel()
+            return value, np.concatenate([by_cosine, self._affine @ gradient.ravel()])
 
-        nothing = np.zeros_like(self._scales)
+        nothing = np.zeros(count + len(self._affine), np.float32)
         return coefficients_of(descend(objective, nothing, steps=steps, first_step=_FIRST_STEP_MM))

@@ -41,7 +41,8 @@ class Alignment:
     """The pseudo-anatomical image at the phases that were compared."""
 
 
-def _placed(piece: xr.DataArray, matrix: Floats) -> xr.DataArray:
+def placed(piece: xr.DataArray, matrix: Floats) -> xr.DataArray:
+    """The same voxels, at the place to which one of ``Alignment.transforms`` takes them."""
     affine, times = matrix @ grid_of(piece).affine, piece.coords["time_ms"].values
     return make_sequence(piece.data, affine, time_ms=times, **piece.attrs)
 
@@ -53,7 +54,8 @@ def _shift_slices(block: Array, pixels: Floats) -> Floats:
     return shifted
 
 
-def _shifted_stack(stack: xr.DataArray, slice_shifts: Floats) -> xr.DataArray:
+def shifted_stack(stack: xr.DataArray, slice_shifts: Floats) -> xr.DataArray:
+    """The stack on its own grid, with each slice moved by its row of ``slice_shifts``."""
     pixels = (slice_shifts @ np.linalg.inv(grid_of(stack).affine[:3, :3]).T)[:, 1::-1]
     meta = np.empty((0,) * 4, np.float32)
     return stack.copy(data=stack.data.map_blocks(_shift_slices, pixels=pixels, meta=meta))
@@ -111,7 +113,7 @@ def align_views(
     if not matrices:
         return Alignment(views)
     cine, count = [*views.short_axis, *views.long_axis.values()], len(views.short_axis)
-    placed = [_placed(piece, matrix) for piece, matrix in zip(cine, matrices, strict=True)]
+    moved = [placed(piece, matrix) for piece, matrix in zip(cine, matrices, strict=True)]
     nearest = np.array([_nearest_in(grid_of(piece), wall.epi.mean(axis=0)) for piece in cine])
     shifts = np.array([m[:3] @ [*p, 1] - p for m, p in zip(matrices, nearest, strict=True)])
     grid = grid_of(views.reference)
@@ -120,9 +122,9 @@ def align_views(
     slice_shifts = _by_depth(np.arange(grid.size[2]), depths, across(shifts[own], grid.normal))
     aligned = replace(
         views,
-        reference=_shifted_stack(views.reference, slice_shifts),
-        short_axis=tuple(placed[:count]),
-        long_axis=dict(zip(views.long_axis, placed[count:], strict=True)),
+        reference=shifted_stack(views.reference, slice_shifts),
+        short_axis=tuple(moved[:count]),
+        long_axis=dict(zip(views.long_axis, moved[count:], strict=True)),
     )
     return Alignment(aligned, method, tuple(matrices), shifts, slice_shifts, anatomy)
 

@@ -8,6 +8,7 @@ from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.tracker import Track, Tracker, lattice_for
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.progress import Progress
+from cardiotrack.registration.levels import ThroughPlane
 
 _STARTS_AT = 0.4  # Of the whole analysis.
 
@@ -36,9 +37,9 @@ def track_wall(
     lattice = lattice_for(wall, grid, settings)
     constraints = []
 
-    def run(*, in_plane: bool) -> tuple[Tracker, Track]:
+    def run(through_plane: ThroughPlane) -> tuple[Tracker, Track]:
         tracker = Tracker(
-            images, wall, lattice, settings, in_plane=in_plane, constraints=constraints
+            images, wall, lattice, settings, through_plane=through_plane, constraints=constraints
         )
         shares = iter(np.linspace(_STARTS_AT, 1, tracker.phase_count + 1))
         return tracker, tracker.track(
@@ -48,11 +49,11 @@ def track_wall(
         )
 
     if lattice.is_plane:
-        return *run(in_plane=True), []
+        return *run("none"), []
     if shows_long_axis(images, wall) or not settings.descent_weight:
-        return *run(in_plane=False), []
+        return *run("free"), []
     if not grid.is_plane and reaches_stack_end(wall, grid):
-        tracker, track = run(in_plane=True)
+        tracker, track = run("none")
         if not atrium_enters(wall, track.deformation, grid):
             return tracker, track, [_STACK_ENDS]
-    return *run(in_plane=False), [_DESCENT_ASSUMED]
+    return *run("affine"), [_DESCENT_ASSUMED]

@@ -13,8 +13,9 @@ from cardiotrack.registration.basis import Basis
 from cardiotrack.registration.levels import Cost
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 
-SHORTENING_RATIO = 0.5
-"""The ventricle's shortening over that of its endocardial rings: about 15 % to 30 % in health."""
+# The ventricle shortens by about 15 % while its endocardial rings shorten by 30 %. It shortens
+# little further where a thick wall closes the cavity.
+_MOST_SHORTENING, _USUAL_CONTRACTION = 0.19, 0.3
 
 _LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is near.
 _FOLDING_WEIGHT = 1.0
@@ -55,7 +56,7 @@ class BaseDescent:
     def expected_from(self, coefficients: Floats) -> Cost:
         """The cost of missing the shortening that goes with the contraction in ``coefficients``."""
         moves = self._basis.evaluate(coefficients)[: len(self._inwards)]
-        shortening = SHORTENING_RATIO * np.vdot(moves, self._inwards)
+        shortening = _MOST_SHORTENING * np.tanh(np.vdot(moves, self._inwards) / _USUAL_CONTRACTION)
         return Landmarks(self._basis, shortening * self._to_apex, self._weight, self._axis)
 
 
@@ -97,4 +98,9 @@ def standing_costs(lattice: Grid, wall: Wall, settings: Settings, *, in_3d: bool
     if settings.ring_weight and len(rings := wall.template.rings[::-2]):
         both = np.concatenate([wall.endo[rings], wall.epi[rings]])
         costs.append(RingAffinity(lattice, both, 2 * settings.ring_weight / wall.scale**2))
+    if settings.cap_weight and wall.template.geometry == "surface":
+        # The cap lies in blood, where nothing holds it to the rim that it spans.
+        cap = np.flatnonzero(~SURFACE.is_wall)[::-6][: ANGLES // 2]
+        span = wall.endo[np.append(SURFACE.rim[::2], cap)]
+        costs.append(RingAffinity(lattice, span[np.newaxis], settings.cap_weight / wall.scale**2))
     return costs

@@ -36,6 +36,7 @@ class Settings:
     """Relative to that within a slice."""
     ring_weight: float = 0.02
     """Keeps the motion of each ring of the wall near to an affine one."""
+    cap_weight: float = 0.002
     incompressibility: float = 0.1
     descent_weight: float = 0.003
     """Of the long-axis shortening that contraction predicts, where no image shows it."""

@@ -10,14 +10,14 @@ from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
-from cardiotrack.mr.tracking.images import NEIGHBOURHOOD_MM, TrackedImage, shows_long_axis
+from cardiotrack.mr.tracking.images import NEIGHBOURHOOD_MM, TrackedImage
 from cardiotrack.mr.tracking.matching import Comparison, comparisons_at
 from cardiotrack.mr.tracking.priors import BaseDescent, standing_costs
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.registration.basis import lattice_around
 from cardiotrack.registration.deformation import Deformation
-from cardiotrack.registration.levels import Cost, Level
+from cardiotrack.registration.levels import Cost, Level, ThroughPlane
 
 _FEW_PHASES = 8  # With fewer, the wall moves by more than its thickness from one to the next.
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
@@ -46,7 +46,7 @@ def lattice_for(wall: Wall, grid: Grid, settings: Settings) -> Grid:
 
 
 class Tracker:
-    """Everything that the phases share. With ``in_plane``, tissue stays in its slice."""
+    """Everything that the phases share."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Tracker:
         lattice: Grid,
         settings: Settings,
         *,
-        in_plane: bool,
+        through_plane: ThroughPlane,
         constraints: Sequence[Constraint] = (),
     ) -> None:
         self.images, self.lattice, self.settings = images, lattice, settings
@@ -67,16 +67,19 @@ class Tracker:
             self.levels.append(
                 (
                     Level(
-                        lattice, spacing_mm=level_mm, reach_mm=_REACH * level_mm, in_plane=in_plane
+                        lattice,
+                        spacing_mm=level_mm,
+                        reach_mm=_REACH * level_mm,
+                        through_plane=through_plane,
                     ),
                     comparisons_at(
                         images, lattice, coarseness, scale=wall.scale, settings=settings
                     ),
                 )
             )
-        self._standing = standing_costs(lattice, wall, settings, in_3d=not in_plane)
+        self._standing = standing_costs(lattice, wall, settings, in_3d=through_plane != "none")
         self._descent = None
-        if settings.descent_weight and not in_plane and not shows_long_axis(images, wall):
+        if through_plane == "affine":
             weight = settings.descent_weight / wall.scale**2
             self._descent = BaseDescent(lattice, wall, lattice.normal, weight)
 
