@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,18 @@ def small_result(small_echo):
     from cardiotrack.echo.pipeline import track_echo
 
     return track_echo(small_echo.sequence, small_echo.contour, ed_phase=0)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if program is None:
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    offline = ["quic", "background-networking", "component-update", "sync"]
+    flags = ["--no-first-run", "--disable-gpu", *(f"--disable-{name}" for name in offline)]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)
