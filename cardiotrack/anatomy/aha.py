@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.template import ANGLES, LEVELS, template_of
 from cardiotrack.arrays import Array, Floats, Points
 
 LEVEL_NAMES = ("basal", "mid", "apical")
@@ -63,6 +63,21 @@ def segment_at(depth: Floats, degrees: Floats) -> Array:
     quarter = ((degrees - 45) // 90 % 4).astype(int)
     levels = [depth < 1 / 3, depth < 2 / 3, depth < 1 - CAP_SHARE]
     return np.select(levels, [1 + sixth, 7 + sixth, 13 + quarter], APEX)
+
+
+def segment_shares(depth: Floats, degrees: Floats) -> Floats:
+    """``(vertex, 17)``: how the patch of wall around each vertex is shared among the segments.
+
+    Unlike whole vertices, shares change smoothly as the ventricle or its septum turns.
+    """
+    borders = np.array([1 / 3, 2 / 3, 1 - CAP_SHARE])
+    beyond = np.clip((depth[:, np.newaxis] - borders) * LEVELS + 0.5, 0, 1)
+    levels = -np.diff(beyond, prepend=1, append=0)
+    shares = levels[:, [(*LEVEL_NAMES, "apex").index(segment.level) for segment in SEGMENTS]]
+    start, stop = np.array([(segment.start, segment.stop) for segment in SEGMENTS[:-1]]).T
+    off_centre = np.abs((degrees[:, np.newaxis] - (start + stop) / 2 + 180) % 360 - 180)
+    shares[:, :-1] *= np.clip(((stop - start) / 2 - off_centre) * ANGLES / 360 + 0.5, 0, 1)
+    return shares
 
 
 def bullseye_coordinates(

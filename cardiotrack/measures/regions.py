@@ -1,11 +1,18 @@
 """Divide a result's wall into AHA segments, and name them only as far as is known."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.aha import SEGMENTS, VIEW_DEGREES, bullseye_coordinates, segment_at
+from cardiotrack.anatomy.aha import (
+    SEGMENTS,
+    VIEW_DEGREES,
+    bullseye_coordinates,
+    segment_at,
+    segment_shares,
+)
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.normals import vertex_weights
 from cardiotrack.anatomy.template import LEVELS
@@ -36,15 +43,15 @@ class Regions:
     turn: int
     """1 where the coordinates' counter-clockwise is the patient's, and -1 in a mirror image."""
 
-    @property
+    @cached_property
     def numbers(self) -> Array:
         """The segments that the contour passes through."""
         return np.unique(self.segment[self.segment > 0])
 
-    @property
+    @cached_property
     def members(self) -> Floats:
-        """``(vertex, segment)``: 1 where the vertex is in that one of ``numbers``."""
-        return (self.segment[:, np.newaxis] == self.numbers).astype(float)
+        """``(vertex, segment)``: each vertex's share in each of ``numbers``. The valve is basal."""
+        return segment_shares(self.depth, self.degrees)[:, self.numbers - 1]
 
     def means(self, values: Floats) -> Floats:
         """Each segment's mean of ``(..., vertex)`` values."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cardiotrack.anatomy.aha import APEX, segment_at
+from cardiotrack.anatomy.aha import APEX
 from cardiotrack.anatomy.axes import heart_frame, long_axis
 from cardiotrack.anatomy.volume import cone_volumes, enclosed_volume
 from cardiotrack.arrays import Array, Floats
@@ -75,10 +75,11 @@ def regional_volumes(beat: Beat) -> Floats:
 
     The cone under the valve is shared among the basal segments, so they add up to the cavity.
     """
-    regions, faces = beat.regions, beat.template.faces
-    basal = segment_at(np.zeros_like(regions.depth), regions.degrees)
-    owner = np.where(regions.segment > 0, regions.segment, basal)
-    shares = (owner[faces][..., np.newaxis] == regions.numbers).mean(axis=1)
+    faces = beat.template.faces
+    has_angle = faces != faces.max()  # The valve's centre lies on the axis.
+    shares = np.einsum(
+        "fc,fcs->fs", has_angle / has_angle.sum(axis=1, keepdims=True), beat.regions.members[faces]
+    )
     return cone_volumes(beat.endo, faces, np.mean(long_axis(beat.endo), axis=0)) @ shares
 
 
