@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import xarray as xr
 
@@ -9,7 +10,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.errors import InputError
 from cardiotrack.mr.alignment.aligning import Alignment, align_views, describe, seat_contour
-from cardiotrack.mr.segmentation.segment import segment_ed
+from cardiotrack.mr.segmentation import Atlas, segment_ed
 from cardiotrack.mr.timing import holds_whole_beat
 from cardiotrack.mr.tracking import settings as methods
 from cardiotrack.mr.tracking.correcting import correct
@@ -18,6 +19,7 @@ from cardiotrack.mr.tracking.images import TrackedImage, prepare_images, shows_l
 from cardiotrack.mr.tracking.planning import track_wall
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import wall_of
+from cardiotrack.mr.valve import Detector, Valve, find_valve
 from cardiotrack.mr.views.model import Views
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections, check_corrections
@@ -39,7 +41,7 @@ class MrAnalysis:
     """At ED, in the aligned frame."""
     images: list[TrackedImage]
     """What was compared, with each image's weight map."""
-    valve: None
+    valve: Valve | None
 
 
 def _images_used(images: list[TrackedImage]) -> str:
@@ -56,6 +58,8 @@ def analyse_mr(
     method: str | None = None,
     settings: Settings | None = None,
     valve_points: Points | None = None,
+    atlas: Atlas | None = None,
+    detector: Detector | None = None,
     corrections: Corrections | None = None,
     progress: Progress = silent,
 ) -> MrAnalysis:
@@ -70,7 +74,7 @@ def analyse_mr(
     settings, corrections = settings or methods.METHODS[method], corrections or {}
     if contour is None:
         progress("Finding the ventricle", 0.0)
-        contour = segment_ed(views, ed_phase=ed_phase)
+        contour = segment_ed(views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
     ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
     check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
     full_cycle = holds_whole_beat(views.reference, contour.endo)
@@ -81,7 +85,10 @@ def analyse_mr(
     )
     contour = seat_contour(contour, alignment.slice_shifts)
     wall = wall_of(contour)
-    valve = None
+    progress("Tracking the valve", 0.35)
+    valve = find_valve(
+        alignment.views, contour, ed_phase=ed_phase, points=valve_points, detector=detector
+    )
     images = prepare_images(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
@@ -105,31 +112,18 @@ def analyse_mr(
         positions=positions,
         evidence=evidence,
         notes=[*views.notes, _images_used(images), *describe(alignment), *notes],
-        doubts=wall_doubts(deformation, wall),
+        doubts=[*(valve.doubts if valve else ()), *wall_doubts(deformation, wall)],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
     if alignment.slice_shifts is not None:
         result["slice_shifts"] = (("z", "xyz"), alignment.slice_shifts, {"units": "mm"})
+    for view, matrix in zip(
+        views.long_axis, alignment.transforms[len(views.short_axis) :], strict=False
+    ):
+        result.attrs[f"placement_{view}"] = matrix.ravel()
     return MrAnalysis(result, views, alignment, contour, images, valve)
 
 
-def track_mr(
-    views: Views,
-    contour: Contour | None = None,
-    *,
-    ed_phase: int | None = None,
-    method: str | None = None,
-    valve_points: Points | None = None,
-    corrections: Corrections | None = None,
-    progress: Progress = silent,
-) -> xr.Dataset:
-    """The result of ``analyse_mr``."""
-    return analyse_mr(
-        views,
-        contour,
-        ed_phase=ed_phase,
-        method=method,
-        valve_points=valve_points,
-        corrections=corrections,
-        progress=progress,
-    ).result
+def track_mr(views: Views, contour: Contour | None = None, **options: Any) -> xr.Dataset:
+    """The result of ``analyse_mr``, which lists the options."""
+    return analyse_mr(views, contour, **options).result

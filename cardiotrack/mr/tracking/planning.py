@@ -4,9 +4,11 @@ import numpy as np
 
 from cardiotrack.mr.tracking.basal_slice import atrium_enters, reaches_stack_end
 from cardiotrack.mr.tracking.images import TrackedImage, shows_long_axis
+from cardiotrack.mr.tracking.priors import valve_constraint
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.tracker import Track, Tracker, lattice_for
 from cardiotrack.mr.tracking.wall import Wall
+from cardiotrack.mr.valve import Valve
 from cardiotrack.progress import Progress
 from cardiotrack.registration.levels import ThroughPlane
 
@@ -25,7 +27,7 @@ _DESCENT_ASSUMED = (
 def track_wall(
     images: list[TrackedImage],
     wall: Wall,
-    valve: None,
+    valve: Valve | None,
     settings: Settings,
     *,
     ed_phase: int,
@@ -36,6 +38,8 @@ def track_wall(
     grid = images[0].grid
     lattice = lattice_for(wall, grid, settings)
     constraints = []
+    if valve is not None and settings.valve_weight:
+        constraints.append(valve_constraint(lattice, valve, settings.valve_weight / wall.scale**2))
 
     def run(through_plane: ThroughPlane) -> tuple[Tracker, Track]:
         tracker = Tracker(

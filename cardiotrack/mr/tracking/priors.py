@@ -1,5 +1,7 @@
 """What is known of a ventricle's motion before any image is read."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cardiotrack.anatomy.template import ANGLES, SURFACE
@@ -9,6 +11,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import Wall
+from cardiotrack.mr.valve import Valve
 from cardiotrack.registration.basis import Basis
 from cardiotrack.registration.levels import Cost
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
@@ -58,6 +61,13 @@ class BaseDescent:
         moves = self._basis.evaluate(coefficients)[: len(self._inwards)]
         shortening = _MOST_SHORTENING * np.tanh(np.vdot(moves, self._inwards) / _USUAL_CONTRACTION)
         return Landmarks(self._basis, shortening * self._to_apex, self._weight, self._axis)
+
+
+def valve_constraint(lattice: Grid, valve: Valve, weight: float) -> Callable[[int], Cost]:
+    """Equation 5: the distance of the moved ED valve surface from the tracked one, by phase."""
+    samples, normals = valve.samples, valve.normals
+    basis, moves = Basis(lattice, samples[valve.ed_phase]), samples - samples[valve.ed_phase]
+    return lambda phase: Landmarks(basis, moves[phase], weight / moves.shape[1], normals[phase])
 
 
 def _sparse_vertices(wall: Wall) -> Array:

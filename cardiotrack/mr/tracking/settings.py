@@ -23,7 +23,7 @@ class Settings:
     """How many phases a slice's shift is found from. The paper takes the middle one."""
     closing_mm: float = 7.0
     """Dark features in the cavity up to this width count as blood, as papillary muscles should."""
-    memory: float = 0.3
+    memory: float = 0.7
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
     tag_weight: float = 1.0
     """Of all tagged images together, relative to all cine."""
@@ -37,8 +37,8 @@ class Settings:
     ring_weight: float = 0.02
     """Keeps the motion of each ring of the wall near to an affine one."""
     cap_weight: float = 0.002
-    incompressibility: float = 0.1
-    descent_weight: float = 0.003
+    incompressibility: float = 0.4
+    descent_weight: float = 0.001
     """Of the long-axis shortening that contraction predicts, where no image shows it."""
     valve_weight: float = 0.003
 
