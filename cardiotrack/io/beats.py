@@ -77,7 +77,7 @@ def _returns(distance: Floats, start: int, period: int) -> list[int]:
         first = start + period - slack
         window = distance[first : start + period + slack + 1]
         # Of equally good frames, as in diastasis, the nearest to the usual period wins.
-        penalty = 0.05 * np.ptp(distance) * (np.abs(np.arange(len(window)) - slack) / slack)
+        penalty = 0.01 * np.ptp(distance) * (np.abs(np.arange(len(window)) - slack) / slack)
         start = first + int(np.argmin(window + penalty))
         found.append(start)
     return found

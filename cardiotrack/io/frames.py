@@ -9,7 +9,7 @@ import numpy as np
 
 from cardiotrack.arrays import Array
 from cardiotrack.errors import InputError
-from cardiotrack.io.beats import thumbnail
+from cardiotrack.io.beats import FEWEST_PHASES, thumbnail
 from cardiotrack.io.block import Block
 from cardiotrack.io.forms import form_of, read_image
 from cardiotrack.io.numbering import frame_numbers, numbered_series
@@ -41,10 +41,9 @@ def with_time_found(recording: Recording, *, is_time: bool = False) -> Recording
     if recording.phases > 1 or recording.shape[1] == 1 or not isinstance(recording.read, Block):
         return recording
     planes = slices_as_phases(recording)
-    spread = np.unique(np.linspace(0, planes.phases - 1, 6).astype(int))
     unit_step = np.isclose(recording.grid.spacing[2], 1)
     if not is_time:
-        likeness = _least_correlation([planes.frame(n) for n in spread])
+        likeness = _least_correlation([planes.frame(n) for n in _spread(planes.phases)])
         if unit_step and likeness < OTHER_SCENE:  # Depth, unless no two planes are alike at all.
             middle = (planes.phases - 1) // 2
             neighbours = [planes.frame(middle), planes.frame(middle + 1)]
@@ -52,6 +51,19 @@ def with_time_found(recording: Recording, *, is_time: bool = False) -> Recording
         else:
             is_time = unit_step or likeness > SAME_SCENE
     return planes.noting("The third axis was taken as time.") if is_time else recording
+
+
+def are_separate_cines(joined: Recording) -> bool:
+    """Whether the files differ more from each other than each does along its third axis."""
+    if joined.shape[1] < FEWEST_PHASES:
+        return False
+    first = joined.frame(0)
+    within = _least_correlation([first[n : n + 1] for n in _spread(len(first))])
+    return within > SAME_SCENE and within > _least_correlation([first, joined.frame(1)]) + 0.1
+
+
+def _spread(count: int) -> Array:
+    return np.unique(np.linspace(0, count - 1, 6).astype(int))
 
 
 def _least_correlation(planes: list[Array]) -> float:

@@ -15,6 +15,7 @@ MS_PER_UNIT = {"s": 1000.0, "sec": 1000.0, "ms": 1.0, "msec": 1.0, "usec": 0.001
 
 EXACT_SKEW = 1e-5  # What single precision leaves of a right angle's cosine.
 ROUNDED_SKEW = 0.03  # Directions rounded to two decimals. More than this is a real shear.
+UNITLESS_MS = 150.0  # More than a frame, less than a systole, and more than 100 per cent.
 FRAME_MS = (0.2, 1000.0)  # From ultrafast imaging to an ED/ES pair of a slow heart.
 
 
@@ -26,6 +27,7 @@ def squared_up(directions: Floats) -> Floats:
 
 def with_sound_geometry(recording: Recording) -> Recording:
     """Repair nearly square axes and lengths in metres, and refuse axes that span no space."""
+    recording = _with_plane_across_z(recording)
     affine, notes = np.array(recording.affine, dtype=float), []
     grid = recording.grid
     if not np.isfinite(affine).all() or grid.voxel_volume <= 1e-3 * grid.spacing.prod():
@@ -39,6 +41,15 @@ def with_sound_geometry(recording: Recording) -> Recording:
         affine[:3] *= np.append(np.where(in_metres, 1000, 1), 1000)
         notes.append("The header's spacing is in metres, and was converted to millimetres.")
     return replace(recording, affine=affine).noting(*notes)
+
+
+def _with_plane_across_z(recording: Recording) -> Recording:
+    """A single slice that is stored across x or y. Moving an axis of one voxel moves no data."""
+    phases, z, y, x = recording.shape
+    if z == 1 or (x == 1) == (y == 1):
+        return recording
+    columns = [1, 2, 0, 3] if x == 1 else [0, 2, 1, 3]
+    return replace(recording, shape=(phases, 1, z, x * y), affine=recording.affine[:, columns])
 
 
 def with_stated_axes(recording: Recording) -> Recording:
@@ -57,4 +68,16 @@ def with_times(recording: Recording, time_ms: Floats) -> Recording:
         return recording  # A step of 1 is the placeholder of most writers.
     if steps.min() > 0 and FRAME_MS[0] <= np.median(steps) < FRAME_MS[1]:
         return replace(recording, time_ms=np.asarray(time_ms, dtype=float))
+    return recording
+
+
+def with_unitless_times(recording: Recording, times: Floats) -> Recording:
+    """Seconds and ms lie so far apart that at most one of them can give a heartbeat's frames."""
+    for unit in ("s", "ms"):
+        time_ms = times * MS_PER_UNIT[unit]
+        timed = with_times(recording, time_ms)
+        if timed is not recording and np.diff(time_ms).max() < UNITLESS_MS < np.ptp(time_ms):
+            return timed.noting(
+                f"The header's times have no unit. By their size they are in {unit}."
+            )
     return recording

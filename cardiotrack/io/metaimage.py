@@ -8,7 +8,7 @@ from cardiotrack.arrays import Floats
 from cardiotrack.errors import InputError
 from cardiotrack.io.axes import affine_of, shape_of
 from cardiotrack.io.block import Block
-from cardiotrack.io.header import with_sound_geometry, with_stated_axes
+from cardiotrack.io.header import with_sound_geometry, with_stated_axes, with_unitless_times
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source, reading
 
@@ -44,6 +44,8 @@ def read_metaimage(source: Source) -> Recording:
     recording = with_sound_geometry(
         Recording(str(source), block, block.shape, block.dtype, affine, None, spacing is not None)
     )
+    if spacing is not None and count > 3:
+        recording = with_unitless_times(recording, np.arange(recording.phases) * spacing[3])
     return recording if matrix is None else with_stated_axes(recording)
 
 

@@ -128,15 +128,22 @@ def _with_own_facts(
     for extension in type(header).from_fileobj(BytesIO(start), check=False).extensions:
         if extension.content.startswith(FACTS_PREFIX):
             facts = json.loads(extension.content.removeprefix(FACTS_PREFIX))
-            if facts["phases"] == recording.phases:  # Other tools copy headers onto other data.
+            if len(facts.get("time_ms", ())) == recording.phases:  # Other tools reuse headers.
                 recording = replace(
                     recording,
+                    time_ms=_own_times(recording, np.array(facts["time_ms"])),
                     orientation=facts["orientation"],
                     spacing_known=facts["spacing_known"]
                     or not np.allclose(recording.grid.spacing, 1),
                     facts={name: facts[name] for name in STORED_FACTS if name in facts},
                 )
     return recording
+
+
+def _own_times(recording: Recording, stored: Floats) -> Floats | None:
+    """The stored times, unless the header's step has been changed since."""
+    stated = recording.time_ms
+    return stored if stated is not None and np.isclose(np.ptp(stored), np.ptp(stated)) else stated
 
 
 def write_nifti(
@@ -181,7 +188,7 @@ def write_sequence(path: PathLike, sequence: xr.DataArray) -> None:
     facts = {
         name: np.asarray(sequence.attrs[name]).item() for name in names if name in sequence.attrs
     }
-    facts["phases"] = sequence.sizes["phase"]
+    facts["time_ms"] = sequence.time_ms.values.tolist()  # The header holds even steps only.
     write_nifti(path, sequence, grid_of(sequence), time_ms=times_of(sequence), facts=facts)
 
 

@@ -19,6 +19,7 @@ from cardiotrack.io.header import (
     with_sound_geometry,
     with_stated_axes,
     with_times,
+    with_unitless_times,
 )
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source, reading
@@ -31,7 +32,6 @@ ENCODINGS: dict[str, Compression] = {
     "bz2": "bzip2",
 }
 SPATIAL_KINDS = ("domain", "space", "???", "none")
-SHORTEST_UNITLESS_MS = 150.0  # Longer than a list of per cents of the cycle.
 
 
 def read_nrrd(source: Source) -> Recording:
@@ -46,7 +46,7 @@ def read_nrrd(source: Source) -> Recording:
         recording = with_sound_geometry(
             Recording(str(source), block, block.shape, block.dtype, affine, None, spacing_known)
         )
-        if "space" in header and "space directions" in header:
+        if "space directions" in header:
             recording = with_stated_axes(recording)
         if segments := _segments(header):
             return replace(recording, facts={"segments": segments})
@@ -114,19 +114,14 @@ def _timed(recording: Recording, header: dict[str, Any], axis: int) -> Recording
         values = np.array(listed.split(), float)
     elif "spacings" in header:
         values = np.arange(recording.phases) * header["spacings"][axis]
+    elif header.get("space dimension") == 4:
+        values = np.arange(recording.phases) * header["space directions"][axis][3]
     else:
         return recording
     if unit in MS_PER_UNIT:
         return with_times(recording, values * MS_PER_UNIT[unit])
-    if unit or (label and "time" not in label) or len(values) < 2:
-        return recording
-    # Frames of a heartbeat are less than 1 s and more than 1 ms apart, which tells the unit.
-    unit = "s" if np.diff(values).max() < 1 else "ms"
-    time_ms = values * MS_PER_UNIT[unit]
-    timed = with_times(recording, time_ms)
-    if timed.time_ms is None or np.ptp(time_ms) < SHORTEST_UNITLESS_MS:
-        return recording
-    return timed.noting(f"The header's times have no unit. By their size they are in {unit}.")
+    is_other_index = unit or (label and "time" not in label)
+    return recording if is_other_index else with_unitless_times(recording, values)
 
 
 def _segments(header: dict[str, Any]) -> tuple[tuple[str, int, int], ...]:

@@ -10,7 +10,7 @@ from cardiotrack.io.beats import select_beat
 from cardiotrack.io.dicom.file import DicomFile
 from cardiotrack.io.dicom.ultrasound import is_ultrasound, read_ultrasound
 from cardiotrack.io.forms import is_dicom, read_image
-from cardiotrack.io.frames import image_series, join_frames, with_time_found
+from cardiotrack.io.frames import are_separate_cines, image_series, join_frames, with_time_found
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.sidecar import with_sidecar
 from cardiotrack.io.source import PathLike, Source, is_collection, list_sources, several_sequences
@@ -51,16 +51,14 @@ def _as_asked(
 
 
 def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:
-    """A file that holds a whole sequence goes before frames that were taken from it."""
+    """A file with a time axis goes before a file a frame, and that before a lone 3-D file."""
     if not series:
         raise InputError(f"{name} holds no images in a form that cardiotrack reads.")
-    singles = {
-        files[0]: with_time_found(read_image(files[0]), is_time=is_time)
-        for files in series
-        if len(files) == 1
-    }
-    candidates = [[source] for source, recording in singles.items() if recording.phases > 1]
-    candidates = candidates or [files for files in series if len(files) > 1]
+    singles = {files[0]: read_image(files[0]) for files in series if len(files) == 1}
+    numbered = [files for files in series if len(files) > 1]
+    if not numbered and all(recording.phases == 1 for recording in singles.values()):
+        singles = {source: with_time_found(one, is_time=is_time) for source, one in singles.items()}
+    candidates = [[source] for source, one in singles.items() if one.phases > 1] or numbered
     if len(candidates) > 1:
         raise several_sequences(name, [files[0] for files in candidates])
     if not candidates:
@@ -69,7 +67,12 @@ def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> R
             "For a file a frame, give their folder. If its third axis is time, give --frame-ms."
         )
     [files] = candidates
-    return with_sidecar(join_frames(files) if len(files) > 1 else singles[files[0]], files[0])
+    if len(files) == 1:
+        return with_sidecar(singles[files[0]], files[0])
+    joined = join_frames(files)
+    if are_separate_cines(joined):
+        raise several_sequences(name, files)
+    return with_sidecar(joined, files[0])
 
 
 def _check_content(recording: Recording) -> None:

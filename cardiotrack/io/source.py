@@ -31,16 +31,18 @@ def reading(name: object, form: str) -> Iterator[None]:
 
 
 def _check_inside(path: Path, root: PathLike | None) -> None:
-    if root is not None and not path.resolve().is_relative_to(Path(root).resolve()):
-        raise InputError(f"{path.name} lies outside the folder that may be read.")
+    with reading(path.name, "a path"):
+        if root is not None and not path.resolve().is_relative_to(Path(root).resolve()):
+            raise InputError(f"{path.name} lies outside the folder that may be read.")
 
 
 def confine(path: PathLike, root: PathLike | None = None) -> Path:
     """The path, once it is known to exist and, with its links followed, to lie under ``root``."""
     path = Path(path).absolute()
     _check_inside(path, root)
-    if not (path.is_file() or path.is_dir()):
-        raise InputError(f"There is no file or folder {path.name if root else path}.")
+    with reading(path.name, "a path"):
+        if not (path.is_file() or path.is_dir()):
+            raise InputError(f"There is no file or folder {path.name if root else path}.")
     return path
 
 
@@ -139,7 +141,7 @@ def list_sources(path: PathLike, root: PathLike | None = None) -> list[Source]:
     if not is_collection(found):
         return [file_source(found, root)]
     if found.is_dir():
-        sources = [Source(confine(file, root), root) for file in _walk(found)]
+        sources = [Source(confine(file, root), root) for file in _walk(found, root)]
     else:
         file_source(found, root)
         archive = Archive(found)
@@ -157,10 +159,20 @@ def _is_hidden(name: str) -> bool:
     return (name.startswith(".") and name != "..") or name == "__MACOSX"
 
 
-def _walk(folder: Path) -> list[Path]:
+def _walk(folder: Path, root: PathLike | None) -> list[Path]:
+    """Follows links and stops at what is unreadable, since a slice left out would go unnoticed."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{Path(error.filename).name} cannot be listed: {error.strerror}.")
+
     files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := confine(parent, root).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = [name for name in folders if not _is_hidden(name)]
         files += [Path(parent, name) for name in names if not _is_hidden(name)]
-        limits.check_limit(folder.name, len(files), limits.FILES, "files or more")
+        limits.check_limit(folder.name, len(files) + len(seen), limits.FILES, "files or more")
     return [file for file in files if file.is_file()]

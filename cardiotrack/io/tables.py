@@ -18,7 +18,7 @@ from cardiotrack.io.staging import atomic_file
 DELIMITERS = ",;\t|"
 AXES = {"xyz": (1, 1, 1), "lps": (1, 1, 1), "ras": (-1, -1, 1)}
 """The column names of each coordinate system, and the signs that make it LPS."""
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 _AXIS_COLUMN = re.compile(r"([a-z])(?:_(\w+))?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -137,8 +137,8 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 
 
 def _as_text(cell: object) -> object:
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
-        else cell
-    )
+    if not isinstance(cell, str):
+        return cell
+    # The csv module leaves a lone carriage return unquoted, where it would start a new row.
+    text = cell.replace("\r", "\n")
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

@@ -23,6 +23,8 @@ from cardiotrack.io.recording import Recording
 
 Labels = Mapping[str, int]
 
+AS_LARGE = 0.98  # A cycle that starts at ED ends at much the same volume.
+
 
 def contour_of_mask(
     mask: Recording, sequence: xr.DataArray, labels: Labels, phase: int | None
@@ -46,7 +48,7 @@ def contour_of_mask(
         stated = mask.grid.matches(grid) or "stated_affine" in sequence.attrs
         contour = replace(contour, notes=(*contour.notes, *[note] * (not stated)))
     else:
-        contour = _from_other_grid(values, mask.grid, sequence, labels)
+        contour = contour_from_other_grid(values, _respaced(mask.grid, sequence), sequence, labels)
     return replace(contour, phase=phase)
 
 
@@ -79,7 +81,7 @@ def _pick_phase(
             if (values := mask.frame(first + n)).any():
                 cavity = cavity or identify_labels(as_labels(values), mask.grid, **labels).cavity
                 sizes[n] = np.count_nonzero(values == cavity)
-        phase = int(sizes.argmax())
+        phase = 0 if sizes[0] > AS_LARGE * sizes.max() else int(sizes.argmax())
     return mask.frame(first + phase), phase
 
 
@@ -100,11 +102,21 @@ def _shares_voxels(mask: Recording, sequence: xr.DataArray) -> bool:
     )
 
 
+def _respaced(own: Grid, sequence: xr.DataArray) -> Grid:
+    """A mask that shares the spacing which the user replaced follows the replacement."""
+    stated = Grid(own.shape, sequence.attrs.get("stated_affine", own.affine))
+    if "stated_affine" not in sequence.attrs or not np.allclose(own.spacing, stated.spacing, 0.01):
+        return own
+    return Grid(own.shape, grid_of(sequence).affine @ np.linalg.inv(stated.affine) @ own.affine)
+
+
 def _is_unplaced(grid: Grid) -> bool:
     return not grid.affine[:3, 3].any() and np.allclose(np.abs(grid.directions), np.eye(3))
 
 
-def _from_other_grid(values: Array, own: Grid, sequence: xr.DataArray, labels: Labels) -> Contour:
+def contour_from_other_grid(
+    values: Array, own: Grid, sequence: xr.DataArray, labels: Labels
+) -> Contour:
     """Fits on the mask's own grid where it can, since resampling would change its volume."""
     grid = grid_of(sequence)
     to_own = (np.linalg.inv(own.affine) @ grid.affine)[[2, 1, 0, 3]][:, [2, 1, 0, 3]]

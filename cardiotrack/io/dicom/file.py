@@ -41,6 +41,10 @@ class DicomFile:
         if not self.has_pixels and ("Image Storage" in self.sop_class.name or not self.sop_class):
             raise InputError(f"{source} is truncated or not a DICOM image: it has no pixel data.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process reads the header anew, so the patient's identity is never sent."""
+        return DicomFile, (self.source,)
+
     @contextmanager
     def parsing(self) -> Iterator[None]:
         """Name this file in errors, and hush warnings on malformed values that are not used."""

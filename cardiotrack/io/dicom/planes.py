@@ -22,7 +22,8 @@ class Plane:
     spacing: Floats | None
     thickness: float | None
     scale: tuple[float, float]
-    series: tuple[str, float | None]
+    series: tuple[str, float | None, str]
+    """The series' UID and number, and the stack within it."""
     instance: float | None
     description: str
     trigger_ms: float | None
@@ -75,7 +76,11 @@ def _plane(file: DicomFile, index: int, frame: Any) -> Plane:
         spacing=np.array(spacing, float)[::-1] if spacing and min(spacing) > 0 else None,
         thickness=number(frame, "SliceThickness"),
         scale=(number(frame, "RescaleSlope") or 1.0, number(frame, "RescaleIntercept") or 0.0),
-        series=(str(header.get("SeriesInstanceUID", "")), number(header, "SeriesNumber")),
+        series=(
+            str(header.get("SeriesInstanceUID", "")),
+            number(header, "SeriesNumber"),
+            str(frame.get("StackID", "")),
+        ),
         instance=instance,
         description=str(header.get("SeriesDescription") or ""),
         trigger_ms=trigger,

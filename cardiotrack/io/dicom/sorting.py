@@ -4,7 +4,7 @@ Identifiers count for little, since exports give one series to all slices, to ea
 each image.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -111,13 +111,23 @@ def _without_copies(planes: list[Plane]) -> list[Plane]:
 
 
 def _by_acquisition(planes: list[Plane]) -> list[list[Plane]]:
-    """Split a series that runs through the same trigger times more than once."""
-    repeats = Counter(plane.trigger_ms for plane in planes)
-    runs = max(repeats.values())
-    if runs == 1 or len(repeats) <= runs or min(repeats.values()) < runs:
-        return [planes]
+    """Split a series that runs through the cycle more than once."""
     numbered = sorted(planes, key=lambda plane: plane.instance or 0)
-    return [list(run) for run in zip(*_grouped(numbered, lambda p: p.trigger_ms), strict=True)]
+    moments = _grouped(numbered, lambda plane: plane.trigger_ms)
+    if len({len(moment) for moment in moments}) == 1 and len(moments) > len(moments[0]) > 1:
+        return [list(run) for run in zip(*moments, strict=True)]
+    # At another heart rate, the runs share only their first trigger time.
+    triggers = np.array([plane.trigger_ms for plane in numbered], float)
+    steps = np.diff(triggers)
+    starts = [0, *np.flatnonzero(steps < 0) + 1]
+    runs = [numbered[start:stop] for start, stop in pairwise([*starts, len(planes)])]
+    if (
+        len(runs) > 1
+        and min(map(len, runs)) > 3
+        and np.ptp(triggers[starts]) < np.median(steps) / 4
+    ):
+        return runs
+    return [planes]
 
 
 def _is_part_of(cine: Cine, other: Cine) -> bool:

@@ -48,6 +48,8 @@ def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
             file.check_size()
             is_volume = file.sop_class == EnhancedUSVolumeStorage
             recording = _enhanced_volume(file) if is_volume else _loop(file)
+    if recording.phases == 1:
+        raise InputError(f"{file.source} holds a single frame, and tracking needs at least two.")
     return with_sound_geometry(recording).noting(modality="echo")
 
 
