@@ -28,6 +28,8 @@ def doubts_about(
     weights = [one.area for one in outlines]
     if np.average([one.certainty for one in outlines], weights=weights) < _CLEAR:
         yield "The border between blood and muscle is unclear. Check the ED contour."
+    if contour.template.geometry == "apical":
+        yield "In one long-axis view, another chamber can pass for the ventricle. Check it."
     if contour.template.geometry == "surface":
         base, apex = long_axis(contour.endo)
         widest = 2 * max(one.radius for one in outlines)

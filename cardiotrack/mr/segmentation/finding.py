@@ -10,15 +10,25 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.mr.segmentation.network import PIXEL_MM, Weights
 from cardiotrack.mr.segmentation.outline import Outline
-from cardiotrack.mr.segmentation.reading import Reading, cut_windows, read_tissues, window_grid
+from cardiotrack.mr.segmentation.reading import (
+    Reading,
+    cut_windows,
+    plane_of,
+    read_tissues,
+    window_grid,
+)
 from cardiotrack.mr.segmentation.stack import Stack
 
 SURE = 0.7
 """The quality from which an outline is taken as the ventricle's."""
 _USUAL_RADIUS_MM = {True: 36.0, False: 44.0}  # The epicardium's, in short and in long axis.
+_FIRST_PIXEL_MM = {True: 1.5, False: 1.9}  # In long axis the base moves most, far from the apex.
 _ZOOMS = (1.0, 0.55, 0.3)  # An adult's heart, a child's, a newborn's.
 _CANDIDATES = 3
 _SLICES = 4
+_LOOKS = 4
+_HEART_RADII = 2.2  # The whole heart's extent around the left ventricle, in that one's radii.
+_HEARTS_SHARE = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,82 +44,111 @@ class Sighting:
     quality: float
     """From 0 to 1: how clearly the slices show a cavity inside muscle."""
     mobility: float
-    """From 0 to 1: the change over time around it, as a share of the greatest in the image."""
+    """The share of the image's change over time that takes place in and around it."""
 
     @property
     def score(self) -> float:
-        return self.quality * min(self.mobility / 0.4, 1.0)
+        """A vessel can look like a small ventricle, but it is a small part of what moves."""
+        return self.quality * min(self.mobility / _HEARTS_SHARE, 1.0)
 
 
 def find_heart(stack: Stack, network: Weights) -> Sighting | None:
     """The likeliest left ventricle in a stack, or None if nothing in it resembles one."""
-    motion = stack.motion()
-    motion = np.clip(motion - np.median(motion), 0, None).mean(axis=0)
     # Tags in the blood can hide the wall in the first frames.
     phases = range(1 if stack.waves is None else min(3, stack.sequence.sizes["phase"]))
-    images = {phase: stack.image(phase) for phase in phases}
-    found: list[Sighting] = []
+    search = _Search([stack.image(phase) for phase in phases], _motion_map(stack), network)
+    views = [stack] if stack.short_axis is not None else _either_view(stack)
+    best = None
     for zoom in _ZOOMS:
-        moving = ndimage.gaussian_filter(motion, 14 * zoom / stack.grid.spacing[1::-1])
-        moving /= max(moving.max(), 1e-12)
-        for centre in _peaks(moving, stack.grid):
-            start = Sighting(stack, phases[-1], centre, zoom * PIXEL_MM, 0.0, 0.0)
-            if sighting := _home_in(start, images[start.phase], moving, network):
-                found.append(sighting)
-                if sighting.score > SURE + 0.1:
-                    return _earliest(sighting, images, moving, network)
-    best = max(found, key=lambda sighting: sighting.score, default=None)
-    return best and _earliest(best, images, moving, network)
+        for centre in _peaks(search.motion, stack.grid, 14 * zoom):
+            starts = [
+                Sighting(
+                    view, phases[-1], centre, zoom * _FIRST_PIXEL_MM[bool(view.short_axis)], 0, 0
+                )
+                for view in views
+            ]
+            found = filter(None, [best, *map(search.home_in, starts)])
+            best = max(found, key=lambda sighting: sighting.score, default=None)
+            if best and best.score > SURE + 0.1:
+                break
+        if best and best.score > SURE - 0.1:
+            break
+    return best and search.earliest(best)
 
 
-def _peaks(moving: Floats, grid: Grid) -> Points:
-    rows, columns = np.nonzero((moving == ndimage.maximum_filter(moving, 5)) & (moving > 0.2))
-    order = np.argsort(-moving[rows, columns])[:_CANDIDATES]
+def _either_view(stack: Stack) -> list[Stack]:
+    return [replace(stack, short_axis=short_axis) for short_axis in (True, False)]
+
+
+def _motion_map(stack: Stack) -> Floats:
+    """Each in-plane pixel's share of the change over time, once noise is taken off."""
+    motion = ndimage.gaussian_filter(stack.motion().mean(axis=0), 3 / stack.grid.spacing[1::-1])
+    motion = np.clip(motion - np.median(motion), 0, None) ** 2
+    return motion / max(motion.sum(), 1e-30)
+
+
+def _peaks(motion: Floats, grid: Grid, blur_mm: float) -> Points:
+    smooth = ndimage.gaussian_filter(motion, blur_mm / grid.spacing[1::-1], mode="constant")
+    is_peak = (smooth == ndimage.maximum_filter(smooth, 5)) & (smooth > 0.1 * smooth.max())
+    rows, columns = np.nonzero(is_peak)
+    order = np.argsort(-smooth[rows, columns])[:_CANDIDATES]
     return grid.to_lps(np.column_stack([columns, rows, np.zeros_like(rows)])[order])
 
 
-def _home_in(start: Sighting, image: Floats, moving: Floats, network: Weights) -> Sighting | None:
-    """Look, centre and zoom on what was seen, and look again."""
-    first = _look(start, image, moving, network)
-    return first and _look(first, image, moving, network)
+@dataclass(frozen=True, eq=False)
+class _Search:
+    images: list[Floats]
+    motion: Floats
+    network: Weights
+
+    def home_in(self, start: Sighting) -> Sighting | None:
+        """Look, centre and zoom on what was seen, and look again until that changes little."""
+        where = start
+        for _ in range(_LOOKS):
+            if (seen := self.look(where)) is None:
+                return None
+            moved = np.cross(seen.centre - where.centre, where.stack.grid.normal)
+            where, is_settled = seen, where is not start and length(moved) < 3 * seen.pixel_mm
+            if is_settled:
+                break
+        return where
+
+    def look(self, where: Sighting) -> Sighting | None:
+        grid, short_axis = where.stack.grid, bool(where.stack.short_axis)
+        reading = glance(where, self.images[where.phase], self.network)
+        seen = [one for one in reading.outlines if one and grid.contains(one.endo).mean() > 0.9]
+        if not seen:
+            return None
+        seen.sort(key=lambda one: -one.quality)
+        kept = [one for one in seen if _offset(one, seen[0], grid) < 0.6 * seen[0].radius]
+        weights = [one.quality**4 * one.area + 1e-9 for one in kept]
+        centre = np.average([one.centre for one in kept], axis=0, weights=weights)
+        radius = float(np.average([one.radius for one in kept], weights=weights))
+        # A stack may reach well past both ends of the ventricle, so half of its slices must do.
+        needed = -(-len(reading.images) // 2)
+        quality = sum(one.quality * _likeness(one, short_axis) for one in kept[:needed]) / needed
+        wanted = min(radius / _USUAL_RADIUS_MM[short_axis], 1.3) * PIXEL_MM
+        pixel_mm = float(np.clip(wanted, 0.8 * where.pixel_mm, 1.3 * where.pixel_mm))
+        offsets = plane_of(grid, 0).centres()[0] - centre
+        is_around = length(np.cross(offsets, grid.normal)) < _HEART_RADII * radius
+        mobility = float(self.motion[is_around].sum())
+        return Sighting(where.stack, where.phase, centre, pixel_mm, min(quality, 1.0), mobility)
+
+    def earliest(self, sighting: Sighting) -> Sighting:
+        """The first phase in which the ventricle shows about as well."""
+        for phase in range(sighting.phase):
+            early = self.look(replace(sighting, phase=phase))
+            if early and early.quality > 0.93 * sighting.quality:
+                return replace(sighting, phase=phase)
+        return sighting
 
 
-def _look(where: Sighting, image: Floats, moving: Floats, network: Weights) -> Sighting | None:
-    stack = where.stack
-    reading = glance(where, image, network)
-    seen = sorted(filter(None, reading.outlines), key=lambda outline: -outline.quality)
-    if not seen:
-        return None
-    if stack.short_axis is None:
-        stack = replace(stack, short_axis=_is_ring(seen[0]))
-    kept = [one for one in seen if _offset(one, seen[0], stack.grid) < 0.6 * seen[0].radius]
-    weights = [one.quality**4 * one.area + 1e-9 for one in kept]
-    centre = np.average([one.centre for one in kept], axis=0, weights=weights)
-    radius = np.average([one.radius for one in kept], weights=weights)
-    # A stack may reach well past both ends of the ventricle, so half of its slices must do.
-    needed = -(-len(reading.images) // 2)
-    quality = sum(one.quality for one in kept[:needed]) / needed
-    x, y, _ = np.clip(stack.grid.to_index(centre).round(), 0, stack.grid.size - 1).astype(int)
-    pixel_mm = PIXEL_MM * float(radius) / _USUAL_RADIUS_MM[bool(stack.short_axis)]
-    return Sighting(
-        stack,
-        where.phase,
-        centre,
-        float(np.clip(pixel_mm, 0.7 * where.pixel_mm, min(1.4 * where.pixel_mm, 1.3 * PIXEL_MM))),
-        min(quality / (1 if stack.short_axis else 0.87), 1.0),  # The valve has no muscle.
-        float(moving[y, x]),
-    )
-
-
-def _earliest(
-    sighting: Sighting, images: dict[int, Floats], moving: Floats, network: Weights
-) -> Sighting:
-    """The first phase in which the ventricle shows about as well."""
-    for phase in range(sighting.phase):
-        early = _look(replace(sighting, phase=phase), images[phase], moving, network)
-        if early and early.quality > 0.93 * sighting.quality:
-            return replace(sighting, phase=phase)
-    return sighting
+def _likeness(outline: Outline, short_axis: bool) -> float:
+    """What an outline's shape is worth in a view: round in short axis, long in long axis."""
+    if short_axis:
+        return float(np.interp(outline.elongation, [1.35, 2.2], [1, 0.4]))
+    # The valve has no muscle, which lowers the quality of every long-axis outline.
+    return float(np.interp(outline.elongation, [1.0, 1.25, 2.2, 3], [0.6, 1.15, 1.15, 0.5]))
 
 
 def glance(where: Sighting, image: Floats, network: Weights, *, count: int = _SLICES) -> Reading:
@@ -124,10 +163,6 @@ def glance(where: Sighting, image: Floats, network: Weights, *, count: int = _SL
     images = cut_windows(chosen, sparse, windows, order=1)
     tissues = read_tissues(images, where.stack, network)
     return Reading(images, windows, tissues, where.stack.short_axis)
-
-
-def _is_ring(outline: Outline) -> bool:
-    return outline.elongation < (1.5 if outline.is_wall.min() > 0.4 else 1.22)
 
 
 def _offset(one: Outline, other: Outline, grid: Grid) -> float:

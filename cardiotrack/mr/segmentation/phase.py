@@ -7,8 +7,10 @@ from cardiotrack.arrays import Floats
 from cardiotrack.mr.segmentation.finding import Sighting, glance
 from cardiotrack.mr.segmentation.network import Weights
 
-_AS_LARGE = 0.975
-"""A cine starts at the R wave, so its first phase is ED unless another is clearly larger."""
+_AS_LARGE = {True: 0.975, False: 0.9}
+"""A cine starts at the R wave, so its first phase is ED unless another is clearly larger.
+
+In a long-axis view the open valve lets part of the atrium pass for cavity, so it takes more."""
 
 
 def cavity_areas(sighting: Sighting, network: Weights) -> Floats:
@@ -29,4 +31,5 @@ def find_ed_phase(sighting: Sighting, network: Weights) -> int:
     areas = cavity_areas(sighting, network)
     if len(areas) > 10:
         areas = ndimage.median_filter(areas, 3, mode="mirror") + areas
-    return 0 if areas[0] >= _AS_LARGE * areas.max() else int(areas.argmax())
+    as_large = _AS_LARGE[bool(sighting.stack.short_axis)] * areas.max()
+    return 0 if areas[0] >= as_large else int(areas.argmax())

@@ -44,20 +44,39 @@ class Stack:
             phases = np.unique(np.linspace(0, count, _MOTION_PHASES, endpoint=False).astype(int))
             frames = self.sequence.data[phases, :: self.stride].compute()
             return frames.std(axis=0, dtype=np.float32)
-        first, later = self.image(0), self.image(max(count // 4, 1))
-        strong = first >= np.quantile(first, 0.7)
-        fading = np.median(later[strong] / (first[strong] + 1e-9))
-        return abs(fading * first - later) / (first + first.mean() + 1e-9)
+        frames = self.sequence.data[[0, max(count // 3, 1)], :: self.stride].compute()
+        return _tag_change(*frames.astype(np.float32), _period(self.grid, self.waves))
+
+
+def _period(grid: Grid, waves: Floats) -> Floats:
+    """The tags' spacing in voxels along z, y and x."""
+    period = 1 / np.linalg.norm(waves, axis=1).mean() / grid.spacing[::-1]
+    period[0] *= period[0] > 2  # Thick slices each carry their own pattern.
+    return period
+
+
+def _tags(volume: Floats, period: Floats) -> Floats:
+    return volume - ndimage.gaussian_filter(volume, 0.55 * period)
+
+
+def _tag_change(first: Floats, later: Floats, period: Floats) -> Floats:
+    """Where tags were and have moved or gone. Those that only fade still correlate."""
+    first, later = _tags(first, period), _tags(later, period)
+    power, later_power, shared = (
+        ndimage.gaussian_filter(product, 0.6 * period)
+        for product in (first**2, later**2, first * later)
+    )
+    correlation = np.clip(shared / (np.sqrt(power * later_power) + 1e-12), 0, 1)
+    had_tags = power / (power + 0.25 * np.quantile(power, 0.75) + 1e-12)
+    return (1 - correlation) * had_tags**2
 
 
 def tag_strength(volume: Floats, grid: Grid, waves: Floats) -> Floats:
     """The tags' local amplitude. Blood loses its tags in a frame or two, and muscle does not."""
-    period = 1 / np.linalg.norm(waves, axis=1).mean() / grid.spacing[::-1]
-    period[0] *= period[0] > 2  # Thick slices each carry their own pattern.
-    detail = volume - ndimage.gaussian_filter(volume, 0.55 * period)
-    strength = np.zeros_like(volume)
+    period = _period(grid, waves)
+    tags, strength = _tags(volume, period), np.zeros_like(volume)
     z, y, x = np.ogrid[: len(volume), : volume.shape[1], : volume.shape[2]]
     for along_x, along_y, along_z in 2j * np.pi * waves @ grid.affine[:3, :3]:
         carrier = np.exp(along_z * z) * np.exp(along_y * y) * np.exp(along_x * x)
-        strength += abs(ndimage.gaussian_filter(detail * carrier.astype("c8"), 0.36 * period))
+        strength += abs(ndimage.gaussian_filter(tags * carrier.astype("c8"), 0.36 * period))
     return strength

@@ -124,7 +124,9 @@ def _find_short_axis(
     guess = _ShortAxis()
     for slices, tags in candidates:
         kept, _ = without_repeats(slices)
-        if guess.stack is not None and len(kept) < _STACK:
+        # A globular ventricle looks round along its axis too, so few slices need the usual angle.
+        is_unusual = len(candidates) > 1 and _squareness(kept[0]) < 0.5 and not told
+        if len(kept) < _STACK and (guess.stack is not None or is_unusual):
             break
         stack = (tags.sequence if tags else stack_slices(kept)).assign_attrs(view="sa")
         is_likely = bool(told) or (len(kept) >= _STACK and _squareness(stack) > 0.7)
