@@ -1,0 +1,1 @@
+"""The steps by which ``echo.finder`` finds the ventricle."""
