@@ -10,8 +10,11 @@ COMPILING = "Compiling for this machine (first run only)"
 
 
 @contextmanager
-def show_progress() -> Iterator[Progress]:
-    """A progress bar on stderr, which also says when the wait is for the compiler."""
+def show_progress(*, log_steps: bool = False) -> Iterator[Progress]:
+    """A progress bar on stderr, which also says when the wait is for the compiler.
+
+    Where stderr is no terminal, ``log_steps`` prints a line a step instead.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as Bars
@@ -34,8 +37,13 @@ def show_progress() -> Iterator[Progress]:
                 print(f"{COMPILING}...", file=sys.stderr)
             announced = True
 
+        def show_step(name: str, done: float) -> None:
+            bars.update(work, description=name, completed=done)
+            if log_steps and not console.is_terminal:
+                print(name, file=sys.stderr)
+
         with while_compiling(show_compiler):
-            yield lambda name, done: bars.update(work, description=name, completed=done)
+            yield show_step
 
 
 def print_table(rows: Iterable[Sequence[object]], *, header: Sequence[str] = ()) -> None:

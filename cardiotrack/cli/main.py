@@ -15,6 +15,7 @@ COMMANDS = {
     "track": "Track one study and write its measures, masks, meshes and report.",
     "batch": "Track a cohort and write one table.",
     "inspect": "Show what is understood of a file or study, and what was repaired.",
+    "combine": "Combine a patient's apical views into biplane EF and one bull's-eye.",
     "simulate": "Write a simulated patient with known motion.",
     "train": "Build a model from your own labels.",
     "evaluate": "Score the trackers against known contours.",

@@ -7,12 +7,14 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.sequence import DIMS
 from cardiotrack.result.dataset import deformation_of, image_grid_of
 from cardiotrack.result.lazy import stack_phases
+from cardiotrack.result.shifts import shifts_of
 
 
 def move_points(result: xr.Dataset, ed_points: Points) -> xr.DataArray:
     """Where tissue at ``(point, 3)`` LPS positions at ED lies, as ``(point, phase, xyz)``."""
     ed_points = np.asarray(ed_points, dtype=float)
-    moved = deformation_of(result).trajectories(ed_points).swapaxes(0, 1)
+    aligned = shifts_of(result).acquired_to_aligned(ed_points)
+    moved = (ed_points + deformation_of(result).trajectories(aligned) - aligned).swapaxes(0, 1)
     coords = {**result.coords, "point": np.arange(len(ed_points))}
     return xr.DataArray(moved, coords, dims=("point", "phase", "xyz"), attrs={"units": "mm"})
 
@@ -24,7 +26,7 @@ def motion_field(result: xr.Dataset) -> xr.DataArray:
     """
     grid, deformation = image_grid_of(result), deformation_of(result)
     box = grid.box_around(deformation.lattice.corners(), 0.0)
-    centres = grid.crop(box).centres()
+    centres = shifts_of(result).acquired_to_aligned(grid.crop(box).centres())
 
     def displacement(phase: int) -> Floats:
         field = np.zeros((*grid.shape, 3), np.float32)

@@ -11,6 +11,7 @@ from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.dataset import deformation_of, image_grid_of
 from cardiotrack.result.lazy import stack_phases
+from cardiotrack.result.shifts import shifts_of
 from cardiotrack.result.warping import MaskWarper
 
 CAVITY = 1
@@ -39,7 +40,7 @@ def labels_at(result: xr.Dataset, phase: int) -> Array:
 def _painter(result: xr.Dataset) -> Callable[[int], Array]:
     if "ed_labels" in result:
         mask = result["ed_labels"].values
-        return MaskWarper(mask, image_grid_of(result), deformation_of(result)).at
+        return MaskWarper(mask, image_grid_of(result), deformation_of(result), shifts_of(result)).at
     return partial(_fill_surfaces, result)
 
 
@@ -48,5 +49,6 @@ def _fill_surfaces(result: xr.Dataset, phase: int) -> Array:
     labels = np.zeros(grid.shape, np.uint8)
     for name, label in (("epi_positions", MYOCARDIUM), ("positions", CAVITY)):
         if name in result:
-            labels[voxelise(result[name].values[phase], grid)] = label
+            vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
+            labels[voxelise(vertices, grid)] = label
     return labels

@@ -13,6 +13,7 @@ from numba import njit
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.registration.deformation import Deformation
+from cardiotrack.result.shifts import SliceShifts
 
 # Motion is taken as linear within a cell. At a quarter of the control points' spacing, that errs by
 # under 1 % of the change in displacement from one control point to the next.
@@ -31,11 +32,12 @@ def _strongest_label(
     mask: Array, x: float, y: float, z: float, labels: Array, shares: Floats
 ) -> int:
     """The label with the greatest linear interpolation weight. The last two are scratch space."""
-    i, j, k = int(x), int(y), int(z)
+    i, j, k, mixed = int(x), int(y), int(z), False
     for n in range(8):
         a, b, c = _CORNERS[n]
         labels[n] = mask[k + c, j + b, i + a]
-    if labels.min() == labels.max():
+        mixed |= labels[n] != labels[0]
+    if not mixed:
         return labels[0]
     shares[:] = 0.0
     for n in range(8):
@@ -118,8 +120,11 @@ def _paint(mask: Array, sources: Floats, targets: Floats, cells: Array, painted:
 class MaskWarper:
     """An ED mask, cut into cells once and then pushed to any phase."""
 
-    def __init__(self, mask: Array, grid: Grid, deformation: Deformation) -> None:
+    def __init__(
+        self, mask: Array, grid: Grid, deformation: Deformation, shifts: SliceShifts | None = None
+    ) -> None:
         self._grid, self._deformation, self._dtype = grid, deformation, mask.dtype
+        self._shifts = shifts or SliceShifts(grid)
         filled = [np.flatnonzero(mask.any(axis=others)) for others in ((0, 1), (0, 2), (1, 2))]
         first, last = (np.array([along[end] for along in filled]) for end in (0, -1))
         crop = mask[first[2] : last[2] + 1, first[1] : last[1] + 1, first[0] : last[0] + 1]
@@ -140,7 +145,8 @@ class MaskWarper:
     def at(self, phase: int) -> Array:
         """The ``(z, y, x)`` mask at ``phase``, on the grid that it came on."""
         grid = self._grid
-        moved = self._deformation.ed_to_phase(grid.to_lps(self._ed_index), phase)
+        aligned = self._shifts.acquired_to_aligned(grid.to_lps(self._ed_index))
+        moved = self._shifts.aligned_to_acquired(self._deformation.ed_to_phase(aligned, phase))
         targets = grid.to_index(moved)
         if grid.is_plane:
             targets[..., 2] = self._ed_index[..., 2]

@@ -1,0 +1,62 @@
+"""``cardiotrack batch``."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cardiotrack.cli.display import show_progress
+from cardiotrack.workflow.options import Options
+
+SOME_CASES_FAILED = 1
+
+
+def batch(
+    cases: Path,
+    /,
+    *,
+    out: Path,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    options: Annotated[Options | None, Parameter(name="*")] = None,
+) -> int:
+    """Track a cohort and write one table. A rerun does only what is missing or changed.
+
+    The options of track hold for every case whose row does not set them.
+
+    Parameters
+    ----------
+    cases
+        A CSV file with the columns case, input and any of track's options, or a folder of studies.
+    out
+        The folder for cohort.csv, index.html and a folder a case.
+    scheduler
+        The address of a dask scheduler whose workers see the same files.
+    workers
+        How many local processes to start. By default one a core, as far as memory allows.
+    overwrite
+        Track finished cases again too.
+    """
+    with show_progress(log_steps=True) as progress:
+        from cardiotrack.workflow.batch import FAILED, INDEX, TABLE, run_batch
+
+        settings = asdict(options or Options())
+        table = run_batch(
+            cases,
+            out,
+            scheduler=scheduler,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+            **settings,
+        )
+    failed = table[table["status"] == FAILED]
+    for name, reason in zip(failed["case"], failed["reason"], strict=True):
+        print(f"Case {name!r} failed: {reason}", file=sys.stderr)
+    tracked, unreliable = len(table) - len(failed), table["reliable"].eq(False).sum()
+    print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
+    print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
+    return SOME_CASES_FAILED if len(failed) else 0

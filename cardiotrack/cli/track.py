@@ -1,0 +1,61 @@
+"""``cardiotrack track``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from cardiotrack.cli.display import print_table, show_progress
+from cardiotrack.workflow.options import Options
+
+HEADLINES = (
+    "ed_phase",
+    "es_phase",
+    "edv_ml",
+    "esv_ml",
+    "ef_percent",
+    "gls_percent",
+    "gcs_percent",
+    "confidence",
+)
+
+
+def track(
+    input: Path,
+    /,
+    *,
+    out: Path,
+    overwrite: bool = False,
+    options: Annotated[Options | None, Parameter(name="*")] = None,
+) -> None:
+    """Track one study and write its measures, masks, meshes and report.
+
+    Parameters
+    ----------
+    input
+        An image sequence, or a folder or zip of frames or of MR DICOM.
+    out
+        The folder to write to.
+    overwrite
+        Replace an earlier result in that folder.
+    """
+    with show_progress() as progress:
+        from cardiotrack.workflow.case import run_case
+
+        settings = asdict(options or Options())
+        summary = run_case(input, out, overwrite=overwrite, progress=progress, **settings)
+    _print_summary(summary)
+    print(f"Wrote {out}. Open {out / 'report.html'} to check the contours.")
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    from cardiotrack.measures.glossary import describe
+
+    rows = []
+    for key in filter(summary.__contains__, HEADLINES):
+        label, unit, digits = describe(key)
+        rows.append((label, f"{summary[key]:.{digits}f} {unit}"))
+    print_table(rows)
+    for note in summary["notes"]:
+        print("Warning:" if note in summary["warnings"] else "Note:", note)

@@ -1,0 +1,122 @@
+"""``cardiotrack train``."""
+
+from pathlib import Path
+
+from cyclopts import App
+
+from cardiotrack.cli.display import show_progress
+from cardiotrack.errors import InputError
+
+train = App(name="train", help="Build a model from your own labels.")
+
+
+@train.command
+def motion(
+    *sequences: Path,
+    out: Path,
+    labels: str | None = None,
+    simulated: int | None = None,
+    kind: tuple[str, ...] = (),
+    overwrite: bool = False,
+) -> None:
+    """Train echo's motion model, for track --model.
+
+    Parameters
+    ----------
+    sequences
+        For each patient a whole cycle: a mask of all phases, or a folder of masks or meshes.
+    out
+        The model's file, such as model.npz.
+    labels
+        The masks' values, as in cavity=3,myocardium=2.
+    simulated
+        Train on this many simulated hearts instead. 200 gives the model that ships.
+    kind
+        Simulate only this kind of heart. Repeat it for more kinds.
+    overwrite
+        Replace the file if it exists.
+    """
+    _check_new(out, overwrite)
+    if bool(sequences) == (simulated is not None) or (sequences and kind):
+        raise InputError("Give either contour sequences, or --simulated N and any --kind.")
+    with show_progress() as progress:
+        from cardiotrack.motion_model.store import save_model
+        from cardiotrack.simulate.heart import KINDS
+        from cardiotrack.workflow.train_motion import simulated_motion_model, train_motion
+
+        progress("Training the motion model", 0.0)
+        if simulated is None:
+            model = train_motion(sequences, out, labels=labels)
+        else:
+            save_model(model := simulated_motion_model(simulated, kinds=kind or KINDS), out)
+    print(f"Wrote {out}: {len(model.variances)} modes, {model.description}.")
+
+
+@train.command
+def atlas(
+    cases: Path | None = None,
+    /,
+    *,
+    out: Path,
+    labels: str | None = None,
+    steps: int = 1000,
+    overwrite: bool = False,
+) -> None:
+    """Train MR's atlas, for track --atlas.
+
+    Parameters
+    ----------
+    cases
+        A case list with the columns input and contour. Without one, the shipped atlas is rebuilt.
+    out
+        The atlas's file, such as atlas.npz.
+    labels
+        The masks' values, as in cavity=3,myocardium=2.
+    steps
+        How long to train on the case list.
+    overwrite
+        Replace the file if it exists.
+    """
+    _check_new(out, overwrite)
+    with show_progress() as progress:
+        from cardiotrack.workflow.train_atlas import train_atlas, train_default_atlas
+
+        if cases is None:
+            train_default_atlas(out, progress=progress)
+        else:
+            train_atlas(cases, out, labels=labels, steps=steps, progress=progress)
+    print(f"Wrote {out}.")
+
+
+@train.command
+def valve(
+    *tables: Path, out: Path, simulated: int = 60, data: Path | None = None, overwrite: bool = False
+) -> None:
+    """Train MR's valve detector, for track --valve-model.
+
+    Parameters
+    ----------
+    tables
+        CSV files with a row for each labelled long-axis frame.
+    out
+        The detector's file, such as valve.npz.
+    simulated
+        How many simulated hearts to train on as well.
+    data
+        The folder that the tables' inputs are relative to. By default each table's own.
+    overwrite
+        Replace the file if it exists.
+    """
+    _check_new(out, overwrite)
+    with show_progress() as progress:
+        from cardiotrack.workflow.train_valve import train_valve
+
+        train_valve(tables, out, simulated=simulated, data=data, progress=progress)
+    print(f"Wrote {out}.")
+
+
+def _check_new(out: Path, overwrite: bool) -> None:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder, and --out names the model's file.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another name, or replace it with --overwrite.")
