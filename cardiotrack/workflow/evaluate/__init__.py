@@ -1,0 +1,1 @@
+"""Score the trackers against known contours, as the two papers did."""

@@ -1,0 +1,61 @@
+"""One result's errors, as rows of tidy tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
+from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.arrays import Points
+from cardiotrack.measures.quality import assess
+from cardiotrack.measures.sheet import Beat
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Errors leave out ED, where the contour was given."""
+
+    phases: pd.DataFrame
+    """A row for each phase with a true contour, ED too."""
+    case: pd.DataFrame
+    """One row."""
+    segments: pd.DataFrame
+
+
+def score(result: xr.Dataset, truth: Mapping[int, Points]) -> Score:
+    """Compare a result with the true endocardium at some phases, of which ED is one."""
+    beat, known = Beat.of(result), np.array(sorted(truth))
+    true = np.stack([truth[phase] for phase in known])
+    volumes, true_volumes = beat.size[known] / 1000, enclosed_volume(true) / 1000
+    count, is_ed = beat.clock.phase_count, known == beat.ed
+    steps = (known - beat.ed) % count if beat.clock.full_cycle else np.abs(known - beat.ed)
+    phases = pd.DataFrame(
+        {
+            "phase": known,
+            "cycle_fraction": steps / count,
+            "is_ed": is_ed,
+            "is_systole": np.isin(known, beat.clock.systole(int(known[true_volumes.argmin()]))),
+            "surface_mm": surface_distance(beat.endo[known], true),
+            "volume_ml": volumes,
+            "true_volume_ml": true_volumes,
+        }
+    )
+    quality = assess(beat)
+    case = {
+        "surface_mm": phases["surface_mm"][~is_ed].mean(),
+        "ef_percent": 100 * (1 - beat.size[beat.es] / beat.size[beat.ed]),
+        "true_ef_percent": 100 * (1 - true_volumes.min() / true_volumes[is_ed][0]),
+        "confidence": quality.confidence,
+        "walls_named": beat.regions.walls_named,
+        "handed": beat.regions.handed,
+    }
+    misses = [distance_to_contour(beat.endo[phase], truth[phase]) for phase in known[~is_ed]]
+    segments = {
+        "segment": beat.regions.numbers,
+        "surface_mm": beat.regions.means(np.mean(misses, axis=0)),
+        "confidence": quality.segment_confidence,
+    }
+    return Score(phases, pd.DataFrame([case]), pd.DataFrame(segments))
