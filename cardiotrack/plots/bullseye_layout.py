@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from cardiotrack.anatomy.aha import APEX, CAP_SHARE, SEGMENTS, Segment, segment_at
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
+from cardiotrack.plots.blending import blend
 from cardiotrack.plots.drawing import Drawing, Line, Patch, Raster, Shape, Text, colour_bar, joined
 from cardiotrack.plots.palette import INK, MUTED, ColourScale, ink_on, to_hex
 from cardiotrack.plots.walls import KnownWalls, segment_name, wall_name
@@ -22,7 +23,6 @@ SegmentValues = ArrayLike | Mapping[int, float]
 BOUNDS = (-1.28, -1.52, 1.28, 1.24)
 TEXT_HEIGHT = 0.1
 SMOOTH_PIXELS = 200
-NEIGHBOURS = 8
 HATCH_STEP = 0.09
 
 # Where the base, each border between levels and the apex lie: along the ventricle, and on the disc.
@@ -54,22 +54,28 @@ def bullseye_drawing(
     if digits is None:
         digits = int(np.clip(1 - np.floor(np.log10(max(-scale.low, scale.high))), 0, 3))
     shapes: list[Shape] = [] if smooth is None else [_smooth_raster(smooth, scale)]
-    shapes += _borders(unreliable, selected)
-    for segment, value, colour in zip(SEGMENTS, numbers, scale.colours(numbers), strict=True):
+    cap = len(numbers) == APEX
+    outlines = {segment: segment_outline(segment, cap=cap) for segment in SEGMENTS[: len(numbers)]}
+    shapes += [
+        Line(hatching(unreliable, cap=cap), INK, 1.0),
+        Line(joined(list(outlines.values())), MUTED, 1.0),
+        Line(joined([xy for each, xy in outlines.items() if each.number in selected]), INK, 4.0),
+    ]
+    for segment, value, colour in zip(outlines, numbers, scale.colours(numbers), strict=True):
         number = f"{round(value, digits) + 0.0:.{digits}f}" if np.isfinite(value) else ""
         reading = f"{number} {units}".strip() if number else "no value"
         reading += " (unreliable)" if segment.number in unreliable else ""
         fill = to_hex(colour) if smooth is None else None
-        shapes.append(Patch(segment_outline(segment), fill, segment_name(segment, walls), reading))
+        shapes.append(Patch(outlines[segment], fill, segment_name(segment, walls), reading))
         shapes.append(Text(*segment_centre(segment), number, TEXT_HEIGHT, ink_on(colour)))
     shapes += _wall_labels(walls)
-    shapes += _territories() if territories and walls == "all" else []
+    shapes += _territories(cap) if territories and walls == "all" else []
     shapes += colour_bar(scale, (-0.7, -1.35, 0.7, -1.28), units, 0.9 * TEXT_HEIGHT)
     return Drawing(shapes, BOUNDS, title)
 
 
 def by_segment(values: SegmentValues) -> Floats:
-    """All 17 segments' values, with NaN for those that have none."""
+    """The 16 or 17 segments' values, with NaN for those that have none."""
     if isinstance(values, Mapping):
         if strangers := set(values) - set(range(1, APEX + 1)):
             raise InputError(f"Segments are numbered from 1 to 17, not {strangers.pop()!r}.")
@@ -77,7 +83,7 @@ def by_segment(values: SegmentValues) -> Floats:
     numbers = np.asarray(values, dtype=float)
     if numbers.shape not in ((APEX - 1,), (APEX,)):
         raise InputError(f"A bull's-eye takes a row of 16 or 17 values, not {numbers.shape}.")
-    return np.append(np.where(np.isfinite(numbers), numbers, np.nan), np.nan)[:APEX]
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def known_samples(values: ArrayLike, depth: ArrayLike, degrees: ArrayLike) -> Floats:
@@ -90,21 +96,26 @@ def known_samples(values: ArrayLike, depth: ArrayLike, degrees: ArrayLike) -> Fl
     return samples
 
 
-def segment_under(x: ArrayLike, y: ArrayLike) -> Array:
+def segment_under(x: ArrayLike, y: ArrayLike, *, cap: bool = True) -> Array:
     """The segment at a place on the bull's-eye, such as a click, or 0 beside it.
+
+    Without a ``cap``, as in the 16-segment model, the apical segments meet at the centre.
 
     >>> int(segment_under(0, 0.9)), int(segment_under(-0.3, 0))
     (1, 14)
     """
     radius, degrees = np.hypot(x, y), np.degrees(np.arctan2(y, x))
-    depth = np.interp(radius, RADII[::-1], DEPTHS[::-1])
+    depth = np.interp(
+        radius if cap else np.maximum(radius, RADII[2] - 0.01), RADII[::-1], DEPTHS[::-1]
+    )
     return np.where(radius <= 1, segment_at(np.asarray(depth), np.asarray(degrees)), 0)
 
 
 @cache
-def segment_outline(segment: Segment) -> Floats:
+def segment_outline(segment: Segment, *, cap: bool = True) -> Floats:
     """A closed ``(point, 2)`` line."""
     outer, inner = _radii(segment)
+    inner = inner if cap or segment.level != "apical" else 0.0
     degrees = np.arange(segment.start, segment.stop + 1, 5.0)
     if segment.number == APEX:
         return _polar(outer, degrees)
@@ -119,11 +130,11 @@ def segment_centre(segment: Segment) -> tuple[float, float]:
     return x, y
 
 
-def hatching(numbers: Collection[int]) -> Floats:
+def hatching(numbers: Collection[int], *, cap: bool = True) -> Floats:
     """Diagonal strokes across some segments, which leave their values readable."""
     along, offset = np.meshgrid(np.arange(-1, 1, 0.005), np.arange(-1, 1, HATCH_STEP))
     xy = np.stack([along - offset, along + offset], axis=-1).reshape(-1, 2) / np.sqrt(2)
-    under = segment_under(*xy.T)
+    under = segment_under(*xy.T, cap=cap)
     centres = np.array([segment_centre(segment) for segment in SEGMENTS])[under - 1]
     is_clear = np.hypot(*((xy - centres) / (1.25 * TEXT_HEIGHT, 0.75 * TEXT_HEIGHT)).T) > 1
     drawn = np.isin(under, list(numbers)) & is_clear
@@ -141,15 +152,6 @@ def _polar(radius: Floats | float, degrees: Floats | float) -> Floats:
     return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
 
 
-def _borders(unreliable: Collection[int], selected: Collection[int]) -> list[Line]:
-    chosen = [segment_outline(segment) for segment in SEGMENTS if segment.number in selected]
-    return [
-        Line(hatching(unreliable), INK, 1.0),
-        Line(joined([segment_outline(segment) for segment in SEGMENTS]), MUTED, 1.0),
-        Line(joined(chosen), INK, 4.0),
-    ]
-
-
 def _wall_labels(walls: KnownWalls) -> list[Text]:
     if walls == "none":
         return [Text(0, 1.12, "walls not identified", TEXT_HEIGHT, MUTED)]
@@ -160,16 +162,17 @@ def _wall_labels(walls: KnownWalls) -> list[Text]:
     ]
 
 
-def _territories() -> list[Shape]:
+def _territories(cap: bool) -> list[Shape]:
     """The borders between the coronary arteries' territories, and their names."""
     artery_of = np.array(["", *(segment.territory for segment in SEGMENTS)])
-    borders = []
-    for segment in SEGMENTS:
-        outline = segment_outline(segment)
-        edges = np.stack([outline[:-1], outline[1:]], axis=1)
-        sideways = 0.1 * (edges[:, 1] - edges[:, 0])[:, ::-1] * (1, -1)
-        beside = [artery_of[segment_under(*(edges.mean(1) + s * sideways).T)] for s in (-1, 1)]
-        borders += list(edges[beside[0] != beside[1]])
+    outlines = [segment_outline(segment, cap=cap) for segment in SEGMENTS]
+    edges = np.concatenate([np.stack([xy[:-1], xy[1:]], axis=1) for xy in outlines])
+    sideways = 0.1 * (edges[:, 1] - edges[:, 0])[:, ::-1] * (1, -1)
+    one, other = (
+        artery_of[segment_under(*(edges.mean(axis=1) + step).T, cap=cap)]
+        for step in (sideways, -sideways)
+    )
+    borders = edges[one != other]
     names = [
         Text(*_polar(1.2, degrees), artery, TEXT_HEIGHT)
         for artery, degrees in TERRITORY_LABEL_DEGREES.items()
@@ -178,16 +181,11 @@ def _territories() -> list[Shape]:
 
 
 def _smooth_raster(samples: Floats, scale: ColourScale) -> Raster:
-    from scipy.spatial import KDTree
-
     depth, degrees, values = samples
     vertices = _polar(np.interp(depth, DEPTHS, RADII), degrees)
     steps = (np.arange(SMOOTH_PIXELS) + 0.5) * 2 / SMOOTH_PIXELS - 1
     pixels = np.stack(np.meshgrid(steps, -steps), axis=-1)
-    distance, nearest = KDTree(vertices).query(pixels, k=NEIGHBOURS)
-    # Weights that fade to nothing at the farthest neighbour leave no seams where neighbours change.
-    weights = (1 - distance / (distance[..., -1:] + 1e-9)) ** 2 + 1e-9
-    blended = np.average(values[nearest], weights=weights, axis=-1)
+    blended = blend(vertices, values, pixels)
     edge = (1 - np.linalg.norm(pixels, axis=-1)) * SMOOTH_PIXELS / 2
     opacity = (255 * np.clip(edge + 0.5, 0, 1)).astype(np.uint8)
     return Raster(np.dstack([scale.colours(blended), opacity]), (-1, -1, 1, 1))

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.axes import HeartFrame, heart_frame
-from cardiotrack.anatomy.pose import thick_axis
+from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.section import section
+from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.template import RING, template_of
 from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Array, Floats, Points
@@ -60,11 +60,18 @@ class Cut:
         half = self.side_mm / 2
         return -half, -half, half, half
 
+    @property
+    def grid(self) -> Grid:
+        """The pixels as one slice, top row first."""
+        pixel_mm = self.side_mm / self.pixels
+        steps = pixel_mm * np.column_stack([self.right, -self.up, -self.normal])
+        first = self.to_lps(np.array([-1, 1]) * (self.side_mm - pixel_mm) / 2)
+        return Grid.from_axes((1, self.pixels, self.pixels), steps, first)
+
     @cached_property
     def points(self) -> Points:
-        """Each pixel's centre in the patient, shaped ``(row, column, 3)``, top row first."""
-        steps = ((np.arange(self.pixels) + 0.5) / self.pixels - 0.5) * self.side_mm
-        return self.to_lps(np.stack(np.meshgrid(steps, -steps), axis=-1))
+        """Each pixel's centre in the patient, shaped ``(row, column, 3)``."""
+        return self.grid.centres()[0]
 
     def to_plane(self, points: Points) -> Floats:
         return (points - self.centre) @ np.stack([self.right, self.up], axis=1)
@@ -75,6 +82,16 @@ class Cut:
     def image(self, volume: Array, grid: Grid, *, outside: float = np.nan) -> Floats:
         """A ``(z, y, x)`` volume's values in the cut."""
         return sample(volume, grid, self.points, outside=outside)
+
+    def on_slice_of(self, grid: Grid) -> "Cut":
+        """This cut, moved and tilted onto the nearest slice of ``grid``."""
+        likeness = self.normal @ grid.normal
+        up = unit(across(self.up, grid.normal))
+        right = np.cross(up, grid.normal) * np.sign(likeness)
+        cut = replace(self, centre=_on_nearest_slice(self.centre, grid), right=right, up=up)
+        # A wall spans 60 degrees, so a plane turned by over 30 cuts other walls.
+        is_alike = abs(likeness) > np.cos(np.radians(30))
+        return cut if is_alike else replace(cut, left_wall="", right_wall="")
 
     def outline(self, vertices: Points) -> Floats:
         """One phase's contour in the cut, as ``(point, 2)``. A row of NaN ends each piece."""
@@ -137,10 +154,11 @@ def heart_cuts(
     ]
     names = wall_name("septal", walls), wall_name("lateral", walls)
     for level in levels:
-        centre, normal = _short_axis_plane(frame, grid, SHORT_AXIS_DEPTHS[level])
-        right = unit(across(frame.lateral, normal))
-        up = turn * np.cross(normal, right)
-        cuts.append(Cut(f"Short axis, {level}", centre, right, up, side, pixels, *names))
+        centre = frame.base + SHORT_AXIS_DEPTHS[level] * (frame.apex - frame.base)
+        up = turn * frame.anterior
+        cut = Cut(f"Short axis, {level}", centre, frame.lateral, up, side, pixels, *names)
+        is_stack = thick_axis(grid) == 2 and abs(grid.normal @ cut.normal) > 0.8
+        cuts.append(cut.on_slice_of(grid) if is_stack else cut)
     return cuts
 
 
@@ -151,6 +169,21 @@ def acquired_cut(grid: Grid, around: Points, *, name: str = "", pixels: int = PI
     whole = Cut(name, grid.to_lps(np.zeros(3)), right, up, _side_for(around), pixels)
     xy = whole.to_plane(around.reshape(-1, 3))
     return replace(whole, centre=whole.to_lps((xy.min(axis=0) + xy.max(axis=0)) / 2))
+
+
+def cut_on_slice(result: xr.Dataset, grid: Grid, name: str) -> Cut:
+    """The slice of ``grid`` nearest to the ventricle, turned like the most similar standard cut."""
+    like = max(cuts_of(result), key=lambda cut: abs(cut.normal @ grid.normal))
+    return replace(like.on_slice_of(grid), name=name)
+
+
+def images_of(result: xr.Dataset, sequence: xr.DataArray, cuts: Sequence[Cut]) -> Floats:
+    """``cut_images`` of the tracked sequence, with its slices aligned as the tracker had them."""
+    if "slice_shifts" in result:
+        from cardiotrack.mr.alignment.aligning import shifted_stack
+
+        sequence = shifted_stack(sequence, result["slice_shifts"].values)
+    return cut_images(sequence, cuts, sector_only=result.attrs["modality"] == "echo")
 
 
 def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool = False) -> Floats:
@@ -192,11 +225,7 @@ def _side_for(points: Points) -> float:
     return extent * FIELD_OF_VIEW * (1.5 if is_ring else 1.0)
 
 
-def _short_axis_plane(frame: HeartFrame, grid: Grid, depth: float) -> tuple[Points, Floats]:
-    """A point on the long axis and the normal towards the apex, kept to a stack's own slices."""
-    centre = frame.base + depth * (frame.apex - frame.base)
-    if thick_axis(grid) != 2 or abs(tilt := grid.normal @ frame.towards_apex) < 0.8:
-        return centre, frame.towards_apex
-    index = grid.to_index(centre)
+def _on_nearest_slice(point: Points, grid: Grid) -> Points:
+    index = grid.to_index(point)
     index[2] = np.clip(np.round(index[2]), 0, grid.shape[0] - 1)
-    return grid.to_lps(index), np.sign(tilt) * grid.normal
+    return grid.to_lps(index)

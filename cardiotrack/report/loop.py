@@ -1,24 +1,28 @@
 """The beating heart with its contours, for the report and the movie."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.pose import thick_axis
+from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.volume import cavity_size
+from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.timing import Clock
-from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cut_images, cuts_of, to_grey
+from cardiotrack.plots.cuts import Cut, cuts_of, images_of, to_grey
 from cardiotrack.plots.drawing import Drawing
 from cardiotrack.plots.overlays import contours_of, cut_drawing
 from cardiotrack.result.dataset import image_grid_of
 
-MOST_FRAMES = 40
+MOST_FRAMES = 32
 """More are thinned out, which keeps a report below 5 MB even if its images are pure noise."""
 PLANE_PIXELS = 320
 UNTIMED_LOOP_MS = 1000.0
+
+LongAxisViews = Mapping[str, xr.DataArray]
+"""An MR study's long-axis cines as acquired, by view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +41,20 @@ class Loop:
     es: Frame
 
 
-def loop_of(result: xr.Dataset, sequence: xr.DataArray, *, most_frames: int = MOST_FRAMES) -> Loop:
+def loop_of(
+    result: xr.Dataset,
+    sequence: xr.DataArray,
+    long_axis: LongAxisViews | None = None,
+    *,
+    most_frames: int = MOST_FRAMES,
+) -> Loop:
     """Frames that always hold ED and ES, and last as long as the recording did."""
     ed, es = int(result.attrs["ed_phase"]), int(cavity_size(result["positions"].values).argmin())
     count = result.sizes["phase"]
     spread = np.linspace(0, count - 1, min(count, most_frames - 2)).round().astype(int)
     phases = sorted({ed, es, *spread.tolist()})
-    cuts, tracks, times = _telling_cuts(result), contours_of(result), times_of(result)
-    is_echo = result.attrs["modality"] == "echo"
-    greys = to_grey(cut_images(sequence.isel(phase=phases), cuts, sector_only=is_echo))
+    tracks, times = contours_of(result), times_of(result)
+    cuts, greys = _pictures(result, sequence, long_axis or {}, phases)
     durations = np.diff(phases, append=phases[0] + count) * _phase_ms(result)
     frames = {}
     for phase, duration, images in zip(phases, durations, greys.swapaxes(0, 1), strict=True):
@@ -57,15 +66,28 @@ def loop_of(result: xr.Dataset, sequence: xr.DataArray, *, most_frames: int = MO
     return Loop(frames, frames[ed], frames[es])
 
 
-def _telling_cuts(result: xr.Dataset) -> list[Cut]:
-    """A stack shows little along its long axis, so it gets three short-axis levels instead."""
+def _pictures(
+    result: xr.Dataset, sequence: xr.DataArray, long_axis: LongAxisViews, phases: list[int]
+) -> tuple[list[Cut], Array]:
+    """Up to four cuts and their ``(cut, phase, row, column)`` images, acquired ones by choice."""
     grid = image_grid_of(result)
+    acquired = []
+    if long_axis and not grid.is_plane:
+        from cardiotrack.plots.mr_slices import long_axis_slices
+
+        acquired = long_axis_slices(long_axis, result)
     if grid.is_plane:
-        return cuts_of(result, pixels=PLANE_PIXELS)
-    if thick_axis(grid) is None:
-        return cuts_of(result)
-    four_chamber, _, _, *short_axis = cuts_of(result, levels=list(SHORT_AXIS_DEPTHS))
-    return [*short_axis, four_chamber]
+        cuts = cuts_of(result, pixels=PLANE_PIXELS)
+    elif thick_axis(grid) is None and not acquired:
+        cuts = cuts_of(result)
+    else:
+        # A stack shows little along its long axis, so it gets more short-axis levels instead.
+        levels = [("basal", "mid", "apical"), ("basal", "mid"), ("mid",)][max(len(acquired) - 1, 0)]
+        reformatted, _, _, *cuts = cuts_of(result, levels=levels)
+        cuts += [] if acquired else [replace(reformatted, name=f"{reformatted.name}, reformatted")]
+    greys = to_grey(images_of(result, sequence.isel(phase=phases), cuts))
+    others = [to_grey(view.images[phases]) for view in acquired]
+    return [*cuts, *(view.cut for view in acquired)], np.stack([*greys, *others])
 
 
 def _phase_ms(result: xr.Dataset) -> float:

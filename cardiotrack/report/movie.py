@@ -10,7 +10,7 @@ from cardiotrack.arrays import Floats
 from cardiotrack.plots.drawing import Drawing, Line, Raster, Text, pieces_of
 from cardiotrack.plots.overlays import ON_IMAGE
 from cardiotrack.plots.palette import LINE_COLOURS, to_rgb
-from cardiotrack.report.loop import Frame, loop_of
+from cardiotrack.report.loop import Frame, LongAxisViews, loop_of
 
 MOVIE_PIXELS, THUMBNAIL_PIXELS = 320, 128
 """The width of each cut."""
@@ -20,9 +20,12 @@ OVERSAMPLING = 2
 ANCHORS = {"left": "lm", "center": "mm", "right": "rm"}
 
 
-def render_movie(result: xr.Dataset, sequence: xr.DataArray) -> bytes:
+def render_movie(
+    result: xr.Dataset, sequence: xr.DataArray, *, long_axis: LongAxisViews | None = None
+) -> bytes:
     """A GIF of the cuts with their contours, which loops at the recording's own speed."""
-    frames = list(loop_of(result, sequence, most_frames=MOST_MOVIE_FRAMES).frames.values())
+    loop = loop_of(result, sequence, long_axis, most_frames=MOST_MOVIE_FRAMES)
+    frames = list(loop.frames.values())
     palette = _palette()
     first, *rest = (
         _captioned(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames

@@ -19,7 +19,7 @@ from cardiotrack.plots.measure_views import (
 from cardiotrack.plots.overlays import contours_of
 from cardiotrack.plots.palette import line_colour
 from cardiotrack.report.html import fill
-from cardiotrack.report.loop import loop_of
+from cardiotrack.report.loop import LongAxisViews, loop_of
 from cardiotrack.report.svg import chart_svg, drawing_svg
 from cardiotrack.result.dataset import notes_of, parameters_of
 
@@ -52,7 +52,12 @@ SEGMENT_COLUMNS = (
 
 
 def render_report(
-    result: xr.Dataset, measures: Measures, sequence: xr.DataArray, *, title: str = ""
+    result: xr.Dataset,
+    measures: Measures,
+    sequence: xr.DataArray,
+    *,
+    title: str = "",
+    long_axis: LongAxisViews | None = None,
 ) -> str:
     """The report of a result, with pictures from the sequence that was tracked.
 
@@ -60,7 +65,7 @@ def render_report(
     """
     warnings = measures.quality.warnings
     notes = dict.fromkeys([*measures.notes, *notes_of(result)])
-    loop = loop_of(result, sequence)
+    loop = loop_of(result, sequence, long_axis)
     return fill(
         "report.html",
         title=title,

@@ -1,0 +1,60 @@
+"""An MR study's acquired slices, turned like the standard cuts and at the result's phases."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.alignment.aligning import placed
+from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
+from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, grey_window, to_grey
+
+VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    cut: Cut
+    images: Floats
+    """``(phase, row, column)``, NaN at phases that the series does not reach."""
+
+    def grey(self, phase: int) -> Array:
+        return to_grey(self.images[phase], grey_window(self.images))
+
+
+def positions_in(series: xr.DataArray, result: xr.Dataset, *, tagged: bool = False) -> Floats:
+    """The series' fractional frame at each phase of a result."""
+    whole = bool(result.attrs["full_cycle"]) and not tagged and covers_cycle(series) is not False
+    clock = xr.DataArray(result["phase"].values, {"time_ms": result["time_ms"].variable}, "phase")
+    if np.isfinite(cycle_ms := result.attrs["cycle_ms"]):
+        clock.attrs["cycle_ms"] = cycle_ms
+    return frame_positions(series, clock, whole=whole)
+
+
+def slice_of(series: xr.DataArray, result: xr.Dataset, name: str, *, tagged: bool = False) -> Slice:
+    """The slice of a series that is nearest to the ventricle's centre."""
+    return slice_in(cut_on_slice(result, grid_of(series), name), series, result, tagged=tagged)
+
+
+def slice_in(cut: Cut, series: xr.DataArray, result: xr.Dataset, *, tagged: bool = False) -> Slice:
+    """A series in a cut, by its nearest frame to each phase: blending would double the tags."""
+    positions = positions_in(series, result, tagged=tagged)
+    images = frames_at(cut_images(series, [cut])[0], positions, blend=False)
+    images[np.isnan(positions)] = np.nan
+    return Slice(cut, images)
+
+
+def long_axis_slices(acquired: Mapping[str, xr.DataArray], result: xr.Dataset) -> list[Slice]:
+    """The long-axis cines, where the tracker's alignment put them."""
+    return [
+        slice_of(placed(acquired[view], _placement(result, view)), result, name)
+        for view, name in VIEW_NAMES.items()
+        if view in acquired
+    ]
+
+
+def _placement(result: xr.Dataset, view: str) -> Floats:
+    return np.reshape(result.attrs.get(f"placement_{view}", np.eye(4)), (4, 4))

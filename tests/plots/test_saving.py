@@ -1,0 +1,45 @@
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cardiotrack.errors import InputError
+from cardiotrack.plots.agreement import agreement_plots
+from cardiotrack.plots.bullseye import bullseye
+from cardiotrack.plots.images import CutViewer
+from cardiotrack.plots.palette import LINE_COLOURS, RAMPS, to_rgb
+from cardiotrack.plots.saving import save_figure
+
+
+def places_of(colour, path):
+    """Where a colour is, as shares of the picture's height and width."""
+    pixels = np.asarray(Image.open(path).convert("RGB"))
+    return np.argwhere((pixels == to_rgb(colour)).all(axis=-1)) / pixels.shape[:2]
+
+
+def test_a_png_has_the_figures_colours_in_their_places(tmp_path):
+    save_figure(bullseye({2: -20.0}), tmp_path / "one.PNG")
+    down, across = np.median(places_of(RAMPS["diverging"][0], tmp_path / "one.PNG"), axis=0)
+    assert down < 0.4
+    assert across < 0.3
+
+
+def test_an_svg_keeps_its_words_as_text(tmp_path):
+    title = r"<b> {a} $\bad$"
+    figures = bullseye(range(17), title=title) + agreement_plots([1, 2, 4], [1, 2, 3], label="EF")
+    save_figure(figures, tmp_path / "all.svg")
+    words = set(ElementTree.parse(tmp_path / "all.svg").getroot().itertext())
+    assert {title, "anterior", "Reference EF", "bias"} <= words
+
+
+def test_every_cut_of_a_layout_is_saved_with_its_contour(small_echo, small_result, tmp_path):
+    save_figure(CutViewer(small_echo.sequence, small_result).show(5), tmp_path / "cuts.png")
+    across = places_of(LINE_COLOURS["endocardium"], tmp_path / "cuts.png")[:, 1]
+    assert np.histogram(across, 4, (0, 1))[0].min() > 200
+
+
+def test_other_formats_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"figure\.tiff"):
+        save_figure(bullseye(range(17)), tmp_path / "figure.tiff")
+    assert not list(tmp_path.iterdir())
