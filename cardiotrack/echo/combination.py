@@ -12,7 +12,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.global_tracker import GlobalMotion, global_motion
 from cardiotrack.echo.local_tracker import local_flows
-from cardiotrack.echo.scene import Corrections, Scene, prepare_scene
+from cardiotrack.echo.scene import Scene, prepare_scene
 from cardiotrack.echo.spans import spans_of
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
 from cardiotrack.echo.weights import Steepness, Weighting, steepness_of
@@ -20,6 +20,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.motion_model.store import default_model
 from cardiotrack.motion_model.timing import model_times
+from cardiotrack.result.corrections import Corrections
 
 _METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
 _FITTED_VERTICES = 400

@@ -7,11 +7,12 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.echo.combination import Combination
 from cardiotrack.echo.joint.tracker import track_jointly
-from cardiotrack.echo.scene import Corrections, prepare_scene
+from cardiotrack.echo.scene import prepare_scene
 from cardiotrack.echo.weights import Weighting
 from cardiotrack.errors import InputError
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import Corrections
 
 METHODS = ("joint", "combined", "local", "global")
 """The first is the most accurate. The others are the paper's."""
@@ -50,7 +51,7 @@ def track_echo(
     scene = prepare_scene(sequence, contour, ed_phase, corrections)
     progress("Tracking the wall", 0.3)
     if method == "joint":
-        return track_jointly(scene)
+        return track_jointly(scene, progress)
     combination = Combination(scene, models)
     progress("Combining the trackers", 0.7)
     return combination.result(

@@ -1,22 +1,17 @@
 """What every echo tracker starts from: the blurred box around the heart, and the known contours."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
 from cardiotrack.flow.pyramid import Level, build_pyramid
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.motion_model.timing import ventricle_size
-
-Corrections = Mapping[int, Points]
-"""Endocardial vertices at phases other than ED, which the track must pass through."""
+from cardiotrack.result.corrections import Corrections, check_corrections
+from cardiotrack.result.cycle import ends_where_it_began
 
 _ADULT_SIZE_MM = {"surface": 36.0, "apical": 36.0, "ring": 25.0}
 _MARGIN = 18.0
@@ -57,35 +52,12 @@ class Scene:
         return [(p, (p + lag) % count) for p in range(count if self.full_cycle else count - lag)]
 
 
-def _ends_where_it_began(level: Level, endo: Points) -> bool:
-    """Whether the last frame is about as like the first as neighbouring frames are alike."""
-    if len(level.frames) < 4:
-        return False
-    centre = endo.mean(axis=0)
-    around = np.concatenate([centre + reach * (endo - centre) for reach in (0.6, 0.8, 1.0, 1.2)])
-    looks = np.array([sample(frame, level.grid, around) for frame in level.frames])
-    from_first = (looks - looks[0]).std(axis=1)
-    steps = np.diff(looks, axis=0).std(axis=1)
-    return bool(from_first[-1] <= min(1.6 * steps.max(), 0.8 * from_first.max()))
-
-
-def _check_corrections(corrections: Corrections, endo: Points, ed_phase: int, count: int) -> None:
-    for phase, vertices in corrections.items():
-        if phase == ed_phase or not 0 <= phase < count:
-            raise InputError(
-                f"A correction belongs to a phase from 0 to {count - 1} other than ED "
-                f"({ed_phase}), not to {phase}."
-            )
-        if np.shape(vertices) != endo.shape or not np.isfinite(vertices).all():
-            raise InputError(f"The correction at phase {phase} must move the contour's vertices.")
-
-
 def prepare_scene(
     sequence: xr.DataArray, contour: Contour, ed_phase: int, corrections: Corrections | None = None
 ) -> Scene:
     """Read and blur the box around the heart."""
     corrections = corrections or {}
-    _check_corrections(corrections, contour.endo, ed_phase, len(sequence))
+    check_corrections(corrections, contour.endo, ed_phase, len(sequence))
     grid = grid_of(sequence)
     unit = float(ventricle_size(contour.endo)) / _ADULT_SIZE_MM[contour.template.geometry]
     box = sequence.isel(grid.box_around(contour.endo, _MARGIN * unit))
@@ -93,5 +65,5 @@ def prepare_scene(
     levels = build_pyramid(box, [(blur * unit, spacing * unit) for blur, spacing in scales])
     full_cycle = sequence.attrs.get("full_cycle")
     if full_cycle is None:
-        full_cycle = _ends_where_it_began(levels[0], contour.endo)
+        full_cycle = ends_where_it_began(levels[0].frames, levels[0].grid, contour.endo)
     return Scene(sequence, contour, ed_phase, corrections, unit, levels, bool(full_cycle))

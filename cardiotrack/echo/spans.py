@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
-
-from cardiotrack.arrays import Floats
 from cardiotrack.echo.scene import Scene
 
 
@@ -25,14 +22,3 @@ def spans_of(scene: Scene) -> list[Span]:
         Span([p % count for p in range(first, last + 1)], first in known, last % count in known)
         for first, last in pairwise(ends)
     ]
-
-
-def spread_over_phases(scene: Scene, at_anchors: dict[int, Floats]) -> Floats:
-    """Interpolate values at the known phases linearly onto all phases, on a new first axis."""
-    known = sorted(at_anchors)
-    period = scene.phase_count if scene.full_cycle else None
-    shares = [
-        np.interp(np.arange(scene.phase_count), known, one, period=period)
-        for one in np.eye(len(known))
-    ]
-    return np.tensordot(np.transpose(shares), [at_anchors[phase] for phase in known], 1)

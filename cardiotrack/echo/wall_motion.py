@@ -34,12 +34,14 @@ def with_valve_on_rim(positions: Points, endo: Points) -> Points:
 
 
 def _cavity_points(positions: Points) -> Points:
-    """Points on the long axis and halfway to the wall, which keep the cavity from folding."""
+    """Points on the long axis and between it and the wall, which keep the cavity from folding."""
     template = template_of(positions)
-    lines = template.rings.T if template.geometry == "ring" else template.meridians[:, :2:-3]
-    wall = positions[:, lines[:: max(1, len(lines) // 8)]]
+    lines = template.rings.T if template.geometry == "ring" else template.meridians[:, :1:-2]
+    wall = positions[:, lines[:: max(1, len(lines) // 12)]]
     axis = wall.mean(axis=1, keepdims=True)
-    return np.concatenate([axis, (wall + axis) / 2], axis=1).reshape(len(positions), -1, 3)
+    return np.concatenate([axis, axis + 0.65 * (wall - axis)], axis=1).reshape(
+        len(positions), -1, 3
+    )
 
 
 class WallMotion:

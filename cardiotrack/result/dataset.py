@@ -44,6 +44,7 @@ def build_result(
     - ``visibility``: how well the wall shows, from 0 to 1.
     - ``residual``: one minus the local correlation of the images once they are matched.
     - ``disagreement_mm``: the distance between forward and backward tracking.
+    - ``uncertainty_mm``: the fit's standard deviation across the wall.
     - ``closure_mm``: the gap left after a full cycle, before drift correction.
 
     ``doubts`` say why the whole result may be wrong.

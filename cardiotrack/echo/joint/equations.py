@@ -86,18 +86,29 @@ class Equations:
     """``(patch, pair, 6)``, the springs' stiffness."""
     slopes: Floats
     """``volume_slopes``, scaled by each patch's tolerance."""
-    precision: Floats
+    in_time: Floats
+    in_space: Floats
 
     def gather(self, coefficients: Floats, centre_forces: Floats, swelled: Floats) -> Floats:
+        """The three terms' slope with respect to the coefficients."""
         forces = np.empty((4, *centre_forces.shape), np.float32)
         forces[0] = centre_forces
-        _press(self.slopes, swelled @ self.precision, forces[1:])
-        return self.shell.loads(forces) + self.precision @ coefficients
+        _press(self.slopes, swelled @ self.in_time, forces[1:])
+        by_phase = coefficients.swapaxes(1, 2).reshape(len(self.in_space), -1)
+        prior = (self.in_space @ by_phase @ self.in_time).reshape(len(coefficients), 3, -1)
+        return self.shell.loads(forces) + prior.swapaxes(1, 2)
 
     def curvature_along(self, direction: Floats) -> Floats:
         moves = self.shell.displacements(direction)
         springs = _pair_forces(self.tensors, self.pairs, moves[0])
         return self.gather(direction, springs, swelling(self.slopes, moves[1:]))
+
+
+def image_stiffness(shell: Shell, tensors: Floats) -> Floats:
+    """The matrix over ``(coefficient, xyz)`` of ``(patch, 6)`` springs on the patches' centres."""
+    centres = shell.features[0]
+    blocks = np.array([(centres.T * entry) @ centres for entry in tensors.T])
+    return blocks[_SYMMETRIC].transpose(2, 0, 3, 1).reshape(3 * centres.shape[1], -1)
 
 
 class Preconditioner:
@@ -107,24 +118,21 @@ class Preconditioner:
     """
 
     def __init__(self, equations: Equations, ed_phase: int) -> None:
-        features, phase_count = equations.shell.features, len(equations.precision)
+        features, phase_count = equations.shell.features, len(equations.in_time)
         pair_weights = equations.tensors[..., [0, 3, 5]].sum(axis=(0, 2)) + 1e-9
         steps = incidence(equations.pairs, phase_count)
         free = np.arange(phase_count) != ed_phase
-        in_time = (steps.T * pair_weights / pair_weights.sum()) @ steps
+        springs = (steps.T * pair_weights / pair_weights.sum()) @ steps
         stiffness, modes = linalg.eigh(
-            in_time[np.ix_(free, free)].astype(float),
-            equations.precision[np.ix_(free, free)].astype(float),
+            springs[np.ix_(free, free)].astype(float),
+            equations.in_time[np.ix_(free, free)].astype(float),
         )
         self._modes = np.zeros((phase_count, len(stiffness)), np.float32)
         self._modes[free] = modes
-        count = features.shape[-1]
-        summed = equations.tensors.sum(axis=1)
-        blocks = np.array([(features[0].T * entry) @ features[0] for entry in summed.T])
-        images = blocks[_SYMMETRIC].transpose(2, 0, 3, 1).reshape(3 * count, -1)
+        images = image_stiffness(equations.shell, equations.tensors.sum(axis=1))
         rows = features[1:].transpose(1, 2, 0) @ equations.slopes.mean(axis=2).transpose(1, 0, 2)
-        rows = rows.reshape(-1, 3 * count)
-        rest = rows.T @ rows + np.eye(3 * count, dtype=np.float32)
+        rows = rows.reshape(-1, len(images))
+        rest = rows.T @ rows + equations.in_space
         powers = np.round(np.log(np.maximum(stiffness, 1e-9)) / np.log(4))
         self._groups = [
             (

@@ -30,10 +30,6 @@ class Match:
     coverage: Floats
     """The share of the samples that lie in the sector in both phases."""
 
-    @property
-    def correlation(self) -> Floats:
-        return 1 - self.mismatch / (self.contrast + 1e-6) - (self.coverage == 0)
-
 
 @njit(nogil=True, cache=True, fastmath=True)
 def _read_patch(

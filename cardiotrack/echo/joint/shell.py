@@ -1,62 +1,26 @@
-"""The wall as columns of small patches, and the smooth modes in which it can move.
+"""The wall as columns of small patches, and how a few coefficients move them.
 
 Tissue at depth ``d`` behind the endocardial point ``s`` is displaced by ``u0(s) + d u1(s) +
 d^2 u2(s)``. A wall that keeps its volume thickens most at its inner border: without the square,
-that border's motion is under-read by most of a millimetre.
+that border's motion is under-read by most of a millimetre. Patches in the cavity move by ``u0``
+alone, since the border's blur belongs to the probe and does not stretch with the wall.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
-from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.template import Template, template_of
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.anatomy.template import Template
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.echo.joint.stages import Stage
+from cardiotrack.echo.scene import Scene
 
-TUNE = dict(  # noqa: C408
-    translation=6.0, linear=0.2, scales=((30.0, 3.0), (14.0, 1.0)), orders=(1.0, 0.07, 0.003)
-)
-_LANDMARKS = 250
+_DEPTH_TERMS = (1.0, 0.07, 0.003)
+"""The expected sizes of ``u0``, ``u1`` and ``u2``, for depth in units."""
 
-
-@dataclass(frozen=True, eq=False)
-class Modes:
-    """Patterns of displacement on the vertices, in units, each of prior variance 1."""
-
-    patterns: Floats
-    """``(vertex, mode)``, broadest first."""
-
-
-def wall_modes(endo: Points, unit_mm: float) -> Floats:
-    """The ``(vertex, mode)`` eigenfunctions of a smooth prior on displacement, broadest first.
-
-    Each is in mm and scaled to its standard deviation.
-    """
-    wall = endo[template_of(endo).is_wall]
-    positions = (endo - wall.mean(axis=0)) / unit_mm
-    chosen = _spread_evenly(wall, _LANDMARKS)
-    landmarks = (wall[chosen] - wall.mean(axis=0)) / unit_mm
-    squares = cdist(positions, landmarks, "sqeuclidean")
-    covariance = TUNE["translation"] ** 2 + TUNE["linear"] ** 2 * positions @ landmarks.T
-    for width, amplitude in TUNE["scales"]:
-        covariance += amplitude**2 * np.exp(-0.5 * squares / width**2)
-    variances, vectors = linalg.eigh(covariance[template_of(endo).is_wall][chosen])
-    kept = np.flatnonzero(variances > 1e-7 * variances[-1])[::-1]
-    return unit_mm * covariance @ (vectors[:, kept] / np.sqrt(variances[kept]))
-
-
-def _spread_evenly(points: Points, count: int) -> Array:
-    """The indices of points that are each the farthest from those before."""
-    if len(points) <= count:
-        return np.arange(len(points))
-    squares = cdist(points, points, "sqeuclidean")
-    chosen, nearest = [0], squares[0]
-    while len(chosen) < count:
-        chosen.append(int(nearest.argmax()))
-        nearest = np.minimum(nearest, squares[chosen[-1]])
-    return np.array(chosen)
+_THINNEST, _USUAL, _THICKEST = 7.0, 8.5, 14.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +32,22 @@ class Shell:
 
     sites: Array
     """The vertex on which each column stands."""
-    layer_count: int
+    depths_mm: Floats
+    """Of each layer's middle. Those in the cavity are negative."""
     rest: Floats
     """``(part, patch, 3)`` at ED."""
     features: Floats
     """``(part, patch, coefficient)``: how each coefficient changes each part."""
     surface_features: Floats
     """``(vertex, coefficient)``: how each moves the endocardium."""
+
+    @property
+    def layer_count(self) -> int:
+        return len(self.depths_mm)
+
+    def by_site(self, values: Floats) -> Floats:
+        """Split a leading patch axis into site and layer."""
+        return values.reshape(len(self.sites), self.layer_count, *values.shape[1:])
 
     def displacements(self, coefficients: Floats) -> Floats:
         """The change in ``(part, patch, phase, 3)`` from ``(coefficient, phase, 3)``."""
@@ -128,31 +101,34 @@ def _through_wall(on_sites: Floats, depths: Floats, thickness: float, order: int
     return np.concatenate([centre_and_sides, outwards]).reshape(4, -1, on_sites.shape[-1])
 
 
-def build_shell(
-    endo: Points,
-    modes: Floats,
-    *,
-    unit_mm: float,
-    depths_mm: Floats,
-    pitch_mm: float,
-    level_stride: int,
-    mode_counts: tuple[int, ...],
-    plane_normal: Floats | None,
-) -> Shell:
-    """Cover the wall with patches at evenly spaced depths behind the endocardium."""
-    fields = np.column_stack([endo, outward_normals(endo), modes[:, : max(mode_counts)]])
-    sites, on_sites = _on_sites(fields, template_of(endo), pitch_mm, level_stride)
-    thickness = float(depths_mm[1] - depths_mm[0])
-    rest = _through_wall(on_sites[..., :3], depths_mm, thickness, 0)
-    rest += _through_wall(on_sites[..., 3:6], depths_mm, thickness, 1)
-    if plane_normal is not None:
-        rest[2] = plane_normal * unit_mm
-    features = [
-        _through_wall(on_sites[..., 6 : 6 + count], depths_mm, thickness, order)
-        * (TUNE["orders"][order] / unit_mm**order)
-        for order, count in enumerate(mode_counts)
+def _wall_mm(scene: Scene) -> float:
+    contour = scene.contour
+    if contour.epi is None:
+        return _USUAL * scene.unit_mm
+    measured = np.median(length(contour.epi - contour.endo)[contour.template.is_wall])
+    return float(np.clip(measured, _THINNEST * scene.unit_mm, _THICKEST * scene.unit_mm))
+
+
+def build_shell(scene: Scene, modes: Floats, stage: Stage) -> Shell:
+    """Cover the wall, and the cavity next to it, with patches."""
+    endo, unit = scene.contour.endo, scene.unit_mm
+    in_cavity, in_wall = stage.layers
+    thickness = _wall_mm(scene) / in_wall
+    depths = (np.arange(-in_cavity, in_wall) + 0.5) * thickness
+    fields = np.column_stack([endo, outward_normals(endo), modes[:, : stage.mode_counts[0]]])
+    sites, on_sites = _on_sites(
+        fields, scene.contour.template, stage.pitch * unit, stage.level_stride
+    )
+    rest = _through_wall(on_sites[..., :3], depths, thickness, 0)
+    rest += _through_wall(on_sites[..., 3:6], depths, thickness, 1)
+    if scene.plane is not None:
+        rest[2] = scene.plane.normal * unit
+    terms = [
+        _through_wall(on_sites[..., 6 : 6 + count], depths, thickness, order) * size / unit**order
+        for order, (count, size) in enumerate(zip(stage.mode_counts, _DEPTH_TERMS, strict=True))
     ]
-    all_features = np.concatenate(features, axis=-1).astype(np.float32)
-    on_surface = np.zeros((len(endo), all_features.shape[-1]), np.float32)
-    on_surface[:, : features[0].shape[-1]] = modes[:, : mode_counts[0]]
-    return Shell(sites, len(depths_mm), rest.astype(np.float32), all_features, on_surface)
+    features = np.concatenate(terms, axis=-1).astype(np.float32)
+    features[:, np.tile(depths < 0, len(sites)), stage.mode_counts[0] :] = 0
+    on_surface = np.zeros((len(endo), features.shape[-1]), np.float32)
+    on_surface[:, : stage.mode_counts[0]] = fields[:, 6:]
+    return Shell(sites, depths, rest.astype(np.float32), features, on_surface)
