@@ -1,0 +1,57 @@
+"""Whether a starting contour lies on the border that its image shows."""
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage
+
+from cardiotrack.anatomy.normals import outward_normals, vertex_weights
+from cardiotrack.anatomy.slices import slice_normal
+from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.vectors import across, length, unit
+from cardiotrack.arrays import Array, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+
+_OFFSETS = np.linspace(-0.45, 0.45, 37)
+"""Along the wall's normal, as shares of the ventricle's radius."""
+
+# Speckle and drop-out blur echo's border, most of all in a single plane.
+_LEAST_FIT = {"mr": 0.6, "echo": 0.5, "echo plane": 0.4}
+
+
+def border_fit(frame: Array, grid: Grid, endo: Points) -> float:
+    """The edge on the contour, as a share of the strongest edge near it, over the whole wall.
+
+    It is 1 for a contour on a clear border, bright or dark, and near 0 for one that is elsewhere.
+    """
+    template, normals, weights = template_of(endo), outward_normals(endo), vertex_weights(endo)
+    radius = weights @ length(endo - weights @ endo)
+    if (through := slice_normal(grid)) is not None:  # Thick slices show edges only within them.
+        normals = across(normals, through)
+        weights, normals = weights * (length(normals) > 0.7), unit(normals)
+    lines = template.rings if len(template.rings) else np.arange(len(endo))[np.newaxis]
+    weights = (weights * grid.contains(endo))[lines].ravel()
+    steps = radius * _OFFSETS[:, np.newaxis] * normals[lines][..., np.newaxis, :]
+    profiles = sample(frame, grid, endo[lines][..., np.newaxis, :] + steps)
+    around = "wrap" if len(template.rings) else "nearest"
+    edges = ndimage.gaussian_filter(
+        profiles, 2, order=(0, 0, 1), mode=("nearest", around, "nearest")
+    ).reshape(len(weights), -1)
+    middle = len(_OFFSETS) // 2
+    on_contour = np.abs(weights @ edges[:, middle - 1 : middle + 2]).max()
+    return float(on_contour / max(weights @ np.abs(edges).max(axis=1), 1e-30))
+
+
+def border_doubts(sequence: xr.DataArray, endo: Points, phase: int, modality: str) -> list[str]:
+    """A warning if the contour does not fit that phase's image. Fresh tags hide the border."""
+    if modality == "tagged":
+        return []
+    grid = grid_of(sequence)
+    least = _LEAST_FIT["echo plane" if modality == "echo" and grid.is_plane else modality]
+    if (fit := border_fit(sequence[phase].values, grid, endo)) >= least:
+        return []
+    return [
+        f"The contour hardly follows a border in phase {phase} (fit {fit:.2f}, expected {least} or "
+        "more). It may belong to another phase or patient, or the image may be too poor."
+    ]
