@@ -92,10 +92,17 @@ def analyse_mr(
     images = prepare_images(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
-    tracker, track, notes = track_wall(
-        images, wall, valve, settings, ed_phase=ed_phase, full_cycle=full_cycle, progress=progress
+    track, notes = track_wall(
+        images,
+        wall,
+        valve,
+        settings,
+        from_mask=contour.labels is not None,
+        ed_phase=ed_phase,
+        full_cycle=full_cycle,
+        progress=progress,
     )
-    evidence = gather_evidence(tracker, track, wall, ed_phase)
+    evidence = gather_evidence(track, wall, ed_phase)
     deformation, positions = correct(
         track.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
     )

@@ -1,8 +1,8 @@
-"""What to do when a short-axis stack ends inside the ventricle.
+"""What the basal slice of a short-axis stack says of the base's descent.
 
-The valve is then beyond the stack, and muscle from there takes the place of what descends. Moving
-the contour's base down would count that as ejected blood, so the wall is followed within its
-slices, as a reader who draws on each slice does.
+A mask ends at the last slice that shows the ventricle, so it places the valve only to within a
+slice, and not at all if the stack ends there too. Moving that end down past a slice which still
+shows the ventricle would count the slice's blood as ejected.
 """
 
 import numpy as np
@@ -21,6 +21,16 @@ def reaches_stack_end(wall: Wall, grid: Grid) -> bool:
     """Whether the contour's base lies in the last slice of the stack, or beyond it."""
     slice_index = grid.to_index(wall.endo[SURFACE.rim].mean(axis=0))[2]
     return not 0 < slice_index < grid.shape[0] - 1
+
+
+def share_of_descent(descent_mm: float, grid: Grid) -> float:
+    """How much of an expected descent is left, given that the basal slice stays in the ventricle.
+
+    The mask reaches half a slice beyond it. At most a little over the other half is taken off,
+    since the contour may have stopped short of the valve.
+    """
+    slices = max(descent_mm / grid.spacing[2], 0.35)
+    return max(0.35, slices - 0.7) / slices
 
 
 def atrium_enters(wall: Wall, in_plane: Deformation, grid: Grid) -> bool:

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats
-from cardiotrack.mr.tracking.tracker import Track, Tracker
+from cardiotrack.mr.tracking.tracker import Track
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.registration.correlation import local_correlation, patches_of
 from cardiotrack.registration.deformation import Deformation
@@ -15,13 +15,13 @@ _PATCH_MM = 20.0
 _SEEN_WITHIN_MM = (6.0, 25.0)  # From the nearest image: fully seen, and not seen at all.
 
 
-def gather_evidence(tracker: Tracker, track: Track, wall: Wall, ed_phase: int) -> dict[str, Floats]:
+def gather_evidence(track: Track, wall: Wall, ed_phase: int) -> dict[str, Floats]:
     """``residual``, ``visibility`` and, for a full cycle, ``disagreement_mm``."""
     coefficients = track.deformation.coefficients
     residuals, nearness = np.zeros((2, len(coefficients), len(wall.endo)))
     visibility = np.zeros(len(wall.endo))
     near, far = np.multiply(_SEEN_WITHIN_MM, wall.scale)
-    for one in tracker.levels[-1][1]:
+    for one in track.comparisons:
         distances, nearest = KDTree(one.samples.points).query(wall.endo, distance_upper_bound=far)
         seen = np.clip((far - distances) / (far - near), 0, 1)
         visibility = np.maximum(visibility, seen)

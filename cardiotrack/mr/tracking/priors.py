@@ -24,6 +24,10 @@ _LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is n
 _FOLDING_WEIGHT = 1.0
 
 
+Constraint = Callable[[int, Floats], Cost]
+"""A further cost, given the phase and the coefficients so far."""
+
+
 class RingAffinity:
     """The mean squared distance of ``(ring, ANGLES, 3)`` points from each ring's affine motion.
 
@@ -45,29 +49,37 @@ class RingAffinity:
 
 
 class BaseDescent:
-    """Long-axis shortening towards a still apex, in proportion to the rings' contraction."""
+    """Long-axis shortening towards a still apex, as usual for the rings' contraction.
 
-    def __init__(self, lattice: Grid, wall: Wall, axis: Floats, weight: float) -> None:
+    ``share`` is the part of that which other evidence allows.
+    """
+
+    def __init__(self, lattice: Grid, wall: Wall, weight: float, *, share: float = 1.0) -> None:
+        self._axis = axis = lattice.normal * np.sign(lattice.normal @ wall.towards_apex)
         rings = wall.endo[SURFACE.rings[1::3, ::4]]
         spokes = across(rings - rings.mean(axis=1, keepdims=True), axis).reshape(-1, 3)
         points = np.concatenate([rings.reshape(-1, 3), wall.epi[_sparse_vertices(wall)[::4]]])
-        self._basis, self._axis = Basis(lattice, points), axis
+        self._basis = Basis(lattice, points)
         self._inwards = -spokes / np.sum(spokes**2)
-        self._to_apex = np.outer((wall.epi[SURFACE.apex] - points) @ axis, axis)
+        self._heights = share * (wall.epi[SURFACE.apex] - points) @ axis
         self._weight = weight / len(points)
 
-    def expected_from(self, coefficients: Floats) -> Cost:
-        """The cost of missing the shortening that goes with the contraction in ``coefficients``."""
+    def descents_mm(self, coefficients: Floats) -> Floats:
+        """How far points all over the wall should move, by the contraction in ``coefficients``."""
         moves = self._basis.evaluate(coefficients)[: len(self._inwards)]
-        shortening = _MOST_SHORTENING * np.tanh(np.vdot(moves, self._inwards) / _USUAL_CONTRACTION)
-        return Landmarks(self._basis, shortening * self._to_apex, self._weight, self._axis)
+        contraction = np.vdot(moves, self._inwards) / _USUAL_CONTRACTION
+        return _MOST_SHORTENING * np.tanh(contraction) * self._heights
+
+    def __call__(self, phase: int, coefficients: Floats) -> Cost:
+        wanted = np.outer(self.descents_mm(coefficients), self._axis)
+        return Landmarks(self._basis, wanted, self._weight, self._axis)
 
 
-def valve_constraint(lattice: Grid, valve: Valve, weight: float) -> Callable[[int], Cost]:
+def valve_constraint(lattice: Grid, valve: Valve, weight: float) -> Constraint:
     """Equation 5: the distance of the moved ED valve surface from the tracked one, by phase."""
     samples, normals = valve.samples, valve.normals
     basis, moves = Basis(lattice, samples[valve.ed_phase]), samples - samples[valve.ed_phase]
-    return lambda phase: Landmarks(basis, moves[phase], weight / moves.shape[1], normals[phase])
+    return lambda phase, _: Landmarks(basis, moves[phase], weight / moves.shape[1], normals[phase])
 
 
 def _sparse_vertices(wall: Wall) -> Array:

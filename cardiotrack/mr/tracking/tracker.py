@@ -12,19 +12,16 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.mr.tracking.images import NEIGHBOURHOOD_MM, TrackedImage
 from cardiotrack.mr.tracking.matching import Comparison, comparisons_at
-from cardiotrack.mr.tracking.priors import BaseDescent, standing_costs
+from cardiotrack.mr.tracking.priors import Constraint, standing_costs
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.registration.basis import lattice_around
 from cardiotrack.registration.deformation import Deformation
-from cardiotrack.registration.levels import Cost, Level, ThroughPlane
+from cardiotrack.registration.levels import Level, ThroughPlane
 
 _FEW_PHASES = 8  # With fewer, the wall moves by more than its thickness from one to the next.
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
 _REACH = 0.4
-
-Constraint = Callable[[int], Cost]
-"""A further cost for each phase."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +29,8 @@ class Track:
     deformation: Deformation
     arrivals: Deformation | None
     """For a full cycle, one phase as reached forwards and as reached backwards from ED."""
+    comparisons: list[Comparison]
+    """Those of the finest level."""
 
 
 def lattice_for(wall: Wall, grid: Grid, settings: Settings) -> Grid:
@@ -54,7 +53,6 @@ class Tracker:
         wall: Wall,
         lattice: Grid,
         settings: Settings,
-        *,
         through_plane: ThroughPlane,
         constraints: Sequence[Constraint] = (),
     ) -> None:
@@ -78,17 +76,14 @@ class Tracker:
                 )
             )
         self._standing = standing_costs(lattice, wall, settings, in_3d=through_plane != "none")
-        self._descent = None
-        if through_plane == "affine":
-            weight = settings.descent_weight / wall.scale**2
-            self._descent = BaseDescent(lattice, wall, lattice.normal, weight)
 
     def _register(self, phase: int, start: Floats, looks: dict[Comparison, Floats]) -> Floats:
         for level, comparisons in self.levels:
-            costs = [*self._standing, *(constraint(phase) for constraint in self._constraints)]
+            costs = [
+                *self._standing,
+                *(constraint(phase, start) for constraint in self._constraints),
+            ]
             costs += [one.cost(looks[one], phase, start) for one in comparisons if one in looks]
-            if self._descent is not None:
-                costs.append(self._descent.expected_from(start))
             start = level.minimise(costs, start, steps=self.settings.steps)
         return start
 
@@ -111,7 +106,9 @@ class Tracker:
             on_phase()
         return found
 
-    def track(self, ed_phase: int, *, full_cycle: bool, on_phase: Callable[[], None]) -> Track:
+    def track(
+        self, ed_phase: int, *, full_cycle: bool, on_phase: Callable[[], None] = lambda: None
+    ) -> Track:
         """Follow the wall forwards and backwards from ED, side by side."""
         count = self.phase_count
         ahead, behind = count - 1 - ed_phase, ed_phase
@@ -126,12 +123,12 @@ class Tracker:
         coefficients = np.empty((count, *forwards[0].shape), np.float32)
         coefficients[runs[1]], coefficients[runs[0]] = backwards, forwards
         if not full_cycle:
-            return Track(Deformation(coefficients, self.lattice), None)
+            return Track(Deformation(coefficients, self.lattice), None, self.levels[-1][1])
         # What the two runs disagree by is mostly the backward one's drift through diastole.
         gap = forwards[-1] - backwards[-1]
         coefficients[runs[1][:-1]] += np.multiply.outer(np.arange(behind) / behind, gap)
         arrivals = Deformation(np.stack([forwards[-1], backwards[-1]]), self.lattice)
-        return Track(Deformation(coefficients, self.lattice), arrivals)
+        return Track(Deformation(coefficients, self.lattice), arrivals, self.levels[-1][1])
 
     def _phases_ahead(self, ed_phase: int) -> int:
         """Half the cycle, or as far as tags last, since they can only be followed forwards."""
