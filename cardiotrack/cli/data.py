@@ -70,7 +70,7 @@ def verify(*names: str, folder: Folder = DEFAULT_FOLDER, manifest: Manifest = No
     rows, faults = [], []
     for data_set in read_manifest(manifest, names):
         states = verify_set(data_set, folder)
-        found = list(states.values())
+        found: list[str] = list(states.values())
         if states:
             rows.append((data_set.name, *map(found.count, ("sound", "missing", "different"))))
         faults += [

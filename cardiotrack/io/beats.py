@@ -58,11 +58,10 @@ def _period(coarse: Floats) -> int | None:
     # A third of the recording must overlap, lest the ends of a single cycle pass as a repeat.
     lags = range(1, 2 * len(coarse) // 3 + 1)
     apart = np.array([(energy[n:] + energy[:-n] - 2 * np.diag(products, n)).mean() for n in lags])
-    noise = min(apart[0], apart.min())
     lost = (np.maximum.accumulate(apart) - apart) / (np.ptp(apart) or 1)
     is_dip = np.r_[False, (apart[1:-1] <= apart[:-2]) & (apart[1:-1] < apart[2:]), False]
     deep = is_dip & (lost > max(RECURRENCE, 0.8 * lost.max())) & (np.array(lags) >= FEWEST_PHASES)
-    return lags[deep.argmax()] if deep.any() and apart.max() > 1.5 * noise else None
+    return lags[deep.argmax()] if deep.any() and apart.max() > 1.5 * apart.min() else None
 
 
 def _returns(distance: Floats, start: int, period: int) -> list[int]:
@@ -70,7 +69,8 @@ def _returns(distance: Floats, start: int, period: int) -> list[int]:
 
     The last may be the frame that would follow the recording's end.
     """
-    slack, found = max(round(IRREGULARITY * period), 1), []
+    slack = max(round(IRREGULARITY * period), 1)
+    found: list[int] = []
     while start + period <= len(distance):
         if start + period == len(distance):
             return [*found, len(distance)]

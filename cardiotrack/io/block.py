@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import product
 from math import prod
 from typing import IO, Any, Literal
 
@@ -17,7 +17,7 @@ from cardiotrack.errors import InputError
 from cardiotrack.io.limits import check_shape
 from cardiotrack.io.recording import Shape
 from cardiotrack.io.source import Source, reading
-from cardiotrack.io.spool import PIECE_BYTES, Spool, fill
+from cardiotrack.io.spool import PIECE_BYTES, Piece, Spool, read_values
 
 Compression = Literal["gzip", "zlib", "bzip2"] | None
 
@@ -77,18 +77,14 @@ class Block:
         in_place = not (self.compression or self.interleaved or self.source.archive)
         with reading(self.source, "voxels"):
             if in_place or self.shape[0] == 1:
-                frame = np.empty(self.shape[1:], self.stored)
                 with self._opened(phase) as stream:
-                    fill(frame, stream)
+                    frame = read_values(stream, prod(self.shape[1:]), self.stored)
                     stream.read(1)  # At a compressed stream's end, this verifies its checksum.
             else:
-                # A copy, since a spool that held this block would keep itself and its file alive.
-                twin = partial(
-                    _separate_frames if self.interleaved else _copy_frames, replace(self)
-                )
-                frame = self._spool.read(phase, twin)
+                # From a copy: a spool that held its own block would wait for the garbage collector.
+                frame = self._spool.read(phase, replace(self)._pieces)
         slope, intercept = self.scale
-        values = frame.astype(self.dtype, copy=False)
+        values = frame.astype(self.dtype, copy=False).reshape(self.shape[1:])
         return values if self.scale == (1, 0) else values * slope + intercept
 
     def _gzip_trailer_states(self, size: int) -> bool:
@@ -113,37 +109,16 @@ class Block:
                     unpacked.read(min(PIECE_BYTES, position - done))
                 yield unpacked
 
-
-def _copy_frames(block: Block, file: IO[bytes]) -> Iterator[int]:
-    with block._opened(0) as stream:
-        for ready in range(1, block.shape[0] + 1):
-            for piece in _pieces(stream, prod(block.shape[1:]), 1, block.stored):
-                file.write(piece.view(np.uint8).data)
-            if ready < block.shape[0]:
-                yield ready
-        stream.read(1)
-    yield block.shape[0]
-
-
-def _separate_frames(block: Block, file: IO[bytes]) -> Iterator[int]:
-    """Sort interleaved values into frames, which takes one pass over the whole stream."""
-    voxels, done = prod(block.shape[1:]), 0
-    with block._opened(0) as stream:
-        for piece in _pieces(stream, voxels, block.shape[0], block.stored):
-            for phase, values in enumerate(np.ascontiguousarray(piece.T)):
-                file.seek((phase * voxels + done) * block.stored.itemsize)
-                file.write(values.view(np.uint8).data)
-            done += len(piece)
-        stream.read(1)
-    yield block.shape[0]
-
-
-def _pieces(stream: IO[bytes], rows: int, columns: int, dtype: np.dtype[Any]) -> Iterator[Array]:
-    step = PIECE_BYTES // (columns * dtype.itemsize)
-    for first in range(0, rows, step):
-        piece = np.empty((min(step, rows - first), columns), dtype)
-        fill(piece, stream)
-        yield piece
+    def _pieces(self) -> Iterator[Piece]:
+        phases, voxels = self.shape[0], prod(self.shape[1:])
+        together = phases if self.interleaved else 1
+        step = PIECE_BYTES // (together * self.stored.itemsize)
+        with self._opened(0) as stream:
+            for first_phase, first in product(range(0, phases, together), range(0, voxels, step)):
+                values = read_values(stream, min(step, voxels - first) * together, self.stored)
+                for phase, own in enumerate(values.reshape(-1, together).T, first_phase):
+                    yield phase, first, own
+            stream.read(1)
 
 
 class _Inflated(io.RawIOBase):

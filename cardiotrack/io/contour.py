@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -19,7 +20,9 @@ from cardiotrack.io.frames import is_named_as_mask, join_frames, with_time_found
 from cardiotrack.io.mesh import Mesh, read_mesh
 from cardiotrack.io.numbering import numbered_series, without_extension
 from cardiotrack.io.recording import Recording
+from cardiotrack.io.sequence import main_stack
 from cardiotrack.io.source import PathLike, Source, is_collection, list_sources, several_sequences
+from cardiotrack.io.study import Study
 
 ROLES = ("cavity", "myocardium")
 Labels = Mapping[str, int] | str | None
@@ -27,7 +30,7 @@ Labels = Mapping[str, int] | str | None
 
 def open_contour(
     path: PathLike,
-    sequence: xr.DataArray,
+    sequence: xr.DataArray | Study,
     *,
     labels: Labels = None,
     phase: int | None = None,
@@ -38,7 +41,10 @@ def open_contour(
     ``labels`` names a mask's values, as ``{"cavity": 3, "myocardium": 2}`` or
     ``"cavity=3,myocardium=2"``. ``phase`` says which phase the contour belongs to, and picks that
     one from a mask of all phases. With ``root``, nothing outside that folder is read.
+    On a study, the contour is placed on its largest stack.
     """
+    if isinstance(sequence, Study):
+        sequence = main_stack(sequence)
     name, roles = Path(path).name, parse_labels(labels)
     sources = list_sources(path, root)
     with _naming(name):
@@ -76,7 +82,7 @@ def open_contour_sequence(
         return contours
 
 
-def _pose_of(contour: Contour) -> dict:
+def _pose_of(contour: Contour) -> dict[str, Any]:
     assert contour.labels is not None
     pose = {role: getattr(contour.labels, role) for role in ROLES}
     if contour.template.geometry == "ring":
@@ -91,7 +97,8 @@ def _pose_of(contour: Contour) -> dict:
 
 
 def parse_labels(labels: Labels) -> dict[str, int]:
-    """
+    """The labels by role, from a mapping or from text.
+
     >>> parse_labels("cavity=3, myocardium=2")
     {'cavity': 3, 'myocardium': 2}
     """

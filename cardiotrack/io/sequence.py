@@ -31,13 +31,16 @@ def open_sequence(
     What was assumed or repaired is listed in the attribute ``notes``.
     """
     opened = open_input(path, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
-    if not isinstance(opened, Study):
-        return opened
-    largest, *others = parallel_groups(opened.series)
+    return main_stack(opened, Path(path).name) if isinstance(opened, Study) else opened
+
+
+def main_stack(study: Study, name: str = "The study") -> xr.DataArray:
+    """The study's largest group of parallel slices, as one sequence."""
+    largest, *others = parallel_groups(study.series)
     if others and len(others[0]) == len(largest):
         raise InputError(
-            f"{Path(path).name} holds {len(others) + 1} views and no main stack. "
-            "Open it with open_study."
+            f"{name} holds {len(others) + 1} views and no main stack. "
+            "Take one of the series that open_study gives."
         )
     left_out = [f"{len(others)} other views of the study were left out."] * bool(others)
-    return with_notes(stack_slices(largest), *opened.notes, *left_out)
+    return with_notes(stack_slices(largest), *study.notes, *left_out)

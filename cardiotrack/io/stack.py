@@ -117,8 +117,8 @@ def _plane_of(grid: Grid, level: int) -> Grid:
 
 
 def _cycle_shares(one: xr.DataArray) -> Floats:
-    times = times_of(one)
-    times = np.arange(one.sizes["phase"]) if times is None else times
+    stated = times_of(one)
+    times = np.arange(one.sizes["phase"], dtype=float) if stated is None else stated
     return (times - times[0]) / (times[-1] - times[0] + np.median(np.diff(times)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import av
 import numpy as np
@@ -14,7 +14,7 @@ from cardiotrack.io import limits
 from cardiotrack.io.header import with_times
 from cardiotrack.io.recording import Recording, Shape
 from cardiotrack.io.source import Source, reading
-from cardiotrack.io.spool import Spool
+from cardiotrack.io.spool import Piece, Spool
 
 # FFmpeg would also take a playlist, whatever its name, and fetch what that lists.
 ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
@@ -22,15 +22,15 @@ ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
 def read_video(source: Source) -> Recording:
     with reading(source, "a video"), _opened(source) as stream:
-        count = sum(
-            packet.size > 0 and not packet.is_discard for packet in stream.container.demux(stream)
-        )
+        # An edit list hides the frames that were trimmed off without encoding anew.
+        hidden = [packet.is_discard for packet in stream.container.demux(stream) if packet.size]
+        count = hidden.count(False)
         stated, rate = stream.frames, stream.average_rate
         shape = (count, 1, stream.height, stream.width)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
         limits.check_shape(str(source), shape, 1)
-    if count < stated - 2:  # An edit list may hide a frame at either end.
-        raise InputError(f"{source} is truncated: it has {count} of its {stated} frames.")
+    if len(hidden) < stated:
+        raise InputError(f"{source} is truncated: it has {len(hidden)} of its {stated} frames.")
     spool = Spool(shape, np.dtype(np.uint8))
     read = partial(_read_frame, source, spool)
     affine = np.diag([pixel_aspect, 1, 1, 1])
@@ -45,14 +45,15 @@ def _read_frame(source: Source, spool: Spool, phase: int) -> Array:
         return spool.read(phase, partial(_decode, source, spool.shape))
 
 
-def _decode(source: Source, shape: Shape, file: IO[bytes]) -> Iterator[int]:
+def _decode(source: Source, shape: Shape) -> Iterator[Piece]:
     with _opened(source) as stream:
-        for count, frame in enumerate(stream.container.decode(stream), start=1):
+        phase = -1
+        for phase, frame in enumerate(stream.container.decode(stream)):
             if (frame.height, frame.width) != shape[2:]:
                 raise InputError(f"The frames of {source} differ in size.")
-            file.write(frame.to_ndarray(format="gray").tobytes())
-            yield count
-    raise EOFError
+            yield phase, 0, frame.to_ndarray(format="gray").ravel()
+    if phase + 1 < shape[0]:
+        raise EOFError
 
 
 @contextmanager

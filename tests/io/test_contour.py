@@ -17,6 +17,7 @@ from cardiotrack.image.sequence import make_sequence
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.mesh import write_mesh
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.io.study import open_study
 from cardiotrack.simulate.heart import make_heart
 from tests.io import writers
 from tests.io.writers import has_note, write_nifti
@@ -238,7 +239,7 @@ def test_sunnybrook_contours_find_their_slices_and_phase_by_file_number(tmp_path
         for phase, kind, size in ((2, "i", radius), (2, "o", radius + 4), (1, "i", 0.7 * radius)):
             name = f"IM-0001-{3 * z + phase:04}-{kind}contour-manual.txt"
             np.savetxt(folder / name, circle * size + [21, 19])
-    contour = open_contour(writers.write_zip(tmp_path / "c.zip", folder), open_sequence(images))
+    contour = open_contour(writers.write_zip(tmp_path / "c.zip", folder), open_study(images))
     assert contour.phase == 2
     assert contour.epi is not None
     assert ndimage.center_of_mass(contour.labels.values[0] == 1) == pytest.approx(

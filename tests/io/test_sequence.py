@@ -265,3 +265,9 @@ def test_a_mask_by_any_name_does_not_displace_the_frames(tmp_path):
         writers.write_nifti(tmp_path / f"t{number}.nii", frame)
     writers.write_nifti(tmp_path / "lv.nii", np.repeat(voxels()[0, :1] // 100, 4, axis=0))
     assert_same(open_sequence(tmp_path), voxels(), OBLIQUE)
+
+
+def test_changing_a_computed_frame_leaves_the_sequence_as_it_was(tmp_path):
+    sequence = open_sequence(writers.write_nifti(tmp_path / "a.nii.gz", voxels()))
+    sequence[1].values[:] = 0
+    np.testing.assert_array_equal(sequence, voxels())

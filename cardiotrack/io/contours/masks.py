@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -21,7 +22,8 @@ from cardiotrack.io.frames import slices_as_phases
 from cardiotrack.io.numbering import without_extension
 from cardiotrack.io.recording import Recording
 
-Labels = Mapping[str, int]
+Labels = Mapping[str, Any]
+"""The values of ``cavity`` and ``myocardium``, where given."""
 
 AS_LARGE = 0.98  # A cycle that starts at ED ends at much the same volume.
 

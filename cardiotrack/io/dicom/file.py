@@ -8,7 +8,7 @@ from io import BytesIO
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -98,7 +98,7 @@ class DicomFile:
             decoded = decoder.iter_array(stream, indices=indices, **self.options)
             return np.stack([frame for frame, _ in decoded])
 
-    def _open_pixels(self) -> IO[bytes]:
+    def _open_pixels(self) -> Any:
         if self.syntax.is_deflated:
             return BytesIO(pydicom.dcmread(BytesIO(self.source.head(-1))).PixelData)
         packed = self.source.archive and self.options["number_of_frames"] > 1

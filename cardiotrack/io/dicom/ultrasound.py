@@ -132,7 +132,7 @@ def _with_frame_times(recording: Recording, header: Any) -> Recording:
         return with_times(recording, times - times[0])
     rate = number(header, "CineRate")
     step = number(header, "FrameTime") or (1000 / rate if rate else 0)
-    return with_times(recording, step * np.arange(recording.phases))
+    return with_times(recording, step * np.arange(recording.phases, dtype=float))
 
 
 def _qlab(file: DicomFile) -> Recording:

@@ -1,0 +1,127 @@
+"""Time and memory of reading and writing, beside the usual library for each form.
+
+Each measurement has its own process. Imports are not counted.
+"""
+
+import multiprocessing
+import os
+import resource
+import tempfile
+import zipfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from time import perf_counter
+
+import dask.array as da
+import nibabel
+import numpy as np
+import pydicom
+
+from benchmarks.simulated import cached_echo
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.nifti import write_nifti
+from cardiotrack.io.sequence import open_sequence
+from cardiotrack.io.study import open_study
+
+BEATS = 18  # 1.7 GB at the paper's size.
+
+
+def read_all(path: Path) -> None:
+    open_sequence(path).compute()
+
+
+def read_one_beat(path: Path) -> None:
+    open_sequence(path, beat=BEATS // 2).compute()
+
+
+def read_study(path: Path) -> None:
+    da.compute(*(one.data for one in open_study(path).series))
+
+
+def write_masks(path: Path) -> None:
+    masks = np.load(path)
+    write_nifti(path.with_suffix(".nii.gz"), masks, Grid(masks.shape[1:], np.eye(4)))
+
+
+def nibabel_read(path: Path) -> None:
+    np.asarray(nibabel.load(path, mmap=False).dataobj)
+
+
+def nibabel_write(path: Path) -> None:
+    nibabel.Nifti1Image(np.load(path).T, np.eye(4)).to_filename(path.with_suffix(".nii.gz"))
+
+
+def pydicom_read(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        np.concatenate(
+            [pydicom.dcmread(archive.open(name)).pixel_array.ravel() for name in archive.namelist()]
+        )
+
+
+def _measured(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
+    began = perf_counter()
+    work(path)
+    return perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
+    """Seconds and peak MB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(_measured, work, path).result()
+
+
+def write_inputs(folder: Path) -> None:
+    echo = cached_echo(size="paper")
+    frames, grid = echo.sequence.values, grid_of(echo.sequence)
+    write_nifti(folder / "echo.nii.gz", frames, grid)
+    write_nifti(
+        folder / "long.nii", da.concatenate([da.from_array(frames, name=False)] * BEATS), grid
+    )
+    np.save(folder / "masks.npy", np.stack([echo.contour.labels.values] * len(frames)))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        write_inputs(folder := Path(name))
+        study = Path(os.environ["CARDIOTRACK_DATA"], "bivme", "study.zip")
+        rows = [
+            (
+                "Read 160x144x208x20 `.nii.gz`",
+                read_all,
+                "nibabel",
+                nibabel_read,
+                folder / "echo.nii.gz",
+            ),
+            (
+                "Write as many masks, `.nii.gz`",
+                write_masks,
+                "nibabel",
+                nibabel_write,
+                folder / "masks.npy",
+            ),
+            (
+                "Find and read one beat of 1.7 GB",
+                read_one_beat,
+                "nibabel, whole",
+                nibabel_read,
+                folder / "long.nii",
+            ),
+            ("Sort and read the `bivme` zip", read_study, "pydicom, unsorted", pydicom_read, study),
+        ]
+        print("| Work | Seconds | Peak MB | Peer | Time / peer's | Memory / peer's |")
+        print("|---|---|---|---|---|---|")
+        for title, work, peer_name, peer, path in rows:
+            (seconds, memory), (peer_seconds, peer_memory) = (
+                measure(work, path),
+                measure(peer, path),
+            )
+            ratios = f"{seconds / peer_seconds:.2f} | {memory / peer_memory:.2f}"
+            print(
+                f"| {title} | {seconds:.2f} | {memory:.0f} | {peer_name} | {ratios} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
