@@ -41,6 +41,8 @@ class Trial:
     """By phase. ED is among them."""
     hinges: Callable[[str, Floats], Points] | None = None
     """Where a long-axis view shows the mitral hinges at shares of the cycle, if that is known."""
+    dropout: Floats | None = None
+    """The share of each vertex's echo that is lost to shadow, if that is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,8 @@ def simulated_echoes(
     def trial(keywords: Mapping[str, Any]) -> Trial:
         simulated = simulate(**keywords)
         start = prepare(simulated.sequence, simulated.contour, ed_phase=0)
-        return Trial(start, dict(enumerate(map(Contour, simulated.positions))))
+        truth = dict(enumerate(map(Contour, simulated.positions)))
+        return Trial(start, truth, dropout=simulated.dropout)
 
     def trajectory(keywords: Mapping[str, Any]) -> Points:
         heart = make_heart(keywords["kind"], seed=keywords["seed"])

@@ -98,7 +98,10 @@ def evaluate_echo(
             method: trial.start.track(method=method, models=None if method == "joint" else models)
             for method in methods
         }
-        error = max(scores.add(patient, name, score(each, truth)) for name, each in results.items())
+        error = max(
+            scores.add(patient, name, score(each, truth, trial.dropout))
+            for name, each in results.items()
+        )
         if error > worst:
             worst, example = error, (trial, results)
     if can_train:

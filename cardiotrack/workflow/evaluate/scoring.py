@@ -9,7 +9,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.measures.quality import assess
 from cardiotrack.measures.sheet import Beat
 
@@ -25,8 +25,11 @@ class Score:
     segments: pd.DataFrame
 
 
-def score(result: xr.Dataset, truth: Mapping[int, Points]) -> Score:
-    """Compare a result with the true endocardium at some phases, of which ED is one."""
+def score(result: xr.Dataset, truth: Mapping[int, Points], dropout: Floats | None = None) -> Score:
+    """Compare a result with the true endocardium at some phases, of which ED is one.
+
+    Each vertex's ``dropout`` gives the errors where over half, and under a tenth, of it is lost.
+    """
     beat, known = Beat.of(result), np.array(sorted(truth))
     true = np.stack([truth[phase] for phase in known])
     volumes, true_volumes = beat.size[known] / 1000, enclosed_volume(true) / 1000
@@ -52,10 +55,14 @@ def score(result: xr.Dataset, truth: Mapping[int, Points]) -> Score:
         "walls_named": beat.regions.walls_named,
         "handed": beat.regions.handed,
     }
-    misses = [distance_to_contour(beat.endo[phase], truth[phase]) for phase in known[~is_ed]]
+    misses = np.mean([distance_to_contour(beat.endo[p], truth[p]) for p in known[~is_ed]], axis=0)
+    if dropout is not None:
+        for name, chosen in (("dropout_mm", dropout > 0.5), ("visible_mm", dropout < 0.1)):
+            weights = beat.regions.weights * chosen
+            case[name] = np.average(misses, weights=weights) if weights.any() else np.nan
     segments = {
         "segment": beat.regions.numbers,
-        "surface_mm": beat.regions.means(np.mean(misses, axis=0)),
+        "surface_mm": beat.regions.means(misses),
         "confidence": quality.segment_confidence,
     }
     return Score(phases, pd.DataFrame([case]), pd.DataFrame(segments))

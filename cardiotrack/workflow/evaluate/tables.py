@@ -39,6 +39,10 @@ def _errors(evaluation: Evaluation) -> pd.DataFrame:
         by_phase[by_phase["is_systole"]].assign(part="systole"),
         by_phase[~by_phase["is_systole"]].assign(part="diastole"),
     ]
+    for column, part in (("dropout_mm", "drop-out wall"), ("visible_mm", "visible wall")):
+        if column in cases:
+            rows = cases[labels].assign(part=part, error="surface_mm", value=cases[column])
+            parts.append(rows.dropna())
     if cases["group"].nunique() > 1:
         parts.append(whole.assign(part="group: " + whole["group"]))
     return pd.concat(parts, ignore_index=True)
@@ -101,7 +105,7 @@ def as_markdown(evaluation: Evaluation) -> str:
     for (part, method), cells in sorted(rows.items(), key=lambda row: parts.index(row[0][0])):
         name = "".join(c if c.isalnum() or c in ":-." else " " for c in part)
         lines.append([name, method, *(cells.get(error, "") for error in ERRORS)])
-    legend = [f"Mean ± SD of tracked minus true, in {evaluation.cases['case'].nunique()} patients."]
+    legend = [f"Mean ± SD of tracked minus true; n = {evaluation.cases['case'].nunique()}."]
     legend += [
         f"The mark {mark} means smaller than the {other} tracker's (p < {SIGNIFICANT})."
         for other, mark in _MARKS.items()
