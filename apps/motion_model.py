@@ -1,0 +1,7 @@
+"""panel serve apps/*.py --address localhost [--args DATA_FOLDER]"""
+
+import sys
+
+from cardiotrack.ui.pages import page
+
+page("motion_model", *sys.argv[1:2]).servable()

@@ -1,0 +1,152 @@
+"""The cohort's page: which cases to look at first, and how the measures agree with a reference."""
+
+from pathlib import Path
+
+import pandas as pd
+import panel as pn
+import param
+
+from cardiotrack.measures.glossary import QUANTITIES, describe
+from cardiotrack.plots.agreement import bland_altman, regression
+from cardiotrack.plots.measure_views import axis_label
+from cardiotrack.progress import Progress
+from cardiotrack.ui.cohort_table import cohorts, open_cohort
+from cardiotrack.ui.jobs import Worker
+from cardiotrack.ui.library import Groups, Library
+from cardiotrack.ui.readout import Readout, plain_words
+from cardiotrack.ui.tab import Address, Tab, on_tab_closed
+from cardiotrack.ui.uploader import Uploader
+from cardiotrack.ui.widgets import Chooser, card, columns, row
+
+COLUMNS = {
+    "confidence": "Confidence",
+    "ef_percent": "EF (%)",
+    "edv_ml": "EDV (mL)",
+    "esv_ml": "ESV (mL)",
+    "gls_percent": "GLS (%)",
+}
+PLOT_PIXELS = 230
+FEWEST_PAIRS = 3
+NO_REFERENCE = (
+    "Agreement plots need reference values for three cases or more. Add a column such as "
+    "reference_ef to the case list: cardiotrack batch copies it into the table."
+)
+
+
+class Choices(param.Parameterized):
+    cohort = param.String(doc="Empty is the first that the server offers.")
+    measure = param.String("ef_percent")
+    reference = param.String()
+
+
+class CohortPage(pn.viewable.Viewer):
+    def __init__(self, data: Path | None = None) -> None:
+        super().__init__()
+        self.choices, self.library, self.worker = Choices(), Library(data), Worker(self._report)
+        self._tab, self._table = Tab(width=0, height=0, margin=0), pd.DataFrame()
+        self._status, self._rows, self._hint = Readout(), Readout(), Readout()
+        self._plots = pn.Column(align="center")
+        fields = {name: self.choices.param[name] for name in ("cohort", "measure", "reference")}
+        self._choosers = {name: Chooser(field, name.capitalize()) for name, field in fields.items()}
+        Address(self._tab, fields).read()
+        self.choices.param.watch(self._open, "cohort")
+        self.choices.param.watch(self._plot, ["measure", "reference"])
+        self.worker.param.watch(self._show_progress, ["step", "done"])
+        self._open()
+
+    def __panel__(self) -> pn.Row:
+        cohort, measure, reference = (chooser.widget for chooser in self._choosers.values())
+        uploader = Uploader(
+            self.library.uploads,
+            self._upload,
+            self._report,
+            label="Upload cohort.csv",
+            width=170,
+            align="end",
+            margin=0,
+        )
+        return columns(
+            card(row(cohort, uploader), self._status, self._rows, self._tab),
+            card(
+                row(measure, reference), self._hint, self._plots, width="clamp(420px, 28vw, 560px)"
+            ),
+        )
+
+    def close(self) -> None:
+        self.worker.close()
+        self.library.close()
+
+    def _upload(self, folder: Path) -> None:
+        self.choices.cohort = self.library.add_upload(folder)[0]
+
+    def _open(self, *_: object) -> None:
+        chosen = self.choices.cohort
+
+        def read(progress: Progress) -> tuple[Groups, str, pd.DataFrame]:
+            progress("Reading the table", 0.0)
+            groups = self.library.uploaded() | cohorts(self.library)
+            key = chosen or next(key for entries in groups.values() for key in entries.values())
+            return groups, key, open_cohort(self.library, key, progress)
+
+        self.worker.cancel()
+        self.worker.submit(read, lambda found: self._show(*found))
+
+    def _show(self, groups: Groups, key: str, table: pd.DataFrame) -> None:
+        self._table = table
+        self._choosers["cohort"].offer(groups, default=key)
+        shown = [key for key in COLUMNS if key in table.select_dtypes("number")]
+        rows = [_row(case, shown) for case in table.to_dict("records")]
+        self._rows.show("cases", [COLUMNS[key] for key in shown], rows)
+        flagged = sum(bool(row["remarks"]) for row in rows)
+        self._status.show(
+            "status",
+            "ready",
+            f"{len(rows)} cases, {flagged} to check, least certain first. Click a name.",
+        )
+        self._plot()
+
+    def _plot(self, *_: object) -> None:
+        table, measure = self._table.select_dtypes("number"), self.choices.measure
+        measures = {describe(key).label: key for key in table if key in QUANTITIES}
+        others = {key: key for key in table if key not in QUANTITIES and key != "track_seconds"}
+        stem = measure.split("_")[0]
+        likely = next((key for key in others if stem in key.lower().split("_")), "")
+        reference = self.choices.reference if self.choices.reference in others else likely
+        self._choosers["measure"].offer({"Measured": measures})
+        self._choosers["reference"].offer({"Other columns": others}, default=reference)
+        pairs = table.reindex(columns=[measure, reference]).dropna().to_numpy().T
+        if measure not in QUANTITIES or pairs.shape[1] < FEWEST_PAIRS:
+            self._hint.show("prose", "Agreement", [NO_REFERENCE])
+            self._plots.objects = []
+            return
+        self._hint.html = ""
+        figures = (
+            plot(*pairs, label=axis_label(measure), size=PLOT_PIXELS)
+            for plot in (regression, bland_altman)
+        )
+        self._plots.objects = [pn.pane.HoloViews(figure, linked_axes=False) for figure in figures]
+
+    def _show_progress(self, *_: object) -> None:
+        if self.worker.step:
+            self._status.show("status", "busy", f"{self.worker.step}…", self.worker.done)
+
+    def _report(self, error: Exception) -> None:
+        self._status.show("status", "error", plain_words(error))
+
+
+def _row(case: dict, keys: list[str]) -> dict:
+    remarks = [case[key] for key in ("reason", "warnings") if isinstance(case.get(key), str)]
+    return {
+        "case": case["case"],
+        "link": case["link"],
+        "numbers": [
+            "" if pd.isna(case[key]) else f"{case[key]:.{describe(key).digits}f}" for key in keys
+        ],
+        "remarks": " ".join(remarks) or "Low confidence." * (case.get("reliable") is False),
+    }
+
+
+def build(data: Path | None) -> CohortPage:
+    page = CohortPage(data)
+    on_tab_closed(page.close)
+    return page

@@ -1,0 +1,208 @@
+"""Work out all that the explorer shows, away from the event loop."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.arrays import Points
+from cardiotrack.image.sequence import times_of
+from cardiotrack.measures.measure import Measures
+from cardiotrack.mr.pipeline import MrAnalysis
+from cardiotrack.plots.measure_views import LIMITS, axis_label
+from cardiotrack.plots.palette import ColourScale
+from cardiotrack.plots.walls import KnownWalls, known_walls
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.ui import layers
+from cardiotrack.ui.explorer import overlays
+from cardiotrack.ui.explorer.settings import Settings
+from cardiotrack.ui.planes import SHORT_AXIS, View, blank_views, echo_views, mr_views
+from cardiotrack.workflow.images import Images
+from cardiotrack.workflow.review.reading import Reading
+from cardiotrack.workflow.review.state import Review
+from cardiotrack.workflow.review.tracking import Recipe, Tracking
+
+SEPTUM = "septum"
+
+
+@dataclass(frozen=True, eq=False)
+class Display:
+    review: Review = field(default_factory=Review)
+    reading: Reading | None = None
+    measure: str = ""
+    """The chosen measure, or another if this result lacks it."""
+    layers: dict[str, Points] = field(default_factory=dict)
+    hinges: Points | None = None
+    viewer: dict[str, Any] = field(default_factory=dict)
+    """Parameters of the viewer. One that has not changed is the same object as before."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scenery:
+    """The slow part of a display, which dragging and re-weighting leave as it is."""
+
+    views: list[View]
+    viewer: dict[str, Any]
+
+
+class Presenter:
+    """Makes one tab's displays, and remembers the last of each slow step."""
+
+    def __init__(self) -> None:
+        remember = lru_cache(maxsize=1)
+        self._read, self._scenery = remember(_read), remember(_scenery)
+        self._turned, self._extras = remember(_turned), remember(_extras)
+
+    def display(
+        self, review: Review, settings: Settings, reference: Points | None, *, clicking: bool
+    ) -> Display:
+        if clicking:
+            review = Review(review.images)
+        tracking, recipe = review.tracking, settings.recipe(review.method).essence()
+        if review.images is None and tracking is not None and tracking.saved is not None:
+            recipe = Recipe.of(tracking.saved).essence()
+        excluded, chosen = tuple(settings.excluded), frozenset(settings.overlays)
+        reading = tracking and self._read(tracking, recipe, excluded, settings.bsa)
+        analysis = tracking and tracking.analysis(recipe)
+        scenery = self._scenery_of(review, analysis, aligned="unaligned" not in chosen)
+        shown = review.layers(reading and reading.result)
+        hinges = overlays.hinges_of(review, analysis)
+        outlines = _editable_outlines(review, shown)
+        if tracking is not None:
+            outlines += overlays.outlines(tracking, recipe, settings, reference)
+        viewer = {
+            **scenery.viewer,
+            **self._extras(scenery, tracking, recipe, chosen & {"weights", "grid"}),
+            "outlines": outlines,
+            "marks": _marks(review, hinges),
+            "timing": _timing(review, reading),
+        }
+        measure = _available(reading.measures, settings.measure) if reading else ""
+        viewer |= _colours(reading, measure)
+        return Display(review, reading, measure, shown, hinges, viewer)
+
+    def _scenery_of(self, review: Review, analysis: MrAnalysis | None, *, aligned: bool) -> Scenery:
+        contour = None
+        if (edits := review.edits) is not None:
+            septum = edits.contour.septum
+            contour = self._turned(edits.start, None if septum is None else tuple(septum))
+        is_echo = review.images is not None and review.images.views is None
+        tracking = review.tracking
+        saved = tracking if tracking and tracking.saved and not (is_echo or analysis) else None
+        if review.images is not None and not aligned:
+            analysis = saved = None
+        return self._scenery(review.images, contour, analysis, saved)
+
+
+def measures_on_offer(measures: Measures) -> list[str]:
+    return list(measures.segments.select_dtypes(float).columns)
+
+
+def _available(measures: Measures, key: str) -> str:
+    offered = measures_on_offer(measures)
+    return key if key in offered else offered[0]
+
+
+def _read(tracking: Tracking, recipe: Recipe, excluded: tuple, bsa: float | None) -> Reading:
+    return Reading.of(tracking.result(recipe), excluded=excluded, bsa_m2=bsa)
+
+
+def _turned(start: Contour, septum: tuple | None) -> Contour:
+    direction = None if septum is None else np.array(septum)
+    return Contour(start.endo, septum=direction, towards_base=start.towards_base)
+
+
+def _scenery(
+    images: Images | None,
+    contour: Contour | None,
+    analysis: MrAnalysis | None,
+    saved: Tracking | None,
+) -> Scenery:
+    result = analysis.result if analysis else saved and saved.saved
+    handed = result.attrs["handedness_known"] if result else _is_handed(images)
+    walls: KnownWalls = known_walls(
+        contour is not None and contour.septum is not None, bool(handed)
+    )
+    views: list[View] = []
+    if images is not None and images.views is None:
+        views = echo_views(images.sequence, contour, walls)
+    elif images is not None and images.views is not None:
+        shifts = result["slice_shifts"].values if result and "slice_shifts" in result else None
+        long_axis = (analysis.alignment.views if analysis else images.views).long_axis
+        views = mr_views(images.views, long_axis, contour, shifts)
+    elif result and contour:
+        views = blank_views(contour, image_grid_of(result), walls, result.sizes["phase"])
+    viewer = {
+        "views": [view.for_viewer(contour and contour.endo) for view in views],
+        "camera": layers.camera(contour, walls) if contour else {},
+    }
+    return Scenery(views, viewer)
+
+
+def _is_handed(images: Images | None) -> bool:
+    return images is not None and images.sequence.attrs.get("orientation", "unknown") != "unknown"
+
+
+def _extras(scenery: Scenery, tracking: Tracking | None, recipe: Recipe, chosen: frozenset) -> dict:
+    extras: dict[str, list] = {"shading": overlays.NONE, "grids": overlays.NONE}
+    if tracking is not None and "weights" in chosen:
+        extras["shading"] = overlays.weight_maps(scenery.views, tracking, recipe)
+    if tracking is not None and "grid" in chosen:
+        extras["grids"] = overlays.moving_grids(scenery.views, tracking.result(recipe))
+    return extras
+
+
+def _editable_outlines(review: Review, shown: dict[str, Points]) -> list[dict]:
+    if review.edits is None:
+        return []
+    phases = {
+        "endo": range(len(shown["endo"])),
+        "epi": range(review.edits.ed_phase, review.edits.ed_phase + 1),
+    }
+    return [
+        layers.outline(name, track, editable_at=phases[name] if review.images else ())
+        for name, track in shown.items()
+    ]
+
+
+def _marks(review: Review, hinges: Points | None) -> list[dict]:
+    if review.edits is None or review.images is None:
+        return []
+    contour, ed = review.edits.contour, [review.edits.ed_phase]
+    label = "septum?" if contour.septum is None else "septum"
+    view = SHORT_AXIS if review.images.sequence.sizes["z"] > 1 else ""
+    phases = range(len(review.images.sequence))
+    marks = [
+        layers.mark(SEPTUM, layers.septum_position(contour)[None], phases, label=label, view=view)
+    ]
+    for number in range(0 if hinges is None else hinges.shape[1]):
+        assert hinges is not None
+        marks.append(layers.mark(str(number), hinges[:, number], ed))
+    return marks
+
+
+def _timing(review: Review, reading: Reading | None) -> dict:
+    source = review.images.sequence if review.images else reading and reading.result
+    if source is None:
+        return layers.timing(None, 2, {})
+    events = {reading.measures["es_phase"]: "ES"} if reading and review.is_tracked else {}
+    if review.edits is not None:
+        events |= dict.fromkeys(review.edits.corrections, "corrected") | {
+            review.edits.ed_phase: "ED"
+        }
+    return layers.timing(times_of(source), source.sizes["phase"], events)
+
+
+def _colours(reading: Reading | None, key: str) -> dict:
+    if reading is None:
+        return {"colouring": {}, "vertex_segments": None}
+    maps, table = reading.measures.maps, reading.measures.segments.set_index("segment")
+    segments = maps["segment"].values
+    values = maps[key].values if key in maps else table[key].reindex(segments).to_numpy()[None]
+    scale = ColourScale.for_values(values, LIMITS.get(key))
+    return {
+        "colouring": layers.colouring(values, scale, axis_label(key)),
+        "vertex_segments": segments.astype(np.uint8),
+    }

@@ -1,0 +1,151 @@
+"""The explorer's right-hand column: numbers, bull's-eye and curves, linked by segment."""
+
+import numpy as np
+import panel as pn
+from bokeh.events import Tap
+
+from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.measure import Measures
+from cardiotrack.plots.bullseye_layout import BOUNDS, segment_under
+from cardiotrack.plots.chart import Chart, Series
+from cardiotrack.plots.drawing import Drawing
+from cardiotrack.plots.measure_views import (
+    axis_label,
+    global_chart,
+    measure_bullseye_drawing,
+    segment_chart,
+    size_key,
+)
+from cardiotrack.plots.palette import INK
+from cardiotrack.ui.explorer.display import Display, measures_on_offer
+from cardiotrack.ui.explorer.settings import Settings
+from cardiotrack.ui.live_plots import LiveChart, LiveDrawing
+from cardiotrack.ui.readout import Readout
+from cardiotrack.ui.widgets import LOOK, button, card, row
+
+HEADLINE_COUNT = 8
+# In order of preference: the first eight that a result has are shown.
+HEADLINES = {
+    "ef_percent": "EF",
+    "fac_percent": "FAC",
+    "edv_ml": "EDV",
+    "esv_ml": "ESV",
+    "confidence": "Confidence",
+    "gls_percent": "GLS",
+    "gcs_percent": "GCS",
+    "edv_ml_m2": "EDV index",
+    "mass_g": "Mass",
+    "mapse_mm": "MAPSE",
+    "sv_ml": "SV",
+    "grs_percent": "GRS",
+    "ed_area_mm2": "ED area",
+    "heart_rate_bpm": "Heart rate",
+}
+
+
+class Findings:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._updating = settings, False
+        self._title, self._numbers = Readout(), Readout(min_height=84)
+        self._measure = pn.widgets.Select(label="Measure", css_classes=["unlabelled"], **LOOK)
+        self._segment = pn.widgets.Select(label="Segment", css_classes=["unlabelled"], **LOOK)
+        self._measure.param.watch(lambda event: self._choose(measure=event.new), "value")
+        self._segment.param.watch(lambda event: self._choose(segment=event.new), "value")
+        self._exclude = button(
+            "Exclude", self._toggle_exclusion, width=76, sizing_mode=None, align="end"
+        )
+        self._bullseye = LiveDrawing(BOUNDS)
+        self._bullseye.figure.on_event(Tap, self._on_tap)
+        self._charts = [(Readout(), LiveChart()) for _ in ("size", "segments")]
+        self._times: list[float] = []
+        self._smooth = pn.widgets.Checkbox.from_param(
+            settings.param.smooth, label="Smooth", margin=0, width=76, align="center"
+        )
+        self.panel = card(
+            self._title,
+            self._numbers,
+            row(self._measure, self._smooth),
+            row(self._segment, self._exclude),
+            self._bullseye.pane("bullseye", share=2),
+            *(part for caption, chart in self._charts for part in (caption, chart.pane("chart"))),
+            width="clamp(350px, 28vw, 560px)",
+        )
+
+    def show(self, display: Display, title: str) -> None:
+        self._title.show("caption", title)
+        is_current = display.review.is_tracked
+        self.panel.styles = self.panel.styles | {"opacity": "1" if is_current else "0.45"}
+        if display.reading is None:
+            self._clear()
+            return
+        measures, key, segment = display.reading.measures, display.measure, self._settings.segment
+        self._numbers.show("numbers", _headlines(measures, blank=not is_current))
+        chosen = [segment] if segment in measures.segments["segment"].values else []
+        self._show_choices(measures, key, chosen)
+        self._smooth.disabled = (
+            key not in measures.maps or display.reading.result.attrs["geometry"] != "surface"
+        )
+        smooth = self._settings.smooth and not self._smooth.disabled
+        self._bullseye.show(measure_bullseye_drawing(measures, key, smooth=smooth, selected=chosen))
+        size = size_key(measures)
+        curve = key if key in measures.segment_curves else _related_curve(measures, key)
+        self._show_chart(0, global_chart(measures, [size]), axis_label(size))
+        self._show_chart(1, segment_chart(measures, curve, chosen), axis_label(curve))
+
+    def show_phase(self, phase: int) -> None:
+        for _, chart in self._charts:
+            chart.cursor.location = self._times[phase] if phase < len(self._times) else None
+
+    def _show_chart(self, index: int, chart: Chart, title: str) -> None:
+        caption, live = self._charts[index]
+        caption.show("caption", title, chart.legend)
+        live.show(chart)
+        self._times = chart.series[0].x.tolist() if chart.series else []
+
+    def _show_choices(self, measures: Measures, key: str, chosen: list[int]) -> None:
+        table, excluded = measures.segments, self._settings.excluded
+        segments = {
+            f"{number} {name}{' (excluded)' * (number in excluded)}": int(number)
+            for number, name in zip(table["segment"], table["name"], strict=True)
+        }
+        self._updating = True
+        offered = {describe(key).label: key for key in measures_on_offer(measures)}
+        self._measure.param.update(options=offered, value=key)
+        self._segment.param.update(options={"All segments": 0} | segments, value=sum(chosen))
+        self._updating = False
+        label = "Include" if self._settings.segment in excluded else "Exclude"
+        self._exclude.param.update(label=label, disabled=not chosen)
+
+    def _clear(self) -> None:
+        self._numbers.show("numbers", [])
+        self._bullseye.show(Drawing([], BOUNDS))
+        for index in range(len(self._charts)):
+            self._show_chart(index, Chart([Series(np.empty(0), np.empty(0), INK)], "", ""), "")
+
+    def _choose(self, **choice: object) -> None:
+        if not self._updating:
+            self._settings.param.update(choice)
+
+    def _on_tap(self, event: Tap) -> None:
+        segment = int(segment_under(event.x, event.y))
+        self._settings.segment = 0 if segment == self._settings.segment else segment
+
+    def _toggle_exclusion(self) -> None:
+        self._settings.excluded = sorted(set(self._settings.excluded) ^ {self._settings.segment})
+
+
+def _related_curve(measures: Measures, key: str) -> str:
+    """The curve from which a peak or a time is read, or else the first."""
+    curves = [str(name) for name in measures.segment_curves]
+    return next((name for name in curves if name.split("_")[0] == key.split("_")[0]), curves[0])
+
+
+def _headlines(measures: Measures, *, blank: bool) -> list[dict[str, str]]:
+    items = []
+    for key in [key for key in HEADLINES if key in measures.summary][:HEADLINE_COUNT]:
+        meaning, unit, digits = describe(key)
+        value = "…" if blank else f"{measures[key]:.{digits}f}"
+        items.append(
+            {"key": key, "name": HEADLINES[key], "meaning": meaning, "value": value, "unit": unit}
+        )
+    return items

@@ -1,0 +1,83 @@
+"""Work beside the server's event loop, so that one user's tracking holds up no other."""
+
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import panel as pn
+import param
+from panel.io.state import set_curdoc
+
+from cardiotrack.progress import Progress
+
+Outcome = TypeVar("Outcome")
+
+
+class Worker(param.Parameterized):
+    """One thread of one tab, on which only the newest request counts.
+
+    A request waits while another runs, and a newer one takes its place, so a drag never builds a
+    queue. Outcomes and errors are handed over on the event loop.
+    """
+
+    busy = param.Boolean(False)
+    step = param.String()
+    done = param.Magnitude(0.0)
+
+    def __init__(self, on_error: Callable[[Exception], None]) -> None:
+        super().__init__()
+        self._on_error = on_error
+        self._document = pn.state.curdoc
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._waiting: tuple[Callable, Callable] | None = None
+        self._running = False
+        self._cancellations = 0
+
+    def submit(self, work: Callable[[Progress], Outcome], then: Callable[[Outcome], None]) -> None:
+        """Run ``work`` once the running request has been shown, then pass its outcome on."""
+        self._waiting = (work, then)
+        self.busy = True
+        if not self._running:
+            self._start_next()
+
+    def cancel(self) -> None:
+        """Drop all requests. Running work stops when it next reports progress."""
+        self._waiting = None
+        self._cancellations += 1
+        self.param.update(busy=False, step="", done=0.0)
+
+    def close(self) -> None:
+        self._cancellations += 1
+        self._thread.shutdown(wait=False)
+
+    def _start_next(self) -> None:
+        self._running = self._waiting is not None
+        if self._waiting is None:
+            self.param.update(busy=False, step="", done=0.0)
+            return
+        (work, then), self._waiting = self._waiting, None
+        future = self._thread.submit(work, partial(self._report, self._cancellations))
+        finish = partial(self._finish, self._cancellations, then)
+        future.add_done_callback(lambda done: self._on_event_loop(partial(finish, done)))
+
+    def _report(self, ticket: int, step: str, done: float) -> None:
+        if ticket != self._cancellations:
+            raise CancelledError
+        self._on_event_loop(partial(self._show_progress, ticket, step, done))
+
+    def _show_progress(self, ticket: int, step: str, done: float) -> None:
+        if ticket == self._cancellations:
+            self.param.update(step=step, done=min(max(float(done), 0.0), 1.0))
+
+    def _finish(self, ticket: int, then: Callable[[Any], None], future: Future) -> None:
+        try:
+            if ticket == self._cancellations:
+                then(future.result())
+        except Exception as error:
+            self._on_error(error)
+        self._start_next()
+
+    def _on_event_loop(self, callback: Callable[[], None]) -> None:
+        with set_curdoc(self._document):
+            pn.state.execute(callback, schedule=True)

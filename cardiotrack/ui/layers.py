@@ -1,0 +1,121 @@
+"""Contours, marks, colours and timing, in the form that the viewer draws."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.plots.palette import ColourScale, line_colour
+from cardiotrack.plots.walls import KnownWalls, wall_name
+
+DRAG_REACH = 0.13
+"""How much of a contour follows a drag, as a share of the ventricle's size."""
+UNTIMED_FRAME_MS = 50.0
+VALVE_COLOUR = "#e69f00"
+
+_DASHES = {"local": [2, 4], "global": [9, 4], "combined": [9, 4, 2, 4], "reference": [5, 5]}
+_LABELS = {"endo": "endocardium", "epi": "epicardium"}
+_WALL_DEGREES = {"lateral": 0, "anterior": 90, "septal": 180, "inferior": 270}
+
+
+def outline(name: str, positions: Points, *, editable_at: Iterable[int] = ()) -> dict[str, Any]:
+    """A ``(phase, vertex, 3)`` track. It is absent at phases that hold NaN."""
+    template, label = template_of(positions), _LABELS.get(name, name)
+    count = template.vertex_count
+    shape = (
+        {"faces": template.faces.astype(np.int32).ravel()}
+        if template.geometry == "surface"
+        else {"order": [n % count for n in range(count + (template.geometry == "ring"))]}
+    )
+    size = (np.nanmax(positions, axis=(0, 1)) - np.nanmin(positions, axis=(0, 1))).max()
+    return shape | {
+        "name": name,
+        "label": label,
+        "colour": line_colour(label),
+        "dash": _DASHES.get(name, []),
+        "positions": np.ascontiguousarray(positions, np.float32),
+        "editable_at": list(editable_at),
+        "reach": float(DRAG_REACH * size),
+    }
+
+
+def valve_outline(points: Points, faces: Array) -> dict[str, Any]:
+    """The open surface between ``(phase, hinge, 3)`` points."""
+    return {
+        "name": "valve",
+        "label": "valve",
+        "colour": VALVE_COLOUR,
+        "dash": [],
+        "positions": np.ascontiguousarray(points, np.float32),
+        "faces": faces.astype(np.int32).ravel(),
+        "editable_at": [],
+    }
+
+
+def mark(
+    name: str, positions: Points, editable_at: Iterable[int], *, label: str = "", view: str = ""
+) -> dict[str, Any]:
+    """A ``(phase, 3)`` point. With a ``view``, it shows in each plane of that view and no other."""
+    return {
+        "name": name,
+        "label": label,
+        "view": view,
+        "colour": "#ffffff" if label else VALVE_COLOUR,
+        "positions": np.ascontiguousarray(positions, np.float32),
+        "editable_at": list(editable_at),
+    }
+
+
+def septum_position(contour: Contour) -> Points:
+    """A point just outside the wall, towards the septum or where the vertex order would put it."""
+    frame = heart_frame(contour.endo, contour.septum, towards_base=contour.towards_base)
+    middle = (frame.base + frame.apex) / 2
+    return middle + 1.45 * ((contour.endo - middle) @ frame.septum).max() * frame.septum
+
+
+def camera(contour: Contour, walls: KnownWalls) -> dict[str, Any]:
+    """The surface with its apex up and its septum on the left, as in the long-axis cuts."""
+    if contour.template.geometry != "surface":
+        return {}
+    frame = heart_frame(contour.endo, contour.septum)
+    centre = (frame.base + frame.apex) / 2
+    right, down = frame.lateral, -frame.towards_apex
+    reach = 1.25 * np.abs((contour.endo - centre) @ right).max()
+    return {
+        "centre": centre.tolist(),
+        "axes": [right.tolist(), down.tolist(), np.cross(right, down).tolist()],
+        "radius": float(length(contour.endo - centre).max()),
+        "walls": [
+            {"label": wall, "position": (centre + reach * frame.direction(degrees)).tolist()}
+            for wall, degrees in _WALL_DEGREES.items()
+            if wall_name(wall, walls) == wall
+        ],
+    }
+
+
+def colouring(values: Floats, scale: ColourScale, label: str) -> dict[str, Any]:
+    """``(phase, vertex)`` values for the surface."""
+    return {
+        "values": np.ascontiguousarray(values, np.float32),
+        "low": float(scale.low),
+        "high": float(scale.high),
+        "palette": scale.palette(64),
+        "label": label,
+    }
+
+
+def timing(times: Floats | None, count: int, events: Mapping[int, str]) -> dict[str, Any]:
+    """When each phase shows during playback, and what to call it."""
+    is_timed = times is not None and bool((np.diff(times) > 0).all())
+    starts = times if times is not None and is_timed else UNTIMED_FRAME_MS * np.arange(count)
+    return {
+        "times": (starts - starts[0]).tolist(),
+        "period": float(np.ptp(starts) * count / (count - 1)),
+        "timed": is_timed,
+        "events": [events.get(phase, "") for phase in range(count)],
+    }

@@ -1,0 +1,129 @@
+"""What one visitor may open: the samples, the server's data folder and their own uploads.
+
+A key such as ``data:camus/a.nii.gz`` names each. Keys come from the browser, so every path is
+confined to its root here, and readers are given that root for whatever the file points at.
+"""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from cardiotrack.errors import InputError
+from cardiotrack.io.forms import MESH_SUFFIXES, SUFFIXES
+from cardiotrack.io.source import confine
+from cardiotrack.workflow.outputs import RESULT
+from cardiotrack.workflow.review.samples import SAMPLES
+
+MOST_ENTRIES = 3000
+MOST_DICOM_FILES = 12
+"""A folder with more is taken for one study's slices, and not for separate loops."""
+
+_IMAGES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
+_STUDIES = (*_IMAGES, ".zip", ".nc")
+_CONTOURS = (*_STUDIES, *MESH_SUFFIXES, ".csv", ".fcsv", ".json")
+
+Groups = dict[str, dict[str, str]]
+"""Keys by label, under headings."""
+
+
+def is_result(key: str) -> bool:
+    return key.lower().endswith(".nc")
+
+
+def sample_name(key: str) -> str | None:
+    place, _, name = key.partition(":")
+    return name if place == "sample" and name in SAMPLES else None
+
+
+class Library:
+    def __init__(self, data: Path | None = None) -> None:
+        self._temporary = TemporaryDirectory(prefix="cardiotrack-", ignore_cleanup_errors=True)
+        self.uploads = Path(self._temporary.name)
+        self._roots = {"upload": self.uploads} | ({"data": data.absolute()} if data else {})
+        self._uploaded: dict[str, str] = {}
+
+    def close(self) -> None:
+        self._temporary.cleanup()
+
+    def locate(self, key: str) -> tuple[Path, Path]:
+        """The path that a key names, and the folder that reading it may not leave."""
+        place, _, name = key.partition(":")
+        if place not in self._roots or "\0" in name:
+            raise InputError(f"This server does not offer {key}.")
+        if place == "upload" and not any(self.uploads.iterdir()):
+            raise InputError("An upload stays in the tab that sent it. Please upload it again.")
+        root = self._roots[place]
+        return confine(root / name, root), root
+
+    def title_of(self, key: str) -> str:
+        titles = self._uploaded | {f"sample:{name}": title for name, title in SAMPLES.items()}
+        return titles.get(key, key.partition(":")[2].rpartition("/")[2])
+
+    def key_of(self, path: Path) -> str | None:
+        """The key of a path, if it lies where this visitor may read."""
+        for place, root in self._roots.items():
+            if path.resolve().is_relative_to(root.resolve()):
+                return f"{place}:{path.resolve().relative_to(root.resolve()).as_posix()}"
+        return None
+
+    def add_upload(self, folder: Path) -> list[str]:
+        """The keys of an upload: that of its images or contour, then those of saved results."""
+        results = sorted(path for path in folder.iterdir() if is_result(path.name))
+        others = sorted(set(folder.iterdir()) - set(results))
+        names = {path: path.name for path in others[:1] + results}
+        if len(others) > 1:
+            largest = max(others, key=lambda path: path.stat().st_size)
+            del names[others[0]]
+            names = {folder: f"{largest.name} and {len(others) - 1} more", **names}
+        keys = {
+            f"upload:{path.relative_to(self.uploads).as_posix()}": names[path] for path in names
+        }
+        self._uploaded |= keys
+        return list(keys)
+
+    def studies(self) -> Groups:
+        groups = {"Samples": {label: f"sample:{name}" for name, label in SAMPLES.items()}}
+        for folder, names in self.data_folders():
+            dicom = [name for name in names if _may_be_dicom(name)]
+            listed = [name for name in names if name.lower().endswith(_STUDIES)]
+            listed += dicom if len(dicom) <= MOST_DICOM_FILES else []
+            entries = {name: f"data:{folder / name}" for name in listed}
+            if RESULT in names:
+                entries = {f"{folder.name or 'Saved'} result": entries[RESULT]}
+            elif not listed or len(listed) > 1:
+                entries[f"{folder.name or 'Data'} (whole folder)"] = f"data:{folder}"
+            groups[f"Data: {folder}" if folder.name else "Data"] = entries
+        return groups
+
+    def uploaded(self) -> Groups:
+        entries = {f"{n}. {name}": key for n, (key, name) in enumerate(self._uploaded.items(), 1)}
+        return {"Uploads": entries}
+
+    def contours_beside(self, study: str) -> Groups:
+        if sample_name(study):
+            return {}
+        path, _ = self.locate(study)
+        folder = path if path.is_dir() else path.parent
+        files = (file for file in sorted(folder.iterdir()) if file != path)
+        found = {file: self.key_of(file) for file in files if file.name.lower().endswith(_CONTOURS)}
+        listed = islice(((file.name, key) for file, key in found.items() if key), MOST_ENTRIES)
+        return {"Beside the study": dict(listed)}
+
+    def data_folders(self) -> Iterator[tuple[PurePosixPath, list[str]]]:
+        """Each folder of the data, with its visible files. Links to folders are not followed."""
+        if (root := self._roots.get("data")) is None:
+            return
+        for parent, folders, names in islice(os.walk(root), MOST_ENTRIES):
+            folders[:] = [] if RESULT in names else sorted(filter(_is_visible, folders))
+            relative = PurePosixPath(Path(parent).relative_to(root).as_posix())
+            yield relative, sorted(filter(_is_visible, names))[:MOST_ENTRIES]
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".")
+
+
+def _may_be_dicom(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in ("", ".dcm", ".ima", ".dicom")

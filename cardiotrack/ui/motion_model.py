@@ -1,0 +1,131 @@
+"""The motion model's page: a slider a mode, on a beating surface."""
+
+from pathlib import Path
+
+import numpy as np
+import panel as pn
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.vectors import dot
+from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.motion_model.model import MotionModel
+from cardiotrack.motion_model.store import default_model
+from cardiotrack.plots.chart import Chart, named_series
+from cardiotrack.plots.palette import ColourScale
+from cardiotrack.ui import layers
+from cardiotrack.ui.cine_viewer import CineViewer
+from cardiotrack.ui.jobs import Worker
+from cardiotrack.ui.live_plots import LiveChart
+from cardiotrack.ui.readout import Readout, plain_words
+from cardiotrack.ui.tab import on_tab_closed
+from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns
+
+PHASES = 24
+CYCLE_MS = 1000.0
+REACH_SD = 3.0
+SCALE = ColourScale(-6.0, 6.0)
+LESSON = (
+    "The model is the mean heartbeat of its training hearts, and the main ways in which they "
+    "differ from it. Each slider adds one of those modes, in standard deviations.",
+    "Colour is the distance from the mean surface at the same phase: red inside it, and blue "
+    "outside. Compare the first mode with the last, which hardly moves the wall.",
+)
+
+
+class MotionModelPage(pn.viewable.Viewer):
+    def __init__(self, model: MotionModel) -> None:
+        super().__init__()
+        self._model, self._mean = model, model.trajectory(np.zeros(0), PHASES)
+        self._normals = np.array([outward_normals(shape) for shape in self._mean])
+        self.sliders = [
+            LiveSlider(
+                label=f"Mode {n} ({share:.1%} of variance)",
+                start=-REACH_SD,
+                end=REACH_SD,
+                value=0,
+                step=0.1,
+                **LOOK,
+            )
+            for n, share in enumerate(model.variance_shares, start=1)
+        ]
+        self.viewer = CineViewer(
+            camera=layers.camera(Contour(self._mean[0]), "none"),
+            timing=layers.timing(np.arange(PHASES) * CYCLE_MS / PHASES, PHASES, {0: "ED"})
+            | {"timed": False},
+            autoplay=True,
+            sizing_mode="stretch_both",
+            margin=0,
+        )
+        self._chart, self._caption, self._numbers = LiveChart(), Readout(), Readout()
+        self.worker = Worker(
+            lambda error: self._numbers.show("status", "error", plain_words(error))
+        )
+        for slider in self.sliders:
+            slider.param.watch(self._on_slider, "value")
+        self.sliders[0].value = 2.0
+        self._on_slider()
+
+    def __panel__(self) -> pn.Row:
+        source = f"This model was {self._model.description}."
+        return columns(
+            card(
+                button("Back to the mean", self._reset),
+                *self.sliders,
+                width="clamp(280px, 18vw, 360px)",
+            ),
+            self.viewer,
+            card(
+                Readout().show("prose", "The motion model", [*LESSON, source]),
+                self._numbers,
+                self._caption,
+                self._chart.pane("chart"),
+                width="clamp(350px, 28vw, 560px)",
+            ),
+        )
+
+    def _reset(self) -> None:
+        for slider in self.sliders:
+            slider.value = 0
+
+    def _on_slider(self, *_: object) -> None:
+        weights = np.array([slider.value for slider in self.sliders])
+        self.worker.submit(lambda _: self._beat(weights), lambda beat: self._show(*beat))
+
+    def _beat(self, weights: Floats) -> tuple[Points, Floats]:
+        beat = self._model.trajectory(weights, PHASES)
+        return beat, dot(beat - self._mean, self._normals)
+
+    def _show(self, beat: Points, distances: Floats) -> None:
+        self.viewer.param.update(
+            outlines=[layers.outline("endo", beat)],
+            colouring=layers.colouring(distances, SCALE, "Distance from the mean surface (mm)"),
+        )
+        volumes = {
+            "this beat": enclosed_volume(beat) / 1000,
+            "mean": enclosed_volume(self._mean) / 1000,
+        }
+        chart = Chart(
+            named_series(100 * np.arange(PHASES) / PHASES, volumes), "Share of the cycle (%)", ""
+        )
+        self._chart.show(chart)
+        self._caption.show("caption", "Volume (mL)", chart.legend)
+        self._numbers.show(
+            "numbers",
+            [
+                {
+                    "key": name,
+                    "name": f"EF, {name}",
+                    "value": f"{100 * (1 - curve.min() / curve[0]):.1f}",
+                    "unit": "%",
+                }
+                for name, curve in volumes.items()
+            ],
+        )
+
+
+def build(data: Path | None) -> MotionModelPage:
+    page = MotionModelPage(default_model())
+    on_tab_closed(page.worker.close)
+    return page

@@ -1,0 +1,77 @@
+"""The web server behind ``cardiotrack serve``."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+from panel.io.server import Server, get_server
+from tornado.web import RedirectHandler
+
+from cardiotrack.errors import InputError
+from cardiotrack.ui.assets import STATIC
+from cardiotrack.ui.pages import PAGES, page
+
+CLOSED_TAB_CHECK_MS = 2000
+
+
+def make_server(
+    *,
+    data: Path | None = None,
+    port: int = 5006,
+    address: str = "localhost",
+    login: Path | None = None,
+    origins: Sequence[str] = (),
+) -> Server:
+    """A server that listens, and answers once it is started."""
+    if data is not None and not data.is_dir():
+        raise InputError(f"{data} is not a folder.")
+    if login is None and (origins or not _is_loopback(address)):
+        raise InputError(
+            "Other computers could reach this server, so it needs a login. "
+            'Add --login FILE, a JSON file such as {"user": "password"}.'
+        )
+    if not 0 < port < 2**16:
+        raise InputError(f"The port must lie between 1 and 65535, not {port}.")
+    hosts = dict.fromkeys(["localhost", "127.0.0.1", address])
+    try:
+        return get_server(
+            {route: lambda route=route: page(route, data) for route in PAGES},
+            port=port,
+            address=address,
+            websocket_origin=[*(f"{host}:{port}" for host in hosts if ":" not in host), *origins],
+            extra_patterns=[("/", RedirectHandler, {"url": "explorer", "permanent": False})],
+            use_index=False,
+            location=False,
+            check_unused_sessions_milliseconds=CLOSED_TAB_CHECK_MS,
+            sign_sessions=True,
+            secret_key=secrets.token_bytes(32),
+            **({} if login is None else _login_options(login)),
+        )
+    except OSError as error:
+        raise InputError(f"Cannot listen on {address}, port {port}: {error.strerror}.") from error
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return address == "localhost" or ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+def _login_options(path: Path) -> dict[str, Any]:
+    try:
+        users = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}") from error
+    passwords = users.values() if isinstance(users, dict) else ()
+    if not passwords or not all(isinstance(word, str) and word for word in passwords):
+        raise InputError(f'{path} must give each user a password, as in {{"user": "password"}}.')
+    return {
+        "basic_auth": users,
+        "cookie_secret": secrets.token_urlsafe(32),
+        "login_template": str(STATIC / "login.html"),
+        "logout_template": str(STATIC / "login.html"),
+    }

@@ -1,0 +1,7 @@
+// Markup that changes often. Unlike Panel's HTML pane, it does not make Bokeh lay the page out again.
+
+export function render({ model, el }) {
+  const show = () => (el.innerHTML = model.html);
+  model.on("html", show);
+  show();
+}
