@@ -1,6 +1,5 @@
 """Find end-diastole and the endocardium in 3-D echo or a 2-D apical view, with no contour."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,12 +9,13 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Points
 from cardiotrack.echo.finding.beam import Beam, axes_along, find_beam, find_sector
-from cardiotrack.echo.finding.doubts import search_doubts, wall_doubts
+from cardiotrack.echo.finding.doubts import as_warning, search_doubts, wall_doubts
 from cardiotrack.echo.finding.edges import settle_on_edges
 from cardiotrack.echo.finding.phase import fullest_phase, fullness
 from cardiotrack.echo.finding.poses import (
     CROSSWISE_POSES,
     USUAL_POSES,
+    Candidate,
     Pose,
     clicked_prior,
     shape_prior,
@@ -33,12 +33,6 @@ _SHARPNESS = {"plane": 30.0, "volume": 70.0}
 """Roughly how many independent patches of wall a score is the mean of."""
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    pose: Pose
-    crowd: Crowd
-
-
 def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Contour:
     """The endocardium at ED, with that phase and any ``doubts``.
 
@@ -52,10 +46,12 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     ranked = _ranked(poses, cues)
     crowd = _search(shape_prior(ranked[0].pose, is_plane=scene.is_plane), cues, thorough=True)
     endo = _endocardium(crowd, scene, ed_phase, pinned=np.empty((0, 3)))
+    reasons = search_doubts(ranked, crowd, scene) + wall_doubts(endo, scene, ed_phase)
+    remedy = "Check it, or click the apex and two mitral hinges (--clicks)."
     return Contour(
         endo,
         phase=ed_phase,
-        doubts=(*search_doubts(crowd, scene), *wall_doubts(endo, scene, ed_phase)),
+        doubts=as_warning("The automatic contour", reasons, remedy),
         notes=(f"The ventricle was found automatically at phase {ed_phase}.",),
     )
 
@@ -78,16 +74,16 @@ def contour_from_clicks(
     return Contour(
         endo,
         phase=phase,
-        doubts=tuple(wall_doubts(endo, scene, phase)),
+        doubts=as_warning("The clicked contour", wall_doubts(endo, scene, phase), "Check it."),
         notes=(f"The contour was fitted to the image's edges from three clicks at phase {phase}.",),
     )
 
 
 def _search(prior: Prior, cues: Cues, *, thorough: bool = False) -> Crowd:
     sharpness = _SHARPNESS["plane" if cues.is_plane else "volume"]
-    size, steps = (400, 50) if thorough else (120, 16)
-    if cues.is_plane:  # A curve is scored in a third of the time, and has more rivals.
-        size *= 3
+    size, steps = (320, 50) if thorough else (120, 16)
+    if cues.is_plane:  # A curve is scored in half the time, and has more rivals.
+        size *= 2
     score = partial(score_shapes, cues=cues)
     return anneal(score, prior, sharpness=sharpness, size=size, steps=steps)
 
@@ -98,7 +94,7 @@ def _ranked(poses: tuple[Pose, ...], cues: Cues) -> list[Candidate]:
         lambda pose: Candidate(pose, _search(shape_prior(pose, is_plane=cues.is_plane), cues)),
         poses,
     )
-    return sorted(found, key=lambda one: -one.crowd.log_evidence - one.pose.log_odds)
+    return sorted(found, key=lambda one: -one.log_odds)
 
 
 def _cues_at_ed(scene: Scene, rough: Crowd, ed_phase: int | None) -> tuple[int, Cues]:

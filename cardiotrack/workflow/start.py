@@ -17,6 +17,7 @@ from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contours.masks import contour_from_other_grid
 from cardiotrack.io.contours.placing import check_on_image
+from cardiotrack.measures.border_fit import border_doubts
 from cardiotrack.workflow.images import Images, name_of
 
 if TYPE_CHECKING:
@@ -59,7 +60,9 @@ def found_contour(
 
 def placed_contour(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
     """The user's contour, checked against the images and with its phase settled."""
-    return _with_phase(_on_grid(contour, images.sequence), images, ed_phase)
+    contour = _with_phase(_on_grid(contour, images.sequence), images, ed_phase)
+    misfits = border_doubts(images.sequence, contour.endo, contour.phase or 0, images.modality)
+    return replace(contour, doubts=tuple(dict.fromkeys([*contour.doubts, *misfits])))
 
 
 def _on_grid(contour: Contour, sequence: xr.DataArray) -> Contour:

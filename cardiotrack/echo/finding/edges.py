@@ -16,7 +16,7 @@ from cardiotrack.image.sampling import sample
 _STEP = 0.005
 _OFFSETS = np.arange(-24, 25) * _STEP
 _EDGE_WIDTH = 0.018
-_EDGE_INSIDE_WALL = 0.013  # The beam's width spreads the bright wall into the cavity.
+_EDGE_INSIDE_WALL = 0.0085  # Of the sector's depth. The beam spreads a bright wall into the cavity.
 _EDGE_GAIN = 4.0  # The log odds in favour of a perfect edge.
 _REACH = 0.028
 _SHIFT_SD = 0.025
@@ -31,7 +31,8 @@ def settle_on_edges(
     """Move ``(level, angle, 3)`` points along their normals, except at the ``pinned`` places."""
     size = float(length(wall[-1].mean(axis=0) - wall[0, 0]))
     some = np.s_[:, :] if scene.is_plane else np.s_[::2, ::2]
-    strengths = _edge_strengths(wall[some], size * normals[some], scene, phase)
+    edges = wall - _EDGE_INSIDE_WALL * scene.beam.depth_mm * normals
+    strengths = _edge_strengths(edges[some], size * normals[some], scene, phase)
 
     def covariance(first: Points, second: Points) -> Floats:
         distances = cdist(first.reshape(-1, 3), second) / (_SHIFT_EXTENT * size)
@@ -50,13 +51,14 @@ def settle_on_edges(
 
 def _edge_strengths(points: Points, outwards: Floats, scene: Scene, phase: int) -> Floats:
     """``(point, offset)``: from -1 to 1, how clearly the image brightens outwards."""
-    reach = (_OFFSETS - _EDGE_INSIDE_WALL)[:, np.newaxis]
+    reach = _OFFSETS[:, np.newaxis]
     probes = points[..., np.newaxis, :] + reach * outwards[..., np.newaxis, :]
     profiles = sample(scene.frames[phase], scene.grid, probes) / scene.contrast
     along_wall = (1.2, 0, 0) if scene.is_plane else (0.5, 0.5, 0)
     profiles = gaussian_filter(profiles, along_wall, mode=["nearest", "wrap", "nearest"])
     sigma = _EDGE_WIDTH / _STEP
     rise = np.sqrt(2 * np.pi) * sigma * gaussian_filter1d(profiles, sigma, order=1, mode="nearest")
+    rise /= max(np.median(rise.max(axis=-1)), 1)  # Else every edge of a clear image saturates.
     return (np.tanh(rise) * gaussian_filter1d(scene.sees(probes), sigma) ** 4).reshape(
         -1, len(reach)
     )

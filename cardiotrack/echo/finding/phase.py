@@ -33,11 +33,16 @@ def _across_wall(endo: Points, offsets: Floats) -> Points:
     return endo[wall] + offsets[:, np.newaxis, np.newaxis] * steps
 
 
+def wall_rises(frame: Array, grid: Grid, endo: Points, *, reach: float = 0.14) -> Floats:
+    """For each vertex of the wall, how much brighter it is just outside than just inside."""
+    profiles = sample(frame, grid, _across_wall(endo, np.linspace(-reach, reach, 8)))
+    return profiles[4:].mean(axis=0) - profiles[:4].mean(axis=0)
+
+
 def wall_contrast(frame: Array, grid: Grid, endo: Points) -> float:
-    """From 1 if it is brighter just outside the contour all round, to -1 if it is darker."""
-    profiles = sample(frame, grid, _across_wall(endo, np.linspace(-0.14, 0.14, 8)))
-    rise = profiles[4:].mean(axis=0) - profiles[:4].mean(axis=0)
-    return float(rise.mean() / max(np.sqrt(np.mean(rise**2)), 1e-12))
+    """From 1 if it is brighter outside the contour all round, to -1 if it is darker."""
+    rises = wall_rises(frame, grid, endo)
+    return float(rises.mean() / max(np.sqrt(np.mean(rises**2)), 1e-12))
 
 
 def fullness(frames: Floats, grid: Grid, endo: Points) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cardiotrack.arrays import Floats
 from cardiotrack.echo.finding import shape
-from cardiotrack.echo.finding.search import Prior
+from cardiotrack.echo.finding.search import Crowd, Prior
 
 _X, _Y, _Z = range(3)
 
@@ -26,10 +26,22 @@ class Pose:
     """Against the usual apical view."""
 
 
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """What a search in one pose found."""
+
+    pose: Pose
+    crowd: Crowd
+
+    @property
+    def log_odds(self) -> float:
+        return self.crowd.log_evidence + self.pose.log_odds
+
+
 USUAL_POSES = (
     Pose("apical", (0, 0, 0.17), (0, 0, 0.72), (0.06, 0.06), (0.06, 0.10)),
     Pose("apical", (0, 0, 0.14), (0, 0, 0.46), (0.05, 0.05), (0.06, 0.07), -3),
-    Pose("apical", (0, 0, 0.35), (0, 0, 0.72), (0.08, 0.07), (0.08, 0.10), -5),
+    Pose("apical", (0, 0, 0.35), (0, 0, 0.72), (0.08, 0.07), (0.08, 0.10), -6),
     Pose("transoesophageal", (0, 0, 0.82), (0, 0, 0.30), (0.10, 0.09), (0.06, 0.08), -5),
 )
 """The usual view, a small heart in a deep sector, a heart far from the probe, and the view from

@@ -41,9 +41,13 @@ class Cues:
 
     def at(self, local: Floats) -> Floats:
         """The nearest voxel's cues for ``(..., 3)`` points, with the cue as the first axis."""
-        scaled = (local - self.grid.affine[:3, 3]) / self.grid.spacing[0] + 0.5
-        flat = np.ravel_multi_index(tuple(scaled.astype(int).T[::-1]), self.grid.shape, mode="clip")
-        return self.values.reshape(-1, self.values.shape[-1]).take(flat, axis=0).T
+        step = float(self.grid.spacing[0])
+        flat = np.zeros(local.shape[:-1], np.int32)
+        for axis, count in zip((2, 1, 0), self.grid.shape, strict=True):
+            if count > 1:
+                index = local[..., axis] / step + float(0.5 - self.grid.affine[axis, 3] / step)
+                flat = flat * count + index.clip(0, count - 1).astype(np.int32)
+        return np.moveaxis(self.values.reshape(-1, self.values.shape[-1]).take(flat, axis=0), -1, 0)
 
 
 class Scene:

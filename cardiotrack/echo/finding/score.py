@@ -39,12 +39,16 @@ def score_shapes(parameters: Floats, cues: Cues) -> Floats:
 
 def signs_of(parameters: Floats, cues: Cues) -> dict[str, Floats]:
     """How strongly each shape shows each sign, from about -1 to 1."""
-    levels, meridians = (14, 2) if cues.is_plane else (7, 8)
-    angles = np.arange(meridians) * 2 * np.pi / meridians
-    wall = wall_of(parameters, np.linspace(0.1, 1, levels), angles)
+    wall = wall_of(parameters.astype(np.float32), *search_grid(is_plane=cues.is_plane))
     # The other signs are means, and a long wall holds more evidence than a short one.
     size = {"size": np.log(wall.length / _USUAL_LENGTH)}
     return size | _wall_signs(wall, cues) | _cavity_signs(wall, cues) | _valve_signs(wall, cues)
+
+
+def search_grid(*, is_plane: bool) -> tuple[Floats, Floats]:
+    """The levels and angles at which a shape is judged."""
+    levels, meridians = (14, 2) if is_plane else (7, 8)
+    return np.linspace(0.1, 1, levels), np.arange(meridians) * 2 * np.pi / meridians
 
 
 def _vote(step: Floats, seen: Floats) -> Floats:
@@ -83,7 +87,11 @@ def _valve_signs(wall: Wall, cues: Cues) -> dict[str, Floats]:
     to_atrium = (wall.length[:, None] * wall.axis)[:, None, None]
 
     def disc(spans: list[float], height: float) -> Floats:
-        return cues.at(centre + np.reshape(spans, (-1, 1, 1)) * (rim - centre) + height * to_atrium)
+        return cues.at(
+            centre
+            + np.array(spans, np.float32)[:, None, None] * (rim - centre)
+            + height * to_atrium
+        )
 
     # Closed leaflets are tented a little into the ventricle.
     orifice = [0.1, 0.3, 0.5, 0.7] if cues.is_plane else [0.25, 0.6]

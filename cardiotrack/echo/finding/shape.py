@@ -29,7 +29,9 @@ OVALNESS = slice(15, 17)
 WAIST = 17
 PARAMETER_COUNT = 18
 
-_RIM_LATITUDE = np.radians(120)  # The ellipsoid is cut off 30 degrees beyond its equator.
+_RIM_LATITUDE = np.float32(
+    np.radians(120)
+)  # The ellipsoid is cut off 30 degrees beyond its equator.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Wall:
 
 def wall_of(parameters: Floats, levels: Floats, angles: Floats) -> Wall:
     """The wall at ``levels`` from 0 (apex) to 1 (rim) and ``angles`` about the axis."""
+    levels, angles = levels.astype(parameters.dtype), angles.astype(parameters.dtype)
     latitude = (levels * _RIM_LATITUDE)[:, np.newaxis]
     height = (1 - np.cos(latitude)) / (1 - np.cos(_RIM_LATITUDE))
     around = np.stack([np.cos(angles), np.sin(angles)])
@@ -77,6 +80,6 @@ def wall_of(parameters: Floats, levels: Floats, angles: Floats) -> Wall:
 
     apex, base = parameters[..., APEX], parameters[..., BASE]
     length = np.linalg.norm(base - apex, axis=-1)
-    axes = axes_along(base - apex, np.array([1.0, 0.0, 0.0]))[..., np.newaxis, :, :]
+    axes = axes_along(base - apex, np.eye(3, dtype=parameters.dtype)[0])[..., np.newaxis, :, :]
     points = np.stack([x, y, rise], axis=-1) @ (axes * length[..., None, None, None])
     return Wall(points + apex[..., None, None, :], normals @ axes, axes[..., 0, 2, :], length)
