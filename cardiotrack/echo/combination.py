@@ -23,7 +23,6 @@ from cardiotrack.motion_model.timing import model_times
 from cardiotrack.result.corrections import Corrections
 
 _METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
-_FITTED_VERTICES = 400
 
 
 class Combination:
@@ -37,9 +36,8 @@ class Combination:
         self.flows = local_flows(scene)
         contour = scene.contour
         wall = np.flatnonzero(contour.template.is_wall)
-        self._fitted = wall[
-            :: max(1, len(wall) // _FITTED_VERTICES) + 3 * (len(wall) > _FITTED_VERTICES)
-        ]
+        # A stride that does not divide a ring spirals evenly over a surface.
+        self._fitted = wall[::5] if contour.template.geometry == "surface" else wall
         self._ed_outer = np.empty((0, 3)) if contour.epi is None else contour.epi[self._fitted]
 
     @cached_property

@@ -15,9 +15,8 @@ from cardiotrack.flow.systems import flow_systems, window_offsets
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.motion_model.model import MotionModel
 
-T = dict(  # noqa: C408
-    warps=3, window=6.0, points=300, info=1.0
-)
+_WARPS = 3
+_WINDOW_COUNT, _WINDOW_WIDTH = 300, 6.0
 _NUDGE = 1e-3
 
 _IN_SURFACE = {
@@ -82,9 +81,9 @@ def _fit_on_level(
 ) -> tuple[Floats, float]:
     """Build ``R c = e`` over all phases (equation 12) about the present weights, and solve it."""
     wall = scene.contour.endo[scene.contour.template.is_wall]
-    ed_points = wall[:: max(1, len(wall) // T["points"]) | 1]
+    ed_points = wall[:: max(1, len(wall) // _WINDOW_COUNT) | 1]
     offsets = window_offsets(
-        level.grid, T["window"] * scene.unit_mm, 3 if scene.plane is None else 8
+        level.grid, _WINDOW_WIDTH * scene.unit_mm, 3 if scene.plane is None else 8
     )
     moves, steps = placed.from_ed(weights), placed.steps(weights)
     # Composing the model's steps onto the sequence's phases is not linear in the weights.
@@ -110,7 +109,7 @@ def _fit_on_level(
     matrices, vectors, mismatches = zip(*map_tasks(equations, range(len(steps))), strict=True)
     mismatch = float(np.mean(mismatches))
     # Equation 11, with the model's own spread holding the modes that the images do not show.
-    noise = mismatch / T["info"] + 1e-6
+    noise = mismatch + 1e-6
     matrix = np.sum(matrices, axis=0) + noise * np.eye(len(weights))
     return weights + np.linalg.solve(matrix, np.sum(vectors, axis=0) - noise * weights), mismatch
 
@@ -119,7 +118,7 @@ def _fit_model(scene: Scene, model: MotionModel, times: Floats) -> GlobalMotion:
     placed = _PlacedModel(model, scene, times)
     weights = np.zeros(len(model.modes))
     for level in scene.levels[:2]:
-        for _ in range(T["warps"]):
+        for _ in range(_WARPS):
             weights, mismatch = _fit_on_level(scene, placed, level, weights)
     return GlobalMotion(placed.steps(weights), weights, mismatch, model)
 

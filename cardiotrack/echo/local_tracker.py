@@ -9,9 +9,9 @@ from cardiotrack.flow.lucas_kanade import FlowField, lucas_kanade
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 
-T = dict(  # noqa: C408
-    cell=4.5, window=4.0, reach=9.0, cell2=2.5, window2=5.0
-)
+_IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.5, 3.5)
+"""The lattice's spacing and the window's standard deviation, in units."""
+_BAND = 8.0
 
 
 def _lattice_over(grid: Grid, cell_mm: float) -> Grid:
@@ -24,14 +24,14 @@ def _band(scene: Scene, lattice: Grid) -> Array:
     endo = scene.contour.endo
     centre = endo.mean(axis=0)
     swept = np.concatenate([centre + share * (endo - centre) for share in (0.4, 0.7, 1.0)])
-    reach = T["reach"] * scene.unit_mm
+    reach = _BAND * scene.unit_mm
     distances, _ = KDTree(swept).query(lattice.centres(), distance_upper_bound=reach)
     return distances < reach
 
 
 def local_flows(scene: Scene) -> list[FlowField]:
     """The flow from each phase to the next, in the order of ``scene.pairs()``."""
-    cell, window = (T["cell"], T["window"]) if scene.plane is None else (T["cell2"], T["window2"])
+    cell, window = _IN_VOLUME if scene.plane is None else _IN_PLANE
     lattice = _lattice_over(scene.levels[-1].grid, cell * scene.unit_mm)
     band = _band(scene, lattice)
     return map_tasks(

@@ -12,9 +12,8 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 
-T = dict(  # noqa: C408
-    blur=3.0, top=90, level=1
-)
+_SPREAD = 2.0
+"""In units. Unsmoothed, the weight of a point would flicker with the speckle under it."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +57,12 @@ def steepness_of(scene: Scene) -> Steepness:
     """The paper scales by the whole image's extremes. The sector's edge or one bright reflector
     would then hand the whole wall to the global tracker, so the wall's own range is used.
     """
-    level = scene.levels[T["level"]]
+    level = scene.levels[1]
     norms = gradient_norm(make_sequence(level.frames, level.grid.affine)) * level.usable
-    spread = smooth(norms, T["blur"] * scene.unit_mm, spacing_mm=T["blur"] * scene.unit_mm)
+    spread = smooth(norms, _SPREAD * scene.unit_mm, spacing_mm=_SPREAD * scene.unit_mm)
     frames, grid = spread.values, grid_of(spread)
     on_wall = sample(
         frames[scene.ed_phase], grid, scene.contour.endo[scene.contour.template.is_wall]
     )
-    lowest, highest = float(frames.min()), float(np.percentile(on_wall, T["top"]))
+    lowest, highest = float(frames.min()), float(np.percentile(on_wall, 99))
     return Steepness(np.clip((frames - lowest) / (highest - lowest + 1e-6), 0, 1), grid)

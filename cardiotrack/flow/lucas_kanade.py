@@ -13,7 +13,7 @@ from cardiotrack.image.filters import filter_volume, gaussian_matrix
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 
-_WARPS = 3
+_WARPS = 2
 _DAMPING = 0.01
 """The pull towards the previous estimate, as a share of the mean tensor. Where a window shows
 nothing in some direction, the coarser level's flow stands."""
@@ -44,7 +44,7 @@ def _solve(systems: Floats, previous: Floats, damping: float) -> Floats:
     """Cramer's rule on rows of nine tensor entries and three targets."""
     flow = np.empty_like(previous)
     for n in range(len(systems)):
-        row = systems[n].astype(np.float64)
+        row = systems[n]
         a, b, c, d, e, f = (
             row[0] + damping,
             row[1],

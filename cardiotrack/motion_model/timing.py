@@ -21,8 +21,10 @@ def returns_to_start(trajectory: Points) -> bool:
     """Whether one more ordinary step would take the last phase to the first."""
     if len(trajectory) < 4:
         return False
-    reach = np.linalg.norm(trajectory - trajectory[0], axis=-1).mean(axis=-1)
-    return bool(reach[-1] <= max(0.4, 2.5 / len(trajectory)) * reach.max())
+    sizes = ventricle_size(trajectory)
+    # By size alone, since breathing and the probe shift the whole heart.
+    end_step = np.abs(np.diff(sizes))[[0, -1]].max()
+    return bool(abs(sizes[-1] - sizes[0]) <= max(0.18 * np.ptp(sizes), 1.3 * end_step))
 
 
 def model_times(trajectory: Points, ed_phase: int, *, full_cycle: bool) -> Floats:

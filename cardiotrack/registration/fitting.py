@@ -70,7 +70,8 @@ class DeformationFitter:
         covariance = _TOLERANCE**2 * np.eye(len(ed_points))
         for width, amplitude in _SCALES:
             steps = [np.subtract.outer(np.arange(n), np.arange(n)) for n in lattice.shape]
-            kernels = [np.exp(-0.5 * (step / width) ** 2) for step in steps]
+            # Cut off where they vanish, since arithmetic on denormal numbers is very slow.
+            kernels = [np.exp(-0.5 * (s / width) ** 2) * (abs(s) < 6 * width) for s in steps]
             kernels[0] *= amplitude**2
             z, y, x = (w @ kernel @ w.T for w, kernel in zip(along_axes, kernels, strict=True))
             z *= y
