@@ -77,7 +77,8 @@ def analyse_mr(
         contour = segment_ed(views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
     ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
     check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
-    full_cycle = holds_whole_beat(views.reference, contour.endo)
+    is_tagged = any(stack.sequence is views.reference for stack in views.tagged)
+    full_cycle = holds_whole_beat(views.reference, contour.endo, tagged=is_tagged)
 
     progress("Aligning the slices", 0.25)
     alignment = align_views(

@@ -13,10 +13,18 @@ _LINES_ACROSS = 11  # Over the ventricle's width, where there are no real tags t
 _POINTS_A_TAG = 6
 
 
-def _darkest_offset(wave: Floats, points: Points, values: Array) -> float:
-    """Where, in cycles of ``wave``, the tags' dark lines lie."""
-    harmonic = np.sum((values - values.mean()) * np.exp(2j * np.pi * points @ wave))
-    return float(np.angle(-harmonic) / (2 * np.pi))
+def _match_tags(
+    wave: Floats, normal: Floats, points: Points, values: Array
+) -> tuple[Floats, float]:
+    """The wave near ``wave`` that best fits the tags, and where in its cycle their dark lines lie.
+
+    A spectrum's peak is known only to a bin, which would put the outermost lines a pixel off.
+    """
+    longer, turned = np.meshgrid(*[np.linspace(-0.05, 0.05, 21)] * 2)
+    waves = np.outer(1 + longer, wave) + np.outer(turned, np.cross(normal, wave))
+    harmonics = np.exp(2j * np.pi * waves @ points.T) @ (values - values.mean())
+    best = abs(harmonics).argmax()
+    return waves[best], float(np.angle(-harmonics[best]) / (2 * np.pi))
 
 
 def deformed_grid(
@@ -32,18 +40,19 @@ def deformed_grid(
     _, muscle = wall.masks(plane)
     if waves is None:
         waves = plane.directions.T[:2] * _LINES_ACROSS / np.ptp(wall.epi @ plane.directions[:, 0])
-    if not muscle.any():
+    in_plane = across(waves, plane.normal)
+    crossing = in_plane[length(in_plane) > 0.3 * length(waves)]  # Other tags miss the slice.
+    if not muscle.any() or not len(crossing):
         return np.empty((result.sizes["phase"], 0, 3))
     points = plane.centres()[muscle]
     centre, reach = points.mean(axis=0), length(np.ptp(points, axis=0)) / 2
     lines = []
-    for wave in across(waves, plane.normal):
-        spacing = 1 / length(wave)
+    for wave in crossing:
         offset = 0.0
         if ed_image is not None:
-            offset = _darkest_offset(
-                wave, points - centre, np.reshape(ed_image, plane.shape)[muscle]
-            )
+            values = np.reshape(ed_image, plane.shape)[muscle]
+            wave, offset = _match_tags(wave, plane.normal, points - centre, values)
+        spacing = 1 / length(wave)
         count = np.ceil(reach / spacing)
         levels = (np.arange(-count, count + 1) + offset)[:, np.newaxis, np.newaxis]
         along = np.arange(-count, count, 1 / _POINTS_A_TAG)[:, np.newaxis]

@@ -28,10 +28,13 @@ def covers_cycle(series: xr.DataArray) -> bool | None:
     return len(times) > 2 and _duration_ms(times) >= _WHOLE * series.attrs["cycle_ms"]
 
 
-def holds_whole_beat(series: xr.DataArray, endo: Points) -> bool:
-    """``covers_cycle``, judged by the images around ``endo`` where the header cannot tell."""
-    if (stated := covers_cycle(series)) is not None:
-        return stated
+def holds_whole_beat(series: xr.DataArray, endo: Points, *, tagged: bool) -> bool:
+    """``covers_cycle``, judged by the images around ``endo`` where the header cannot tell.
+
+    Fading tags make the last frame unlike the first, so there only the header counts.
+    """
+    if (stated := covers_cycle(series)) is not None or tagged:
+        return bool(stated)
     box = series.isel(grid_of(series).box_around(endo, 0.2 * np.ptp(endo, axis=0).max()))
     return ends_where_it_began(box.values, grid_of(box), endo)
 

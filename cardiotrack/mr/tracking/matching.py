@@ -59,6 +59,7 @@ def comparisons_at(
         blur_mm, step_mm, patch = _BLUR * level_mm, _STEP * level_mm, coarseness * scale
         if image.tagged:
             blur_mm, step_mm = _TAG_BLUR_MM * scale, _TAG_STEP_MM * scale * coarseness**0.5
+            step_mm *= not image.grid.is_plane  # One slice has few pixels, and needs them all.
             patch *= _TAG_PATCH
         patch_mm = settings.patch_mm and settings.patch_mm * patch
         samples = choose_samples(

@@ -23,8 +23,12 @@ class Settings:
     """How many phases a slice's shift is found from. The paper takes the middle one."""
     closing_mm: float = 7.0
     """Dark features in the cavity up to this width count as blood, as papillary muscles should."""
-    memory: float = 0.7
+    memory: float = 0.5
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
+    tag_memory: float = 0.3
+    """The same for tags, which stay with the tissue as the look of cine does not."""
+    momentum: float = 0.6
+    """The share of the last step's motion by which a phase starts ahead of its neighbour."""
     tag_weight: float = 1.0
     """Of all tagged images together, relative to all cine."""
     stiffness: float = 0.2
@@ -52,6 +56,8 @@ METHODS = {
         alignment_phases=1,
         closing_mm=0.0,
         memory=0.0,
+        momentum=0.0,
+        tag_memory=0.0,
         stiffness=1.0,
         cavity_stiffness=1.0,
         outside_stiffness=1.0,
