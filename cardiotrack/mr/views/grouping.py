@@ -44,9 +44,11 @@ def without_repeats(slices: Sequence[xr.DataArray]) -> tuple[list[xr.DataArray],
 
 def waves_of(sequence: xr.DataArray, *, is_tagged: bool = False) -> Floats:
     """A sequence's tag directions. One that ``is_tagged`` by the user's word must have some."""
-    # Some protocols take their first frame before the tags are laid down.
-    volume = sequence.data[int(sequence.sizes["phase"] > 2)].compute()
-    waves = tag_waves(volume, grid_of(sequence), clear_peak=FAINT_PEAK if is_tagged else CLEAR_PEAK)
+    peak = FAINT_PEAK if is_tagged else CLEAR_PEAK
+    # Tags fade, but some protocols take their first frame before they are laid down.
+    for frame in sequence.data[:2]:
+        if len(waves := tag_waves(frame.compute(), grid_of(sequence), clear_peak=peak)):
+            break
     if is_tagged and not len(waves):
         name = sequence.attrs.get("source", "The sequence")
         raise InputError(f"{name} was given as tagged, but shows no tags 3 to 16 mm apart.")
