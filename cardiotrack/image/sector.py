@@ -8,6 +8,8 @@ from cardiotrack.arrays import Array
 _COMPRESSION_NOISE = 0.02
 """The share of the grey range by which JPEG ripples a video's blank surround."""
 
+_STRAY_SHARE = 0.02
+
 _WIDEST_STROKE = 1 / 60
 """Of the image's height. Letters, scales and the ECG trace are drawn thinner."""
 
@@ -23,10 +25,8 @@ def fill_between(mask: Array) -> Array:
     return filled
 
 
-def _moving_picture(frames: Array) -> Array:
+def _moving_picture(changing: Array) -> Array:
     """The largest solid region of a 2-D loop that changes, which burnt-in text does not."""
-    change = np.ptp(frames.astype(np.float32), axis=0)
-    changing = change > _COMPRESSION_NOISE * change.max()
     stroke = 1 + 2 * round(_WIDEST_STROKE * changing.shape[-2] / 2)
     solid = ndimage.maximum_filter(ndimage.minimum_filter(changing, stroke), stroke)
     regions, _ = ndimage.label(solid)
@@ -40,6 +40,12 @@ def sector_mask(frames: Array) -> Array:
     Blood can be as black as the surround, so whatever the sector encloses belongs to it.
     """
     frames = np.asarray(frames)
-    if frames.shape[1] == 1 and (picture := _moving_picture(frames)).any():
-        return fill_between(picture)
-    return fill_between(frames.max(axis=0) > frames.min())
+    lit = frames.max(axis=0) > frames.min()
+    if frames.shape[1] == 1:
+        change = np.ptp(frames.astype(np.float32), axis=0)
+        picture = _moving_picture(change > 0)
+        # Where only the picture is lit, its faintest change is echo, as in a dark near field.
+        if np.count_nonzero(lit & ~picture) > _STRAY_SHARE * picture.sum():
+            picture = _moving_picture(change > _COMPRESSION_NOISE * change.max())
+        lit = picture if picture.any() else lit
+    return fill_between(lit)

@@ -1,0 +1,54 @@
+import dask
+import numpy as np
+from scipy import ndimage
+
+from cardiotrack.image.filters import gradient_norm, smooth
+from cardiotrack.image.sector import sector_mask
+from cardiotrack.image.sequence import grid_of, make_sequence
+
+AFFINE = np.diag([1.0, 0.5, 2.0, 1.0])
+NOISE = np.random.default_rng(0).random((3, 14, 40, 24))
+
+
+def ramp(slope):
+    values = grid_of(make_sequence(NOISE, AFFINE)).centres() @ slope
+    return make_sequence(values[np.newaxis], AFFINE)
+
+
+def test_smoothing_agrees_with_scipy_away_from_the_border():
+    expected = ndimage.gaussian_filter(NOISE, (0, 1, 4, 2), truncate=3)
+    inner = np.s_[:, 3:-3, 12:-12, 6:-6]
+    assert np.allclose(smooth(make_sequence(NOISE, AFFINE), 2.0).values[inner], expected[inner])
+
+
+def test_resampling_leaves_the_image_where_it_was():
+    slope = np.array([1.0, 2.0, 3.0])
+    coarse = smooth(ramp(slope), 1.0, spacing_mm=1.6)
+    expected = grid_of(coarse).centres() @ slope
+    assert coarse.shape == (1, 14, 14, 16)
+    assert np.allclose(coarse.values[0, 3:-3, 3:-3, 3:-3], expected[3:-3, 3:-3, 3:-3], atol=0.05)
+
+
+def test_the_gradient_is_per_millimetre():
+    assert np.allclose(gradient_norm(ramp(np.array([2.0, 3.0, 6.0]))), 7, atol=1e-3)
+
+
+def test_filters_are_lazy_and_ignore_chunks_and_scheduler():
+    sequence = make_sequence(NOISE, AFFINE)
+    lazy = gradient_norm(smooth(sequence, 1.5))
+    with dask.config.set(scheduler="synchronous"):
+        rechunked = gradient_norm(smooth(sequence.chunk(phase=2, y=7), 1.5)).values
+    assert lazy.chunks is not None
+    assert np.array_equal(lazy.values, rechunked)
+
+
+def test_the_sector_holds_black_blood_and_no_text():
+    rows, columns = np.indices((120, 160))
+    fan = (abs(columns - 80) < 0.6 * rows) & (rows < 110)
+    blood = np.hypot(rows - 70, columns - 80) < 15
+    frames = np.random.default_rng(0).integers(1, 255, (6, 1, 120, 160)) * (fan & ~blood)
+    frames[..., 5:15, 5:40] = 255
+    mask = sector_mask(frames)[0]
+    assert mask[blood].all()
+    assert mask[fan].mean() > 0.98
+    assert not mask[~fan].any()
