@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.axes import heart_frame, long_axis
+from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.measures.sheet import Beat
 from cardiotrack.result.dataset import deformation_of, doubts_of
@@ -12,6 +14,7 @@ from cardiotrack.result.dataset import deformation_of, doubts_of
 RELIABLE = 0.5
 """The least confidence of a segment or a case that is not marked as unreliable."""
 
+_RELIABLE_ERROR = 0.04  # Of the ventricle's mean radius: about 1.4 mm in an adult.
 _MOST_GROWTH = 0.08
 _LEAST_EMPTYING = 0.03
 
@@ -44,14 +47,32 @@ def _is_folded(beat: Beat) -> Array:
 
 
 def _risk(beat: Beat) -> Floats:
-    """Each vertex's likely error, as a multiple of the largest that is still reliable."""
-    ed = beat.endo[beat.ed]
-    radius = beat.regions.weights @ length(ed - beat.regions.weights @ ed)
+    """Each vertex's likely error, as a multiple of the largest that is still reliable.
+
+    The weights follow a regression of errors on evidence, over simulated and real cases.
+    """
+    ed, weights = beat.endo[beat.ed], beat.regions.weights
+    radius = weights @ length(ed - weights @ ed)
     drift = _evidence(beat, "disagreement_mm", 0) + _evidence(beat, "closure_mm", 0) / 2
-    hidden = 1 - _evidence(beat, "visibility", 1)
-    return (
-        0.5 * hidden + 0.5 * _evidence(beat, "residual", 0) + 4 * drift / radius + _is_folded(beat)
+    excursion = np.abs(dot(beat.endo[beat.es] - ed, outward_normals(ed)))
+    likely_error = (
+        0.3 * _evidence(beat, "uncertainty_mm", 0)
+        + 0.15 * drift
+        + 0.025 * excursion
+        + 0.05 * radius * _evidence(beat, "residual", 0)
+        + 0.06 * radius * (1 - _evidence(beat, "visibility", 1)) ** 4
     )
+    return likely_error / (_RELIABLE_ERROR * radius) + 2 * _is_folded(beat)
+
+
+def _apex_moves_for_base(beat: Beat) -> bool:
+    """In a beating heart the valve travels to the apex, which hardly moves."""
+    if beat.lacks("length long-axis"):
+        return False
+    frame, (base, apex) = heart_frame(beat.endo[beat.ed]), long_axis(beat.endo[beat.es])
+    descent = (base - frame.base) @ frame.towards_apex
+    rise = (frame.apex - apex) @ frame.towards_apex
+    return bool(rise > 0.06 * frame.length and rise > 3 * descent)
 
 
 def _warnings(beat: Beat) -> list[str]:
@@ -64,6 +85,11 @@ def _warnings(beat: Beat) -> list[str]:
         )
     elif relative.min() > 1 - _LEAST_EMPTYING:
         warnings.append("The cavity hardly empties. Check the contour and the sequence.")
+    if _apex_moves_for_base(beat):
+        warnings.append(
+            "The apex moves towards the valve, and not the valve towards the apex. The contour's "
+            "ends may be swapped, or the view foreshortened."
+        )
     return warnings
 
 

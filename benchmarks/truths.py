@@ -1,0 +1,71 @@
+"""Cases whose true contours are known, for the benchmarks of measures and of quality control."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import xarray as xr
+
+from benchmarks.camus import camus_cases
+from benchmarks.mr_cases import acdc_cases
+from benchmarks.simulated import cached_echo, cached_mr
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.study import Study
+from cardiotrack.simulate.cohort import cohort
+from cardiotrack.simulate.heart import Heart
+from cardiotrack.workflow.track import track
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    name: str
+    images: xr.DataArray | Study
+    ed_phase: int
+    truth: dict[int, Contour]
+    """By phase, with ED."""
+    heart: Heart | None = None
+    """For a simulated case."""
+    is_for_tuning: bool = False
+
+    def tracked(self) -> xr.Dataset:
+        return track(self.images, self.truth[self.ed_phase], ed_phase=self.ed_phase)
+
+
+def _simulated(simulate: Callable, patients: Sequence[dict], images: str) -> Iterator[Known]:
+    for keywords in patients:
+        case = simulate(**keywords)
+        truth = dict(enumerate(map(Contour, case.positions, case.epi_positions)))
+        name = f"{keywords['seed']}-{keywords['kind']}"
+        yield Known(name, getattr(case, images), 0, truth | {0: case.contour}, case.heart)
+
+
+def simulated_echo(count: int, size: str = "paper", first_seed: int = 0) -> Iterator[Known]:
+    patients = [each | {"size": size} for each in cohort(count, first_seed=first_seed)]
+    return _simulated(cached_echo, patients, "sequence")
+
+
+def simulated_mr(count: int, series: tuple[str, ...], first_seed: int = 0) -> Iterator[Known]:
+    patients = [
+        {"kind": each["kind"], "seed": each["seed"], "size": "small", "series": series}
+        for each in cohort(count, first_seed=first_seed)
+    ]
+    return _simulated(cached_mr, patients, "study")
+
+
+def camus() -> Iterator[Known]:
+    for case in camus_cases():
+        truth = {case.ed_phase: case.ed, case.es_phase: case.es}
+        yield Known(case.name, case.sequence, case.ed_phase, truth, None, case.is_for_tuning)
+
+
+def acdc() -> Iterator[Known]:
+    for case in acdc_cases():
+        truth = {0: case.contour, 1: fit_mask(case.es_labels, grid_of(case.sequence))}
+        yield Known(case.name, case.sequence, 0, truth, None, case.is_for_tuning)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, cells))} |")
+    print(flush=True)
