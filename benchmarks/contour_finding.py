@@ -41,7 +41,7 @@ def cases_of(name: Set, patients: int) -> Iterator[Case]:
     """The finder is not told ED. Simulated loops start at a random phase."""
     if name == "camus":
         for case in camus_cases():
-            group = "CAMUS, tuned on" if case.is_for_tuning else "CAMUS, held out"
+            group = f"CAMUS, patients {'1, 3, 7' if case.is_for_tuning else '2, 5, 9'}"
             del case.sequence.attrs["ed_phase"]
             yield Case(group, case.sequence, case.ed, case.ed_phase)
         return

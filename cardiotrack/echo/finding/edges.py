@@ -16,7 +16,8 @@ from cardiotrack.image.sampling import sample
 _STEP = 0.005
 _OFFSETS = np.arange(-24, 25) * _STEP
 _EDGE_WIDTH = 0.018
-_EDGE_INSIDE_WALL = 0.0085  # Of the sector's depth. The beam spreads a bright wall into the cavity.
+# Of the sector's depth. A 3-D probe's wide beam spreads the bright wall into the cavity.
+_EDGE_INSIDE_WALL = {"plane": 0.001, "volume": 0.0095}
 _EDGE_GAIN = 4.0  # The log odds in favour of a perfect edge.
 _REACH = 0.028
 _SHIFT_SD = 0.025
@@ -31,7 +32,8 @@ def settle_on_edges(
     """Move ``(level, angle, 3)`` points along their normals, except at the ``pinned`` places."""
     size = float(length(wall[-1].mean(axis=0) - wall[0, 0]))
     some = np.s_[:, :] if scene.is_plane else np.s_[::2, ::2]
-    edges = wall - _EDGE_INSIDE_WALL * scene.beam.depth_mm * normals
+    inside = _EDGE_INSIDE_WALL["plane" if scene.is_plane else "volume"]
+    edges = wall - inside * scene.beam.depth_mm * normals
     strengths = _edge_strengths(edges[some], size * normals[some], scene, phase)
 
     def covariance(first: Points, second: Points) -> Floats:

@@ -41,14 +41,14 @@ class Candidate:
 USUAL_POSES = (
     Pose("apical", (0, 0, 0.17), (0, 0, 0.72), (0.06, 0.06), (0.06, 0.10)),
     Pose("apical", (0, 0, 0.14), (0, 0, 0.46), (0.05, 0.05), (0.06, 0.07), -3),
-    Pose("apical", (0, 0, 0.35), (0, 0, 0.72), (0.08, 0.07), (0.08, 0.10), -6),
-    Pose("transoesophageal", (0, 0, 0.82), (0, 0, 0.30), (0.10, 0.09), (0.06, 0.08), -5),
+    Pose("apical", (0, 0, 0.35), (0, 0, 0.72), (0.05, 0.07), (0.05, 0.10), -10),
+    Pose("transoesophageal", (0, 0, 0.82), (0, 0, 0.30), (0.09, 0.09), (0.06, 0.08), -8),
 )
 """The usual view, a small heart in a deep sector, a heart far from the probe, and the view from
 the oesophagus, where the atrium is nearest."""
 
 CROSSWISE_POSES = tuple(
-    Pose("crosswise", (x, y, 0.52), (-x, -y, 0.56), (0.11, 0.12), (0.11, 0.12), -8)
+    Pose("crosswise", (x, y, 0.52), (-x, -y, 0.56), (0.11, 0.12), (0.11, 0.12), -12)
     for x, y in product((-0.16, 0.16), repeat=2)
 )
 """Parasternal, subcostal and fetal volumes."""
@@ -79,10 +79,12 @@ def shape_prior(pose: Pose, *, is_plane: bool) -> Prior:
             _change((shape.APEX.start + side, pose.apex_spread[0])),
             _change((shape.BASE.start + side, pose.base_spread[0])),
             _change((tilt, 0.12)),
-            _change((bend, 0.04 if is_plane else 0.025)),
+            _change((bend, 0.025)),
             _change((swerve, 0.022 if is_plane else 0.012)),
         ]
-        if not is_plane:
+        if is_plane:  # The free wall bulges, and the apex leans away from it.
+            factors.append(_change((bend, 0.035), (shape.APEX.start, -0.035), (tilt, -0.05)))
+        else:
             factors.append(_change((shape.OVALNESS.start + side, 0.06)))
     return Prior(mean, np.array(factors))
 

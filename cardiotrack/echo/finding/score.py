@@ -7,7 +7,7 @@ import numpy as np
 
 from cardiotrack.arrays import Floats
 from cardiotrack.echo.finding.scene import BRIGHTENING, ED, POOL, SEEN, Cues
-from cardiotrack.echo.finding.shape import Wall, wall_of
+from cardiotrack.echo.finding.shape import WIDTH, Wall, wall_of
 
 WEIGHTS = {
     "size": 0.25,
@@ -26,9 +26,9 @@ WEIGHTS = {
 """What each sign counts for. No one of the valve's is needed, since many images lack it."""
 
 # The beam's width and the trabeculae both put the visible edge a little inside the endocardium.
-_INSIDE, _OUTSIDE = 0.045, 0.03
+_INSIDE, _OUTSIDE = 0.042, 0.033
 _CLEAR_STEP = 0.6
-_USUAL_LENGTH = 0.55  # Of the sector's depth.
+_USUAL_SIZE = 0.16  # The widest radius, as a share of the sector's depth.
 
 
 def score_shapes(parameters: Floats, cues: Cues) -> Floats:
@@ -40,8 +40,8 @@ def score_shapes(parameters: Floats, cues: Cues) -> Floats:
 def signs_of(parameters: Floats, cues: Cues) -> dict[str, Floats]:
     """How strongly each shape shows each sign, from about -1 to 1."""
     wall = wall_of(parameters.astype(np.float32), *search_grid(is_plane=cues.is_plane))
-    # The other signs are means, and a long wall holds more evidence than a short one.
-    size = {"size": np.log(wall.length / _USUAL_LENGTH)}
+    # The other signs are means, and a large wall holds more evidence than a small one.
+    size = {"size": np.log(wall.length) + parameters[:, WIDTH] - np.log(_USUAL_SIZE)}
     return size | _wall_signs(wall, cues) | _cavity_signs(wall, cues) | _valve_signs(wall, cues)
 
 
