@@ -30,8 +30,6 @@ def train_atlas(
     if steps < 1:
         raise InputError(f"Training takes at least one step, not {steps}.")
     rows, stacks = read_cases(cases), []
-    if not rows:
-        raise InputError(f"{Path(cases).name} lists no cases.")
     for number, row in enumerate(rows):
         progress("Reading the cases", number / len(rows))
         stacks.append(_labelled_stack(row, Path(cases), labels))

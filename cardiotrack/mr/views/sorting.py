@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import xarray as xr
 
@@ -55,7 +55,9 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
     named, left_over = name_long_axis(others, bearings, taken=chosen)
     long_axis = {name: s.assign_attrs(view=name) for name, s in sorted((chosen | named).items())}
     short_axis, more_repeats = without_repeats(across.group) if across.group else ([], [])
-    tagged.sort(key=lambda stack: stack is not across.tagged)
+    if across.tagged and across.stack is not None:
+        rest = [stack for stack in tagged if stack is not across.tagged]
+        tagged = [replace(across.tagged, sequence=across.stack), *rest]
     reference = across.stack if across.stack is not None else _fallback(long_axis, tagged)
     notes = list(study.notes)
     if named and bearings.seen_septum is None:
