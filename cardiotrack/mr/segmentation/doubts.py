@@ -1,23 +1,23 @@
 """Why an automatic segmentation may be wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from cardiotrack.anatomy.axes import long_axis
+from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.vectors import length
 from cardiotrack.mr.segmentation.finding import SURE, Sighting
 from cardiotrack.mr.segmentation.outline import Outline
 
 _CLEAR = 0.8
-_SHORTEST = 0.8  # A cavity's length over its epicardium's width. Even a globular one has more.
+_SHORTEST = 0.7  # A cavity's length over its epicardium's width. Even a globular one has more.
+_WIDEST_APEX = 0.6  # Of the largest slice's cavity.
 
 
 def doubts_about(
-    contour: Contour, sighting: Sighting, outlines: Sequence[Outline]
+    contour: Contour, sighting: Sighting, rings: Mapping[int, Outline], long_axis: Sequence[Outline]
 ) -> Iterator[str]:
-    """``outlines`` are the network's own, of the slices that the contour rests on."""
+    """``rings`` and ``long_axis`` are the network's own outlines, without the atlas."""
     if sighting.stack.waves is not None:
         yield (
             "The wall was outlined from where tags persist, which is accurate to a few millimetres "
@@ -25,13 +25,18 @@ def doubts_about(
         )
     if sighting.score < SURE:
         yield "The left ventricle was not recognised with confidence. Check the ED contour."
-    weights = [one.area for one in outlines]
-    if np.average([one.certainty for one in outlines], weights=weights) < _CLEAR:
+    outlines = [*rings.values(), *long_axis]
+    if np.average([o.certainty for o in outlines], weights=[o.area for o in outlines]) < _CLEAR:
         yield "The border between blood and muscle is unclear. Check the ED contour."
+    if rings and (unread := max(rings) - min(rings) + 1 - len(rings)):
+        yield f"{unread} of the slices could not be read, and the atlas filled in. Check it."
     if contour.template.geometry == "apical":
         yield "In one long-axis view, another chamber can pass for the ventricle. Check it."
-    if contour.template.geometry == "surface":
-        base, apex = long_axis(contour.endo)
-        widest = 2 * max(one.radius for one in outlines)
-        if sighting.stack.short_axis and length(base - apex) < _SHORTEST * widest:
-            yield "The ventricle was found in too few slices to span it, so volumes will be low."
+    elif not (long_axis or sighting.stack.grid.is_plane or _spans(contour, list(rings.values()))):
+        yield "The ventricle was not followed from base to apex, so its volumes may be too low."
+
+
+def _spans(contour: Contour, rings: list[Outline]) -> bool:
+    is_long = heart_frame(contour.endo).length > _SHORTEST * 2 * max(one.radius for one in rings)
+    areas = [one.area for one in rings]
+    return is_long and min(areas[0], areas[-1]) < _WIDEST_APEX * max(areas)

@@ -55,7 +55,7 @@ class Sighting:
 def find_heart(stack: Stack, network: Weights) -> Sighting | None:
     """The likeliest left ventricle in a stack, or None if nothing in it resembles one."""
     # Tags in the blood can hide the wall in the first frames.
-    phases = range(1 if stack.waves is None else min(3, stack.sequence.sizes["phase"]))
+    phases = range(1 if stack.waves is None else 2 + (len(stack.sequence) >= 16))
     search = _Search([stack.image(phase) for phase in phases], _motion_map(stack), network)
     views = [stack] if stack.short_axis is not None else _either_view(stack)
     best = None

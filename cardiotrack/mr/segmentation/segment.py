@@ -75,6 +75,8 @@ def analyse_ed(
 ) -> Segmentation:
     """``segment_ed`` with every step's product. ``stages`` limits the atlas's registration."""
     atlas = atlas or default_atlas()
+    if ed_phase is not None and ed_phase not in range(count := views.reference.sizes["phase"]):
+        raise InputError(f"There is no phase {ed_phase}. The phases count from 0 to {count - 1}.")
     sighting = find_heart(_main_stack(views), atlas.network)
     if sighting is None or sighting.score < _NO_HEART:
         raise _no_heart(views)
@@ -86,11 +88,14 @@ def analyse_ed(
     rings, long_axis = _outlines(views, readings)
     start, septum = rough_pose(rings, long_axis, readings[0].grid.affine[:3, 2])
     labelling = label_under_atlas(readings, atlas.tissues, start, refine=refine, stages=stages)
-    contour = _contour(views, sighting, labelling, atlas, septum)
+    try:
+        contour = _contour(views, sighting, labelling, atlas, septum)
+    except InputError as error:  # What was outlined has no ventricle's shape.
+        raise _no_heart(views) from error
     contour = replace(
         contour,
         phase=int(ed_phase),
-        doubts=(*contour.doubts, *doubts_about(contour, sighting, [*rings.values(), *long_axis])),
+        doubts=(*contour.doubts, *doubts_about(contour, sighting, rings, long_axis)),
         notes=(*contour.notes, _source_note(contour, rings, long_axis)),
     )
     return Segmentation(_with_usual_septum(contour, views), sighting, readings, labelling)

@@ -33,6 +33,7 @@ class Stack:
 
     def image(self, phase: int) -> Floats:
         volume = self.sequence.data[phase].compute().astype(np.float32)
+        volume -= min(volume.min(), 0)  # Some pipelines store images about a mean of zero.
         if self.waves is not None:
             volume = tag_strength(volume, grid_of(self.sequence), self.waves)
         return volume[:: self.stride]

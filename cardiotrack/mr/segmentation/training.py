@@ -83,7 +83,7 @@ def labelled_atlas(
     network = train_network(
         start.network, examples, rng, steps=steps, rate=0.005, progress=progress
     )
-    trained_on = f"{start.trained_on}, then {len(cases)} labelled stacks"
+    trained_on = f"{start.trained_on}, then {len(cases)} labelled stack{'s' * (len(cases) > 1)}"
     return Atlas(share * average + (1 - share) * start.tissues, network, trained_on)
 
 

@@ -1,7 +1,7 @@
 """Put slices in order, and gather those that belong together."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import xarray as xr
@@ -26,7 +26,9 @@ def ordered_along(slices: Sequence[xr.DataArray], direction: Floats) -> list[xr.
     return [slices[index] for index in np.argsort(depths(slices, direction), kind="stable")]
 
 
-def without_repeats(slices: Sequence[xr.DataArray]) -> tuple[list[xr.DataArray], list[Unused]]:
+def without_repeats(
+    slices: Sequence[xr.DataArray], *, prefer: Collection[str] = ()
+) -> tuple[list[xr.DataArray], list[Unused]]:
     """One slice a position, in order. An operator repeats a bad slice, so the last one stays."""
     grid = grid_of(slices[0])
     along = depths(slices, grid.normal)
@@ -35,7 +37,8 @@ def without_repeats(slices: Sequence[xr.DataArray]) -> tuple[list[xr.DataArray],
     kept, repeated = [], []
     for place in np.split(order, breaks):
         *earlier, last = sorted(
-            (slices[index] for index in place), key=lambda s: s.attrs.get("series_number", 0)
+            (slices[index] for index in place),
+            key=lambda s: (series_name(s) in prefer, s.attrs.get("series_number", 0)),
         )
         kept.append(last)
         repeated += [Unused(piece, f"repeated by series {series_name(last)}") for piece in earlier]

@@ -27,7 +27,10 @@ def name_long_axis(
     wanted = np.array([VIEW_DEGREES[name][0] for name in names])
     turns = abs((angles[:, np.newaxis] - wanted + 90) % 180 - 90) / _LARGEST_TURN_DEGREES
     misses = np.array([bearings.miss(piece) for piece in fitting])[:, np.newaxis]
-    rows, columns = linear_sum_assignment(np.where(turns < 1, turns**2 + misses**2, 2))
+    # A mapping series has few frames, and is planned on the cine's plane.
+    phases = np.array([len(piece) for piece in fitting])[:, np.newaxis]
+    costs = turns**2 + misses**2 + 0.5 * (phases < 0.5 * phases.max(initial=0))
+    rows, columns = linear_sum_assignment(np.where(turns < 1, costs, 2))
     chosen = {row: names[n] for row, n in zip(rows, columns, strict=True) if turns[row, n] < 1}
     unused += [
         Unused(piece, "another series is closer to the standard long-axis view")

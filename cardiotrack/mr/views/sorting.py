@@ -2,28 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import xarray as xr
 
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.stack import parallel_groups, stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.mr.views.bearings import (
-    USUAL_BASE,
-    Bearings,
     long_axis_bearings,
-    short_axis_bearings,
-    sight,
 )
-from cardiotrack.mr.views.grouping import ordered_along, split_tagged, waves_of, without_repeats
+from cardiotrack.mr.views.grouping import ordered_along, split_tagged, waves_of
 from cardiotrack.mr.views.model import Tagged, Unused, Views, series_name
 from cardiotrack.mr.views.naming import name_long_axis
+from cardiotrack.mr.views.short_axis import ShortAxis, find_short_axis
 
 ROLES = ("sa", *sorted(VIEW_DEGREES), "tagged", "unused")
-_STACK = 3  # Fewer parallel slices than this may as well be a repeated long-axis view.
 
 
 def views_of_sequence(sequence: xr.DataArray, modality: str = "mr") -> Views:
@@ -49,16 +43,17 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
     if not (cine or tagged or chosen or told["sa"]):
         raise InputError("The study holds no time series of the heart, only single images.")
 
-    across = _find_short_axis(cine, told["sa"], tagged)
-    others = [piece for piece in cine if not any(piece is own for own in across.group)]
-    bearings = across.bearings or long_axis_bearings([*chosen.values(), *others])
+    across, bearings = find_short_axis(cine, tagged, told=told["sa"]) or (
+        ShortAxis(()),
+        long_axis_bearings([*chosen.values(), *cine]),
+    )
+    others = [piece for piece in cine if not across.holds(piece)]
     named, left_over = name_long_axis(others, bearings, taken=chosen)
     long_axis = {name: s.assign_attrs(view=name) for name, s in sorted((chosen | named).items())}
-    short_axis, more_repeats = without_repeats(across.group) if across.group else ([], [])
-    if across.tagged and across.stack is not None:
-        rest = [stack for stack in tagged if stack is not across.tagged]
-        tagged = [replace(across.tagged, sequence=across.stack), *rest]
-    reference = across.stack if across.stack is not None else _fallback(long_axis, tagged)
+    short_axis = () if across.tagged else across.slices
+    if across.tagged:
+        tagged = [across.tagged, *(stack for stack in tagged if stack.slices is not across.slices)]
+    reference = across.stacked() if across.slices else _fallback(long_axis, tagged)
     notes = list(study.notes)
     if named and bearings.seen_septum is None:
         notes.append("Long-axis views were named from how a heart usually lies in the chest.")
@@ -67,7 +62,7 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
         tuple(ordered_along(short_axis, -bearings.towards_base)),
         long_axis,
         tuple(tagged),
-        (*unused, *repeats, *more_repeats, *left_over),
+        (*unused, *repeats, *across.unused, *left_over),
         tuple(notes),
     )
 
@@ -99,59 +94,6 @@ def _only(slices: list[xr.DataArray], view: str) -> xr.DataArray:
     if len(names := dict.fromkeys(map(series_name, slices))) > 1:
         raise InputError(f"Only one series can be {view}, but {' and '.join(names)} were named.")
     return ordered_along(slices, grid_of(slices[0]).normal)[len(slices) // 2]
-
-
-@dataclass(frozen=True, eq=False)
-class _ShortAxis:
-    """The slices across the ventricle: a ``group`` of cines or a ``tagged`` stack, if any."""
-
-    group: Sequence[xr.DataArray] = ()
-    tagged: Tagged | None = None
-    stack: xr.DataArray | None = None
-    bearings: Bearings | None = None
-
-
-def _find_short_axis(
-    cine: list[xr.DataArray], told: list[xr.DataArray], tagged: list[Tagged]
-) -> _ShortAxis:
-    """The first candidate that shows a ring, else the likeliest by its geometry."""
-    groups = parallel_groups([*told, *cine])
-    if told:
-        groups = [group for group in groups if any(p is own for p in group for own in told)]
-        if len(groups) > 1:
-            raise InputError("The series that were named sa are not parallel.")
-    candidates: list[tuple[Sequence[xr.DataArray], Tagged | None]] = [(g, None) for g in groups]
-    candidates += [] if told else [(stack.slices, stack) for stack in tagged]
-    candidates.sort(key=lambda candidate: _unlikeliness(*candidate))
-    guess = _ShortAxis()
-    for slices, tags in candidates:
-        kept, _ = without_repeats(slices)
-        # A globular ventricle looks round along its axis too, so few slices need the usual angle.
-        is_unusual = len(candidates) > 1 and _squareness(kept[0]) < 0.5 and not told
-        if len(kept) < _STACK and (guess.stack is not None or is_unusual):
-            break
-        stack = (tags.sequence if tags else stack_slices(kept)).assign_attrs(view="sa")
-        is_likely = bool(told) or (len(kept) >= _STACK and _squareness(stack) > 0.7)
-        sighting = sight(stack, tags and tags.waves, short_axis=is_likely or None)
-        is_ring = sighting is not None and bool(sighting.stack.short_axis)
-        if is_ring or (
-            guess.stack is None and (is_likely or (len(kept) >= _STACK and not sighting))
-        ):
-            bearings = short_axis_bearings(stack, sighting)
-            guess = _ShortAxis(() if tags else slices, tags, stack, bearings)
-        if is_ring:
-            break
-    return guess
-
-
-def _squareness(piece: xr.DataArray) -> float:
-    """The cosine between a slice's normal and the usual long axis."""
-    return float(abs(grid_of(piece).normal @ USUAL_BASE))
-
-
-def _unlikeliness(slices: Sequence[xr.DataArray], tags: Tagged | None) -> tuple[bool, bool, float]:
-    count = len(without_repeats(slices)[0])
-    return count < _STACK, tags is not None, -_squareness(slices[0]) * min(count, 8)
 
 
 def _fallback(long_axis: Mapping[str, xr.DataArray], tagged: list[Tagged]) -> xr.DataArray:
