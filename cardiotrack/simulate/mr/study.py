@@ -156,7 +156,10 @@ def _as_sequence(frames: Floats, grid: Grid, time_ms: Floats, facts: dict) -> xr
 
 
 def _drawn_labels(anatomy: Anatomy, stack: Stack, shifts: list[Floats]) -> LabelMap:
+    """On the grid that reading the stack gives: its z follows the slices' normal, to the base."""
     masks = [anatomy.labels(_shifted(stack.slice(n), shift)) for n, shift in enumerate(shifts)]
+    last = stack.slice(len(masks) - 1).affine[:3, 3]
+    grid = Grid.from_axes(stack.grid.shape, stack.grid.affine[:3, :3] * [1, 1, -1], last)
     return replace(
-        masks[0], values=np.concatenate([mask.values for mask in masks]), grid=stack.grid
+        masks[0], values=np.concatenate([mask.values for mask in masks[::-1]]), grid=grid
     )
