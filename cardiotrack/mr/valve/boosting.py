@@ -3,10 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from cardiotrack.arrays import Array, Floats
 
 _DEPTH = 3
+
+
+@njit(nogil=True, cache=True, boundscheck=True)
+def _sum_votes(samples: Floats, features: Array, thresholds: Floats, votes: Floats) -> Floats:
+    """Bounds are checked because the trees may come from a user's file."""
+    margins = np.zeros(len(samples))
+    for n in range(len(samples)):
+        for tree in range(len(votes)):
+            node = 0
+            for _ in range(_DEPTH):
+                node = 2 * node + 1 + (samples[n, features[tree, node]] > thresholds[tree, node])
+            margins[n] += votes[tree, node - features.shape[1]]
+    return margins
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +34,8 @@ class Boosted:
 
     def margin(self, samples: Floats) -> Floats:
         """For each row of features, from -1 (every tree says no) to 1."""
-        trees, rows = np.arange(len(self.votes)), np.arange(len(samples))[:, np.newaxis]
-        node = np.zeros((len(samples), len(trees)), int)
-        for _ in range(_DEPTH):
-            is_above = samples[rows, self.features[trees, node]] > self.thresholds[trees, node]
-            node = 2 * node + 1 + is_above
-        return self.votes[trees, node - self.features.shape[1]].sum(axis=1)
+        samples = np.ascontiguousarray(samples, np.float32)
+        return _sum_votes(samples, self.features, self.thresholds, self.votes)
 
 
 def boost(samples: Floats, is_positive: Array, *, rounds: int) -> Boosted:

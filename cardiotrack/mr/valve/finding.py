@@ -1,6 +1,7 @@
 """From sorted views and an ED contour to the valve in every phase."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 import numpy as np
 import xarray as xr
@@ -10,19 +11,20 @@ from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
 from cardiotrack.mr.valve.box import redraw, search_boxes
-from cardiotrack.mr.valve.detection import detect
+from cardiotrack.mr.valve.detection import DERIVED, detect
 from cardiotrack.mr.valve.detector import Detector, default_detector
+from cardiotrack.mr.valve.review import review_track
 from cardiotrack.mr.valve.surface import Detection, Valve
-from cardiotrack.mr.valve.tracking import track_hinges
+from cardiotrack.mr.valve.tracking import Hinge, track_hinges
 from cardiotrack.mr.views import Views
 
-SURE_MARGIN = 0.0
+_SURE_MARGIN = 0.0
 _SURE_CORRELATION = 0.5
 _OFF_PLANE = 10.0  # In a box's pixels: a slice's thickness, and the shift that aligned it.
 
@@ -59,17 +61,20 @@ def find_valve(
     moments = _held(reached)
     ed_frame = round(moments[ed_phase]) % len(clock)
     pictures = {name: movie[ed_frame] for name, movie in movies.items()}
-    detections = detect(pictures, boxes, detector or default_detector())
+    detector = detector or default_detector()
+    detections = detect(pictures, boxes, detector)
     start, is_given = _starting_pixels(detections, points)
-    hinge_movies = [movie for movie in movies.values() for _ in range(2)]
-    track, correlations = track_hinges(hinge_movies, start, ed_frame=ed_frame, closed=whole)
+    hinges = _hinges(movies, start, is_given, detector)
+    track, correlations = track_hinges(hinges, ed_frame=ed_frame, closed=whole)
+    offsets, margins = review_track(movies, track, detector, ed_frame=ed_frame)
     track = frames_at(track, moments)
-    track += start - track[ed_phase]
-    doubts = list(_doubts(detections, is_given, correlations))
+    track += np.where(is_given[:, np.newaxis], start - track[ed_phase], offsets)
+    doubts = list(_doubts(dict(zip(movies, margins, strict=True)), is_given, correlations))
     if np.isnan(reached).any():
         doubts.append("The long-axis views miss some phases, in which the valve was held still.")
-    hinges = _to_lps(track, detections)
-    return Valve(hinges, ed_phase, -frame.towards_apex, detections, tuple(doubts))
+    return Valve(
+        _to_lps(track, detections), ed_phase, -frame.towards_apex, detections, tuple(doubts)
+    )
 
 
 def _held(positions: Floats) -> Floats:
@@ -85,6 +90,21 @@ def _movie(cine: xr.DataArray, box: Grid, positions: Floats) -> Floats:
     return np.stack([redraw(frame, grid, box) for frame in frames_at(cine.values, positions)])
 
 
+def _hinges(
+    movies: Mapping[str, Floats], start: Floats, is_given: Array, detector: Detector
+) -> list[Hinge]:
+    """A user's point is followed by templates alone, since the detector may disagree with it."""
+    return [
+        Hinge(
+            movies[view],
+            side,
+            at,
+            None if given or (view, side) == DERIVED else detector[view].hinge,
+        )
+        for (view, side), at, given in zip(product(movies, (0, 1)), start, is_given, strict=True)
+    ]
+
+
 def _boxes_by_hinge(detections: Mapping[str, Detection]) -> list[Grid]:
     return [found.box for found in detections.values() for _ in range(2)]
 
@@ -97,7 +117,7 @@ def _to_lps(track: Floats, detections: Mapping[str, Detection]) -> Points:
 
 def _starting_pixels(
     detections: Mapping[str, Detection], points: Points | None
-) -> tuple[Floats, np.ndarray]:
+) -> tuple[Floats, Array]:
     """Each hinge's pixel at ED, and whether the user gave it."""
     start = np.concatenate([found.pair for found in detections.values()])
     is_given = np.zeros(len(start), bool)
@@ -124,12 +144,10 @@ def _starting_pixels(
     return start, is_given
 
 
-def _doubts(
-    detections: Mapping[str, Detection], is_given: np.ndarray, correlations: Floats
-) -> Iterator[str]:
-    for n, (name, found) in enumerate(detections.items()):
+def _doubts(margins: Mapping[str, float], is_given: Array, correlations: Floats) -> Iterator[str]:
+    for n, (name, margin) in enumerate(margins.items()):
         hinges = slice(2 * n, 2 * n + 2)
-        if found.margin < SURE_MARGIN and not is_given[hinges].all():
+        if margin < _SURE_MARGIN and not is_given[hinges].all():
             yield f"The mitral valve was not found surely in the {name} view. Check its points."
         if correlations[:, hinges].mean(axis=0).min() < _SURE_CORRELATION:
             yield f"The mitral valve could not be followed surely in the {name} view."

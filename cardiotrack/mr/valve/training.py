@@ -98,7 +98,7 @@ def _both_ways(group: Sequence[Example], view: str) -> list[Example]:
 def _draw(groups: Sequence[Sequence[Example]], count: int, rng: np.random.Generator) -> list[Drawn]:
     filled = [group for group in groups if group]
     chosen = (filled[n % len(filled)] for n in range(count))
-    return [_altered(group[rng.integers(len(group))], rng) for group in chosen]
+    return [_altered(group[int(rng.integers(len(group)))], rng) for group in chosen]
 
 
 def _altered(example: Example, rng: np.random.Generator) -> Drawn:
