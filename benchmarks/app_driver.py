@@ -42,7 +42,9 @@ def running(*command, environment=None):
         str(port),
         *map(str, command[2:]),
     ]
-    with subprocess.Popen(arguments, env=os.environ | (environment or {})) as process:
+    with subprocess.Popen(
+        arguments, stdout=subprocess.DEVNULL, env=os.environ | (environment or {})
+    ) as process:
         try:
             wait_until(lambda: process.poll() is not None or _answers(port))
             assert process.poll() is None, "the server stopped as it started"
@@ -66,7 +68,7 @@ def _answers(port):
 class AppTab:
     """A tab that notes console errors, and any request to another host, as ``faults``."""
 
-    def __init__(self, browser, address, path="explorer", *, size=(1366, 768)):
+    def __init__(self, browser, address, path="explorer", *, size=(1366, 768), script=""):
         self.page = page = browser.new_page(viewport={"width": size[0], "height": size[1]})
         self.faults = []
         own = (address, "blob:", "data:")
@@ -75,6 +77,7 @@ class AppTab:
         page.on("console", lambda line: line.type == "error" and self.faults.append(line.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("request", lambda sent: sent.url.startswith(own) or self.faults.append(sent.url))
+        page.add_init_script(script)
         self.status = page.locator(".status")
         page.goto(f"{address}/{path}")
 

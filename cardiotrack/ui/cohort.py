@@ -14,7 +14,7 @@ from cardiotrack.ui.cohort_table import cohorts, open_cohort
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library
 from cardiotrack.ui.readout import Readout, plain_words
-from cardiotrack.ui.tab import Address, Tab, on_tab_closed
+from cardiotrack.ui.tab import Address, Tab
 from cardiotrack.ui.uploader import Uploader
 from cardiotrack.ui.widgets import Chooser, card, columns, row
 
@@ -51,7 +51,7 @@ class CohortPage(pn.viewable.Viewer):
         Address(self._tab, fields).read()
         self.choices.param.watch(self._open, "cohort")
         self.choices.param.watch(self._plot, ["measure", "reference"])
-        self.worker.param.watch(self._show_progress, ["step", "done"])
+        self.worker.param.watch(self._show_progress, ["compiling", "step", "done"])
         self._open()
 
     def __panel__(self) -> pn.Row:
@@ -128,7 +128,7 @@ class CohortPage(pn.viewable.Viewer):
 
     def _show_progress(self, *_: object) -> None:
         if self.worker.step:
-            self._status.show("status", "busy", f"{self.worker.step}…", self.worker.done)
+            self._status.show("status", "busy", self.worker.activity, self.worker.done)
 
     def _report(self, error: Exception) -> None:
         self._status.show("status", "error", plain_words(error))
@@ -144,9 +144,3 @@ def _row(case: dict, keys: list[str]) -> dict:
         ],
         "remarks": " ".join(remarks) or "Low confidence." * (case.get("reliable") is False),
     }
-
-
-def build(data: Path | None) -> CohortPage:
-    page = CohortPage(data)
-    on_tab_closed(page.close)
-    return page

@@ -38,14 +38,16 @@ def open_cohort(library: Library, key: str, progress: Progress = silent) -> pd.D
 def _stored(library: Library, key: str) -> pd.DataFrame:
     source = file_source(*library.locate(key))
     with reading(source, "a cohort's table"), source.open() as stream:
-        table = pd.read_csv(stream, converters={"case": str, "folder": str})
+        table = pd.read_csv(
+            stream, dtype={"case": str, "folder": str}, keep_default_na=False, na_values=""
+        )
         table["confidence"] = pd.to_numeric(table.get("confidence"))
     if not {"case", "status"} <= set(table):
         raise InputError(
             f"{source} is not a table from cardiotrack batch: it lacks case or status."
         )
     beside = key.removesuffix(source.name)
-    folders = table.get("folder", [""] * len(table))
+    folders = table.reindex(columns=["folder"])["folder"].fillna("")
     return table.assign(link=[_link(library, beside + name) if name else "" for name in folders])
 
 

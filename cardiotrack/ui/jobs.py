@@ -10,6 +10,7 @@ import param
 from panel.io.state import set_curdoc
 
 from cardiotrack.progress import Progress
+from cardiotrack.workflow.compiling import while_compiling
 
 Outcome = TypeVar("Outcome")
 
@@ -22,6 +23,7 @@ class Worker(param.Parameterized):
     """
 
     busy = param.Boolean(False)
+    compiling = param.Boolean(False)
     step = param.String()
     done = param.Magnitude(0.0)
 
@@ -33,6 +35,10 @@ class Worker(param.Parameterized):
         self._waiting: tuple[Callable, Callable] | None = None
         self._running = False
         self._cancellations = 0
+
+    @property
+    def activity(self) -> str:
+        return f"{self.step or 'Working'}{' (compiling, on the first run only)' * self.compiling}…"
 
     def submit(self, work: Callable[[Progress], Outcome], then: Callable[[Outcome], None]) -> None:
         """Run ``work`` once the running request has been shown, then pass its outcome on."""
@@ -54,12 +60,19 @@ class Worker(param.Parameterized):
     def _start_next(self) -> None:
         self._running = self._waiting is not None
         if self._waiting is None:
-            self.param.update(busy=False, step="", done=0.0)
+            self.param.update(busy=False, compiling=False, step="", done=0.0)
             return
         (work, then), self._waiting = self._waiting, None
-        future = self._thread.submit(work, partial(self._report, self._cancellations))
+        future = self._thread.submit(self._run, work, self._cancellations)
         finish = partial(self._finish, self._cancellations, then)
         future.add_done_callback(lambda done: self._on_event_loop(partial(finish, done)))
+
+    def _run(self, work: Callable[[Progress], Outcome], ticket: int) -> Outcome:
+        def notify(compiling: bool) -> None:
+            self._on_event_loop(partial(self.param.update, compiling=compiling))
+
+        with while_compiling(notify):
+            return work(partial(self._report, ticket))
 
     def _report(self, ticket: int, step: str, done: float) -> None:
         if ticket != self._cancellations:

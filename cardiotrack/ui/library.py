@@ -10,12 +10,17 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from cardiotrack.arrays import Points
 from cardiotrack.errors import InputError
 from cardiotrack.io.forms import MESH_SUFFIXES, SUFFIXES
 from cardiotrack.io.source import confine
+from cardiotrack.workflow.options import parse_numbers
 from cardiotrack.workflow.outputs import RESULT
 from cardiotrack.workflow.review.samples import SAMPLES
 
+CLICKS = "clicks:"
 MOST_ENTRIES = 3000
 MOST_DICOM_FILES = 12
 """A folder with more is taken for one study's slices, and not for separate loops."""
@@ -30,6 +35,17 @@ Groups = dict[str, dict[str, str]]
 
 def is_result(key: str) -> bool:
     return key.lower().endswith(".nc")
+
+
+def clicks_key(phase: int, coordinates: list[float]) -> str:
+    """Clicks stand where a contour's file would, so that a link and undo hold them too."""
+    return CLICKS + ",".join([str(phase), *(f"{value:.2f}" for value in coordinates)])
+
+
+def clicks_of(key: str) -> tuple[int, Points]:
+    numbers = parse_numbers(key.removeprefix(CLICKS), "A contour from clicks", 10)
+    assert numbers is not None
+    return int(numbers[0]), np.reshape(numbers[1:], (3, 3))
 
 
 def sample_name(key: str) -> str | None:
@@ -58,6 +74,8 @@ class Library:
         return confine(root / name, root), root
 
     def title_of(self, key: str) -> str:
+        if key.startswith(CLICKS):
+            return "Three clicks"
         titles = self._uploaded | {f"sample:{name}": title for name, title in SAMPLES.items()}
         return titles.get(key, key.partition(":")[2].rpartition("/")[2])
 
@@ -98,7 +116,9 @@ class Library:
         return groups
 
     def uploaded(self) -> Groups:
-        entries = {f"{n}. {name}": key for n, (key, name) in enumerate(self._uploaded.items(), 1)}
+        entries: dict[str, str] = {}
+        for number, (key, name) in enumerate(self._uploaded.items(), start=1):
+            entries[f"{name} (upload {number})" if name in entries else name] = key
         return {"Uploads": entries}
 
     def contours_beside(self, study: str) -> Groups:

@@ -1,7 +1,5 @@
 """The motion model's page: a slider a mode, on a beating surface."""
 
-from pathlib import Path
-
 import numpy as np
 import panel as pn
 
@@ -19,7 +17,6 @@ from cardiotrack.ui.cine_viewer import CineViewer
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.live_plots import LiveChart
 from cardiotrack.ui.readout import Readout, plain_words
-from cardiotrack.ui.tab import on_tab_closed
 from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns
 
 PHASES = 24
@@ -35,8 +32,9 @@ LESSON = (
 
 
 class MotionModelPage(pn.viewable.Viewer):
-    def __init__(self, model: MotionModel) -> None:
+    def __init__(self, model: MotionModel | None = None) -> None:
         super().__init__()
+        model = model or default_model()
         self._model, self._mean = model, model.trajectory(np.zeros(0), PHASES)
         self._normals = np.array([outward_normals(shape) for shape in self._mean])
         self.sliders = [
@@ -85,6 +83,9 @@ class MotionModelPage(pn.viewable.Viewer):
             ),
         )
 
+    def close(self) -> None:
+        self.worker.close()
+
     def _reset(self) -> None:
         for slider in self.sliders:
             slider.value = 0
@@ -123,9 +124,3 @@ class MotionModelPage(pn.viewable.Viewer):
                 for name, curve in volumes.items()
             ],
         )
-
-
-def build(data: Path | None) -> MotionModelPage:
-    page = MotionModelPage(default_model())
-    on_tab_closed(page.worker.close)
-    return page

@@ -1,18 +1,26 @@
 """The app's pages, under one header."""
 
-from importlib import import_module
 from pathlib import Path
 
 import panel as pn
 
 from cardiotrack.ui.assets import asset
+from cardiotrack.ui.cohort import CohortPage
+from cardiotrack.ui.explorer import Explorer
+from cardiotrack.ui.motion_model import MotionModelPage
 
 PAGES = {"explorer": "Explorer", "motion_model": "Motion model", "cohort": "Cohort"}
 
 
 def page(route: str, data: str | Path | None = None) -> pn.Template:
     """The page at ``route`` for one visitor, who may open what lies in the folder ``data``."""
-    content = import_module(f"cardiotrack.ui.{route}").build(None if data is None else Path(data))
+    folder = None if data is None else Path(data)
+    content = {
+        "explorer": lambda: Explorer(folder),
+        "motion_model": MotionModelPage,
+        "cohort": lambda: CohortPage(folder),
+    }[route]()
+    pn.state.on_session_destroyed(lambda _: content.close())
     template = pn.Template(asset("page.html"))
     template.add_panel("main", content)
     variables = {"pages": PAGES, "current": route, "page_title": f"{PAGES[route]} · cardiotrack"}

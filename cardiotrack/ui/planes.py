@@ -102,7 +102,7 @@ def mr_views(
 ) -> list[View]:
     """The acquired slices. Alignment comes in as moved ``long_axis`` views and ``slice_shifts``."""
     reference = views.reference
-    stacks = {LONG_AXIS_NAMES[name]: [piece] for name, piece in long_axis.items()}
+    stacks = {name: [long_axis[key]] for key, name in LONG_AXIS_NAMES.items() if key in long_axis}
     if views.short_axis:
         stacks[SHORT_AXIS] = list(_slices(reference))
     waves = {}

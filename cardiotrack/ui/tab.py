@@ -1,6 +1,6 @@
 """The browser tab: its address, and the files that it saves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -20,11 +20,6 @@ class Tab(JSComponent):
 
     def save(self, name: str, data: bytes) -> None:
         self._send_msg({"name": name, "data": data})
-
-
-def on_tab_closed(action: Callable[[], None]) -> None:
-    if pn.state.curdoc is not None:
-        pn.state.on_session_destroyed(lambda _: action())
 
 
 class Address:

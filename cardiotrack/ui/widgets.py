@@ -31,8 +31,10 @@ class LiveSlider(pn.widgets.FloatSlider):
 class Chooser:
     """A menu of grouped choices for a text parameter. It always lists the parameter's value."""
 
-    def __init__(self, field: param.Parameter, label: str = "") -> None:
-        self._field, self._groups = field, Groups()
+    def __init__(
+        self, field: param.Parameter, label: str, title_of: Callable[[str], str] = str
+    ) -> None:
+        self._field, self._title_of, self._groups = field, title_of, Groups()
         self._updating = False
         self.widget = pn.widgets.Select(
             label=label, groups={"": {"": ""}}, css_classes=["headed"], **LOOK
@@ -45,7 +47,7 @@ class Chooser:
         self._groups, value = groups, getattr(self._field.owner, self._field.name) or default
         shown = {heading: entries for heading, entries in groups.items() if entries}
         if not any(value in entries.values() for entries in shown.values()):
-            shown["Chosen"] = {value.rpartition("/")[2] or "None": value}
+            shown["Chosen"] = {self._title_of(value) or "None": value}
         self._updating = True
         self.widget.param.update(groups=shown, value=value)
         self._updating = False

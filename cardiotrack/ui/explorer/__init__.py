@@ -1,5 +1,5 @@
 """The explorer: open a study, check its contour, track, review, correct and export."""
 
-from cardiotrack.ui.explorer.layout import Explorer, build
+from cardiotrack.ui.explorer.layout import Explorer
 
-__all__ = ["Explorer", "build"]
+__all__ = ["Explorer"]

@@ -7,7 +7,12 @@ import panel as pn
 
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.settings import AUTOMATIC, COMMON_OVERLAYS, ECHO_OVERLAYS, MR_OVERLAYS
+from cardiotrack.ui.explorer.settings import (
+    AUTOMATIC,
+    ECHO_OVERLAYS,
+    MR_OVERLAYS,
+    REFERENCE_OVERLAY,
+)
 from cardiotrack.ui.library import Groups, sample_name
 from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.uploader import Uploader
@@ -26,10 +31,11 @@ class Controls:
         download: Callable[[str], None],
     ) -> None:
         self._session, fields = session, session.settings.param
-        self._study = Chooser(fields.study, "1. Study")
-        self._contour = Chooser(fields.contour, "2. Starting contour")
+        title_of = session.library.title_of
+        self._study = Chooser(fields.study, "1. Study", title_of)
+        self._contour = Chooser(fields.contour, "2. Starting contour", title_of)
         self._method = Chooser(fields.method, "3. Tracking")
-        self._reference = Chooser(fields.reference, "Reference contour")
+        self._reference = Chooser(fields.reference, "Reference contour", title_of)
         self._clicks = button("Three clicks", ask_for_clicks)
         self._ed, self._undo = button("Make this phase ED", move_ed), button("Undo", session.undo)
         self._track = button("Track", session.track, width=64, sizing_mode=None, align="end")
@@ -45,7 +51,7 @@ class Controls:
         self._notes = Readout()
         self._studies: Groups = {}
         self._beside: Groups = {}
-        self._updating = False
+        self._updating = self._is_final = False
         self.panel = card(
             self._study.widget,
             self._uploader("study", "Upload files", folders=True),
@@ -64,12 +70,13 @@ class Controls:
         )
         self._ed.styles = {"flex": "2 1 0"}
         session.param.watch(lambda _: self._offer_files(), "uploaded")
+        session.worker.param.watch(self._enable_downloads, "busy")
 
     def offer(self, studies: Groups, beside: Groups) -> None:
         self._studies, self._beside = studies, beside
         self._offer_files()
 
-    def show(self, display: Display, notes: list[str]) -> None:
+    def show(self, display: Display, notes: list[str], *, has_reference: bool) -> None:
         review = self._session.review
         images = review.images
         is_echo = images is not None and images.views is None
@@ -82,12 +89,15 @@ class Controls:
         self._track.param.update(disabled=not is_due, color="primary" if is_due else "default")
         for slider in self._sliders:
             slider.visible = is_echo
-        for download in self._downloads:
-            download.disabled = not display.review.is_tracked
-        self._show_overlays(
-            (ECHO_OVERLAYS if is_echo else MR_OVERLAYS) | COMMON_OVERLAYS if images else {}
-        )
+        self._is_final = display.review.is_tracked and not display.clicking
+        self._enable_downloads()
+        offered = (ECHO_OVERLAYS if is_echo else MR_OVERLAYS) if images else {}
+        self._show_overlays(offered | (REFERENCE_OVERLAY if has_reference else {}))
         self._notes.show("notes", notes)
+
+    def _enable_downloads(self, *_: object) -> None:
+        for download in self._downloads:
+            download.disabled = self._session.worker.busy or not self._is_final
 
     def _offer_files(self) -> None:
         uploads = self._session.library.uploaded()
@@ -149,7 +159,10 @@ class Controls:
             self._reference.widget,
             self._uploader("reference", "Upload reference"),
             row(
-                *(widgets.Select.from_param(fields[name], **LOOK) for name in ("modality", "view"))
+                *(
+                    widgets.Select.from_param(fields[name], **LOOK)
+                    for name in ("modality", "view", "mirrored")
+                )
             ),
             row(
                 text("spacing", "Spacing (mm)", "as in the file"),

@@ -1,6 +1,6 @@
 """Work out all that the explorer shows, away from the event loop."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.measure import Measures
+from cardiotrack.measures.regions import with_handedness
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.plots.measure_views import LIMITS, axis_label
 from cardiotrack.plots.palette import ColourScale
@@ -30,6 +31,8 @@ SEPTUM = "septum"
 @dataclass(frozen=True, eq=False)
 class Display:
     review: Review = field(default_factory=Review)
+    clicking: bool = False
+    """Whether the contour is hidden, while a new one is clicked."""
     reading: Reading | None = None
     measure: str = ""
     """The chosen measure, or another if this result lacks it."""
@@ -58,15 +61,19 @@ class Presenter:
     def display(
         self, review: Review, settings: Settings, reference: Points | None, *, clicking: bool
     ) -> Display:
+        """A ``review`` under the ``settings``, with the ``reference`` track among its overlays."""
         if clicking:
-            review = Review(review.images)
+            bare = self.display(Review(review.images), settings, None, clicking=False)
+            return replace(bare, review=review, clicking=True)
         tracking, recipe = review.tracking, settings.recipe(review.method).essence()
         if review.images is None and tracking is not None and tracking.saved is not None:
             recipe = Recipe.of(tracking.saved).essence()
         excluded, chosen = tuple(settings.excluded), frozenset(settings.overlays)
-        reading = tracking and self._read(tracking, recipe, excluded, settings.bsa)
+        reading = tracking and self._read(
+            tracking, recipe, excluded, settings.bsa, settings.mirrored
+        )
         analysis = tracking and tracking.analysis(recipe)
-        scenery = self._scenery_of(review, analysis, aligned="unaligned" not in chosen)
+        scenery = self._scenery_of(review, analysis, settings)
         shown = review.layers(reading and reading.result)
         hinges = overlays.hinges_of(review, analysis)
         outlines = _editable_outlines(review, shown)
@@ -81,9 +88,11 @@ class Presenter:
         }
         measure = _available(reading.measures, settings.measure) if reading else ""
         viewer |= _colours(reading, measure)
-        return Display(review, reading, measure, shown, hinges, viewer)
+        return Display(review, False, reading, measure, shown, hinges, viewer)
 
-    def _scenery_of(self, review: Review, analysis: MrAnalysis | None, *, aligned: bool) -> Scenery:
+    def _scenery_of(
+        self, review: Review, analysis: MrAnalysis | None, settings: Settings
+    ) -> Scenery:
         contour = None
         if (edits := review.edits) is not None:
             septum = edits.contour.septum
@@ -91,9 +100,11 @@ class Presenter:
         is_echo = review.images is not None and review.images.views is None
         tracking = review.tracking
         saved = tracking if tracking and tracking.saved and not (is_echo or analysis) else None
-        if review.images is not None and not aligned:
+        if review.images is not None and "unaligned" in settings.overlays:
             analysis = saved = None
-        return self._scenery(review.images, contour, analysis, saved)
+        septum_known = contour is not None and contour.septum is not None
+        walls = known_walls(septum_known, _is_unmirrored(review, settings))
+        return self._scenery(review.images, contour, walls, analysis, saved)
 
 
 def measures_on_offer(measures: Measures) -> list[str]:
@@ -105,8 +116,13 @@ def _available(measures: Measures, key: str) -> str:
     return key if key in offered else offered[0]
 
 
-def _read(tracking: Tracking, recipe: Recipe, excluded: tuple, bsa: float | None) -> Reading:
-    return Reading.of(tracking.result(recipe), excluded=excluded, bsa_m2=bsa)
+def _read(
+    tracking: Tracking, recipe: Recipe, excluded: tuple, bsa: float | None, mirrored: str
+) -> Reading:
+    result = tracking.result(recipe)
+    if mirrored:
+        result = with_handedness(result, mirrored=mirrored == "yes")
+    return Reading.of(result, excluded=excluded, bsa_m2=bsa)
 
 
 def _turned(start: Contour, septum: tuple | None) -> Contour:
@@ -117,14 +133,11 @@ def _turned(start: Contour, septum: tuple | None) -> Contour:
 def _scenery(
     images: Images | None,
     contour: Contour | None,
+    walls: KnownWalls,
     analysis: MrAnalysis | None,
     saved: Tracking | None,
 ) -> Scenery:
     result = analysis.result if analysis else saved and saved.saved
-    handed = result.attrs["handedness_known"] if result else _is_handed(images)
-    walls: KnownWalls = known_walls(
-        contour is not None and contour.septum is not None, bool(handed)
-    )
     views: list[View] = []
     if images is not None and images.views is None:
         views = echo_views(images.sequence, contour, walls)
@@ -141,8 +154,14 @@ def _scenery(
     return Scenery(views, viewer)
 
 
-def _is_handed(images: Images | None) -> bool:
-    return images is not None and images.sequence.attrs.get("orientation", "unknown") != "unknown"
+def _is_unmirrored(review: Review, settings: Settings) -> bool:
+    """In a mirror image the cuts name only the septal and lateral walls, which it leaves alone."""
+    if settings.mirrored:
+        return settings.mirrored == "no"
+    if review.images is not None:
+        return review.images.sequence.attrs.get("orientation", "unknown") != "unknown"
+    saved = review.tracking and review.tracking.saved
+    return bool(saved and saved.attrs["handedness_known"])
 
 
 def _extras(scenery: Scenery, tracking: Tracking | None, recipe: Recipe, chosen: frozenset) -> dict:

@@ -10,7 +10,7 @@ from cardiotrack.ui.explorer.display import SEPTUM, Display
 from cardiotrack.workflow.review.edits import Edits, pushed_clear
 
 
-def points_of(numbers: list[float], count: int) -> Points:
+def _points(numbers: list[float], count: int) -> Points:
     points = np.asarray(numbers, dtype=float)
     if points.shape != (3 * count,) or not np.isfinite(points).all():
         raise InputError("That edit does not fit the contour, and was left out.")
@@ -19,7 +19,7 @@ def points_of(numbers: list[float], count: int) -> Points:
 
 def dragged_outline(edits: Edits, shown: Display, name: str, phase: int, numbers: list) -> Edits:
     """At ED a drag changes the starting contour. At any other phase it is a correction."""
-    dragged = points_of(numbers, len(edits.contour.endo))
+    dragged = _points(numbers, len(edits.contour.endo))
     if phase != edits.ed_phase:
         return edits.with_correction(phase, dragged)
     endo = shown.layers["endo"][phase]
@@ -33,7 +33,7 @@ def dragged_outline(edits: Edits, shown: Display, name: str, phase: int, numbers
 
 def dragged_mark(edits: Edits, shown: Display, name: str, numbers: list) -> Edits:
     """``name`` is the septum's, or the number of a valve point."""
-    [point] = points_of(numbers, 1)
+    [point] = _points(numbers, 1)
     if name == SEPTUM:
         return edits.with_septum_towards(point)
     assert shown.hinges is not None

@@ -1,14 +1,14 @@
 """The explorer's right-hand column: numbers, bull's-eye and curves, linked by segment."""
 
-import numpy as np
+from dataclasses import replace
+
 import panel as pn
 from bokeh.events import Tap
 
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye_layout import BOUNDS, segment_under
-from cardiotrack.plots.chart import Chart, Series
-from cardiotrack.plots.drawing import Drawing
+from cardiotrack.plots.chart import Chart
 from cardiotrack.plots.measure_views import (
     axis_label,
     global_chart,
@@ -16,7 +16,6 @@ from cardiotrack.plots.measure_views import (
     segment_chart,
     size_key,
 )
-from cardiotrack.plots.palette import INK
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
 from cardiotrack.ui.explorer.settings import Settings
 from cardiotrack.ui.live_plots import LiveChart, LiveDrawing
@@ -61,22 +60,29 @@ class Findings:
         self._smooth = pn.widgets.Checkbox.from_param(
             settings.param.smooth, label="Smooth", margin=0, width=76, align="center"
         )
-        self.panel = card(
-            self._title,
-            self._numbers,
+        self._parts = [
             row(self._measure, self._smooth),
             row(self._segment, self._exclude),
-            self._bullseye.pane("bullseye", share=2),
-            *(part for caption, chart in self._charts for part in (caption, chart.pane("chart"))),
-            width="clamp(350px, 28vw, 560px)",
+            self._bullseye.pane("bullseye", share=2.2),
+            self._charts[0][0],
+            self._charts[0][1].pane("chart", share=0.9),
+            self._charts[1][0],
+            self._charts[1][1].pane("chart"),
+        ]
+        self.panel = card(
+            self._title, self._numbers, *self._parts, width="clamp(350px, 28vw, 560px)"
         )
+        self.show(Display(), "")
 
     def show(self, display: Display, title: str) -> None:
         self._title.show("caption", title)
         is_current = display.review.is_tracked
-        self.panel.styles = self.panel.styles | {"opacity": "1" if is_current else "0.45"}
+        is_stale = display.reading is not None and not is_current
+        self.panel.styles = self.panel.styles | {"opacity": "0.45" if is_stale else "1"}
+        for part in self._parts:
+            part.visible = display.reading is not None
         if display.reading is None:
-            self._clear()
+            self._numbers.show("prose", "", ["The measures appear here once a contour is tracked."])
             return
         measures, key, segment = display.reading.measures, display.measure, self._settings.segment
         self._numbers.show("numbers", _headlines(measures, blank=not is_current))
@@ -89,7 +95,7 @@ class Findings:
         self._bullseye.show(measure_bullseye_drawing(measures, key, smooth=smooth, selected=chosen))
         size = size_key(measures)
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
-        self._show_chart(0, global_chart(measures, [size]), axis_label(size))
+        self._show_chart(0, replace(global_chart(measures, [size]), x_label=""), axis_label(size))
         self._show_chart(1, segment_chart(measures, curve, chosen), axis_label(curve))
 
     def show_phase(self, phase: int) -> None:
@@ -115,12 +121,6 @@ class Findings:
         self._updating = False
         label = "Include" if self._settings.segment in excluded else "Exclude"
         self._exclude.param.update(label=label, disabled=not chosen)
-
-    def _clear(self) -> None:
-        self._numbers.show("numbers", [])
-        self._bullseye.show(Drawing([], BOUNDS))
-        for index in range(len(self._charts)):
-            self._show_chart(index, Chart([Series(np.empty(0), np.empty(0), INK)], "", ""), "")
 
     def _choose(self, **choice: object) -> None:
         if not self._updating:

@@ -12,15 +12,15 @@ from cardiotrack.result.dataset import notes_of
 from cardiotrack.ui.cine_viewer import CineViewer
 from cardiotrack.ui.explorer.controls import Controls
 from cardiotrack.ui.explorer.display import Display, Presenter
-from cardiotrack.ui.explorer.editing import dragged_mark, dragged_outline, points_of
+from cardiotrack.ui.explorer.editing import dragged_mark, dragged_outline
 from cardiotrack.ui.explorer.findings import Findings
 from cardiotrack.ui.explorer.opening import reference_track
 from cardiotrack.ui.explorer.session import Session
 from cardiotrack.ui.explorer.settings import Settings
 from cardiotrack.ui.explorer.status import Status
 from cardiotrack.ui.jobs import Worker
-from cardiotrack.ui.library import Groups, Library
-from cardiotrack.ui.tab import Address, Tab, on_tab_closed
+from cardiotrack.ui.library import Groups, Library, clicks_key
+from cardiotrack.ui.tab import Address, Tab
 from cardiotrack.ui.widgets import columns
 
 _SHOWN_SETTINGS = [
@@ -32,6 +32,7 @@ _SHOWN_SETTINGS = [
     "segment",
     "excluded",
     "bsa",
+    "mirrored",
 ]
 
 
@@ -86,11 +87,15 @@ class Explorer(pn.viewable.Viewer):
         settings, session, viewer = self.settings, self.session, self.viewer
         session.param.watch(self._on_opened, "opened")
         session.param.watch(self._repaint, "review")
-        settings.param.watch(self._repaint, _SHOWN_SETTINGS)
+        settings.param.watch(self._on_look, _SHOWN_SETTINGS)
         settings.param.watch(self._on_reference, "reference")
         viewer.param.watch(self._on_tool, "tool")
         viewer.param.watch(lambda event: self._findings.show_phase(event.new), "phase")
         viewer.on_msg(lambda event: self._on_edit(**event.data))
+
+    def _on_look(self, *_: object) -> None:
+        self.session.error = ""
+        self._repaint()
 
     def _repaint(self, *_: object) -> None:
         arguments = self.session.review, self.settings.copy(), self._reference
@@ -118,7 +123,9 @@ class Explorer(pn.viewable.Viewer):
         self._findings.show_phase(self.viewer.phase)
         reading = display.reading
         notes = [*reading.measures.notes, *notes_of(reading.result)] if reading else []
-        self._controls.show(display, list(dict.fromkeys(notes)))
+        self._controls.show(
+            display, list(dict.fromkeys(notes)), has_reference=self._reference is not None
+        )
         self._status.show(display)
 
     def _on_opened(self, _: object) -> None:
@@ -140,8 +147,7 @@ class Explorer(pn.viewable.Viewer):
     def _compare(self) -> None:
         def show(reference: Points | None) -> None:
             self._reference = reference
-            if "reference" in self.settings.overlays:
-                self._repaint()
+            self._repaint()
 
         arguments = self.session.library, self.settings.copy(), self.session.review.images
         self._comparer.submit(lambda _: reference_track(*arguments), show)
@@ -162,7 +168,7 @@ class Explorer(pn.viewable.Viewer):
         session, edits = self.session, self.session.review.edits
         try:
             if kind == "clicks":
-                session.start_from_clicks(phase, points_of(points, 3))
+                self.settings.contour = clicks_key(phase, points)
             elif edits is not None and kind == "outline":
                 session.edit(dragged_outline(edits, self.display, name, phase, points))
             elif edits is not None:
@@ -174,9 +180,3 @@ class Explorer(pn.viewable.Viewer):
     def _download(self, name: str) -> None:
         if self.display.reading is not None:
             self.session.export(self.display.reading, name, self.tab.save)
-
-
-def build(data: Path | None) -> Explorer:
-    explorer = Explorer(data)
-    on_tab_closed(explorer.close)
-    return explorer

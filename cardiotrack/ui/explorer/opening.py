@@ -10,7 +10,7 @@ from cardiotrack.io.contour import open_contour
 from cardiotrack.io.store import open_result
 from cardiotrack.progress import Progress
 from cardiotrack.ui.explorer.settings import AUTOMATIC, Settings
-from cardiotrack.ui.library import Library, is_result, sample_name
+from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
 from cardiotrack.workflow.case import open_case
 from cardiotrack.workflow.images import Images, one_beat, understand
 from cardiotrack.workflow.review.edits import Edits
@@ -74,13 +74,16 @@ def _started(
         if isinstance(opened, xr.DataArray):
             opened = opened.assign_attrs(modality=saved.attrs["modality"])
         return Opening(Review.reopened(_images(opened), saved), saved)
-    contour = None
-    if settings.contour not in ("", AUTOMATIC):
+    contour, clicks, ed_phase = None, None, settings.ed_phase
+    if settings.contour.startswith(CLICKS):
+        clicked_phase, clicks = clicks_of(settings.contour)
+        ed_phase = clicked_phase if ed_phase is None else ed_phase
+    elif settings.contour not in ("", AUTOMATIC):
         path, root = library.locate(settings.contour)
         sequence = opened.sequence if isinstance(opened, Images) else opened
         labels = settings.labels or None
-        contour = open_contour(path, sequence, labels=labels, phase=settings.ed_phase, root=root)
-    start = prepare(opened, contour, ed_phase=settings.ed_phase, progress=progress)
+        contour = open_contour(path, sequence, labels=labels, phase=ed_phase, root=root)
+    start = prepare(opened, contour, ed_phase=ed_phase, clicks=clicks, progress=progress)
     return Opening(Review(start.images, Edits.starting_from(start.contour)))
 
 

@@ -21,11 +21,10 @@ from cardiotrack.workflow.review.edits import Edits
 from cardiotrack.workflow.review.reading import Reading, measured_with
 from cardiotrack.workflow.review.state import Review, belongs_to
 from cardiotrack.workflow.review.tracking import Recipe, Tracking, methods_for
-from cardiotrack.workflow.track import prepare
 
 MOST_UNDOS = 50
 _OF_ONE_STUDY = (*READING_OPTIONS, "contour", "reference", "ed_phase", "labels", "method")
-_OF_ONE_PATIENT = ("segment", "excluded", "bsa")
+_OF_ONE_PATIENT = ("segment", "excluded", "bsa", "mirrored")
 _OF_THE_START = ("study", "contour", "ed_phase", "labels", *READING_OPTIONS)
 
 
@@ -69,6 +68,7 @@ class Session(param.Parameterized):
 
     def cancel(self) -> None:
         self.worker.cancel()
+        self.error = ""
         self._take_back_settings()
 
     def upload(self, field: str, folder: Path) -> None:
@@ -78,27 +78,18 @@ class Session(param.Parameterized):
         if field == "study" and results:
             self.settings.param.update(study=first, contour=results[0])
         elif field == "study" and is_result(first):
-            self._submit(partial(self._place_of_result, first), self.settings.param.update)
+            self.worker.submit(partial(self._place_of_result, first), self.settings.param.update)
         else:
             self.settings.param.update({field: first})
 
     def track(self) -> None:
-        review = self.review
-        if review.edits is None:
-            return
-        tracking = review.tracking if review.is_tracked else Tracking(review.images, review.edits)
-        assert tracking is not None
-        recipe = self.settings.recipe(self.settings.method)
-
-        def show(_: object) -> None:
-            self.review = replace(self.review, tracking=tracking, method=recipe.method)
-
-        self._submit(partial(tracking.result, recipe), show)
+        self.error = ""
+        self._track()
 
     def edit(self, edits: Edits) -> None:
         self.cancel()
         self._remember()
-        self.param.update(review=replace(self.review, edits=edits), error="")
+        self.review = replace(self.review, edits=edits)
 
     def undo(self) -> None:
         self.cancel()
@@ -120,21 +111,6 @@ class Session(param.Parameterized):
             self.edit(edits.with_ed_phase(phase, layers["endo"][at], epi))
             self.track()
 
-    def start_from_clicks(self, phase: int, clicks: Points) -> None:
-        images = self.review.images
-        assert images is not None
-
-        def fit(progress: Progress) -> Edits:
-            start = prepare(images, clicks=clicks, ed_phase=phase, progress=progress)
-            return Edits.starting_from(start.contour)
-
-        def show(edits: Edits) -> None:
-            self._remember()
-            self.review = Review(images, edits)
-            self.track()
-
-        self._submit(fit, show)
-
     def export(self, reading: Reading, name: str, save: Callable[[str, bytes], None]) -> None:
         sequence = None if self.review.images is None else self.review.images.sequence
 
@@ -142,11 +118,12 @@ class Session(param.Parameterized):
             progress(f"Writing {name}", 0.0)
             return reading.export(name, sequence)
 
-        self._submit(write, partial(save, name))
+        self.worker.submit(write, partial(save, name))
 
     def _on_settings(self, *events: param.parameterized.Event) -> None:
         if not self._listening:
             return
+        self.error = ""
         settings, changed = self.settings, {event.name for event in events}
         if "study" in changed:
             with self._quietly():
@@ -164,7 +141,20 @@ class Session(param.Parameterized):
     def _open(self) -> None:
         self.worker.cancel()
         settings = self.settings.copy()
-        self._submit(partial(open_review, self.library, settings), self._show_opened)
+        self.worker.submit(partial(open_review, self.library, settings), self._show_opened)
+
+    def _track(self) -> None:
+        review = self.review
+        if review.edits is None:
+            return
+        tracking = review.tracking if review.is_tracked else Tracking(review.images, review.edits)
+        assert tracking is not None
+        recipe = self.settings.recipe(self.settings.method)
+
+        def show(_: object) -> None:
+            self.review = replace(self.review, tracking=tracking, method=recipe.method)
+
+        self.worker.submit(partial(tracking.result, recipe), show)
 
     def _show_opened(self, opening: Opening) -> None:
         review, settings = opening.review, self.settings
@@ -184,7 +174,7 @@ class Session(param.Parameterized):
         if opening.problem is not None:
             self.report(opening.problem)
         elif opening.saved is None:
-            self.track()
+            self._track()
 
     def _take_on_method(self, opening: Opening) -> None:
         review, settings = opening.review, self.settings
@@ -193,6 +183,7 @@ class Session(param.Parameterized):
             settings.param.update(
                 method=recipe.method, excluded=choices["excluded"], bsa=choices["bsa_m2"]
             )
+            settings.mirrored = {0: "no", 1: "yes"}.get(opening.saved.attrs.get("mirrored", -1), "")
             if recipe.is_weighted:
                 settings.param.update(balance=recipe.balance, exponent=recipe.exponent)
         elif review.images is not None:
@@ -207,10 +198,6 @@ class Session(param.Parameterized):
         images = self.review.images
         fits = images is not None and belongs_to(saved_result(self.library, key), images)
         return {"contour" if fits else "study": key}
-
-    def _submit(self, work: Callable[[Progress], Any], then: Callable[[Any], Any]) -> None:
-        self.error = ""
-        self.worker.submit(work, then)
 
     def _remember(self) -> None:
         if self.review.edits is not None:

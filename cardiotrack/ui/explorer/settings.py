@@ -8,9 +8,14 @@ from cardiotrack.workflow.options import Options
 from cardiotrack.workflow.review.tracking import Recipe
 
 AUTOMATIC = "automatic"
-ECHO_OVERLAYS = {"Local": "local", "Global": "global", "Combined": "combined"}
-MR_OVERLAYS = {"Valve": "valve", "Grid": "grid", "Unaligned": "unaligned"}
-COMMON_OVERLAYS = {"Weights": "weights", "Reference": "reference"}
+ECHO_OVERLAYS = {"Local": "local", "Global": "global", "Combined": "combined", "Weights": "weights"}
+MR_OVERLAYS = {
+    "Valve": "valve",
+    "Grid": "grid",
+    "Weights": "weights",
+    "Before alignment": "unaligned",
+}
+REFERENCE_OVERLAY = {"Reference": "reference"}
 READING_OPTIONS = ("modality", "view", "spacing", "frame_ms", "beat", "series")
 
 
@@ -33,12 +38,13 @@ class Settings(param.Parameterized):
     exponent = param.Number(Weighting.exponent, bounds=(0, 6), step=0.1)
 
     overlays = param.ListSelector(
-        [], objects=list((ECHO_OVERLAYS | MR_OVERLAYS | COMMON_OVERLAYS).values())
+        [], objects=list((ECHO_OVERLAYS | MR_OVERLAYS | REFERENCE_OVERLAY).values())
     )
     measure = param.String("longitudinal_percent")
     smooth = param.Boolean(False)
     segment = param.Integer(0, bounds=(0, APEX))
     excluded = param.ListSelector([], objects=list(range(1, APEX + 1)))
+    mirrored = param.Selector(objects=["", "no", "yes"], doc="Empty leaves it to the header.")
     bsa = param.Number(None, bounds=(0, None))
 
     def copy(self) -> "Settings":

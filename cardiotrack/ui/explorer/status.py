@@ -14,7 +14,7 @@ class Status:
         self.panel = row(self._line, self._cancel)
         self.panel.margin = (0, 0, 6, 0)
         session.param.watch(self._update, "error")
-        session.worker.param.watch(self._update, ["busy", "step", "done"])
+        session.worker.param.watch(self._update, ["busy", "compiling", "step", "done"])
 
     def show(self, display: Display) -> None:
         self._display = display
@@ -26,7 +26,7 @@ class Status:
         if session.error:
             self._line.show("status", "error", self._explained(session.error))
         elif worker.busy or self._display.review is not session.review:
-            self._line.show("status", "busy", f"{worker.step or 'Working'}…", worker.done)
+            self._line.show("status", "busy", worker.activity, worker.done)
         else:
             self._line.show("status", *_advice(self._display))
 
@@ -41,6 +41,8 @@ class Status:
 
 def _advice(display: Display) -> tuple[str, str]:
     review = display.review
+    if display.clicking:
+        return "pending", "Go to end-diastole. Click the apex, then the two mitral hinges."
     if review.edits is None:
         if review.images is None:
             return "pending", "Choose a study, or upload one."

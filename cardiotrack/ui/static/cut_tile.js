@@ -7,7 +7,7 @@ import { clamp, cutMesh, dot, entry, flattenCurve, pointAt, toPlane } from "card
 const GUIDE_COLOUR = "rgba(255, 255, 255, 0.35)";
 const MARK_DEPTH_MM = 6;
 /** A tint that grows with the weight. */
-const SHADES = Uint32Array.from({ length: 256 }, (_, value) => rgba(230, 120, 0, value * 0.7));
+const SHADES = Uint32Array.from({ length: 256 }, (_, value) => rgba(230, 120, 0, value * 0.5));
 
 export class CutTile extends Tile {
   image = new Bitmap();
@@ -106,7 +106,7 @@ export class CutTile extends Tile {
       if (Number.isNaN(points[3 * n])) lines.push([]);
       else lines.at(-1).push(toPlane(this.plane, pointAt(points, n)));
     }
-    this.stroke(lines, "#ff9d5c", 1);
+    this.stroke(lines, "#7fffe0", 1);
   }
 
   /** Where the other views' planes cross this one. */

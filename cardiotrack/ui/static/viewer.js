@@ -31,7 +31,10 @@ class Viewer {
     this.tools = Object.entries(TOOLS).map(([name, [label, title]]) =>
       Object.assign(button(label, title, () => (model.tool = name)), { name }),
     );
-    const reset = button("Reset view", "Restore zoom, position and contrast", () => this.reset());
+    const reset = button("Reset view", "Restore zoom, position and contrast", () => {
+      this.reset();
+      this.changed();
+    });
     this.toolbar = element("div", { className: "tools" }, ...this.tools, reset);
     const bars = [[this.legend, this.toolbar], this.player.elements].map((parts) =>
       element("div", { className: "bar" }, ...parts),
@@ -81,7 +84,7 @@ class Viewer {
     this.look = { ...PLAIN_LOOK };
     for (const tile of this.cuts) Object.assign(tile, { pan: [0, 0], slice: tile.view.start });
     this.surface?.reset();
-    this.changed();
+    this.repaint();
   }
 
   /** Repaint now, and tell the server once the user has stopped. */
@@ -127,6 +130,9 @@ class Viewer {
       line.style.borderTop = `2px ${dash.length ? "dashed" : "solid"} ${colour}`;
       return element("span", {}, line, label);
     });
+    if (this.model.shading.length) {
+      keys.push(element("span", {}, element("i", { className: "tint" }), "weight, 0 to 1"));
+    }
     this.legend.replaceChildren(...keys);
   }
 
@@ -210,12 +216,10 @@ export function render({ model }) {
     viewer.repaint();
   });
   model.on("segment", () => viewer.showSegment());
-  model.on("outlines", () => {
-    viewer.previews.clear();
-    viewer.paintLegend();
-    viewer.repaint();
-  });
-  model.on(["timing", "marks", "shading", "grids", "colouring"], () => viewer.repaint());
+  model.on("outlines", () => viewer.previews.clear());
+  model.on(["outlines", "shading"], () => viewer.paintLegend());
+  model.on("look", () => model.look.length || viewer.reset());
+  model.on(["timing", "outlines", "marks", "shading", "grids", "colouring"], () => viewer.repaint());
   viewer.paintLegend();
   if (model.autoplay) viewer.player.toggle();
   return viewer.element;

@@ -1,0 +1,172 @@
+"""How the app feels in Chromium, at the paper's image size: ``python -m benchmarks.browser``.
+
+A delay runs from a key's event to the end of the last canvas painting that it causes.
+Name parts to run only those: ``feel``, ``classroom``, ``loop``.
+"""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import dask.array as da
+import numpy as np
+import psutil
+from playwright.sync_api import sync_playwright
+
+from benchmarks.app_driver import AppTab, running
+from benchmarks.simulated import cached_echo
+from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.io.nifti import write_sequence
+
+FULL_SIZE = "explorer?study=sample:full-size"
+QUIET_MS = 400
+TABS = 20
+OFFLINE = [
+    f"--disable-{name}"
+    for name in ("gpu", "quic", "background-networking", "component-update", "sync")
+]
+
+WATCH = """
+window.seen = {key: 0, paint: 0, picture: 0};
+addEventListener("keydown", (event) => (seen.key = event.timeStamp), true);
+let pending = false;
+for (const name of ["drawImage", "stroke"]) {
+  const original = CanvasRenderingContext2D.prototype[name];
+  CanvasRenderingContext2D.prototype[name] = function (...values) {
+    if (this.canvas.ariaLabel === "4-chamber") seen.picture ||= performance.now();
+    if (!pending) setTimeout(() => ([seen.paint, pending] = [performance.now(), false]));
+    pending = true;
+    return original.apply(this, values);
+  };
+}"""
+BEAT_STARTS = """(viewer) => new Promise((resolve) => {
+  const changes = [];
+  new MutationObserver(() => changes.push([performance.now(), +viewer.dataset.phase]))
+    .observe(viewer, {attributeFilter: ["data-phase"]});
+  setTimeout(() => resolve(changes), 6000);
+})"""
+
+
+def delay_ms(tab, control, *keys):
+    for key in keys:
+        control.press(key)
+    tab.page.wait_for_function(
+        f"seen.paint > seen.key && performance.now() - seen.paint > {QUIET_MS}", polling=100
+    )
+    return tab.page.evaluate("seen.paint - seen.key")
+
+
+def median_delay_ms(tab, control, count=11):
+    return median(delay_ms(tab, control, "ArrowRight") for _ in range(count))
+
+
+def playback(tab):
+    """The length of a beat in ms, and the phases shown in each."""
+    tab.press("Play")
+    times, phases = np.array(tab.page.locator(".viewer").evaluate(BEAT_STARTS)).T
+    tab.press("Pause")
+    starts = np.flatnonzero(np.diff(phases) < 0) + 1
+    return np.diff(times[starts]).mean(), np.diff(starts).mean()
+
+
+def feel(browser, address, _):
+    AppTab(browser, address, FULL_SIZE).tracked().close()
+    tab = AppTab(browser, address, FULL_SIZE, script=WATCH).tracked()
+    yield "First picture, warm server", f"{tab.page.evaluate('seen.picture') / 1000:.1f} s"
+    scrubbing = median_delay_ms(tab, tab.page.get_by_label("Phase", exact=True))
+    yield "Next phase", f"{scrubbing:.0f} ms"
+    beat_ms, shown = playback(tab)
+    true_ms = cached_echo(size="paper", seed=6).heart.cycle_ms
+    yield (
+        "Playback",
+        f"{beat_ms:.0f} ms for a beat of {true_ms:.0f} ms, {shown:.1f} of 20 phases shown",
+    )
+    balance = tab.slider("Balance")
+    yield (
+        "Re-weighting: contours, numbers, curves, bull's-eye",
+        f"{median_delay_ms(tab, balance):.0f} ms",
+    )
+    yield (
+        "The same, after the last of 30 quick steps",
+        f"{delay_ms(tab, balance, *['ArrowLeft'] * 30):.0f} ms",
+    )
+    for overlay in ("Local", "Global", "Weights"):
+        tab.page.get_by_label(overlay, exact=True).check()
+    yield (
+        "The same, with the weight map and two overlays",
+        f"{median_delay_ms(tab, balance):.0f} ms",
+    )
+    tab.close()
+
+    with running(
+        "panel", "serve", Path(__file__).with_name("plain_page.py"), "--address", "localhost"
+    ) as (plain, _):
+        tab = AppTab(browser, plain, "plain_page", script=WATCH)
+        tab.page.wait_for_function("seen.paint")
+        peer = median_delay_ms(tab, tab.slider("Phase"))
+        tab.close()
+    yield (
+        "Next phase in a plain `DynamicMap`",
+        f"{peer:.0f} ms, {peer / scrubbing:.0f} times as long",
+    )
+
+
+def classroom(browser, address, server):
+    def megabytes():
+        return psutil.Process(server.pid).memory_info().rss / 1e6
+
+    teacher = AppTab(browser, address, script=WATCH).tracked()
+    alone = megabytes()
+    pupils = [AppTab(browser, address).tracked() for _ in range(TABS - 1)]
+    yield f"Server memory for each of {TABS} tabs", f"{(megabytes() - alone) / len(pupils):.0f} MB"
+    balance = teacher.slider("Balance")
+    yield f"Re-weighting with {TABS} tabs open", f"{median_delay_ms(teacher, balance):.0f} ms"
+    pupils[0].page.get_by_label("1. Study").select_option("sample:mr")
+    yield (
+        "The same, while another tab simulates and tracks MR",
+        f"{median_delay_ms(teacher, balance, 5):.0f} ms",
+    )
+    for tab in (teacher, *pupils):
+        tab.close()
+
+
+def loop(browser, address, _):
+    sequence = cached_echo(size="paper", seed=6).sequence
+    beats = da.concatenate([sequence.data] * 6)
+    times = np.arange(len(beats)) * float(sequence["time_ms"][1])
+    recording = make_sequence(beats, grid_of(sequence).affine, time_ms=times, modality="echo")
+    tab = AppTab(browser, address).tracked()
+    with TemporaryDirectory() as folder:
+        for name, images in (
+            ("warm-up", sequence),
+            ("one beat", sequence),
+            ("six beats", recording),
+        ):
+            path = Path(folder, f"{name}.nii")
+            write_sequence(path, images)
+            began = time.perf_counter()
+            tab.upload("Upload files", path)
+            tab.tracked(path.name).download("Report", Path(folder))
+            if name != "warm-up":
+                what = f"Upload ({path.stat().st_size / 1e6:.0f} MB, {name}) to saved report"
+                yield what, f"{time.perf_counter() - began:.1f} s"
+    tab.close()
+
+
+def main(names):
+    parts = [part for part in (feel, classroom, loop) if part.__name__ in names or not names]
+    print("| What | Measured |\n|---|---|")
+    with sync_playwright() as playwright, running("cardiotrack", "serve") as (address, server):
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--no-first-run", *OFFLINE]
+        )
+        for part in parts:
+            for what, figure in part(browser, address, server):
+                print(f"| {what} | {figure} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,237 @@
+"""The whole loop in a real browser, against a real server."""
+
+import json
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("playwright")
+from playwright.sync_api import expect
+
+from benchmarks.app_driver import AppTab, running, wait_until
+from cardiotrack.io.nifti import write_sequence
+from cardiotrack.io.sequence import open_sequence
+from cardiotrack.io.store import open_result
+from cardiotrack.measures.measure import measure
+from cardiotrack.plots.palette import LINE_COLOURS
+from cardiotrack.ui.layers import VALVE_COLOUR
+from cardiotrack.workflow.review.samples import sample
+from cardiotrack.workflow.track import track
+
+ENDO = LINE_COLOURS["endocardium"]
+APPS = Path(__file__).parents[2] / "apps"
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    """The server's temporary folder, where its uploads go."""
+    return tmp_path_factory.mktemp("scratch")
+
+
+@pytest.fixture(scope="module")
+def address(browser, scratch):
+    with running("cardiotrack", "serve", environment={"TMPDIR": str(scratch)}) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def visit(browser, address):
+    tabs = []
+
+    def open_tab(path="explorer", at=address):
+        tabs.append(AppTab(browser, at, path))
+        return tabs[-1]
+
+    yield open_tab
+    for tab in tabs:
+        tab.close()
+    assert [fault for tab in tabs for fault in tab.faults] == []
+
+
+def pull_wall_inwards(tab, view, pixels):
+    """Drag the left-hand wall to the right, and wait for the page to ask for tracking."""
+    tab.press("Edit")
+    wait_until(lambda: tab.pixels_in(view, ENDO))
+    tab.drag(min(tab.pixels_in(view, ENDO)), pixels, 0)
+    expect(tab.status).to_contain_text("Press Track")
+
+
+def track_again(tab):
+    tab.press("Track")
+    tab.tracked()
+
+
+def summary_in(tables):
+    return json.loads(zipfile.ZipFile(tables).read("summary.json"))
+
+
+def test_reweighting_equals_a_fresh_run_and_a_link_reproduces_it(visit, address):
+    tab = visit().tracked()
+    for overlay in ("Local", "Global", "Weights"):
+        tab.page.get_by_label(overlay, exact=True).check()
+    tab.go_to_phase(7)
+    wait_until(lambda: tab.pixels_in("2-chamber", LINE_COLOURS["local"]))
+    tab.slider("Balance").press("Home")
+    tab.slider("Balance").press("ArrowRight")
+
+    patient = sample("normal")
+    fresh = measure(track(patient.images, patient.tracking.edits.contour, balance=0.01))
+    expect(tab.readout("ef_percent")).to_contain_text(f"{fresh['ef_percent']:.1f}")
+    expect(tab.readout("gls_percent")).to_contain_text(f"{fresh['gls_percent']:.1f}")
+
+    bullseye = tab.page.locator(".bullseye")
+    box = bullseye.bounding_box()
+    bullseye.click(position={"x": box["width"] / 2, "y": 0.14 * box["height"]})
+    expect(tab.page.locator(".caption").last).to_contain_text("basal anterior")
+    expect(tab.page.locator("figcaption", has_text="Short axis")).to_contain_text(
+        re.compile("[123]/9")
+    )
+    tab.page.wait_for_url(
+        re.compile("(?=.*segment=1)(?=.*phase=7)(?=.*look=[^&]*,[012],0,0,0,0.15)")
+    )
+
+    twin = visit(tab.page.url.removeprefix(f"{address}/")).tracked()
+    assert twin.number("ef_percent") == tab.number("ef_percent")
+    wait_until(lambda: twin.pixels_in("Short axis", ENDO) == tab.pixels_in("Short axis", ENDO))
+
+
+def test_playing_and_the_keys_need_no_server(visit):
+    tab = visit().tracked()
+    viewer = tab.page.locator(".viewer")
+    tab.page.context.set_offline(True)
+    tab.page.keyboard.press("ArrowLeft")
+    expect(viewer).to_have_attribute("data-phase", "19")
+    tab.press("Play")
+    expect(viewer).not_to_have_attribute("data-phase", "19")
+    tab.press("Pause")
+    tab.go_to_phase(0)
+    at_ed = np.ptp(tab.pixels_in("Short axis", ENDO), axis=0)
+    tab.go_to_phase(8)
+    assert (np.ptp(tab.pixels_in("Short axis", ENDO), axis=0) < 0.85 * at_ed).all()
+
+
+def test_simulated_echo_from_upload_to_reopened_result(visit, small_echo, scratch, tmp_path):
+    study = tmp_path / "<img src=x onerror=alert(1)>.nii"
+    write_sequence(study, small_echo.sequence)
+    tab = visit()
+    tab.upload("Upload files", study)
+    found = tab.tracked(study.name).number("edv_ml")
+
+    pull_wall_inwards(tab, "Long axis 1", 25)
+    expect(tab.page.get_by_role("button", name="Report")).to_be_disabled()
+    tab.press("Undo")
+    assert tab.tracked().number("edv_ml") == found
+    pull_wall_inwards(tab, "Long axis 1", 25)
+    track_again(tab)
+    edv, esv = tab.number("edv_ml"), tab.number("esv_ml")
+    assert edv < found - 1
+
+    tab.go_to_phase(8)
+    pull_wall_inwards(tab, "Long axis 2", 25)
+    track_again(tab)
+    assert tab.number("esv_ml") < esv - 1
+
+    summary = summary_in(tab.download("Tables", tmp_path))
+    assert summary["esv_ml"] == pytest.approx(tab.number("esv_ml"), abs=0.051)
+    assert "Ejection fraction" in tab.download("Report", tmp_path).read_text("utf-8")
+    assert "endo_019.vtk" in zipfile.ZipFile(tab.download("Meshes", tmp_path)).namelist()
+    assert open_sequence(tab.download("Masks", tmp_path)).shape == small_echo.sequence.shape
+    assert tab.download("Movie", tmp_path).read_bytes().startswith(b"GIF")
+    saved = tab.download("Result", tmp_path)
+
+    later = visit()
+    later.upload("Upload files", study, saved)
+    assert later.tracked(study.name).number("edv_ml") == edv
+    later.go_to_phase(8)
+    expect(later.page.locator("output")).to_contain_text("corrected")
+
+    assert len(list(scratch.rglob("*.nii"))) == 2
+    tab.close()
+    later.close()
+    wait_until(lambda: not list(scratch.rglob("*.nii")))
+
+
+def test_camus_from_three_clicks_and_from_the_experts_mask(visit, real_data, tmp_path):
+    folder = real_data / "camus" / "patient0001"
+    names = ("patient0001_4CH_half_sequence.nii.gz", "Info_4CH.cfg", "patient0001_4CH_ED_gt.nii.gz")
+    study, facts, mask = (folder / name for name in names)
+    tab = visit()
+    tab.upload("Upload files", study, facts)
+    tab.tracked(study.name)
+    tab.upload("Upload contour", mask)
+    expect(tab.page.get_by_role("button", name="Undo")).to_be_enabled()
+    from_mask = tab.tracked().number("edv_ml")
+    assert summary_in(tab.download("Tables", tmp_path))["ef_percent"] == pytest.approx(54, abs=12)
+
+    outline = np.array(tab.pixels_in("4-chamber", ENDO))
+    middle = outline[:, 0].mean()
+    sides = outline[outline[:, 0] < middle], outline[outline[:, 0] > middle]
+    clicks = [outline[outline[:, 1].argmin()], *(side[side[:, 1].argmax()] for side in sides)]
+    tab.press("Three clicks")
+    wait_until(lambda: not tab.pixels_in("4-chamber", ENDO))
+    for number, click in enumerate(clicks, start=1):
+        expect(tab.page.locator(".hint")).to_contain_text(f"{number} of 3")
+        tab.page.mouse.click(*click.tolist())
+    expect(tab.page.locator("details")).to_contain_text("three clicks")
+    assert tab.tracked().number("edv_ml") == pytest.approx(from_mask, rel=0.25)
+
+    pull_wall_inwards(tab, "4-chamber", 20)
+    track_again(tab)
+    assert "Ejection fraction" in tab.download("Report", tmp_path).read_text("utf-8")
+
+
+def test_bivme_zip_with_a_dragged_valve_point(visit, real_data, tmp_path):
+    tab = visit()
+    tab.upload("Upload files", real_data / "bivme" / "study.zip")
+    assert 45 < tab.tracked("study.zip").number("ef_percent") < 75
+    for view in ("4-chamber", "2-chamber", "3-chamber", "Short axis"):
+        wait_until(lambda view=view: tab.pixels_in(view, ENDO))
+
+    tab.press("Edit")
+    tab.drag(tab.pixels_in("2-chamber", VALVE_COLOUR)[10], 6, 6)
+    expect(tab.status).to_contain_text("Press Track")
+    track_again(tab)
+    assert open_result(tab.download("Result", tmp_path))["edited_valve_points"].shape == (6, 3)
+
+    picture = tab.canvas("Short axis")
+    for overlay in ("Before alignment", "Grid", "Weights"):
+        before = picture.evaluate("canvas => canvas.toDataURL()")
+        tab.page.get_by_label(overlay, exact=True).check()
+        wait_until(lambda before=before: picture.evaluate("canvas => canvas.toDataURL()") != before)
+    tab.page.get_by_label("Valve", exact=True).check()
+    expect(tab.page.locator(".legend")).to_contain_text("valve")
+    tab.page.get_by_label("Measure").select_option(label="Radial displacement, inwards")
+    expect(tab.page.locator(".caption").last).to_contain_text("Radial displacement, inwards (mm)")
+    assert "Ejection fraction" in tab.download("Report", tmp_path).read_text("utf-8")
+
+
+def test_a_large_bad_upload_is_named_and_costs_no_edit(visit, tmp_path):
+    broken = tmp_path / "broken.nii"
+    broken.write_bytes(b"not an image " * 2_000_000)  # Past one websocket message's 20 MB.
+    tab = visit().tracked()
+    pull_wall_inwards(tab, "4-chamber", 20)
+    tab.upload("Upload files", broken)
+    expect(tab.page.get_by_role("alert")).to_contain_text("broken.nii")
+    track_again(tab)
+    expect(tab.page.locator("details")).to_contain_text("edited")
+
+
+def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases(visit):
+    apps = sorted(APPS.glob("*.py"))
+    with running("panel", "serve", *apps, "--address", "localhost") as (address, _):
+        tab = visit("motion_model", address)
+        tab.press("Back to the mean")
+        expect(tab.readout("'this beat'")).to_have_text(tab.readout("mean").inner_text())
+        tab.slider("Mode 1 ").press("End")
+        expect(tab.readout("'this beat'")).not_to_have_text(tab.readout("mean").inner_text())
+
+        tab.page.get_by_role("link", name="Cohort").click()
+        row = tab.page.get_by_role("row").filter(has_text="dilated")
+        listed = float(row.get_by_role("cell").nth(2).inner_text())
+        expect(tab.page.locator(".bk-Figure")).to_have_count(2)
+        row.get_by_role("link").click()
+        assert tab.tracked("dilated").number("ef_percent") == listed
+        tab.close()

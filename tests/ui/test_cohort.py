@@ -1,0 +1,49 @@
+import json
+
+import pandas as pd
+import pytest
+
+from cardiotrack.io.tables import write_table
+from cardiotrack.ui.cohort import CohortPage
+
+
+@pytest.fixture
+def page(tmp_path, settle):
+    data = tmp_path / "data"
+    inputs = {"a": "../../a.nii", "b": "../../../elsewhere.nii", "c": "../../c.nii"}
+    for folder, path in inputs.items():
+        (data / "out" / folder).mkdir(parents=True)
+        (data / "out" / folder / "result.nc").touch()
+        (data / "out" / folder / "case.json").write_text(json.dumps({"input": path}))
+    table = {
+        "case": ["007", "<b>bold</b>", "c", "lost"],
+        "status": ["ok", "ok", "ok", "failed"],
+        "reason": [None, None, None, "lost.nii is empty."],
+        "confidence": [0.9, 0.3, 0.6, None],
+        "ef_percent": [60.0, 41.0, 52.0, None],
+        "reference_ef": [58, 45, 50, 61],
+        "folder": [*inputs, None],
+    }
+    write_table(pd.DataFrame(table), data / "out" / "cohort.csv")
+    page = CohortPage(data)
+    settle()
+    yield page
+    page.close()
+
+
+def test_failures_come_first_and_names_stay_text(page):
+    html = page._rows.html
+    places = [html.index(text) for text in ("lost.nii is empty", "&lt;b&gt;bold", ">c<", ">007<")]
+    assert places == sorted(places)
+
+
+def test_a_case_opens_on_its_images_only_if_they_are_in_the_data_folder(page):
+    assert "explorer?study=data:a.nii&amp;contour=data:out/a/result.nc" in page._rows.html
+    assert '"explorer?study=data:out/b/result.nc"' in page._rows.html
+
+
+def test_agreement_finds_the_reference_column_or_says_how_to_add_one(page):
+    assert len(page._plots) == 2
+    page.choices.measure = "confidence"
+    assert len(page._plots) == 0
+    assert "reference values" in page._hint.html

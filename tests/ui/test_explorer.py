@@ -1,0 +1,177 @@
+"""The explorer's behaviour, without a browser."""
+
+from types import SimpleNamespace
+from urllib.parse import parse_qsl
+
+import numpy as np
+import pytest
+
+from cardiotrack.io.nifti import write_sequence
+from cardiotrack.io.store import save_result
+from cardiotrack.ui.explorer.display import SEPTUM
+from cardiotrack.ui.library import clicks_key
+from cardiotrack.workflow.track import track
+
+PLANE = "sample:plane"
+
+
+@pytest.fixture
+def drag(settle):
+    def send(explorer, kind, name, phase, points):
+        message = {"kind": kind, "name": name, "phase": phase, "points": np.ravel(points).tolist()}
+        explorer.viewer._msg__callbacks[0](SimpleNamespace(data=message))
+        settle()
+
+    return send
+
+
+def shrunk(vertices, share=0.9):
+    return vertices.mean(axis=0) + share * (vertices - vertices.mean(axis=0))
+
+
+def endo_of(explorer):
+    return explorer.display.reading.result["positions"].values
+
+
+def test_moving_a_weight_chooses_the_combined_tracker_and_equals_a_fresh_run(open_explorer, settle):
+    explorer = open_explorer(study=PLANE, method="joint")
+    explorer.settings.exponent = 0.5
+    explorer.settings.balance = 0.8
+    settle()
+    review = explorer.session.review
+    fresh = track(review.images, review.edits.contour, balance=0.8, exponent=0.5)
+    assert explorer.settings.method == "combined"
+    np.testing.assert_array_equal(endo_of(explorer), fresh["positions"])
+
+
+def test_tracking_passes_through_a_correction_and_undo_takes_it_back(open_explorer, drag, settle):
+    explorer = open_explorer(study=PLANE)
+    before = endo_of(explorer)
+    drag(explorer, "outline", "endo", 7, shrunk(before[7]))
+    assert not explorer.session.review.is_tracked
+    explorer.session.track()
+    settle()
+    np.testing.assert_allclose(endo_of(explorer)[7], shrunk(before[7]), atol=0.2)
+    explorer.session.undo()
+    explorer.session.track()
+    settle()
+    np.testing.assert_allclose(endo_of(explorer), before)
+
+
+def test_a_drag_that_does_not_fit_changes_nothing(open_explorer, drag):
+    explorer = open_explorer(study=PLANE)
+    drag(explorer, "outline", "endo", 0, [1.0, 2.0, np.nan])
+    assert "does not fit" in explorer.session.error
+    assert explorer.session.review.is_tracked
+
+
+def test_turning_the_septum_turns_the_cuts_and_the_segments(open_explorer, drag, settle):
+    explorer = open_explorer()
+    contour, segments = explorer.session.review.edits.contour, explorer.viewer.vertex_segments
+    right = explorer.viewer.views[0]["planes"][0]["right"]
+    drag(explorer, "mark", SEPTUM, 0, contour.endo.mean(axis=0) - 200 * contour.septum)
+    explorer.session.track()
+    settle()
+    assert np.dot(explorer.viewer.views[0]["planes"][0]["right"], right) < -0.99
+    assert np.median(explorer.viewer.vertex_segments[segments == 1]) == 4
+
+
+def test_moving_ed_carries_the_contour_along_the_track(open_explorer, settle):
+    explorer = open_explorer(study=PLANE)
+    tracked = endo_of(explorer)[18]
+    explorer.session.move_ed(18, explorer.display.layers)
+    settle()
+    assert (
+        explorer.display.reading.measures["ed_phase"]
+        == explorer.viewer.timing["events"].index("ED")
+        == 18
+    )
+    np.testing.assert_allclose(endo_of(explorer)[18], tracked, atol=1e-3)
+
+
+def test_the_address_reproduces_clicks_and_choices(open_explorer, settle):
+    first = open_explorer(study=PLANE)
+    apex_and_hinges = endo_of(first)[0][[24, 0, -1]]
+    first.settings.contour = clicks_key(0, apex_and_hinges.ravel())
+    settle()
+    first.settings.param.update(balance=0.25, excluded=[3, 9], overlays=["local", "reference"])
+    settle()
+    twin = open_explorer(**dict(parse_qsl(first.tab.query)))
+    assert twin.display.reading.measures.summary == first.display.reading.measures.summary
+    assert "segments 3, 9" in " ".join(twin.display.reading.measures.notes)
+    assert [line["name"] for line in twin.viewer.outlines] == ["endo", "local", "reference"]
+
+
+@pytest.mark.parametrize("field", [{"balance": 7}, {"phase": "x"}, {"overlays": "none"}])
+def test_a_bad_address_is_named_and_the_page_still_opens(open_explorer, field):
+    explorer = open_explorer(study=PLANE, **field)
+    assert next(iter(field)) in explorer.session.error
+    assert explorer.session.review.is_tracked
+
+
+def test_cancelling_leaves_the_study_that_was_shown(open_explorer, settle):
+    explorer = open_explorer(study=PLANE)
+    review = explorer.session.review
+    explorer.settings.study = "sample:full-size"
+    explorer.session.cancel()
+    settle()
+    assert (explorer.settings.study, explorer.session.review) == (PLANE, review)
+
+
+def test_a_saved_result_reopens_with_its_edits_and_choices(open_explorer, drag, settle, tmp_path):
+    first = open_explorer(study=PLANE, balance=0.7, excluded=3, bsa=1.8)
+    drag(first, "outline", "endo", 7, shrunk(endo_of(first)[7]))
+    first.session.track()
+    settle()
+    first.session.export(
+        first.display.reading, "result.nc", lambda name, data: (tmp_path / name).write_bytes(data)
+    )
+    settle()
+    for link in ({"study": PLANE, "contour": "data:result.nc"}, {"study": "data:result.nc"}):
+        later = open_explorer(tmp_path, **link)
+        assert later.display.reading.measures.summary == first.display.reading.measures.summary
+        assert (later.settings.balance, list(later.session.review.edits.corrections)) == (0.7, [7])
+
+
+def test_a_result_is_not_laid_over_another_patient(open_explorer, small_result, tmp_path):
+    save_result(small_result, tmp_path / "result.nc")
+    explorer = open_explorer(tmp_path, study=PLANE, contour="data:result.nc")
+    assert "other images" in explorer.session.error
+    assert explorer.display.reading is None
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "data:../secret.nii",
+        "data:link.nii",
+        "data:header.mhd",
+        "data:{outside}",
+        "upload:../secret.nii",
+        "{outside}",
+    ],
+)
+def test_nothing_outside_the_data_folder_opens(open_explorer, small_echo, tmp_path, key):
+    data, secret = tmp_path / "data", tmp_path / "secret.nii"
+    data.mkdir()
+    write_sequence(secret, small_echo.sequence)
+    (data / "link.nii").symlink_to(secret)
+    header = (
+        "NDims = 4\nDimSize = 8 8 8 4\nElementType = MET_UCHAR\nElementDataFile = ../secret.nii\n"
+    )
+    (data / "header.mhd").write_text(header)
+    explorer = open_explorer(data, study=key.format(outside=secret))
+    assert explorer.session.review.images is None
+    assert any(words in explorer.session.error for words in ("outside", "not offer", "upload it"))
+
+
+def test_mr_shows_each_acquired_view_with_its_weights_and_grid(open_explorer):
+    explorer = open_explorer(study="sample:mr", overlays="weights,grid,valve")
+    viewer = explorer.viewer
+    names = [view["name"] for view in viewer.views]
+    assert names[:5] == ["4-chamber", "2-chamber", "3-chamber", "Short axis", "Tagged 1"]
+    for view, weights, grids in zip(viewer.views, viewer.shading, viewer.grids, strict=True):
+        assert weights[view["start"]].any()
+        assert np.nanmax(np.ptp(grids[view["start"]], axis=0)) > 2
+    assert len(viewer.marks) == 7
+    assert viewer.outlines[-1]["name"] == "valve"
