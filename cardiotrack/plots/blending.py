@@ -1,6 +1,5 @@
 """Spread values from vertices to pixels."""
 
-
 from cardiotrack.arrays import Floats
 
 NEIGHBOURS = 8

@@ -194,6 +194,8 @@ def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool
     grid = grid_of(sequence)
     points = np.stack([cut.points for cut in cuts])
     shown = grid.contains(points)
+    if grid.is_plane:
+        sequence = sequence.compute()  # Small enough to read at once, which is faster.
     if sector_only and grid.is_plane:
         shown &= sample(sector_mask(sequence.values).astype(np.uint8), grid, points) > 0.99
     images = np.full((len(cuts), len(sequence), *points.shape[1:3]), np.nan, np.float32)
@@ -211,8 +213,12 @@ def grey_window(images: Floats) -> tuple[float, float]:
 
 
 def to_grey(images: Floats, window: tuple[float, float] | None = None) -> Array:
-    """Images as 8-bit grey levels, black where there is no image."""
-    low, high = window or grey_window(images)
+    """``(..., row, column)`` cuts as 8-bit grey levels, black where there is no image.
+
+    By default their middle sets the window, since fat and the chest wall outshine the heart.
+    """
+    rows, columns = (slice(count // 5, count - count // 5) for count in images.shape[-2:])
+    low, high = window or grey_window(images[..., rows, columns])
     return np.fmin(np.fmax((images - low) * (255 / (high - low)), 0), 255).astype(np.uint8)
 
 

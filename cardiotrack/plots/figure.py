@@ -16,8 +16,12 @@ COMMON_OPTIONS = {
     "active_tools": [],
     "shared_axes": False,
     "fontsize": {"title": "10pt", "legend": "9pt", "labels": "9pt"},
-    # These few shapes gain nothing from WebGL, which is slow where there is no graphics card.
-    "backend_opts": {"plot.output_backend": "canvas"},
+    "backend_opts": {
+        # These few shapes gain nothing from WebGL, which is slow where there is no graphics card.
+        "plot.output_backend": "canvas",
+        # The frame sets the size. Bokeh warns of a fixed plot that has no size of its own.
+        "plot.sizing_mode": None,
+    },
 }
 
 

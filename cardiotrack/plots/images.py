@@ -47,14 +47,15 @@ class CutViewer:
         self,
         phase: int,
         value_at: Callable[[Points], Floats],
+        tracks: Mapping[str, Points] | None = None,
         *,
         limits: tuple[float, float],
         units: str = "",
     ) -> hv.Layout:
-        """One phase, coloured by a function of LPS points."""
+        """The same, coloured by a function of LPS points."""
         return self._row(
             with_map(drawing, value_at(cut.points), ColourScale(*limits), units=units)
-            for cut, drawing in zip(self.cuts, self.drawings(phase), strict=True)
+            for cut, drawing in zip(self.cuts, self.drawings(phase, tracks), strict=True)
         )
 
     def show_arrows(self, phase: int, starts: Points, ends: Mapping[str, Points]) -> hv.Layout:

@@ -102,6 +102,7 @@ def measure_bullseye_drawing(
         "title": describe(key).label,
         "units": describe(key).unit,
         "limits": LIMITS.get(key),
+        "digits": 2 if key == "confidence" else None,
         "walls": known_walls(measures.walls_named, measures.handed),
         "unreliable": doubtful_segments(measures),
     }

@@ -10,7 +10,7 @@ from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment.aligning import placed
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
-from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, grey_window, to_grey
+from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 
 VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
 
@@ -22,7 +22,7 @@ class Slice:
     """``(phase, row, column)``, NaN at phases that the series does not reach."""
 
     def grey(self, phase: int) -> Array:
-        return to_grey(self.images[phase], grey_window(self.images))
+        return to_grey(self.images)[phase]
 
 
 def positions_in(series: xr.DataArray, result: xr.Dataset, *, tagged: bool = False) -> Floats:

@@ -71,7 +71,7 @@ def arrows(cut: Cut, starts: Points, ends: Points, colour: str) -> Line:
     back = 0.3 * (tails - tips)
     sideways = 0.5 * back[:, ::-1] * (1, -1)
     strokes = [tails, tips, tips + back + sideways, tips, tips + back - sideways]
-    return Line(joined(np.stack(strokes, axis=1)), colour)
+    return Line(joined(np.stack(strokes, axis=1)), colour, 2.0)
 
 
 def with_map(

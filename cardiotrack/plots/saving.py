@@ -63,7 +63,7 @@ def _pixel_size(panel: hv.Overlay) -> tuple[float, float]:
 
 
 def _draw_panel(axes: Axes, panel: hv.Overlay) -> None:
-    for depth, element in enumerate(panel):
+    for depth, element in enumerate(panel, start=1):
         _PAINTERS[type(element)](axes, element, _options(element), depth)
     options = _options(panel)
     axes.set_title(options["title"].format())
