@@ -14,7 +14,7 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.store import open_arrays, save_arrays
 from cardiotrack.mr.segmentation.network import Weights, weight_shapes
-from cardiotrack.mr.segmentation.tissues import OTHER, TISSUE_COUNT
+from cardiotrack.mr.segmentation.tissues import OTHER, RIGHT_VENTRICLE, TISSUE_COUNT
 
 RADIUS_MM, LENGTH_MM = 26.0, 88.0
 """The cavity's greatest radius and its length in the atlas. Each heart is scaled to them."""
@@ -28,8 +28,18 @@ _KIND = "segmentation atlas"
 class Atlas:
     tissues: Floats
     """``(tissue, z, y, x)`` probabilities on ``GRID``."""
+    atria: Floats
+    """``(z, y, x)``: the share of the surroundings that is the atria's and arteries' blood."""
     network: Weights
     trained_on: str
+
+    @property
+    def tissues_for_em(self) -> Floats:
+        """With the atria counted as right ventricle, or EM would take their blood for cavity."""
+        tissues, blood = self.tissues.copy(), self.atria * self.tissues[OTHER]
+        tissues[OTHER] -= blood
+        tissues[RIGHT_VENTRICLE] += blood
+        return tissues
 
 
 def average_labels(aligned: Iterable[Array]) -> Floats:
@@ -49,19 +59,19 @@ def average_labels(aligned: Iterable[Array]) -> Floats:
 
 
 def save_atlas(atlas: Atlas, path: PathLike) -> None:
-    arrays = {"tissues": atlas.tissues, **atlas.network}
+    arrays = {"tissues": atlas.tissues, "atria": atlas.atria, **atlas.network}
     halves = {name: values.astype(np.float16) for name, values in arrays.items()}
     save_arrays(path, _KIND, {**halves, "trained_on": atlas.trained_on})
 
 
 def load_atlas(path: PathLike, *, root: PathLike | None = None) -> Atlas:
     stored = open_arrays(path, _KIND, root=root)
-    shapes = {"tissues": (TISSUE_COUNT, *GRID.shape), **weight_shapes()}
+    shapes = {"tissues": (TISSUE_COUNT, *GRID.shape), "atria": GRID.shape, **weight_shapes()}
     for name, shape in {**shapes, "trained_on": ()}.items():
         if name not in stored or stored[name].shape != shape:
             raise InputError(f"{Path(path).name} is not a whole atlas: its {name} is damaged.")
     arrays = {name: stored[name].astype(np.float32) for name in shapes}
-    return Atlas(arrays.pop("tissues"), arrays, str(stored["trained_on"]))
+    return Atlas(arrays.pop("tissues"), arrays.pop("atria"), arrays, str(stored["trained_on"]))
 
 
 @cache

@@ -6,10 +6,14 @@ import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.mr.segmentation.finding import SURE, Sighting
 from cardiotrack.mr.segmentation.outline import Outline
+from cardiotrack.mr.segmentation.reading import Reading
+from cardiotrack.mr.segmentation.tissues import CAVITY
 
 _CLEAR = 0.8
+_AGREED = 0.85
 _SHORTEST = 0.7  # A cavity's length over its epicardium's width. Even a globular one has more.
 _WIDEST_APEX = 0.6  # Of the largest slice's cavity.
 
@@ -34,6 +38,16 @@ def doubts_about(
         yield "In one long-axis view, another chamber can pass for the ventricle. Check it."
     elif not (long_axis or sighting.stack.grid.is_plane or _spans(contour, list(rings.values()))):
         yield "The ventricle was not followed from base to apex, so its volumes may be too low."
+
+
+def disagreement(readings: Sequence[Reading], posteriors: Sequence[Reading]) -> Iterator[str]:
+    """The network alone is a second opinion on what was labelled under the atlas."""
+    alone, final = (
+        np.concatenate([reading.tissues[..., CAVITY].ravel() > 0.5 for reading in own])
+        for own in (readings, posteriors)
+    )
+    if not final.any() or dice(alone, final) < _AGREED:
+        yield "The atlas and the network disagree about the cavity. Check the ED contour."
 
 
 def _spans(contour: Contour, rings: list[Outline]) -> bool:

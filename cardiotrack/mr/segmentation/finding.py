@@ -138,7 +138,7 @@ class _Search:
         """The first phase in which the ventricle shows about as well."""
         for phase in range(sighting.phase):
             early = self.look(replace(sighting, phase=phase))
-            if early and early.quality > 0.93 * sighting.quality:
+            if early and early.quality > 0.98 * sighting.quality:
                 return replace(sighting, phase=phase)
         return sighting
 
@@ -162,7 +162,7 @@ def glance(where: Sighting, image: Floats, network: Weights, *, count: int = _SL
     windows = window_grid(sparse, where.centre, where.pixel_mm)
     images = cut_windows(chosen, sparse, windows, order=1)
     tissues = read_tissues(images, where.stack, network)
-    return Reading(images, windows, tissues, where.stack.short_axis)
+    return Reading(images, windows, tissues, bool(where.stack.short_axis))
 
 
 def _offset(one: Outline, other: Outline, grid: Grid) -> float:

@@ -44,14 +44,14 @@ def initial_weights(rng: Generator) -> dict[str, Floats]:
     return weights
 
 
-def network_input(images: Array, *, tagged: bool, short_axis: bool | None) -> Floats:
-    """Standardise each ``(y, x)`` image. ``short_axis`` is None where the view is not known."""
+def network_input(images: Array, *, tagged: bool, short_axis: bool) -> Floats:
+    """Standardise each ``(y, x)`` image, and tell the network what kind it is."""
     roots = np.sqrt(np.clip(images, 0, None), dtype=np.float32)
     roots -= roots.mean(axis=(1, 2), keepdims=True)
     spread = roots.std(axis=(1, 2), keepdims=True)
     features = np.zeros((*roots.shape, _INPUTS), np.float32)
     features[..., int(tagged)] = np.clip(roots / np.maximum(spread, 1e-12), -4, 4)
-    features[..., 2] = {True: 1, False: -1, None: 0}[short_axis]
+    features[..., 2] = 1 if short_axis else -1
     return features
 
 

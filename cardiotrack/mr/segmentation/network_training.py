@@ -21,8 +21,7 @@ from cardiotrack.progress import Progress, silent
 
 BATCH = 8
 _TAGGED_SHARE = 0.16
-_SHORT_AXIS_SHARE = 0.7
-_UNKNOWN_VIEW_SHARE = 0.15
+_SHORT_AXIS_SHARE = 0.65
 _TISSUE_WEIGHTS = np.array([1.0, 1.2, 1.5, 0.7], np.float32)
 _MOMENTUM = 0.92
 _DECAY = 0.02
@@ -87,8 +86,9 @@ def _augmented(example: Example, rng: Generator) -> tuple[Floats, Array]:
     if rng.random() < 0.5:
         image, labels = image.T, labels.T
     turns = rng.integers(4)
-    view = None if rng.random() < _UNKNOWN_VIEW_SHARE else example.short_axis
-    [features] = network_input(np.rot90(image, turns)[None], tagged=example.tagged, short_axis=view)
+    [features] = network_input(
+        np.rot90(image, turns)[None], tagged=example.tagged, short_axis=example.short_axis
+    )
     features[..., int(example.tagged)] *= np.exp(rng.normal(0, 0.18))
     features[..., int(example.tagged)] += rng.normal(0, 0.2)
     return features, np.rot90(labels, turns)

@@ -32,7 +32,7 @@ class Build:
         if rng.random() < 0.27:  # Hypertrophic, or in systole.
             return cls(rng.uniform(11, 25), rng.uniform(60, 92), rng.uniform(10, 18))
         radius = rng.uniform(20, 36)
-        return cls(radius, 45 + radius * rng.uniform(1.2, 1.9), rng.uniform(4.2, 9.5))
+        return cls(radius, 42 + radius * rng.uniform(1.05, 1.9), rng.uniform(4.2, 9.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,12 @@ class Anatomy:
     level: Floats
     """From 0 at the valve to 1 at the apex."""
 
+    @property
+    def is_blood(self) -> Array:
+        """Whether each point is in a chamber or artery other than the left ventricle."""
+        pools = self.outflow, self.left_atrium, self.right_ventricle, self.right_atrium_and_artery
+        return np.minimum.reduce(pools) < 0
+
     def labels(self, in_ventricle: Array | bool) -> Array:
         """Tissue classes, given where the left ventricle counts as such."""
         labels = np.full(self.endo.shape, OTHER, np.uint8)
@@ -67,14 +73,14 @@ def draw_anatomy(rng: Generator, build: Build, points: Floats) -> Anatomy:
     angle = np.arctan2(y, x)
     level = -z / build.length
     endo = _endocardium(rng, build, at, angle)
-    height = z + rng.normal(0, 0.07) * x + rng.normal(0, 0.07) * y
+    height = z + rng.normal(0, 0.1) * x + rng.normal(0, 0.1) * y
     epi = endo - _wall(rng, build, angle, level, height)
     r, outer = build.radius, build.radius + build.wall
-    root, arch = (0.4 * r, 0.2 * r, -uniform(0, 9)), (outer * uniform(0.9, 1.4), 0.6 * outer, 50.0)
+    root, arch = (0.4 * r, 0.2 * r, -uniform(0, 11)), (outer * uniform(0.9, 1.4), 0.6 * outer, 50.0)
     aorta = _tube(at, root, arch, min(uniform(10, 15), 0.6 * r))
     size = uniform(17, 34)
     centre = (uniform(-5, 3), uniform(-9, 0), size * uniform(0.55, 0.8))
-    left_atrium = _ellipsoid(at, centre, (uniform(0.8, 1.1) * max(r, 22), uniform(18, 32), size))
+    left_atrium = _ellipsoid(at, centre, (uniform(0.65, 1.1) * max(r, 22), uniform(18, 32), size))
     centre = (outer + uniform(10, 22), uniform(-25, -5), uniform(15, 25))
     right_atrium = _ellipsoid(at, centre, (uniform(18, 28), uniform(20, 30), uniform(22, 32)))
     artery = _tube(at, (outer + 8, 24, -14), (uniform(0, 25), outer + 12, 45), uniform(9, 15))
@@ -115,7 +121,7 @@ def _endocardium(rng: Generator, build: Build, at: Coordinates, angle: Floats) -
     x, y, z = at
     outline = _harmonics(rng, angle, {2: 0.06, 3: 0.02, 4: 0.008})
     equator = -rng.uniform(0.22, 0.4) * build.length
-    below, above = build.length + equator, -equator / rng.uniform(0.35, 0.7)
+    below, above = build.length + equator, -equator / rng.uniform(0.35, 0.83)
     along = np.where(z < equator, (equator - z) / below, (z - equator) / above)
     blunt = below * along ** rng.uniform(0.85, 1.35)
     radii = (build.radius, build.radius, below)

@@ -78,7 +78,7 @@ def draw_slice(
     )
     _paint_heart(canvas, anatomy, build)
     # A short-axis slice counts as ventricle or as atrium as a whole, as experts draw it.
-    labels = anatomy.labels(bool(centre[2] < -3) if short_axis else anatomy.height < 0)
+    labels = anatomy.labels(bool(centre[2] < -2) if short_axis else anatomy.height < 0)
     return _acquire(canvas), labels[1]
 
 
@@ -92,7 +92,9 @@ def _long_axis(rng: Generator, build: Build) -> tuple[Floats, Floats]:
     about_axis = rng.choice([-30, 30, 90]) + rng.normal(0, 14)
     angles = [rng.uniform(0, 360), 90 + rng.normal(0, 4), about_axis]
     turn = Rotation.from_euler("zxz", angles, degrees=True)
-    return turn.as_matrix().T, np.array([*rng.normal(0, 2.5, 2), -0.4 * build.length])
+    return turn.as_matrix().T, np.array(
+        [*rng.normal(0, 2.5, 2), rng.uniform(-0.55, -0.3) * build.length]
+    )
 
 
 def _paint_surroundings(canvas: _Canvas) -> None:
@@ -147,7 +149,8 @@ def _paint_heart(canvas: _Canvas, heart: Anatomy, build: Build) -> None:
     strands = 2 * (uniform(1, 3) - 1.3 * heart.level - noise(1.2))
     canvas.paint(np.maximum(heart.right_ventricle, strands), (muscle + right_tone) / 2)
     cavity = np.maximum(heart.endo, heart.height - 2)
-    canvas.paint(np.minimum(cavity, left), blood)
+    flow = rng.normal(0, 0.1) * np.tanh(heart.height / uniform(2, 15))  # The atrium's own tone.
+    canvas.paint(np.minimum(cavity, left), blood + np.where(heart.height > 0, flow, 0))
     if rng.random() < 0.7:  # The mitral leaflets.
         leaflets = abs(heart.height + uniform(0, 0.4) * heart.endo + noise(3)) - uniform(0, 0.8)
         canvas.paint(np.maximum(leaflets, heart.endo), (muscle + blood) / 2)

@@ -22,13 +22,13 @@ class Reading:
     grid: Grid
     tissues: Floats
     """``(z, y, x, tissue)``."""
-    short_axis: bool | None
+    short_axis: bool
 
     @cached_property
     def outlines(self) -> list[Outline | None]:
         """The ventricle in each slice, or None where it does not show."""
         return [
-            find_outline(tissues, plane_of(self.grid, z), ring=bool(self.short_axis))
+            find_outline(tissues, plane_of(self.grid, z), ring=self.short_axis)
             for z, tissues in enumerate(self.tissues)
         ]
 
@@ -69,7 +69,8 @@ def cut_windows(volume: Floats, grid: Grid, windows: Grid, *, order: int = 3) ->
 
 def read_tissues(images: Floats, stack: Stack, network: Weights, *, turns: int = 1) -> Floats:
     """The network's probabilities, averaged over ``turns`` of the square's eight symmetries."""
-    features = network_input(images, tagged=stack.waves is not None, short_axis=stack.short_axis)
+    tagged, short_axis = stack.waves is not None, bool(stack.short_axis)
+    features = network_input(images, tagged=tagged, short_axis=short_axis)
     total = np.zeros((), np.float32)
     for turn in range(turns):
         axes = (0, 2, 1, 3) if turn % 2 else (0, 1, 2, 3)
@@ -87,4 +88,6 @@ def read_stack(
     """Read one phase with care."""
     grid = window_grid(stack.grid, centre, pixel_mm)
     images = cut_windows(stack.image(phase), stack.grid, grid)
-    return Reading(images, grid, read_tissues(images, stack, network, turns=4), stack.short_axis)
+    return Reading(
+        images, grid, read_tissues(images, stack, network, turns=4), bool(stack.short_axis)
+    )

@@ -13,7 +13,7 @@ from cardiotrack.arrays import Floats
 from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.segmentation.atlas import Atlas, default_atlas
-from cardiotrack.mr.segmentation.doubts import doubts_about
+from cardiotrack.mr.segmentation.doubts import disagreement, doubts_about
 from cardiotrack.mr.segmentation.finding import (
     Sighting,
     base_direction,
@@ -87,7 +87,8 @@ def analyse_ed(
     readings = _read_views(views, sighting, ed_phase, atlas)
     rings, long_axis = _outlines(views, readings)
     start, septum = rough_pose(rings, long_axis, readings[0].grid.affine[:3, 2])
-    labelling = label_under_atlas(readings, atlas.tissues, start, refine=refine, stages=stages)
+    tissues = atlas.tissues if refine else atlas.tissues_for_em
+    labelling = label_under_atlas(readings, tissues, start, refine=refine, stages=stages)
     try:
         contour = _contour(views, sighting, labelling, atlas, septum)
     except InputError as error:  # What was outlined has no ventricle's shape.
@@ -95,7 +96,11 @@ def analyse_ed(
     contour = replace(
         contour,
         phase=int(ed_phase),
-        doubts=(*contour.doubts, *doubts_about(contour, sighting, rings, long_axis)),
+        doubts=(
+            *contour.doubts,
+            *doubts_about(contour, sighting, rings, long_axis),
+            *disagreement(readings, labelling.posteriors),
+        ),
         notes=(*contour.notes, _source_note(contour, rings, long_axis)),
     )
     return Segmentation(_with_usual_septum(contour, views), sighting, readings, labelling)

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
@@ -20,6 +21,7 @@ from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM
 
 _AROUND_VENTRICLE = Grid.from_axes((62, 52, 52), 2.2 * np.eye(3), np.array([-56, -56, -114.0]))
 _REACH = 0.16  # Of the ventricle's length: how far along the surface an outline's point pulls.
+_THINNEST = 0.025  # Of the ventricle's length.
 _SLACK = 1.5  # The variance of a point's error over that of the surface's.
 
 
@@ -64,7 +66,17 @@ def drawn_to_outlines(contour: Contour, outlines: Sequence[Outline]) -> Contour:
     assert contour.epi is not None
     endo = np.concatenate([one.endo[::2] for one in outlines])
     epi = np.concatenate([one.epi[::2][one.is_wall[::2] > 0.5] for one in outlines])
-    return replace(contour, endo=_drawn_to(contour.endo, endo), epi=_drawn_to(contour.epi, epi))
+    inner, outer = _drawn_to(contour.endo, endo), _drawn_to(contour.epi, epi)
+    return replace(contour, endo=inner, epi=_clear_of(outer, inner))
+
+
+def _clear_of(epi: Points, endo: Points) -> Points:
+    """The surfaces are bent separately, so where the wall is thin they could cross."""
+    wall = endo[SURFACE.is_wall]
+    nearest = KDTree(wall).query(epi)[1]
+    normals = outward_normals(endo)[SURFACE.is_wall][nearest]
+    lacking = _THINNEST * length(endo[0] - endo[-1]) - dot(epi - wall[nearest], normals)
+    return epi + (np.maximum(lacking, 0) * SURFACE.is_wall)[:, np.newaxis] * normals
 
 
 def _drawn_to(vertices: Points, points: Points) -> Points:

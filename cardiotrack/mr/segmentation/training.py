@@ -20,7 +20,13 @@ from cardiotrack.mr.segmentation.network_training import Example, phantom_exampl
 from cardiotrack.mr.segmentation.phantom import Build, draw_anatomy
 from cardiotrack.mr.segmentation.propagation import Warp
 from cardiotrack.mr.segmentation.reading import cut_windows, window_grid
-from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, TISSUE_COUNT
+from cardiotrack.mr.segmentation.tissues import (
+    CAVITY,
+    MYOCARDIUM,
+    OTHER,
+    RIGHT_VENTRICLE,
+    TISSUE_COUNT,
+)
 from cardiotrack.progress import Progress, silent
 
 _PHANTOM_HEARTS = 100
@@ -45,19 +51,22 @@ def phantom_atlas(*, steps: int = 6000, seed: int = 0, progress: Progress = sile
     examples = phantom_examples(rng, 7 * steps // 3)
     network = initial_weights(rng)
     network = train_network(network, examples, rng, steps=steps, rate=0.016, progress=progress)
-    return Atlas(phantom_tissues(np.random.default_rng(seed)), network, "simulated phantoms")
+    return Atlas(*phantom_tissues(np.random.default_rng(seed)), network, "simulated phantoms")
 
 
-def phantom_tissues(rng: Generator, count: int = _PHANTOM_HEARTS) -> Floats:
-    def aligned() -> Array:
+def phantom_tissues(rng: Generator) -> tuple[Floats, Floats]:
+    """``Atlas.tissues`` and ``Atlas.atria`` of random hearts at ED."""
+    labels, with_atria = [], []
+    while len(labels) < _PHANTOM_HEARTS:
         build = Build.draw(rng)
-        while build.wall > 0.6 * build.radius:  # The atlas is of ED.
-            build = Build.draw(rng)
+        if build.wall > 0.6 * build.radius:
+            continue
         scales = [build.radius / RADIUS_MM] * 2 + [build.length / LENGTH_MM]
-        anatomy = draw_anatomy(rng, build, GRID.centres() * scales)
-        return anatomy.labels(anatomy.height < 0)
-
-    return average_labels(aligned() for _ in range(count))
+        heart = draw_anatomy(rng, build, GRID.centres() * scales)
+        labels.append(own := heart.labels(heart.height < 0))
+        with_atria.append(np.where(heart.is_blood & (own == OTHER), RIGHT_VENTRICLE, own))
+    tissues = average_labels(labels)
+    return tissues, np.clip(1 - average_labels(with_atria)[OTHER] / (tissues[OTHER] + 1e-6), 0, 1)
 
 
 def labelled_atlas(
@@ -84,7 +93,7 @@ def labelled_atlas(
         start.network, examples, rng, steps=steps, rate=0.005, progress=progress
     )
     trained_on = f"{start.trained_on}, then {len(cases)} labelled stack{'s' * (len(cases) > 1)}"
-    return Atlas(share * average + (1 - share) * start.tissues, network, trained_on)
+    return Atlas(share * average + (1 - share) * start.tissues, start.atria, network, trained_on)
 
 
 def _tissue_labels(case: LabelledStack) -> tuple[Array, Grid]:
