@@ -16,6 +16,7 @@ from cardiotrack.echo.scene import Scene, prepare_scene
 from cardiotrack.echo.spans import spans_of
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
 from cardiotrack.echo.weights import Steepness, Weighting, steepness_of
+from cardiotrack.flow.patches import match_patches, patch_offsets
 from cardiotrack.image.sampling import sample
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.motion_model.store import default_model
@@ -23,6 +24,19 @@ from cardiotrack.motion_model.timing import model_times
 from cardiotrack.result.corrections import Corrections
 
 _METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
+_RESIDUAL_BOX = 10.0
+
+
+def _residual(scene: Scene, positions: Points) -> Floats:
+    """One minus the correlation between successive phases, in a box around each tracked vertex."""
+    level = scene.levels[-1]
+    boxes = np.empty((4, positions.shape[1], len(positions), 3), np.float32)
+    boxes[0] = positions.swapaxes(0, 1)
+    boxes[1:] = _RESIDUAL_BOX * scene.unit_mm * level.grid.directions.T[:, np.newaxis, np.newaxis]
+    offsets = patch_offsets((2, 2, 3) if scene.plane is None else (8, 8, 1))
+    match = match_patches(level, boxes, 1, offsets, np.array(scene.pairs()))
+    mismatch, contrast = (values.mean(axis=1) + 1e-6 for values in (match.mismatch, match.contrast))
+    return np.minimum(mismatch / contrast, 1)
 
 
 class Combination:
@@ -106,7 +120,8 @@ class Combination:
                 run += share[:, np.newaxis, np.newaxis] * (back - run)
             tracked[span.phases] = run
         positions = with_valve_on_rim(tracked[:, : len(endo)], endo)
-        return positions, tracked[:, len(endo) :], evidence
+        # The model's own cycle always closes, which shows nothing.
+        return positions, tracked[:, len(endo) :], evidence if weighting.balance else {}
 
     def positions(self, **weighting: Any) -> Points:
         """The endocardium's ``(phase, vertex, 3)`` positions."""
@@ -122,7 +137,7 @@ class Combination:
         evidence["visibility"] = np.array(
             [self.steepness.at(p, phase) for phase, p in enumerate(positions)]
         )
-        evidence["residual"] = 1 - np.array(confidence)
+        evidence["residual"] = _residual(self.scene, positions)
         notes = (
             []
             if settings.balance == 1

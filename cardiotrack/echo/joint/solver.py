@@ -13,12 +13,12 @@ from cardiotrack.echo.joint.equations import (
     swelling,
     volume_slopes,
 )
-from cardiotrack.echo.joint.matching import Match, match_patches, patch_offsets
 from cardiotrack.echo.joint.prior import precision_in_space, precision_in_time, wall_modes
 from cardiotrack.echo.joint.shell import Shell, build_shell
 from cardiotrack.echo.joint.stages import PLANE_STAGES, VOLUME_STAGES, Stage
 from cardiotrack.echo.joint.trust import wall_trust
 from cardiotrack.echo.scene import Scene
+from cardiotrack.flow.patches import Match, match_patches, patch_offsets
 from cardiotrack.flow.pyramid import Level
 from cardiotrack.progress import Progress
 

@@ -10,12 +10,13 @@ from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.arrays import Floats
-from cardiotrack.echo.joint.matching import match_patches, patch_offsets
 from cardiotrack.echo.joint.shell import Shell
 from cardiotrack.echo.scene import Scene
+from cardiotrack.flow.patches import match_patches, patch_offsets
 from cardiotrack.image.sampling import sample
 
-_NEIGHBOURHOOD = 4.5
+_IN_VOLUME, _IN_PLANE = 4.5, 8.0
+"""The reach of the neighbourhood. A plane needs a longer one to average as much speckle."""
 _WALL_DEPTHS, _BLOOD_DEPTHS = (2, 4, 6), (-3, -6, -9)
 _DARK = 10.0
 """A grey value that keeps the contrast finite where blood is black."""
@@ -49,11 +50,11 @@ def _lasting_share(scene: Scene, shell: Shell, samples: tuple[int, ...], nearby:
     pairs = np.column_stack([np.full_like(others, scene.ed_phase), others])
     still = np.repeat(shell.rest[:, :, np.newaxis], scene.phase_count, axis=2)
     match = match_patches(scene.levels[-1], still, shell.layer_count, patch_offsets(samples), pairs)
-    mismatch, contrast = (
-        nearby @ shell.by_site(v).sum(axis=1) for v in (match.mismatch, match.contrast)
+    correlation = np.maximum(1 - match.mismatch / (match.contrast + 1e-6), -1) * (
+        match.coverage > 0
     )
-    likeness = np.sort(np.clip(1 - mismatch / (contrast + 1e-6), 0, 1), axis=1)
-    least = likeness[:, : max(1, len(others) // 4)].mean(axis=1)
+    likeness = np.sort(np.clip(nearby @ shell.by_site(correlation).mean(axis=1), 0, 1), axis=1)
+    least = likeness[:, : max(1, len(others) // 2)].mean(axis=1)
     return least / (likeness[:, -2:].mean(axis=1) + 0.02)
 
 
@@ -61,7 +62,8 @@ def site_weights(scene: Scene, shell: Shell) -> Floats:
     """The ``(vertex, site)`` matrix that averages the sites near each vertex."""
     endo = scene.contour.endo / scene.unit_mm
     squares = cdist(endo, endo[shell.sites], "sqeuclidean")
-    weights = np.exp(-0.5 * (squares - squares.min(axis=1, keepdims=True)) / _NEIGHBOURHOOD**2)
+    reach = _IN_VOLUME if scene.plane is None else _IN_PLANE
+    weights = np.exp(-0.5 * (squares - squares.min(axis=1, keepdims=True)) / reach**2)
     return weights / weights.sum(axis=1, keepdims=True)
 
 

@@ -1,4 +1,7 @@
-"""Compare each moving patch of the wall with itself in other phases."""
+"""Compare each moving patch of tissue with itself in other phases.
+
+A patch is a centre and three edges. Successive patches stack up in columns, one for each site.
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +14,7 @@ from cardiotrack.flow.systems import is_usable
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import trilinear
 
-_SITES_A_TASK = 64
+_TASKS, _LEAST_SITES = 8, 100
 _SUMS = 12
 
 
@@ -127,11 +130,11 @@ def match_patches(
         -1, layer_count, patches.shape[2], 4, 3
     )
 
-    def match_chunk(start: int) -> Floats:
-        chunk = by_site[start : start + _SITES_A_TASK]
+    def match_chunk(chunk: Floats) -> Floats:
         sums = np.empty((len(chunk), layer_count, len(pairs), _SUMS), np.float32)
         _match_sites(level.frames, level.usable, to_index, chunk, offsets, pairs, sums)
         return sums.reshape(-1, len(pairs), _SUMS)
 
-    sums = np.concatenate(map_tasks(match_chunk, range(0, len(by_site), _SITES_A_TASK)))
+    task_count = min(_TASKS, 1 + len(by_site) // _LEAST_SITES)
+    sums = np.concatenate(map_tasks(match_chunk, np.array_split(by_site, task_count)))
     return Match(sums[..., :6], sums[..., 6:9], sums[..., 9], sums[..., 10], sums[..., 11])
