@@ -25,6 +25,7 @@ from cardiotrack.io.nifti import write_nifti
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
 
+RUNS = 3
 BEATS = 18  # 1.7 GB at the paper's size.
 
 
@@ -61,15 +62,17 @@ def pydicom_read(path: Path) -> None:
 
 
 def _measured(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
+    da.zeros(1).compute()  # Dask imports its schedulers on first use.
     began = perf_counter()
     work(path)
     return perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def measure(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
-    """Seconds and peak MB."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(_measured, work, path).result()
+    """Seconds and peak MB of the fastest run."""
+    context = multiprocessing.get_context("forkserver")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        return min(pool.map(_measured, [work] * RUNS, [path] * RUNS))
 
 
 def write_inputs(folder: Path) -> None:

@@ -44,7 +44,7 @@ def read_nifti(source: Source) -> Recording:
     zipped = source.head(2) == GZIP_MAGIC
     with reading(source, "NIfTI"):
         with source.open() as stream:
-            start = (igzip.open(stream) if zipped else stream).read(Nifti2Header.sizeof_hdr)
+            start = (igzip.open(stream) if zipped else stream).read(HEADER_BYTES)
         header = _parse_header(start, source)
         x, y, z, *further = (*map(int, header.get_data_shape()), 1, 1)
         if sum(count != 1 for count in further) > 1:
@@ -61,13 +61,18 @@ def read_nifti(source: Source) -> Recording:
         recording = _placed(
             Recording(str(source), block, block.shape, block.dtype, np.eye(4)), header
         )
-        return _with_own_facts(_timed(recording, header), source, header, zipped=zipped)
+        return _with_own_facts(_timed(recording, header), header)
 
 
 def _parse_header(start: bytes, source: Source) -> Any:
     for kind in (Nifti1Header, Nifti2Header):
         if kind.may_contain_header(start):
-            return kind(start[: kind.sizeof_hdr], check=False)
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            # Others' extensions are of no use here, and may be of any size.
+            is_own = header["descrip"].item() == FACTS_PREFIX.strip()
+            if is_own and header.get_data_offset() <= len(start):
+                return kind.from_fileobj(BytesIO(start), check=False)
+            return header
     cut = len(start) < Nifti1Header.sizeof_hdr
     raise InputError(
         f"{source} is {'truncated or ' * cut}not a NIfTI file: it has no NIfTI header."
@@ -77,31 +82,39 @@ def _parse_header(start: bytes, source: Source) -> Any:
 def _placed(recording: Recording, header: Any) -> Recording:
     unit = header.get_xyzt_units()[0]
     pixdim = np.abs(header["pixdim"][1:4]).astype(float)
-    usable = np.isfinite(pixdim) & (pixdim > 0)
-    pixdim[~usable] = 1.0
-    header["pixdim"][:4] = (-1 if header["pixdim"][0] < 0 else 1, *pixdim)
-    stated = bool(header["sform_code"] or header["qform_code"])
-    affine = RAS_TO_LPS @ header.get_best_affine() if stated else np.diag([*pixdim, 1.0])
-    spacing = np.linalg.norm(affine[:3, :3], axis=0)
-    notes, placeholder = [], False
-    if (pixdim != 1).any() and not np.allclose(spacing[usable], pixdim[usable], rtol=SAME_SPACING):
-        placeholder = np.allclose(spacing, 1)
-        if placeholder and header["qform_code"]:
-            affine = RAS_TO_LPS @ header.get_qform()
-        elif spacing.all():
-            affine[:3, :3] *= np.where(usable, pixdim / spacing, 1)
-        notes.append(
-            f"The header's sform gives the spacing {_sizes(spacing)}, and its pixdim "
-            f"{_sizes(pixdim)}. The pixdim was used."
-        )
+    pixdim[~np.isfinite(pixdim) | (pixdim == 0)] = np.nan
+    # nibabel refuses to build a qform from a sign or sizes that the standard does not allow.
+    header["pixdim"][:4] = (-1 if header["pixdim"][0] < 0 else 1, *np.nan_to_num(pixdim, nan=1))
+    affine, has_axes, notes = _best_affine(header, pixdim)
     affine[:3] *= MM_PER_UNIT.get(unit, 1.0)
-    all_ones = unit == "unknown" and np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1)
-    known = bool(header["sform_code"]) or (usable[:2].all() and (stated or not all_ones))
-    if known and all_ones:
-        notes.append("The header gives a spacing of 1 with no unit. It was taken as 1 mm.")
-    placed = replace(recording, affine=affine, spacing_known=bool(known), notes=tuple(notes))
-    placed = with_sound_geometry(placed)
-    return with_stated_axes(placed) if stated and not placeholder else placed
+    is_default = unit == "unknown" and np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1)
+    has_sizes = not np.isnan(pixdim[:2]).any() and (has_axes or not is_default)
+    known = bool(header["sform_code"] or has_sizes)
+    if known and is_default:
+        notes += ("The header gives a spacing of 1 with no unit. It was taken as 1 mm.",)
+    placed = with_sound_geometry(
+        replace(recording, affine=affine, spacing_known=known, notes=notes)
+    )
+    return with_stated_axes(placed) if has_axes else placed
+
+
+def _best_affine(header: Any, pixdim: Floats) -> tuple[Floats, bool, tuple[str, ...]]:
+    """The affine to LPS, whether its axes mean anything, and a note of any repair."""
+    if not (header["sform_code"] or header["qform_code"]):
+        return np.diag([*np.nan_to_num(pixdim, nan=1), 1.0]), False, ()
+    affine = RAS_TO_LPS @ header.get_best_affine()
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    sizes = np.where(np.isnan(pixdim), spacing, pixdim)
+    if np.allclose(sizes, spacing, rtol=SAME_SPACING) or np.all(sizes == 1) or not spacing.all():
+        return affine, True, ()
+    note = (
+        f"The header's sform gives the spacing {_sizes(spacing)}, and its pixdim {_sizes(sizes)}. "
+        "The pixdim was used."
+    )
+    is_placeholder = np.allclose(spacing, 1)
+    if is_placeholder and header["qform_code"]:
+        return RAS_TO_LPS @ header.get_qform(), True, (note,)
+    return affine @ np.diag([*sizes / spacing, 1]), not is_placeholder, (note,)
 
 
 def _sizes(spacing: Floats) -> str:
@@ -115,29 +128,19 @@ def _timed(recording: Recording, header: Any) -> Recording:
     return with_times(recording, np.arange(recording.phases) * step * MS_PER_UNIT[unit])
 
 
-def _with_own_facts(
-    recording: Recording, source: Source, header: Any, *, zipped: bool
-) -> Recording:
+def _with_own_facts(recording: Recording, header: Any) -> Recording:
     """Restore what ``write_sequence`` stored because NIfTI has no field for it."""
-    if header["descrip"].item() != FACTS_PREFIX.strip():
+    own = [one.content for one in header.extensions if one.content.startswith(FACTS_PREFIX)]
+    facts = json.loads(own[0].removeprefix(FACTS_PREFIX)) if own else {}
+    if len(facts.get("time_ms", ())) != recording.phases:  # Other tools reuse headers.
         return recording
-    with source.open() as stream:
-        start = (igzip.open(stream) if zipped else stream).read(
-            min(header.get_data_offset(), HEADER_BYTES)
-        )
-    for extension in type(header).from_fileobj(BytesIO(start), check=False).extensions:
-        if extension.content.startswith(FACTS_PREFIX):
-            facts = json.loads(extension.content.removeprefix(FACTS_PREFIX))
-            if len(facts.get("time_ms", ())) == recording.phases:  # Other tools reuse headers.
-                recording = replace(
-                    recording,
-                    time_ms=_own_times(recording, np.array(facts["time_ms"])),
-                    orientation=facts["orientation"],
-                    spacing_known=facts["spacing_known"]
-                    or not np.allclose(recording.grid.spacing, 1),
-                    facts={name: facts[name] for name in STORED_FACTS if name in facts},
-                )
-    return recording
+    return replace(
+        recording,
+        time_ms=_own_times(recording, np.array(facts["time_ms"])),
+        orientation=facts["orientation"],
+        spacing_known=facts["spacing_known"] or not np.allclose(recording.grid.spacing, 1),
+        facts={name: facts[name] for name in STORED_FACTS if name in facts},
+    )
 
 
 def _own_times(recording: Recording, stored: Floats) -> Floats | None:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -13,6 +14,8 @@ from cardiotrack.errors import InputError
 from cardiotrack.io import limits
 
 PathLike = str | os.PathLike[str]
+
+SMALL_MEMBER_BYTES = 2**20
 
 
 @contextmanager
@@ -92,13 +95,20 @@ class Source:
         return self.name.lower().endswith(suffixes)
 
     def open(self) -> IO[bytes]:
+        """A small member is unpacked at once, which verifies it and makes small reads fast."""
+        if self.archive and self.size < SMALL_MEMBER_BYTES:
+            return BytesIO(self.head(-1))
+        return self._stream()
+
+    def _stream(self) -> IO[bytes]:
         if self.archive:
             return self.archive.zip.open(self.archive.files[PurePosixPath(self.path)])
         return Path(self.path).open("rb")
 
     def head(self, count: int) -> bytes:
-        with reading(self, "a file"), self.open() as stream:
-            return stream.read(count)
+        """The first bytes, or all for a count of -1."""
+        with reading(self, "a file"), self._stream() as stream:
+            return stream.read(self.size if count < 0 else count)
 
     def text(self) -> str:
         limits.check_limit(str(self), self.size, limits.WHOLE_FILE_BYTES, "bytes")

@@ -8,9 +8,8 @@ from typing import Any
 import av
 import numpy as np
 
-from cardiotrack.arrays import Array
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
-from cardiotrack.io import limits
 from cardiotrack.io.header import with_times
 from cardiotrack.io.recording import Recording, Shape
 from cardiotrack.io.source import Source, reading
@@ -22,22 +21,31 @@ ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
 def read_video(source: Source) -> Recording:
     with reading(source, "a video"), _opened(source) as stream:
-        # An edit list hides the frames that were trimmed off without encoding anew.
-        hidden = [packet.is_discard for packet in stream.container.demux(stream) if packet.size]
-        count = hidden.count(False)
-        stated, rate = stream.frames, stream.average_rate
-        shape = (count, 1, stream.height, stream.width)
+        time_ms = _frame_times(stream, source)
+        shape = (len(time_ms), 1, stream.height, stream.width)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        limits.check_shape(str(source), shape, 1)
-    if len(hidden) < stated:
-        raise InputError(f"{source} is truncated: it has {len(hidden)} of its {stated} frames.")
     spool = Spool(shape, np.dtype(np.uint8))
     read = partial(_read_frame, source, spool)
     affine = np.diag([pixel_aspect, 1, 1, 1])
     recording = Recording(str(source), read, shape, spool.dtype, affine, spacing_known=False)
-    timed = with_times(recording, np.arange(count) * 1000 / float(rate)) if rate else recording
+    timed = with_times(recording, time_ms)
     note = "Times follow the video's frame rate, which may not be the scanner's. See --frame-ms."
     return timed if timed.time_ms is None else timed.noting(note)
+
+
+def _frame_times(stream: Any, source: Source) -> Floats:
+    """From the packets, without decoding. An edit list may hide some, and AVI may skip some."""
+    packets = [
+        (packet.dts if packet.pts is None else packet.pts, packet.is_discard)
+        for packet in stream.container.demux(stream)
+        if packet.size
+    ]
+    seconds = np.array([stamp for stamp, _ in packets]) * float(stream.time_base)
+    spanned = np.ptp(seconds) * float(stream.average_rate or 0) + 1 if packets else 0
+    if max(len(packets), round(spanned)) < max(stream.frames, 1):
+        raise InputError(f"{source} is truncated: it has {len(packets)} of {stream.frames} frames.")
+    shown = np.sort(seconds[[not hidden for _, hidden in packets]])
+    return 1000 * (shown - shown[0])
 
 
 def _read_frame(source: Source, spool: Spool, phase: int) -> Array:

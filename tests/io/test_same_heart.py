@@ -1,5 +1,7 @@
 """One heart, saved in any form, unit or axis order, gives the same numbers."""
 
+import gzip
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.simulate.echo import simulate_echo
+from cardiotrack.workflow.case import run_case
 from cardiotrack.workflow.track import track
 from tests.io import writers
 
@@ -94,3 +97,16 @@ def test_volumes_agree_to_one_per_cent_and_ef_to_half_a_point(tmp_path, hearts, 
     found = volumes_ml(form, tmp_path, echo)
     assert found == pytest.approx((edv, esv), rel=0.01)
     assert 100 * found[1] / found[0] == pytest.approx(100 * esv / edv, abs=0.5)
+
+
+def test_no_output_holds_the_patient_s_identity(tmp_path, hearts):
+    echo, _ = hearts["plane"]
+    values, mask = echo.sequence.values, echo.contour.labels.values
+    images, contour = as_ultrasound_loop(tmp_path, values, mask, grid_of(echo.sequence))
+    run_case(images, tmp_path / "out", contour=contour)
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert {"report.html", "result.nc", "labels.nii.gz"} <= {path.name for path in files}
+    for path in files:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        for value in ("Quixote", *writers.PATIENT.values()):
+            assert value.encode() not in content

@@ -227,6 +227,12 @@ def test_video(tmp_path, name, codec):
     assert times_of(sequence)[:2].tolist() == [0, 40]
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.avi", "mjpeg")])
+def test_frames_that_a_video_dropped_leave_their_gap_in_time(tmp_path, name, codec):
+    path = writers.write_video(tmp_path / name, beating(5), codec, stamps=[0, 1, 2, 6, 7])
+    assert times_of(open_sequence(path).compute()) == pytest.approx([0, 40, 80, 240, 280])
+
+
 def test_the_info_file_gives_view_frame_rate_and_ed(tmp_path):
     grid = Grid((1, 48, 48), np.diag([0.3, 0.3, 1, 1]))
     path = writers.write_nifti(tmp_path / "p_4CH_half_sequence.nii.gz", beating()[:, 0], grid)
@@ -271,3 +277,12 @@ def test_changing_a_computed_frame_leaves_the_sequence_as_it_was(tmp_path):
     sequence = open_sequence(writers.write_nifti(tmp_path / "a.nii.gz", voxels()))
     sequence[1].values[:] = 0
     np.testing.assert_array_equal(sequence, voxels())
+
+
+@pytest.mark.parametrize("zooms", [(1, 1, 1), (0, 0, 0)])
+def test_a_nifti_header_that_was_never_filled_in_states_no_spacing(tmp_path, zooms):
+    content = bytearray(nibabel.Nifti1Image(voxels().T, None).to_bytes())
+    content[80:92] = np.array(zooms, "<f4").tobytes()
+    (tmp_path / "a.nii").write_bytes(content)
+    sequence = open_sequence(tmp_path / "a.nii")
+    assert (sequence.spacing_known, sequence.orientation) == (False, "unknown")

@@ -11,7 +11,24 @@ from hypothesis.extra import numpy as arrays
 from cardiotrack.errors import InputError
 from cardiotrack.io import limits
 from cardiotrack.io.store import open_arrays, open_result, save_arrays, save_result
+from cardiotrack.measures.measure import measure
+from cardiotrack.motion_model.store import load_model
 from cardiotrack.result.dataset import contour_of, deformation_of
+
+STORED = Path(__file__).with_name("stored")
+"""A file of each format version, from simulated hearts. They are never written anew."""
+
+
+def test_a_result_of_version_1_can_be_measured_and_still_moves_points():
+    result = open_result(STORED / "result_v1.nc")
+    assert measure(result).summary["ef_percent"] == pytest.approx(62.0, abs=0.5)
+    moved = deformation_of(result).trajectories(contour_of(result).endo)
+    np.testing.assert_allclose(moved, result["positions"], atol=0.5)
+
+
+def test_a_motion_model_of_version_1():
+    model = load_model(STORED / "motion_model_v1.npz")
+    assert model.variance_shares == pytest.approx([0.911, 0.089], abs=0.001)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import copy
 import pickle
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -214,3 +215,13 @@ def test_linked_folders_are_read_once(tmp_path):
     sequence = open_sequence(folder)
     assert_same(sequence, VALUES, OBLIQUE)
     assert not sequence.notes
+
+
+def test_a_damaged_member_of_a_zip_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        for file in save_all(mr_images(VALUES), tmp_path / "in").iterdir():
+            archive.write(file, file.name)
+    pixels = VALUES[2, 1].tobytes()
+    path.write_bytes(path.read_bytes().replace(pixels, pixels[::-1]))
+    with pytest.raises(InputError, match=r"7.dcm in a.zip.*CRC"):
+        open_study(path)

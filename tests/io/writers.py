@@ -87,15 +87,17 @@ def write_slicer_nrrd(path, values, grid=OBLIQUE, *, time_first=False, **fields)
     return path
 
 
-def write_video(path, values, codec, *, rate=25):
+def write_video(path, values, codec, *, rate=25, stamps=None):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(
             codec, rate=rate, options={"qp": "0", "qmin": "1", "qmax": "2"}
         )
         stream.height, stream.width = values.shape[2:]
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        for frame in values[:, 0]:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
+        for stamp, frame in zip(stamps or range(len(values)), values[:, 0], strict=True):
+            picture = av.VideoFrame.from_ndarray(frame, format="gray")
+            picture.pts = stamp
+            container.mux(stream.encode(picture))
         container.mux(stream.encode())
     return path
 

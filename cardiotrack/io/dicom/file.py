@@ -92,7 +92,7 @@ class DicomFile:
 
     def _decode(self, indices: Sequence[int]) -> Array:
         decoder = get_decoder(self.syntax)
-        if not decoder.is_available:
+        if not decoder.is_available or self.syntax == pydicom.uid.JPEGExtended12Bit:
             return self._decoded_by_itk[list(indices)]
         with self._open_pixels() as stream:
             decoded = decoder.iter_array(stream, indices=indices, **self.options)
@@ -113,7 +113,7 @@ class DicomFile:
 
     @cached_property
     def _decoded_by_itk(self) -> Array:
-        """Lossless JPEG and JPEG-LS, for which pydicom has no decoder of its own."""
+        """Lossless and 12-bit JPEG and JPEG-LS, which neither pydicom nor Pillow decodes."""
         import SimpleITK as sitk
 
         dataset = pydicom.dcmread(BytesIO(self.source.head(-1)))

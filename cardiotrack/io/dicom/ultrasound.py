@@ -11,6 +11,7 @@ from pydicom.uid import EnhancedUSVolumeStorage
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.io import limits
 from cardiotrack.io.block import Block
 from cardiotrack.io.dicom.file import DicomFile, frame_headers, number
 from cardiotrack.io.header import with_sound_geometry, with_times
@@ -43,11 +44,11 @@ def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
     with file.parsing():
         if file.sop_class == QLAB_CLASS and QLAB_SLICES in file.header:
             recording = _qlab(file)
+        elif file.sop_class == EnhancedUSVolumeStorage:
+            recording = _enhanced_volume(file)
         else:
             _refuse_vendor_volume(file)
-            file.check_size()
-            is_volume = file.sop_class == EnhancedUSVolumeStorage
-            recording = _enhanced_volume(file) if is_volume else _loop(file)
+            recording = _loop(file)
     if recording.phases == 1:
         raise InputError(f"{file.source} holds a single frame, and tracking needs at least two.")
     return with_sound_geometry(recording).noting(modality="echo")
@@ -86,13 +87,16 @@ def _read_frames(file: DicomFile, indices: Array, phase: int) -> Array:
 
 def _recording(file: DicomFile, indices: Array, affine: Floats, **more: Any) -> Recording:
     """``indices`` gives the number of the frame for each phase and slice."""
+    file.check_size()
     shape = (len(indices), indices.shape[1], *file.plane_shape)
     read = partial(_read_frames, file, indices)
     return Recording(str(file.source), read, shape, file.dtype, affine, **more)
 
 
 def _loop(file: DicomFile) -> Recording:
-    indices = np.arange(file.options["number_of_frames"])[:, np.newaxis]
+    count = file.options["number_of_frames"]
+    limits.check_limit(str(file.source), count, limits.PHASES, "phases")
+    indices = np.arange(count)[:, np.newaxis]
     spacing, notes = _loop_spacing(file)
     affine = np.diag([*(spacing or (1.0, 1.0)), 1, 1])
     loop = _recording(file, indices, affine, spacing_known=spacing is not None, notes=notes)
