@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from benchmarks.truths import Known, acdc, camus, print_table, simulated_echo, simulated_mr
+from benchmarks.tables import print_table
+from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.volume import enclosed_volume

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchmarks.truths import Known, acdc, camus, print_table, simulated_echo, simulated_mr
+from benchmarks.tables import print_table
+from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.errors import InputError

@@ -63,9 +63,3 @@ def acdc() -> Iterator[Known]:
     for case in acdc_cases():
         truth = {0: case.contour, 1: fit_mask(case.es_labels, grid_of(case.sequence))}
         yield Known(case.name, case.sequence, 0, truth, None, case.is_for_tuning)
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, cells))} |")
-    print(flush=True)

@@ -26,7 +26,7 @@ class Border:
         if axis is None:
             # Just enough blur to take the steps out of the voxels.
             return cls(ndimage.gaussian_filter(mask - np.float32(0.5), 0.6), grid)
-        slope = 0.0 if towards_apex is None else towards_apex @ grid.directions[:, axis]
+        slope = 0.0 if towards_apex is None else float(towards_apex @ grid.directions[:, axis])
         pixel = np.delete(grid.spacing, axis)[::-1]
         field = _between_slices(np.moveaxis(mask, 2 - axis, 0), pixel, slope)
         return cls(np.moveaxis(field, 0, 2 - axis), grid)

@@ -102,7 +102,7 @@ def _with_cavity(mask: Array, grid: Grid) -> Array:
     x, y, z = np.round(np.argwhere(mask).mean(axis=0)).astype(int)[::-1]
     if mask[z, y, x]:
         return mask.astype(np.uint8)
-    points = grid.to_lps(np.argwhere(mask & ~ndimage.binary_erosion(mask))[:, ::-1])
+    points = grid.to_lps(np.argwhere(mask & ~ndimage.binary_erosion(mask))[:, ::-1].astype(float))
     held = voxelise_mesh(points, ConvexHull(points).simplices, grid) & ~mask
     # Opening removes the film between the wall's outside and the hull.
     return np.where(mask, 2, ndimage.binary_opening(held, iterations=2)).astype(np.uint8)

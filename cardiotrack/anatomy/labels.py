@@ -89,7 +89,7 @@ def septum_from_labels(labels: LabelMap, frame: HeartFrame) -> tuple[Floats, int
     values, grid = crop_to_content(labels.values, labels.grid)
     is_left = np.isin(values, [labels.cavity, labels.myocardium or labels.cavity])
     others = np.argwhere((values != 0) & ~is_left)
-    offsets = grid.to_lps(others[:, ::-1]) - frame.base
+    offsets = grid.to_lps(others[:, ::-1].astype(float)) - frame.base
     depth = offsets @ frame.towards_apex
     # Above this level lie the atria and the outflow tracts.
     is_beside = (depth >= 0.25 * frame.length) & (depth <= 0.8 * frame.length)

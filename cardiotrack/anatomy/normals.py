@@ -18,7 +18,7 @@ def outward_normals(vertices: Points) -> Floats:
     if geometry == "ring":
         tangents = np.roll(vertices, -1, axis=-2) - np.roll(vertices, 1, axis=-2)
     else:
-        tangents = np.gradient(vertices, axis=-2)
+        tangents = np.asarray(np.gradient(vertices, axis=-2))
     return unit(np.cross(tangents, area_vector(vertices)[..., np.newaxis, :]))
 
 
@@ -52,7 +52,7 @@ def vertex_areas(vertices: Points) -> Floats:
     if template.geometry == "surface":
         cells = template.faces[template.is_wall[template.faces].all(axis=1)]
         a, b, c = (vertices.take(corner, axis=-2) for corner in cells.T)
-        sizes = length(np.cross(b - a, c - a)) / 2
+        sizes: Floats = length(np.cross(b - a, c - a)) / 2
     else:
         starts = np.arange(count - (template.geometry == "apical"))
         cells = np.column_stack([starts, (starts + 1) % count])

@@ -34,7 +34,7 @@ def sample_points(mask: Array, grid: Grid) -> Points:
         sizes = np.maximum(np.round(step * np.median(grid.spacing) / grid.spacing), 1)
         from_middle = np.abs(2 * index - index.min(axis=0) - index.max(axis=0)) // 2
         index = index[(from_middle % sizes == sizes // 2)[:, : 3 - grid.is_plane].all(axis=1)]
-    points = grid.to_lps(index)
+    points = grid.to_lps(index.astype(float))
     if (axis := thick_axis(grid)) is not None:
         points = np.concatenate([points + s * grid.affine[:3, axis] for s in (-1 / 3, 0, 1 / 3)])
     return points

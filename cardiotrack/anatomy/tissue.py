@@ -35,7 +35,8 @@ def tissue_of(labels: LabelMap) -> Tissue:
     if labels.myocardium is not None:
         kinds[labels.values == labels.myocardium] = _WALL
     kinds, grid = _as_plane_if_flat(*crop_to_content(kinds, labels.grid))
-    notes, doubts = [], []
+    notes: list[str] = []
+    doubts: list[str] = []
     if bridged := _bridge_slices(kinds, grid):
         notes.append(
             f"The mask skips {bridged} of its slices, which took their neighbours' labels."

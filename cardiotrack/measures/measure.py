@@ -139,6 +139,9 @@ def _notes(beat: Beat, included: Array) -> list[str]:
         notes.append("The image may be mirrored, so anterior is not told from inferior.")
     if geometry == "ring":
         notes.append("One slice does not show its level. Its segments are numbered as mid-cavity.")
+    attrs = beat.result.attrs
+    if geometry != "apical" and attrs["modality"] == "mr" and not attrs.get("tags_seen"):
+        notes.append("Untagged MR hardly shows rotation: twist may be wrong by its whole size.")
     if not included.all():
         left_out = ", ".join(str(number) for number in regions.numbers[~included])
         notes.append(f"Global strain and dyssynchrony leave out segments {left_out}.")

@@ -27,7 +27,7 @@ def _lengths_at_vertices(positions: Points, lines: Array) -> Floats:
     halves = length(np.diff(positions[:, lines], axis=2)) / 2
     sizes = np.zeros(positions.shape[:2])
     for ends in (lines[:, :-1], lines[:, 1:]):
-        np.add.at(sizes, (slice(None), ends), halves)
+        np.add.at(sizes, (np.arange(len(sizes))[:, np.newaxis, np.newaxis], ends), halves)
     return sizes
 
 

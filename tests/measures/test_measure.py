@@ -284,3 +284,9 @@ def test_an_apical_view_names_its_walls_by_the_septum(septum, weak):
 def test_impossible_options(options):
     with pytest.raises(InputError):
         measure(result_of(SHRUNK), **options)
+
+
+def test_twist_from_untagged_mr_comes_with_a_caution():
+    cine = result_of(wrung(ENDO), modality="mr")
+    assert "hardly shows rotation" in measure(cine).notes[0]
+    assert measure(cine.assign_attrs(tags_seen=1)).notes == []

@@ -122,7 +122,8 @@ def evaluate_mr(
     """Score ``methods``, by default the most accurate one."""
     methods = methods or mr.METHODS[:1]
     _check(patients, methods, mr.METHODS)
-    scores, valve_mm, example = _Scores(), {}, None
+    scores, example = _Scores(), None
+    valve_mm: dict[str, Floats] = {}
     for number, patient in enumerate(patients):
         progress(f"Patient {number + 1} of {len(patients)}", number / len(patients))
         trial = patient.trial()
