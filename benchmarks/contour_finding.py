@@ -15,6 +15,7 @@ import xarray as xr
 
 from benchmarks.camus import camus_cases
 from benchmarks.simulated import cached_echo
+from benchmarks.tables import print_table
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.distance import surface_distance
 from cardiotrack.anatomy.volume import enclosed_volume
@@ -26,6 +27,19 @@ from cardiotrack.simulate.cohort import cohort
 CLICK_ERROR_MM = 1.5
 """The standard deviation, along each axis, by which a simulated user misses."""
 WRONG_DICE = 0.85
+HEADER = (
+    "Data",
+    "Cases",
+    "Dice (worst)",
+    "Surface mm",
+    "EDV %",
+    "ED within a phase",
+    "Doubted",
+    f"Dice under {WRONG_DICE}, not doubted",
+    "Clicks: Dice",
+    "Clicks: mm",
+    "CPU s",
+)
 Set = Literal["camus", "paper", "small", "plane"]
 
 
@@ -73,6 +87,22 @@ def scores(found: Contour, case: Case) -> dict[str, float]:
     }
 
 
+def table_row(group: str, part: pd.DataFrame) -> list[object]:
+    return [
+        group,
+        len(part),
+        f"{part.dice.mean():.3f} ({part.dice.min():.2f})",
+        f"{part.mm.mean():.2f}",
+        f"{part.edv.mean():+.0f} ± {part.edv.std():.0f}",
+        (part.phases <= 1).sum(),
+        part.doubted.sum(),
+        (part.wrong & ~part.doubted).sum(),
+        f"{part.clicked_dice.mean():.3f}",
+        f"{part.clicked_mm.mean():.2f}",
+        f"{part.seconds.median():.1f}",
+    ]
+
+
 def main(*, patients: int = 15, set: tuple[Set, ...] = ("camus", "paper", "plane")) -> None:
     random, rows = np.random.default_rng(0), []
     for case in (case for name in set for case in cases_of(name, patients)):
@@ -84,17 +114,8 @@ def main(*, patients: int = 15, set: tuple[Set, ...] = ("camus", "paper", "plane
         )
         by_clicks = {f"clicked_{name}": value for name, value in scores(clicked, case).items()}
         rows.append({"group": case.group, "seconds": seconds, **scores(found, case), **by_clicks})
-    print("| Data | Cases | Dice | Worst | Surface mm | EDV % | ED within 1 phase | Doubted "
-          f"| Under {WRONG_DICE}, undoubted | Clicks: Dice | Clicks: mm | CPU s |")  # fmt: skip
-    print("|---" * 12 + "|")
-    for group, part in pd.DataFrame(rows).groupby("group"):
-        print(
-            f"| {group} | {len(part)} | {part.dice.mean():.3f} | {part.dice.min():.2f} "
-            f"| {part.mm.mean():.2f} | {part.edv.mean():+.0f} ± {part.edv.std():.0f} "
-            f"| {(part.phases <= 1).sum()} | {part.doubted.sum()} "
-            f"| {(part.wrong & ~part.doubted).sum()} | {part.clicked_dice.mean():.3f} "
-            f"| {part.clicked_mm.mean():.2f} | {part.seconds.median():.1f} |"
-        )
+    groups = pd.DataFrame(rows).groupby("group")
+    print_table(HEADER, (table_row(str(group), part) for group, part in groups))
 
 
 if __name__ == "__main__":

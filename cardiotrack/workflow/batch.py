@@ -165,4 +165,4 @@ def _table(cohort: list[Case], faults: dict[str, str], out: Path) -> pd.DataFram
     table = table.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *table])))
     table = table.astype({"ed_phase": "Int64", "es_phase": "Int64"})
     listed = pd.DataFrame([dict(case.columns) for case in cohort])
-    return table.join(listed, rsuffix="_listed")
+    return table.join(listed.rename(columns={name: f"listed_{name}" for name in table}))

@@ -23,6 +23,7 @@ from cardiotrack.measures.regions import with_handedness
 from cardiotrack.motion_model.store import load_model
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import contour_of
+from cardiotrack.workflow.choices import measured_with, with_choices
 from cardiotrack.workflow.images import Images, understand, with_modality
 from cardiotrack.workflow.options import (
     Options,
@@ -102,7 +103,8 @@ def analyse_case(path: str | Path, options: Options, *, progress: Progress = sil
     seconds = perf_counter() - began
     if options.mirrored is not None:
         result = with_handedness(result, mirrored=options.mirrored)
-    measures = measure(result, bsa_m2=options.bsa, excluded=excluded)
+    result = with_choices(result, excluded=excluded, bsa_m2=options.bsa)
+    measures = measure(result, **measured_with(result))
     return Analysis(result, measures, start.images, points, seconds, options)
 
 
@@ -147,10 +149,9 @@ def _point_list(path: Path | None) -> Points | None:
 def _check_points(points: Points, sequence: xr.DataArray, name: str) -> None:
     """Points in RAS or in voxels would get tracks that look real."""
     grid = grid_of(sequence)
-    index = grid.to_index(points)
-    off = np.flatnonzero(
-        (np.abs(index / grid.size - 0.5) > [0.6, 0.6, 0.6 + 2 / grid.size[2]]).any(axis=1)
-    )
+    # Tissue may lie a slice or two beyond a stack.
+    reach = 0.55 * grid.size + [0, 0, 2]
+    off = np.flatnonzero((np.abs(grid.to_index(points) - (grid.size - 1) / 2) > reach).any(axis=1))
     if len(off):
         raise InputError(f"{name}: point {off[0]} lies off the image. Give points in LPS mm.")
 

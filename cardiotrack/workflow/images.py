@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MODALITIES = ("echo", "mr", "tagged")
 
 _THICK_SLICES = 2.5  # Times the pixel size. Echo volumes are resampled to nearly cubic voxels.
+_THINNEST_MR_MM = 3.0  # A 2-D echo has no thickness, and its header usually says 1.
 _CLEAR_CONTRAST = 0.15
 _SURELY_ONE_BEAT = 40  # Phases. Fewer are tracked whole, whatever they hold.
 _MOST_BYTES_HELD = 200 * 2**20
@@ -54,10 +55,7 @@ def understand(
         return _sorted_study(opened, modality, series)
     if series:
         raise InputError("--series sorts a DICOM study, and this input is a single sequence.")
-    if opened.dims != DIMS or opened.sizes["phase"] < 2:
-        raise InputError(
-            f"{name_of(opened)} holds a single frame, and tracking needs at least two."
-        )
+    check_sequence(opened)
     if modality is None:
         opened = with_modality(opened, contour)
         if (modality := opened.attrs.get("modality")) is None:
@@ -72,6 +70,18 @@ def understand(
 
     views = views_of_sequence(sequence, modality)
     return Images(modality, views.reference, views)
+
+
+def check_sequence(sequence: xr.DataArray) -> None:
+    if sequence.sizes.get("phase", 1) < 2:
+        raise InputError(
+            f"{name_of(sequence)} holds a single frame, and tracking needs at least two."
+        )
+    if sequence.dims != DIMS or "patient_frame" not in sequence.coords:
+        raise InputError(
+            f"A sequence has the axes {DIMS} and a place in the patient, as make_sequence gives. "
+            "To keep one slice, select it as isel(z=[n])."
+        )
 
 
 def name_of(sequence: xr.DataArray) -> str:
@@ -118,7 +128,7 @@ def with_modality(sequence: xr.DataArray, contour: Contour | None = None) -> xr.
 
 def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[str, str] | None:
     grid = grid_of(sequence)
-    is_thick = grid.spacing.max() > _THICK_SLICES * np.median(grid.spacing)
+    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), _THINNEST_MR_MM)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
     from cardiotrack.mr.views.tags import tag_waves

@@ -13,6 +13,7 @@ from cardiotrack.io.contour import open_contour
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
 from cardiotrack.workflow.case import open_case
+from cardiotrack.workflow.choices import measured_with
 from cardiotrack.workflow.images import Images, beats_of, with_modality
 from cardiotrack.workflow.options import Options
 from cardiotrack.workflow.outputs import summary_of
@@ -23,7 +24,7 @@ def inspect_input(path: Path, options: Options) -> dict[str, Any]:
     """Facts in plain types, with None for what is unknown, and a list of ``notes``."""
     if path.suffix == ".nc":
         result = open_result(path)
-        summary = summary_of(result, measure(result))
+        summary = summary_of(result, measure(result, **measured_with(result)))
         return {key: value for key, value in summary.items() if key not in ("absent", "warnings")}
     opened = open_case(path, options)
     sequence = opened.sequence if isinstance(opened, Images) else opened

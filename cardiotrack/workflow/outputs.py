@@ -24,6 +24,7 @@ from cardiotrack.report.page import render_report
 from cardiotrack.result.dataset import image_grid_of, notes_of
 from cardiotrack.result.field import motion_field, move_points
 from cardiotrack.result.labels import move_labels
+from cardiotrack.workflow.choices import measured_with
 
 SUMMARY = "summary.json"
 RESULT = "result.nc"
@@ -51,7 +52,7 @@ def write_outputs(
     The report and the movie need the ``sequence``, and show an MR study's ``long_axis`` views
     as acquired. ``further`` files join the others.
     """
-    measures = measures or measure(result)
+    measures = measures or measure(result, **measured_with(result))
     if track_seconds is not None:
         result = result.assign_attrs(track_seconds=round(track_seconds, 3))
     with staged_output(folder, overwrite=overwrite) as stage:

@@ -12,7 +12,7 @@ from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.errors import InputError
 from cardiotrack.io.study import Study
 from cardiotrack.progress import Progress, silent
-from cardiotrack.workflow.images import Images, held_in_memory, one_beat, understand
+from cardiotrack.workflow.images import Images, check_sequence, held_in_memory, one_beat, understand
 from cardiotrack.workflow.start import (
     Direction,
     check_phase,
@@ -104,11 +104,14 @@ def prepare(
     """
     if contour is not None and (clicks is not None or atlas is not None):
         raise InputError("Clicks and an atlas serve to find a contour, and one is already given.")
+    if not isinstance(images, xr.DataArray | Study | Images):
+        raise TypeError("track takes what open_sequence, open_study or make_sequence returns.")
     if ed_phase is None and contour is not None:
         ed_phase = contour.phase
     progress("Reading the images", 0.0)
     first_phase = 0
     if isinstance(images, xr.DataArray):
+        check_sequence(images)
         check_phase(ed_phase, images)
         if (beat := one_beat(images, ed_phase)) is not images:
             first_phase, ed_phase = beat.attrs["first_phase"], ed_phase and 0

@@ -4,17 +4,19 @@ import numpy as np
 
 from cardiotrack.anatomy.normals import vertex_weights
 from cardiotrack.anatomy.template import LEVELS, template_of
+from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Points
 from cardiotrack.echo.finding.phase import wall_rises
 from cardiotrack.echo.finding.poses import USUAL_POSES, Candidate
 from cardiotrack.echo.finding.scene import Scene
 from cardiotrack.echo.finding.score import search_grid
 from cardiotrack.echo.finding.search import Crowd
-from cardiotrack.echo.finding.shape import WIDTH, wall_of
+from cardiotrack.echo.finding.shape import APEX, BASE, WIDTH, wall_of
 
 _LEAST_SCORE = 1.5  # Noise in a sector reaches 1.2 to 1.4, and ventricles 1.6 to 3.
 _LEAST_UNUSUAL_MARGIN = 12.0  # Log odds against the usual view.
-_LEAST_MARGIN = 4.0  # Log odds against a pose that points another way.
+_LEAST_MARGIN = 4.0  # Log odds against a ventricle in another place.
+_APART = 0.3  # Of the long axis.
 _MOST_SPREAD = 0.06  # Of the long axis.
 _MOST_WIDTH = 0.43  # The radius as a share of the length. A dilated ventricle has 0.35 to 0.4.
 _MOST_UNSEEN = 0.25
@@ -29,15 +31,17 @@ def search_doubts(ranked: list[Candidate], crowd: Crowd, scene: Scene) -> list[s
     shapes, score = crowd.shapes, crowd.scores.mean()
     wall = wall_of(shapes, *search_grid(is_plane=scene.is_plane))
     outwards = ((wall.points - wall.points.mean(axis=0)) * wall.normals).sum(axis=-1)
-    rival = max(other.log_odds for other in ranked if other.pose.name != best.pose.name)
-    usual = next(other for other in ranked if other.pose is USUAL_POSES[0])
+    rivals = [other for other in ranked[1:] if _lie_apart(other.crowd, crowd)]
+    margins = {other.pose: best.log_odds - other.log_odds for other in rivals}
     findings = {
         "the images show no sector, so the probe's place is unknown": not scene.beam.is_known,
         "nothing in the images looks much like a ventricle": score < _LEAST_SCORE,
         "the ventricle is not where an apical view shows it": (
-            best is not usual and best.log_odds - usual.log_odds < _LEAST_UNUSUAL_MARGIN
+            margins.get(USUAL_POSES[0], np.inf) < _LEAST_UNUSUAL_MARGIN
         ),
-        "it is unclear which end is the apex": best.log_odds - rival < _LEAST_MARGIN,
+        "the apex or the base could as well lie elsewhere": any(
+            margin < _LEAST_MARGIN for margin in margins.values()
+        ),
         "several outlines fit about as well": (
             outwards.std(axis=0).mean() > _MOST_SPREAD * wall.length.mean()
         ),
@@ -46,6 +50,12 @@ def search_doubts(ranked: list[Candidate], crowd: Crowd, scene: Scene) -> list[s
         ),
     }
     return [reason for reason, holds in findings.items() if holds]
+
+
+def _lie_apart(first: Crowd, second: Crowd) -> bool:
+    one, other = first.shapes.mean(axis=0), second.shapes.mean(axis=0)
+    gap = max(length(one[end] - other[end]) for end in (APEX, BASE))
+    return bool(gap > _APART * length(other[BASE] - other[APEX]))
 
 
 def wall_doubts(endo: Points, scene: Scene, phase: int) -> list[str]:

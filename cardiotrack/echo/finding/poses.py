@@ -70,7 +70,7 @@ def shape_prior(pose: Pose, *, is_plane: bool) -> Prior:
         _change((shape.BASE.start + _Z, pose.base_spread[1])),
         _change((shape.WIDTH, 0.16), (shape.RING, 0.14)),
         _change((shape.RING, 0.07)),
-        _change((shape.BLUNTNESS, 0.15)),
+        _change((shape.BLUNTNESS, 0.2 if is_plane else 0.15)),
         _change((shape.WAIST, 0.04)),
     ]
     for side in (_X,) if is_plane else (_X, _Y):
@@ -79,7 +79,7 @@ def shape_prior(pose: Pose, *, is_plane: bool) -> Prior:
             _change((shape.APEX.start + side, pose.apex_spread[0])),
             _change((shape.BASE.start + side, pose.base_spread[0])),
             _change((tilt, 0.12)),
-            _change((bend, 0.025)),
+            _change((bend, 0.045 if is_plane else 0.025)),
             _change((swerve, 0.022 if is_plane else 0.012)),
         ]
         if is_plane:  # The free wall bulges, and the apex leans away from it.
@@ -101,5 +101,6 @@ def clicked_prior(apex: Floats, hinges: Floats, *, is_plane: bool) -> Prior:
     mean[shape.RING] = np.log(abs(across))
     # A wide ring makes a wide ventricle likelier, but users place their hinges unalike.
     mean[shape.WIDTH] += 0.4 * (mean[shape.RING] - usual.mean[shape.RING])
-    factors[:, [shape.TILT.start, shape.RING]] = 0
+    factors[:, shape.WIDTH] *= 0.65
+    factors[:, [shape.APEX.start, shape.TILT.start, shape.RING]] = 0
     return Prior(mean, factors[factors.any(axis=1)])

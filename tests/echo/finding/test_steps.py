@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from cardiotrack.echo.finding.beam import find_beam, is_fan
+from cardiotrack.echo.finding.phase import phase_of_contour
+from cardiotrack.echo.finding.search import Prior, anneal
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import make_sequence
+
+CUBE = Grid.from_axes((48, 48, 48), 3 * np.eye(3), np.full(3, -70.5))
+
+
+def test_annealing_gives_a_gaussian_posterior_and_its_evidence():
+    centre, sharpness = np.array([1.5, -1.0, 0.5]), 9.0
+    crowd = anneal(
+        lambda rows: -0.5 * ((rows - centre) ** 2).sum(axis=1),
+        Prior(np.zeros(3), np.eye(3)),
+        sharpness=sharpness,
+        size=3000,
+        steps=30,
+    )
+    share = sharpness / (1 + sharpness)
+    assert crowd.shapes.mean(axis=0) == pytest.approx(share * centre, abs=0.05)
+    assert crowd.shapes.var(axis=0) == pytest.approx(1 - share, rel=0.15)
+    exact = 1.5 * np.log(1 - share) - 0.5 * share * centre @ centre
+    assert crowd.log_evidence == pytest.approx(exact, abs=0.15)
+
+
+@pytest.mark.parametrize("turn", [(0, 0), (180, 0), (0, 90), (35, 25)])
+def test_the_beam_is_found_whichever_way_the_sector_points(turn):
+    direction = Rotation.from_euler("xy", turn, degrees=True).apply([0, 0, 1])
+    rays = CUBE.centres() + 55 * direction
+    distance = np.linalg.norm(rays, axis=-1)
+    beam = find_beam((rays @ direction > 0.85 * distance) & (distance < 100), CUBE)
+    assert beam.is_known
+    assert beam.axes[2] @ direction > 0.99
+    assert beam.probe == pytest.approx(-55 * direction, abs=6)
+    assert beam.depth_mm == pytest.approx(100, abs=7)
+
+
+def test_only_a_cone_is_a_fan(small_echo):
+    ball = np.linalg.norm(CUBE.centres(), axis=-1) < 60
+    frames = ball * np.random.default_rng(0).uniform(1, 2, (3, *CUBE.shape))
+    assert not is_fan(make_sequence(frames, CUBE.affine))
+    assert is_fan(small_echo.sequence)
+
+
+@pytest.mark.parametrize("dark_blood", [True, False])
+@pytest.mark.parametrize("ed_phase", [0, 6, 14])
+def test_a_contour_is_given_the_phase_that_it_fits(small_echo, ed_phase, dark_blood):
+    sequence = small_echo.sequence if dark_blood else 255 - small_echo.sequence
+    rolled = sequence.roll(phase=ed_phase)
+    found = phase_of_contour(rolled, small_echo.contour.endo, dark_blood=dark_blood)
+    assert found == ed_phase

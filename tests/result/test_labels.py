@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.field import motion_field, move_points
+from cardiotrack.result.labels import labels_at, move_labels
+
+
+@pytest.mark.parametrize("has_mask", [True, False])
+def test_labels_follow_the_surfaces(small_result, has_mask):
+    result = small_result if has_mask else small_result.drop_vars("ed_labels")
+    labels = move_labels(result)
+    assert labels.chunks[0] == (1,) * result.sizes["phase"]
+    assert grid_of(labels).matches(image_grid_of(result))
+    some = labels[::4].values
+    volumes = (some == 1).sum(axis=(1, 2, 3)) * grid_of(labels).voxel_volume
+    assert volumes == pytest.approx(enclosed_volume(result["positions"].values[::4]), rel=0.03)
+    assert np.unique(some).tolist() == [0, 1, 2]
+
+
+def test_every_label_keeps_its_value_and_ed_is_the_mask_itself(small_result):
+    mask = np.array([0, 500, 200], np.uint16)[small_result["ed_labels"].values]
+    mask[40:50, 28:36, 8:14] = 7
+    result = small_result.assign(ed_labels=small_result["ed_labels"].copy(data=mask))
+    assert np.array_equal(labels_at(result, 0), mask)
+    assert np.unique(labels_at(result, 7)).tolist() == [0, 7, 200, 500]
+
+
+def test_labels_and_points_stay_on_the_slices_as_acquired(small_result):
+    """A heart at rest in the aligned frame does not move in the acquired slices either."""
+    shifts = np.random.default_rng(0).normal(0, 2, (small_result.sizes["z"], 3)) * [1, 1, 0]
+    still = small_result.assign(slice_shifts=(("z", "xyz"), shifts))
+    assert np.array_equal(labels_at(still, 0), still["ed_labels"].values)
+    points = still["positions"].values[0, ::100]
+    assert move_points(still, points).values[:, 0] == pytest.approx(points, abs=1e-4)
+
+    shifted = small_result.assign(slice_shifts=(("z", "xyz"), np.full(shifts.shape, 3.0)))
+    expected = move_points(small_result, points).values - 3
+    assert move_points(shifted, points - 3).values == pytest.approx(expected)
+
+
+def test_the_field_holds_each_voxels_displacement(small_result):
+    grid = image_grid_of(small_result)
+    voxels = np.round(grid.to_index(small_result["positions"].values[0, ::100])).astype(int)
+    tracks = move_points(small_result, grid.to_lps(voxels)).values
+    field = motion_field(small_result)[7].values[tuple(voxels.T[::-1])]
+    assert np.abs(field).max() > 3
+    assert field == pytest.approx(tracks[:, 7] - tracks[:, 0], abs=1e-4)
