@@ -21,7 +21,7 @@ SegmentValues = ArrayLike | Mapping[int, float]
 """16 or 17 numbers in the segments' order, or a number for each of some segments."""
 
 BOUNDS = (-1.28, -1.52, 1.28, 1.24)
-TEXT_HEIGHT = 0.1
+TEXT_HEIGHT = 0.11
 SMOOTH_PIXELS = 200
 HATCH_STEP = 0.09
 

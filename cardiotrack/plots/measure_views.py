@@ -71,15 +71,24 @@ def segment_chart(measures: Measures, key: str, segments: Collection[int] = ()) 
     times, doubtful = _times(measures)[0], doubtful_segments(measures)
     table = measures.segments
     table = table[table["segment"].isin(segments) if segments else table["segment"] != APEX]
-    series: list[Series] = []
-    for number, name in zip(table["segment"], table["name"], strict=True):
-        level = SEGMENTS[number - 1].level
-        colour = SERIES[(len(series) if segments else LEVEL_NAMES.index(level)) % len(SERIES)]
-        name = name if segments else level * all(other.name != level for other in series)
-        values = measures.segment_curves[key].sel(segment=number).values
-        series.append(
-            Series(times, values, colour, name, "dashed" if number in doubtful else "line")
+    names = dict(zip(table["segment"], table["name"], strict=True))
+    colours = {number: SERIES[place % len(SERIES)] for place, number in enumerate(names)}
+    if not segments:
+        levels = {number: SEGMENTS[number - 1].level for number in names}
+        colours = {number: SERIES[LEVEL_NAMES.index(level)] for number, level in levels.items()}
+        # One curve stands for each level in the legend: a solid one, if there is any.
+        chosen = {levels[n]: n for n in sorted(levels, key=lambda n: n not in doubtful)}
+        names = {number: level for level, number in chosen.items()}
+    series = [
+        Series(
+            times,
+            measures.segment_curves[key].sel(segment=number).values,
+            colour,
+            names.get(number, ""),
+            "dashed" if number in doubtful else "line",
         )
+        for number, colour in colours.items()
+    ]
     return _chart(measures, series, _kind_label(key), f"{describe(key).label} by segment")
 
 

@@ -11,7 +11,7 @@ from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.timing import Clock
-from cardiotrack.plots.cuts import Cut, cuts_of, images_of, to_grey
+from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cuts_of, images_of, to_grey
 from cardiotrack.plots.drawing import Drawing
 from cardiotrack.plots.overlays import contours_of, cut_drawing
 from cardiotrack.result.dataset import image_grid_of
@@ -19,6 +19,7 @@ from cardiotrack.result.dataset import image_grid_of
 MOST_FRAMES = 32
 """More are thinned out, which keeps a report below 5 MB even if its images are pure noise."""
 PLANE_PIXELS = 320
+LEVELS_BESIDE_VIEWS = {1: ("basal", "mid", "apical"), 2: ("basal", "mid"), 3: ("mid",)}
 UNTIMED_LOOP_MS = 1000.0
 
 LongAxisViews = Mapping[str, xr.DataArray]
@@ -71,20 +72,22 @@ def _pictures(
 ) -> tuple[list[Cut], Array]:
     """Up to four cuts and their ``(cut, phase, row, column)`` images, acquired ones by choice."""
     grid = image_grid_of(result)
+    if grid.is_plane:
+        # The sector is told from burnt-in text by what moves, which takes all the phases.
+        cuts = cuts_of(result, pixels=PLANE_PIXELS)
+        return cuts, to_grey(images_of(result, sequence, cuts)[:, phases])
     acquired = []
-    if long_axis and not grid.is_plane:
+    if long_axis:
         from cardiotrack.plots.mr_slices import long_axis_slices
 
         acquired = long_axis_slices(long_axis, result)
-    if grid.is_plane:
-        cuts = cuts_of(result, pixels=PLANE_PIXELS)
-    elif thick_axis(grid) is None and not acquired:
+        cuts = cuts_of(result, levels=LEVELS_BESIDE_VIEWS[len(acquired)])[3:]
+    elif thick_axis(grid) is None:
         cuts = cuts_of(result)
     else:
         # A stack shows little along its long axis, so it gets more short-axis levels instead.
-        levels = [("basal", "mid", "apical"), ("basal", "mid"), ("mid",)][max(len(acquired) - 1, 0)]
-        reformatted, _, _, *cuts = cuts_of(result, levels=levels)
-        cuts += [] if acquired else [replace(reformatted, name=f"{reformatted.name}, reformatted")]
+        along, _, _, *cuts = cuts_of(result, levels=list(SHORT_AXIS_DEPTHS))
+        cuts.append(replace(along, name=f"{along.name}, reformatted"))
     greys = to_grey(images_of(result, sequence.isel(phase=phases), cuts))
     others = [to_grey(view.images[phases]) for view in acquired]
     return [*cuts, *(view.cut for view in acquired)], np.stack([*greys, *others])

@@ -29,7 +29,7 @@ GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one sho
 HEADLINE_COUNT = 5
 HEADLINES = (
     *("edv_ml", "esv_ml", "ef_percent", "ed_area_mm2", "es_area_mm2", "fac_percent"),
-    *("gls_percent", "gcs_percent", "mass_g", "grs_percent", "mapse_mm"),
+    *("gls_percent", "gcs_percent", "mass_g", "mapse_mm"),
 )
 # A summary key goes under the first heading whose pattern it matches.
 GROUPS = {
@@ -86,7 +86,11 @@ def render_report(
             for k, short in GLOBAL_STRAINS.items()
             if f"{short}_percent" in measures.summary
         },
-        strain_columns=STRAIN_COLUMNS,
+        strain_columns={
+            heading: suffix
+            for heading, suffix in STRAIN_COLUMNS.items()
+            if any(f"{short}_{suffix}" in measures.summary for short in GLOBAL_STRAINS.values())
+        },
         segment_columns=[key for key in SEGMENT_COLUMNS if key in measures.segments],
         doubtful=doubtful_segments(measures),
         absent=_absent_by_reason(measures),
@@ -105,7 +109,7 @@ def _charts(measures: Measures) -> list[Chart]:
         "Cavity": [size_key(measures)],
         "Global strain": ["gls_percent", "gcs_percent", "grs_percent"],
         "Ejection and filling": ["flow_ml_s"],
-        "Rotation, counter-clockwise from the apex": [
+        "Rotation and twist": [
             "basal_rotation_deg",
             "apical_rotation_deg",
             "twist_deg",

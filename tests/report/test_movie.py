@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
+from cardiotrack.echo.pipeline import track_echo
+from cardiotrack.io.contour import open_contour
+from cardiotrack.io.sequence import open_sequence
 from cardiotrack.plots.palette import LINE_COLOURS, to_rgb
 from cardiotrack.report.loop import loop_of
 from cardiotrack.report.movie import render_movie, render_thumbnail
@@ -37,3 +40,12 @@ def test_the_thumbnail_has_ed_beside_es(small_echo, small_result):
     picture = Image.open(BytesIO(render_thumbnail(small_result, small_echo.sequence)))
     ed, es = (contour_width(picture.crop((left, 0, left + 128, 128))) for left in (0, 128))
     assert es < 0.9 * ed
+
+
+def test_a_real_2d_thumbnail_shows_the_whole_sector(real_data):
+    name = str(real_data / "camus/patient0009/patient0009_4CH")
+    sequence = open_sequence(f"{name}_half_sequence.nii.gz")
+    contour = open_contour(f"{name}_ED_gt.nii.gz", sequence)
+    result = track_echo(sequence, contour, ed_phase=contour.phase)
+    picture = Image.open(BytesIO(render_thumbnail(result, sequence))).convert("L")
+    assert (np.asarray(picture) > 20).mean() > 0.35
