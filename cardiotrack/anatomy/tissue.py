@@ -53,8 +53,17 @@ def tissue_of(labels: LabelMap) -> Tissue:
         (doubts if stray > _GRAVE else notes).append(remark)
     if (holes := (blood & ~labelled).sum() / labelled.sum()) > _SLIGHT:
         notes.append(f"Holes in the mask's cavity were filled, which added {holes:.1%}.")
+    if _reaches_edge(labels):
+        notes.append("The cavity reaches the edge of the image, so part of it may be missing.")
     whole = None if labels.myocardium is None else _solid(blood | (kinds == _WALL))
     return Tissue(blood, whole, grid, tuple(notes), tuple(doubts))
+
+
+def _reaches_edge(labels: LabelMap) -> bool:
+    """A stack's first and last slices do not count: it is planned to end where the cavity does."""
+    through = 2 if labels.grid.is_plane else thick_axis(labels.grid)
+    edges = (labels.values.take([0, -1], 2 - axis) for axis in range(3) if axis != through)
+    return any((edge == labels.cavity).any() for edge in edges)
 
 
 def _as_plane_if_flat(kinds: Array, grid: Grid) -> tuple[Array, Grid]:

@@ -118,7 +118,7 @@ def test_one_labelled_slice_of_a_stack_is_a_ring_in_that_slice():
 def test_specks_and_holes_are_repaired_with_a_note():
     mask = LABELS == 3
     damaged = mask.copy()
-    damaged[:4, :4, :4], damaged[20:24, 24:28, 24:28] = True, False
+    damaged[1:5, 1:5, 1:5], damaged[20:24, 24:28, 24:28] = True, False
     contour = fit_mask(damaged, GRID)
     assert enclosed_volume(contour.endo) == pytest.approx(mask.sum() * GRID.voxel_volume)
     assert len(contour.notes) == 2
@@ -130,8 +130,13 @@ def test_a_large_second_piece_is_a_doubt():
     assert "left out" in fit_mask(mask, GRID).doubts[0]
 
 
+def test_a_cavity_cut_by_the_images_edge_is_named():
+    grid = centred_grid(2.5, 70.0)
+    assert "edge of the image" in fit_mask(bullet_labels(grid) == 3, grid).notes[0]
+
+
 def test_ends_that_look_alike_are_named():
-    assert "swapped" in fit_mask(bullet_labels(GRID, cut=1) == 3, GRID).notes[0]
+    assert "swapped" in fit_mask(bullet_labels(GRID, cut=1) == 3, GRID).notes[-1]
 
 
 @pytest.mark.parametrize(
