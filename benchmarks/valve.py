@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.mr_cases import data_folder
-from benchmarks.segmentation import print_table
 from benchmarks.simulated import cached_mr
+from benchmarks.tables import print_table
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats, Points
