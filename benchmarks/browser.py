@@ -1,6 +1,7 @@
 """How the app feels in Chromium, at the paper's image size: ``python -m benchmarks.browser``.
 
-A delay runs from a key's event to the end of the last canvas painting that it causes.
+A delay runs from a key's event to the end of the last canvas painting that it causes. For a
+phase, that leaves out the cursor on the curves, which moves once scrubbing stops.
 Name parts to run only those: ``feel``, ``classroom``, ``loop``.
 """
 
@@ -18,11 +19,12 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.app_driver import AppTab, running
 from benchmarks.simulated import cached_echo
+from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
 
 FULL_SIZE = "explorer?study=sample:full-size"
-QUIET_MS = 400
+QUIET_MS = 600
 TABS = 20
 OFFLINE = [
     f"--disable-{name}"
@@ -30,15 +32,20 @@ OFFLINE = [
 ]
 
 WATCH = """
-window.seen = {key: 0, paint: 0, picture: 0};
+window.seen = {key: 0, paint: 0, views: 0, picture: 0};
 addEventListener("keydown", (event) => (seen.key = event.timeStamp), true);
-let pending = false;
+const pending = new Set();
+function stamp(clock) {
+  if (pending.has(clock)) return;
+  pending.add(clock);
+  setTimeout(() => pending.delete(clock) && (seen[clock] = performance.now()));
+}
 for (const name of ["drawImage", "stroke"]) {
   const original = CanvasRenderingContext2D.prototype[name];
   CanvasRenderingContext2D.prototype[name] = function (...values) {
     if (this.canvas.ariaLabel === "4-chamber") seen.picture ||= performance.now();
-    if (!pending) setTimeout(() => ([seen.paint, pending] = [performance.now(), false]));
-    pending = true;
+    if (this.canvas.role === "img") stamp("views");
+    stamp("paint");
     return original.apply(this, values);
   };
 }"""
@@ -50,17 +57,17 @@ BEAT_STARTS = """(viewer) => new Promise((resolve) => {
 })"""
 
 
-def delay_ms(tab, control, *keys):
+def delay_ms(tab, control, *keys, clock="paint"):
     for key in keys:
         control.press(key)
     tab.page.wait_for_function(
         f"seen.paint > seen.key && performance.now() - seen.paint > {QUIET_MS}", polling=100
     )
-    return tab.page.evaluate("seen.paint - seen.key")
+    return tab.page.evaluate(f"seen.{clock} - seen.key")
 
 
-def median_delay_ms(tab, control, count=11):
-    return median(delay_ms(tab, control, "ArrowRight") for _ in range(count))
+def median_delay_ms(tab, control, count=11, **options):
+    return median(delay_ms(tab, control, "ArrowRight", **options) for _ in range(count))
 
 
 def playback(tab):
@@ -76,8 +83,8 @@ def feel(browser, address, _):
     AppTab(browser, address, FULL_SIZE).tracked().close()
     tab = AppTab(browser, address, FULL_SIZE, script=WATCH).tracked()
     yield "First picture, warm server", f"{tab.page.evaluate('seen.picture') / 1000:.1f} s"
-    scrubbing = median_delay_ms(tab, tab.page.get_by_label("Phase", exact=True))
-    yield "Next phase", f"{scrubbing:.0f} ms"
+    scrubbing = median_delay_ms(tab, tab.page.get_by_label("Phase", exact=True), clock="views")
+    yield "Next phase, in the four cuts and the surface", f"{scrubbing:.0f} ms"
     beat_ms, shown = playback(tab)
     true_ms = cached_echo(size="paper", seed=6).heart.cycle_ms
     yield (
@@ -158,14 +165,12 @@ def loop(browser, address, _):
 
 def main(names):
     parts = [part for part in (feel, classroom, loop) if part.__name__ in names or not names]
-    print("| What | Measured |\n|---|---|")
     with sync_playwright() as playwright, running("cardiotrack", "serve") as (address, server):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--no-first-run", *OFFLINE]
         )
-        for part in parts:
-            for what, figure in part(browser, address, server):
-                print(f"| {what} | {figure} |", flush=True)
+        rows = [row for part in parts for row in part(browser, address, server)]
+    print_table(("What", "Measured"), rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ class CineViewer(JSComponent):
 
     views = param.List(doc="Named stacks of planes, each with its frames.")
     camera = param.Dict({}, doc="Where the 3-D view looks. Without it there is no 3-D view.")
-    timing = param.Dict({"times": [0], "period": 1, "timed": False, "events": [""]})
+    timing = param.Dict({}, doc="When each phase shows. Nothing is painted without it.")
     outlines = param.List(doc="Surfaces and curves, at every phase.")
     marks = param.List(doc="Single points, at every phase.")
     shading = param.List(doc="For each view and plane, a weight map to tint it with.")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import panel as pn
 import param
-from panel.io.state import set_curdoc
+from tornado.ioloop import IOLoop
 
 from cardiotrack.progress import Progress
 from cardiotrack.workflow.compiling import while_compiling
@@ -30,10 +30,13 @@ class Worker(param.Parameterized):
     def __init__(self, on_error: Callable[[Exception], None]) -> None:
         super().__init__()
         self._on_error = on_error
-        self._document = pn.state.curdoc
+        document = pn.state.curdoc  # A notebook has none, and its kernel's loop serves.
+        self._schedule = (
+            document.add_next_tick_callback if document else IOLoop.current().add_callback
+        )
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._waiting: tuple[Callable, Callable] | None = None
-        self._running = False
+        self._running = self._closed = False
         self._cancellations = 0
 
     @property
@@ -54,6 +57,7 @@ class Worker(param.Parameterized):
         self.param.update(busy=False, step="", done=0.0)
 
     def close(self) -> None:
+        self._closed, self._waiting = True, None
         self._cancellations += 1
         self._thread.shutdown(wait=False)
 
@@ -92,5 +96,5 @@ class Worker(param.Parameterized):
         self._start_next()
 
     def _on_event_loop(self, callback: Callable[[], None]) -> None:
-        with set_curdoc(self._document):
-            pn.state.execute(callback, schedule=True)
+        if not self._closed:
+            self._schedule(callback)

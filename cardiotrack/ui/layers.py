@@ -104,7 +104,7 @@ def colouring(values: Floats, scale: ColourScale, label: str) -> dict[str, Any]:
         "values": np.ascontiguousarray(values, np.float32),
         "low": float(scale.low),
         "high": float(scale.high),
-        "palette": scale.palette(64),
+        "palette": scale.palette(),
         "label": label,
     }
 

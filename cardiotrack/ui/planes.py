@@ -76,7 +76,13 @@ class View:
             depths = [plane.grid.to_index(heart.mean(axis=0))[2] for plane in self.planes]
             start = int(np.argmin(np.abs(depths)))
         planes = [plane.for_viewer() for plane in self.planes]
-        return {"name": self.name, "planes": planes, "sides": list(self.sides), "start": start}
+        return {
+            "name": self.name,
+            "planes": planes,
+            "sides": list(self.sides),
+            "start": start,
+            "tagged": self.waves is not None,
+        }
 
 
 def echo_views(sequence: xr.DataArray, contour: Contour | None, walls: KnownWalls) -> list[View]:

@@ -74,4 +74,6 @@ def card(*parts: Any, width: str | None = None) -> pn.Column:
 
 
 def columns(*parts: Any) -> pn.Row:
-    return pn.Row(*parts, sizing_mode="stretch_both", styles={"gap": "8px", "padding": "8px"})
+    return pn.Row(
+        *parts, sizing_mode="stretch_both", min_height=560, styles={"gap": "8px", "padding": "8px"}
+    )

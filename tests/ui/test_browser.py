@@ -225,7 +225,7 @@ def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases
         tab = visit("motion_model", address)
         tab.press("Back to the mean")
         expect(tab.readout("'this beat'")).to_have_text(tab.readout("mean").inner_text())
-        tab.slider("Mode 1 ").press("End")
+        tab.slider("Mode 1 (").press("End")
         expect(tab.readout("'this beat'")).not_to_have_text(tab.readout("mean").inner_text())
 
         tab.page.get_by_role("link", name="Cohort").click()

@@ -155,15 +155,16 @@ class Controls:
                 fields[name], label=label, placeholder=example, **LOOK
             )
 
+        def menu(name: str) -> pn.widgets.Select:
+            options = {value or "auto": value for value in fields[name].objects}
+            return widgets.Select.from_param(
+                fields[name], options=options, description=None, **LOOK
+            )
+
         return [
             self._reference.widget,
             self._uploader("reference", "Upload reference"),
-            row(
-                *(
-                    widgets.Select.from_param(fields[name], **LOOK)
-                    for name in ("modality", "view", "mirrored")
-                )
-            ),
+            row(menu("modality"), menu("view"), menu("mirrored")),
             row(
                 text("spacing", "Spacing (mm)", "as in the file"),
                 widgets.FloatInput.from_param(

@@ -80,11 +80,11 @@ class Presenter:
         if tracking is not None:
             outlines += overlays.outlines(tracking, recipe, settings, reference)
         viewer = {
+            "timing": _timing(review, reading),
             **scenery.viewer,
             **self._extras(scenery, tracking, recipe, chosen & {"weights", "grid"}),
             "outlines": outlines,
-            "marks": _marks(review, hinges),
-            "timing": _timing(review, reading),
+            "marks": _septum_mark(review) + overlays.hinge_marks(review, analysis, hinges),
         }
         measure = _available(reading.measures, settings.measure) if reading else ""
         viewer |= _colours(reading, measure)
@@ -186,26 +186,20 @@ def _editable_outlines(review: Review, shown: dict[str, Points]) -> list[dict]:
     ]
 
 
-def _marks(review: Review, hinges: Points | None) -> list[dict]:
+def _septum_mark(review: Review) -> list[dict]:
     if review.edits is None or review.images is None:
         return []
-    contour, ed = review.edits.contour, [review.edits.ed_phase]
+    contour, sequence = review.edits.contour, review.images.sequence
     label = "septum?" if contour.septum is None else "septum"
-    view = SHORT_AXIS if review.images.sequence.sizes["z"] > 1 else ""
-    phases = range(len(review.images.sequence))
-    marks = [
-        layers.mark(SEPTUM, layers.septum_position(contour)[None], phases, label=label, view=view)
-    ]
-    for number in range(0 if hinges is None else hinges.shape[1]):
-        assert hinges is not None
-        marks.append(layers.mark(str(number), hinges[:, number], ed))
-    return marks
+    view = SHORT_AXIS if sequence.sizes["z"] > 1 else ""
+    position = layers.septum_position(contour)[np.newaxis]
+    return [layers.mark(SEPTUM, position, range(len(sequence)), label=label, view=view)]
 
 
 def _timing(review: Review, reading: Reading | None) -> dict:
     source = review.images.sequence if review.images else reading and reading.result
     if source is None:
-        return layers.timing(None, 2, {})
+        return {}
     events = {reading.measures["es_phase"]: "ES"} if reading and review.is_tracked else {}
     if review.edits is not None:
         events |= dict.fromkeys(review.edits.corrections, "corrected") | {

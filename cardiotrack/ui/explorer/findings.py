@@ -60,7 +60,7 @@ class Findings:
         self._smooth = pn.widgets.Checkbox.from_param(
             settings.param.smooth, label="Smooth", margin=0, width=76, align="center"
         )
-        self._parts = [
+        self._plots = pn.Column(
             row(self._measure, self._smooth),
             row(self._segment, self._exclude),
             self._bullseye.pane("bullseye", share=2.2),
@@ -68,9 +68,10 @@ class Findings:
             self._charts[0][1].pane("chart", share=0.9),
             self._charts[1][0],
             self._charts[1][1].pane("chart"),
-        ]
+            sizing_mode="stretch_both",
+        )
         self.panel = card(
-            self._title, self._numbers, *self._parts, width="clamp(350px, 28vw, 560px)"
+            self._title, self._numbers, self._plots, width="clamp(350px, 28vw, 560px)"
         )
         self.show(Display(), "")
 
@@ -79,8 +80,11 @@ class Findings:
         is_current = display.review.is_tracked
         is_stale = display.reading is not None and not is_current
         self.panel.styles = self.panel.styles | {"opacity": "0.45" if is_stale else "1"}
-        for part in self._parts:
-            part.visible = display.reading is not None
+        # Hidden but laid out, since Bokeh cannot fit a figure's ranges to no space at all.
+        self._plots.styles = {
+            "gap": "4px",
+            "visibility": "visible" if display.reading else "hidden",
+        }
         if display.reading is None:
             self._numbers.show("prose", "", ["The measures appear here once a contour is tracked."])
             return

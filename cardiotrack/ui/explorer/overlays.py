@@ -10,7 +10,7 @@ from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer.settings import Settings
-from cardiotrack.ui.planes import Plane, View
+from cardiotrack.ui.planes import LONG_AXIS_NAMES, Plane, View
 from cardiotrack.workflow.review.state import Review
 from cardiotrack.workflow.review.tracking import Recipe, Tracking
 
@@ -50,6 +50,17 @@ def hinges_of(review: Review, analysis: MrAnalysis | None) -> Points | None:
     if not review.is_tracked and review.edits.valve_points is not None:
         hinges[review.edits.ed_phase] = review.edits.valve_points
     return hinges
+
+
+def hinge_marks(review: Review, analysis: MrAnalysis | None, hinges: Points | None) -> list[dict]:
+    """Each valve point shows in the view where it was found, and can be dragged at ED."""
+    if hinges is None or review.edits is None or analysis is None or analysis.valve is None:
+        return []
+    views = [LONG_AXIS_NAMES[name] for name in analysis.valve.views]
+    return [
+        layers.mark(str(n), hinges[:, n], [review.edits.ed_phase], view=views[n // 2])
+        for n in range(hinges.shape[1])
+    ]
 
 
 def weight_maps(views: list[View], tracking: Tracking, recipe: Recipe) -> list[list[Array]]:

@@ -17,8 +17,9 @@ from cardiotrack.ui.explorer.settings import READING_OPTIONS, Settings
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Library, is_result
 from cardiotrack.ui.readout import plain_words
+from cardiotrack.workflow.choices import measured_with
 from cardiotrack.workflow.review.edits import Edits
-from cardiotrack.workflow.review.reading import Reading, measured_with
+from cardiotrack.workflow.review.reading import Reading
 from cardiotrack.workflow.review.state import Review, belongs_to
 from cardiotrack.workflow.review.tracking import Recipe, Tracking, methods_for
 

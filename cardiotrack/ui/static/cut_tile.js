@@ -7,7 +7,7 @@ import { clamp, cutMesh, dot, entry, flattenCurve, pointAt, toPlane } from "card
 const GUIDE_COLOUR = "rgba(255, 255, 255, 0.35)";
 const MARK_DEPTH_MM = 6;
 /** A tint that grows with the weight. */
-const SHADES = Uint32Array.from({ length: 256 }, (_, value) => rgba(230, 120, 0, value * 0.5));
+const SHADES = Uint32Array.from({ length: 256 }, (_, value) => rgba(60, 70, 255, value * 0.55));
 
 export class CutTile extends Tile {
   image = new Bitmap();
@@ -113,12 +113,12 @@ export class CutTile extends Tile {
   paintGuides() {
     const { plane } = this;
     const reach = Math.max(...plane.size);
-    for (const { plane: other, isStack } of this.viewer.cuts) {
+    for (const { plane: other, isStack, view } of this.viewer.cuts) {
       const [a, b] = [dot(other.normal, plane.right), dot(other.normal, plane.down)];
       const steepness = a * a + b * b;
       const offset = -toPlane(other, plane.centre)[2] / steepness;
       // Long-axis planes all meet in the axis, where a line would only hide the apex.
-      if (steepness < 0.1 || !(isStack || this.isStack)) continue;
+      if (steepness < 0.1 || !(isStack || this.isStack) || view.tagged) continue;
       const ends = [-reach, reach].map((along) => [a * offset - b * along, b * offset + a * along]);
       this.stroke([ends], GUIDE_COLOUR, 1, [2, 5]);
     }
@@ -133,7 +133,8 @@ export class CutTile extends Tile {
     });
     for (const { lines, colour, dash, name } of this.outlines.toReversed()) {
       if (name === "endo") this.paintSegment(lines);
-      this.stroke(lines, colour, name === "endo" ? 2 : 1.5, dash);
+      this.stroke(lines, "rgba(0, 0, 0, 0.45)", 3.5, dash);
+      this.stroke(lines, colour, name === "endo" ? 2 : 1.7, dash);
     }
   }
 

@@ -20,13 +20,15 @@ export class Player {
   }
 
   goTo(phase) {
-    const count = this.timing.times.length;
+    const count = this.timing.times?.length;
+    if (!count) return;
     this.playing = false;
     this.viewer.phase = (phase + count) % count;
     this.viewer.changed();
   }
 
   toggle() {
+    if (!this.timing.times) return;
     this.playing = !this.playing;
     this.started = performance.now() - this.timing.times[this.viewer.phase];
     this.viewer.changed();

@@ -1,9 +1,11 @@
 // The coloured 3-D surface. It is rasterised here, since hospital desktops often lack WebGL.
 
 import { Bitmap, Tile, onDrag, rgba } from "cardiotrack/dom";
-import { clamp, cross, dot, entry, pointAt, subtract } from "cardiotrack/geometry";
+import { add, clamp, cross, dot, entry, pointAt, subtract, times } from "cardiotrack/geometry";
 
 const PLAIN = [200, 205, 212];
+const MISSING = [110, 110, 110];
+const CHOSEN = [0, 158, 115];
 const LEGEND_PIXELS = 40;
 
 export class SurfaceTile extends Tile {
@@ -25,20 +27,23 @@ export class SurfaceTile extends Tile {
     [this.turn, this.tilt] = [0, 0.15];
   }
 
-  /** Screen x and y of a point, and its depth behind the screen, in CSS pixels. */
-  project(point) {
-    const { centre, axes, radius } = this.viewer.model.camera;
-    const offset = subtract(point, centre);
-    const [x, y, z] = axes.map((axis) => dot(offset, axis));
-    const across = x * Math.cos(this.turn) - z * Math.sin(this.turn);
-    const behind = x * Math.sin(this.turn) + z * Math.cos(this.turn);
+  /** A function from a point to its screen x and y and its depth behind the screen, in pixels. */
+  projection() {
+    const { centre, axes: [right, down, away], radius } = this.viewer.model.camera;
+    const turned = (a, b, angle) => add(times(a, Math.cos(angle)), times(b, Math.sin(angle)));
+    const behind = turned(away, right, this.turn);
     const room = this.height - LEGEND_PIXELS;
     const scale = (0.46 * Math.min(this.width, room)) / radius;
-    return [
-      this.width / 2 + scale * across,
-      room / 2 + 8 + scale * (y * Math.cos(this.tilt) - behind * Math.sin(this.tilt)),
-      scale * (y * Math.sin(this.tilt) + behind * Math.cos(this.tilt)),
-    ];
+    const [x, y, z] = [
+      turned(right, away, -this.turn),
+      turned(down, behind, -this.tilt),
+      turned(behind, down, this.tilt),
+    ].map((axis) => times(axis, scale));
+    const [middle, level] = [this.width / 2, room / 2 + 8];
+    return (point) => {
+      const offset = subtract(point, centre);
+      return [middle + dot(offset, x), level + dot(offset, y), dot(offset, z)];
+    };
   }
 
   paint() {
@@ -49,45 +54,52 @@ export class SurfaceTile extends Tile {
     const pixels = this.bitmap.pixels(this.width, this.height).fill(0);
     if (this.depths?.length !== pixels.length) this.depths = new Float32Array(pixels.length);
     this.depths.fill(Infinity);
-    this.rasterise(pixels, endo, (vertex) => this.colourOf(vertex));
+    this.rasterise(pixels, endo, this.vertexColours());
     for (const valve of outlines.filter(({ name }) => name === "valve")) {
       this.rasterise(pixels, valve, () => channels(valve.colour));
     }
     this.context.drawImage(this.bitmap.finish(), 0, 0, this.width, this.height);
     for (const { label, position } of this.viewer.model.camera.walls) {
-      const [x, y, depth] = this.project(position);
+      const [x, y, depth] = this.projection()(position);
       if (depth < 20) this.write(label, x, y);
     }
     this.paintLegend();
   }
 
-  colourOf(vertex) {
+  /** A function from a vertex to its red, green and blue. */
+  vertexColours() {
     const { colouring, segment, vertex_segments } = this.viewer.model;
-    if (segment && vertex_segments?.[vertex] === segment) return [255, 255, 255];
-    if (!colouring.values) return PLAIN;
-    const { values, low, high, palette } = colouring;
-    const value = values[Math.min(this.viewer.phase, values.shape[0] - 1) * values.shape[1] + vertex];
-    if (!Number.isFinite(value)) return [110, 110, 110];
-    const share = clamp((value - low) / (high - low), 0, 1);
-    return channels(palette[Math.round(share * (palette.length - 1))]);
+    if (!colouring.values) return () => PLAIN;
+    const { low, high } = colouring;
+    const values = entry(colouring.values, this.viewer.phase);
+    const palette = colouring.palette.map(channels);
+    return (vertex) => {
+      if (segment && vertex_segments[vertex] === segment) return CHOSEN;
+      const share = clamp((values[vertex] - low) / (high - low), 0, 1);
+      return palette[Math.round(share * (palette.length - 1))] ?? MISSING;
+    };
   }
 
-  rasterise(pixels, { vertices, faces }, colourOf) {
-    const points = Array.from({ length: vertices.length / 3 }, (_, n) =>
-      this.project(pointAt(vertices, n)),
-    );
+  rasterise(pixels, { name, vertices, faces }, colourOf) {
+    const project = this.projection();
+    const points = Array.from({ length: vertices.length / 3 }, (_, n) => project(pointAt(vertices, n)));
+    const visible = [];
     const normals = points.map(() => [0, 0, 0]);
     for (let face = 0; face < faces.length; face += 3) {
       const [a, b, c] = [faces[face], faces[face + 1], faces[face + 2]];
       const normal = cross(subtract(points[b], points[a]), subtract(points[c], points[a]));
-      for (const n of [a, b, c]) for (let k = 0; k < 3; k++) normals[n][k] += normal[k];
+      for (let k = 0; k < 3; k++) {
+        normals[a][k] += normal[k];
+        normals[b][k] += normal[k];
+        normals[c][k] += normal[k];
+      }
+      // The closed wall hides its own far side.
+      if (normal[2] < 0 || name !== "endo") visible.push([a, b, c]);
     }
-    const colours = normals.map((normal, n) => {
-      const light = 0.5 + (0.5 * Math.abs(normal[2])) / (Math.hypot(...normal) || 1);
-      return colourOf(n).map((channel) => channel * light);
-    });
-    for (let face = 0; face < faces.length; face += 3) {
-      const [a, b, c] = [faces[face], faces[face + 1], faces[face + 2]];
+    const colours = normals.map((normal, n) =>
+      times(colourOf(n), 0.5 + (0.5 * Math.abs(normal[2])) / (Math.sqrt(dot(normal, normal)) || 1)),
+    );
+    for (const [a, b, c] of visible) {
       this.fill(pixels, points[a], points[b], points[c], colours[a], colours[b], colours[c]);
     }
   }

@@ -55,9 +55,11 @@ class Viewer {
     this.surface = camera.axes ? new SurfaceTile(this) : undefined;
     this.all = [...this.cuts, this.surface].filter(Boolean);
     this.restore(look);
-    const firstRow = this.all.length > 3 ? Math.ceil(this.all.length / 2) : 3;
-    const rows = [this.all.slice(0, firstRow), this.all.slice(firstRow)].filter((row) => row.length);
-    this.tiles.replaceChildren(...rows.map((row) => element("div", {}, ...row.map((t) => t.element))));
+    const perRow = this.all.length === 4 ? 2 : 3;
+    const rows = Array.from({ length: Math.ceil(this.all.length / perRow) }, (_, row) =>
+      this.all.slice(row * perRow, (row + 1) * perRow).map((tile) => tile.element),
+    );
+    this.tiles.replaceChildren(...rows.map((row) => element("div", {}, ...row)));
     this.toolbar.hidden = !views.length;
     this.repaint();
   }
@@ -106,9 +108,11 @@ class Viewer {
 
   onFrame(now) {
     const { player, model } = this;
+    this.frame = undefined;
+    if (!model.timing.times) return;
     const wanted = player.playing ? player.advance(now) : this.phase;
     const phase = clamp(wanted, 0, model.timing.times.length - 1);
-    this.frame = player.playing ? requestAnimationFrame((next) => this.onFrame(next)) : undefined;
+    if (player.playing) this.frame = requestAnimationFrame((next) => this.onFrame(next));
     if (phase === this.phase && !this.stale) return;
     Object.assign(this, { phase, stale: false, greys: greyTable(this.look) });
     for (const tile of this.all) tile.paint();
@@ -208,7 +212,8 @@ export function render({ model }) {
   });
   model.on(["views", "camera"], () => viewer.layOut());
   model.on("phase", () => {
-    if (!viewer.player.playing) viewer.phase = model.phase;
+    if (viewer.player.playing || viewer.phase === model.phase) return;
+    viewer.phase = model.phase;
     viewer.repaint();
   });
   model.on("tool", () => {

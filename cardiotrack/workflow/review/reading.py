@@ -1,6 +1,5 @@
 """A result with its measures, and the files that a person can take away."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from cardiotrack.io.store import save_result
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.report.movie import render_movie
 from cardiotrack.report.page import render_report
+from cardiotrack.workflow.choices import with_choices
 from cardiotrack.workflow.outputs import (
     REPORT,
     RESULT,
@@ -42,9 +42,8 @@ class Reading:
         cls, result: xr.Dataset, *, excluded: tuple[int, ...], bsa_m2: float | None
     ) -> "Reading":
         """The result keeps the choices that it was measured with, for when it is reopened."""
-        choices = {"excluded": list(excluded), "bsa_m2": bsa_m2}
         measures = measure(result, excluded=excluded, bsa_m2=bsa_m2)
-        return cls(result.assign_attrs(measured_with=json.dumps(choices)), measures)
+        return cls(with_choices(result, excluded=excluded, bsa_m2=bsa_m2), measures)
 
     def export(self, name: str, sequence: xr.DataArray | None) -> bytes:
         """The content of one of the files in ``DOWNLOADS``."""
@@ -71,11 +70,6 @@ class Reading:
             "movie.gif": lambda path: path.write_bytes(render_movie(result, images())),
             RESULT: lambda path: save_result(result, path),
         }
-
-
-def measured_with(result: xr.Dataset) -> dict:
-    """The ``excluded`` segments and ``bsa_m2`` of a saved result."""
-    return {"excluded": [], "bsa_m2": None} | json.loads(result.attrs.get("measured_with", "{}"))
 
 
 def _zip(path: Path, write: Callable[[Path], None]) -> None:
