@@ -105,7 +105,7 @@ class Combination:
         scene, endo = self.scene, self.scene.contour.endo
         tracked = np.empty((scene.phase_count, len(endo) + len(self._ed_outer), 3))
         disagreement = np.zeros((scene.phase_count, len(endo)))
-        evidence = {}
+        evidence: dict[str, Floats] = {}
         for span in spans_of(scene):
             run = self._run(span.phases, weighting, backwards=not span.starts_known)
             if span.starts_known and span.ends_known:

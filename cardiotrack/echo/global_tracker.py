@@ -116,7 +116,7 @@ def _fit_on_level(
 
 def _fit_model(scene: Scene, model: MotionModel, times: Floats) -> GlobalMotion:
     placed = _PlacedModel(model, scene, times)
-    weights = np.zeros(len(model.modes))
+    weights: Floats = np.zeros(len(model.modes))
     for level in scene.levels[:2]:
         for _ in range(_WARPS):
             weights, mismatch = _fit_on_level(scene, placed, level, weights)

@@ -34,7 +34,7 @@ def _filter_middle_axis(values: Floats, weights: Floats) -> Floats:
 
 def filter_volume(volume: Array, matrices: list[Floats]) -> Floats:
     """Apply a matrix along each of the leading axes of ``volume``."""
-    filtered = np.ascontiguousarray(volume, np.float32)
+    filtered: Floats = np.ascontiguousarray(volume, np.float32)
     for axis, matrix in enumerate(matrices):
         before, count, after = filtered.shape[:axis], matrix.shape[1], filtered.shape[axis + 1 :]
         if after:

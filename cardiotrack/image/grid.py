@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Array, Floats, Points
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Grid:
         normal = np.cross(self.affine[:3, 0], self.affine[:3, 1])
         return normal / np.linalg.norm(normal)
 
-    def to_lps(self, index: Floats) -> Points:
+    def to_lps(self, index: Array) -> Points:
         return np.asarray(index, dtype=float) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_index(self, points: Points) -> Floats:

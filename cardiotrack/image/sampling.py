@@ -1,5 +1,7 @@
 """Read an image between its voxels."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -15,7 +17,7 @@ def _cell(position: float, count: int) -> tuple[int, int, float]:
 
 
 @njit(inline="always")
-def trilinear(volume: Array, x: float, y: float, z: float) -> tuple[float, float, float, float]:
+def trilinear(volume: Array, x: float, y: float, z: float) -> tuple[Any, Any, Any, Any]:
     """The value at a voxel index and its x, y and z slopes per voxel, for compiled kernels.
 
     Outside the volume, the nearest border value holds.

@@ -124,7 +124,8 @@ def _run_stage(
         images = Equations(
             shell, pairs, _PERSISTENT_SLOPES * weights * match.tensors, slopes, *priors
         )
-        equations, pulls = images, (image_pulls := weights * match.pulls)
+        image_pulls: Floats = weights * match.pulls
+        equations, pulls = images, image_pulls
         if scene.corrections:
             equations, pulls = _with_corrections(scene, images, pulls, patches)
         forces = incidence(equations.pairs, scene.phase_count).T @ pulls
