@@ -33,7 +33,7 @@ def doubts_about(
     if np.average([o.certainty for o in outlines], weights=[o.area for o in outlines]) < _CLEAR:
         yield "The border between blood and muscle is unclear. Check the ED contour."
     if rings and (unread := max(rings) - min(rings) + 1 - len(rings)):
-        yield f"{unread} of the slices could not be read, and the atlas filled in. Check it."
+        yield f"{unread} of the slices could not be read and were interpolated. Check them."
     if contour.template.geometry == "apical":
         yield "In one long-axis view, another chamber can pass for the ventricle. Check it."
     elif not (long_axis or sighting.stack.grid.is_plane or _spans(contour, list(rings.values()))):

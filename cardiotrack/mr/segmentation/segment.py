@@ -158,7 +158,7 @@ def _contour(
     grid = grid_of(views.reference)
     rings, long_axis = _outlines(views, labelling.posteriors)
     if len(labelling.posteriors) == 1 and sighting.stack.stride == 1:
-        outlines = [*_without_gaps(rings, labelling.priors[0]), *long_axis]
+        outlines = [*_without_gaps(rings), *long_axis]
         return fit_mask(
             draw_outlines(outlines, grid),
             grid,
@@ -175,10 +175,14 @@ def _contour(
     return replace(contour, labels=labels, notes=())
 
 
-def _without_gaps(rings: dict[int, Outline], prior: Reading) -> list[Outline]:
-    """The rings, with the atlas's own in any slice between them that shows none."""
-    span = range(min(rings, default=0), max(rings, default=-1) + 1)
-    return [one for z in span if (one := rings.get(z) or prior.outlines[z])]
+def _without_gaps(rings: dict[int, Outline]) -> list[Outline]:
+    """The rings, with the mean of its neighbours in any slice between them that shows none."""
+    filled = [
+        replace(one, endo=(one.endo + after.endo) / 2, epi=(one.epi + after.epi) / 2)
+        for z, one in rings.items()
+        if z + 1 not in rings and (after := rings.get(z + 2))
+    ]
+    return [*rings.values(), *filled]
 
 
 def _below_valve(rings: list[Outline], contour: Contour) -> list[Outline]:
