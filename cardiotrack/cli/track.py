@@ -41,10 +41,14 @@ def track(
         Replace an earlier result in that folder.
     """
     with show_progress() as progress:
+        import dask.threaded
+
         from cardiotrack.workflow.case import run_case
 
         settings = asdict(options or Options())
-        summary = run_case(input, out, overwrite=overwrite, progress=progress, **settings)
+        # Left to choose, dask would import its distributed scheduler just to look for a client.
+        with dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get):
+            summary = run_case(input, out, overwrite=overwrite, progress=progress, **settings)
     _print_summary(summary)
     print(f"Wrote {out}. Open {out / 'report.html'} to check the contours.")
 

@@ -15,15 +15,13 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.registration.deformation import Deformation
 from cardiotrack.result.shifts import SliceShifts
 
-# Motion is taken as linear within a cell. At a quarter of the control points' spacing, that errs by
-# under 1 % of the change in displacement from one control point to the next.
-CELLS_PER_CONTROL_POINT = 4
+# Motion is taken as linear within a cell. At a third of the control points' spacing, that errs by
+# under 3 % of the change in displacement from one control point to the next.
+CELLS_PER_CONTROL_POINT = 3
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
-# The six walks along a cube's edges from one corner to the opposite one: (tetrahedron, 4, xyz).
-_TETRAHEDRA = np.array(
-    [np.cumsum([(0, 0, 0), *order], axis=0) for order in permutations(np.eye(3, dtype=int))]
-)
+# The six walks along a cube's edges from its first corner to its last, as indices into the corners.
+_TETRAHEDRA = np.array([np.cumsum([0, *steps]) for steps in permutations((1, 2, 4))])
 _SEAM = 1e-7  # Neighbours overlap by this much, so that rounding loses no voxel on a shared face.
 
 
@@ -34,14 +32,14 @@ def _strongest_label(
     """The label with the greatest linear interpolation weight. The last two are scratch space."""
     i, j, k, mixed = int(x), int(y), int(z), False
     for n in range(8):
-        a, b, c = _CORNERS[n]
+        a, b, c = n >> 2, n >> 1 & 1, n & 1
         labels[n] = mask[k + c, j + b, i + a]
         mixed |= labels[n] != labels[0]
     if not mixed:
         return labels[0]
     shares[:] = 0.0
     for n in range(8):
-        a, b, c = _CORNERS[n]
+        a, b, c = n >> 2, n >> 1 & 1, n & 1
         first = 0
         while labels[first] != labels[n]:
             first += 1
@@ -80,20 +78,48 @@ def _span(corners: Floats, axis: int, count: int) -> tuple[int, int]:
     return max(int(np.ceil(low - _SEAM)), 0), min(int(np.floor(high + _SEAM)) + 1, count)
 
 
-@njit(nogil=True, cache=True)
-def _paint(mask: Array, sources: Floats, targets: Floats, cells: Array, painted: Array) -> None:
-    """Paint ``cells``, whose corners go from ``sources`` in ``mask`` to ``targets``."""
+@njit(inline="always")
+def _row(planes: Floats, y: int, z: int, first: int, stop: int) -> tuple[int, int]:
+    """The range of voxels in a row at which no corner's weight is negative."""
+    low, high = float(first), stop - 1.0
+    for n in range(4):
+        slope, rest = planes[n, 0], planes[n, 1] * y + planes[n, 2] * z + planes[n, 3] + _SEAM
+        if slope > 0:
+            low = max(low, -rest / slope)
+        elif slope < 0:
+            high = min(high, -rest / slope)
+        elif rest < 0:
+            return 0, 0
+    return (int(np.ceil(low)), int(high) + 1) if low <= high else (0, 0)
+
+
+@njit(inline="always")
+def _source_of(
+    planes: Floats, source: Floats, x: int, y: int, z: int
+) -> tuple[float, float, float]:
+    u = v = w = 0.0
+    for n in range(4):
+        weight = planes[n, 0] * x + planes[n, 1] * y + planes[n, 2] * z + planes[n, 3]
+        u, v, w = u + weight * source[n, 0], v + weight * source[n, 1], w + weight * source[n, 2]
+    return u, v, w
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _paint(
+    mask: Array, sources: Floats, targets: Floats, cells: Array, fills: Array, painted: Array
+) -> None:
+    """Paint ``cells``, whose eight nodes go from ``sources`` in ``mask`` to ``targets``.
+
+    A cell that lies within one label has it in ``fills``, and needs no look at the mask.
+    """
     source, target, planes = np.empty((4, 3)), np.empty((4, 3)), np.empty((4, 4))
     labels, shares = np.empty(8, mask.dtype), np.empty(8)
-    for cell in cells:
-        for steps in _TETRAHEDRA:
+    for cell in range(len(cells)):
+        for tetrahedron in range(len(_TETRAHEDRA)):
             for n in range(4):
-                i, j, k = cell[0] + steps[n, 0], cell[1] + steps[n, 1], cell[2] + steps[n, 2]
+                node = cells[cell, _TETRAHEDRA[tetrahedron, n]]
                 for axis in range(3):
-                    source[n, axis], target[n, axis] = (
-                        sources[i, j, k, axis],
-                        targets[i, j, k, axis],
-                    )
+                    source[n, axis], target[n, axis] = sources[node, axis], targets[node, axis]
             first_z, stop_z = _span(target, 2, painted.shape[0])
             if first_z >= stop_z or not _barycentric_planes(target, planes):
                 continue
@@ -101,19 +127,12 @@ def _paint(mask: Array, sources: Floats, targets: Floats, cells: Array, painted:
             first_x, stop_x = _span(target, 0, painted.shape[2])
             for z in range(first_z, stop_z):
                 for y in range(first_y, stop_y):
-                    for x in range(first_x, stop_x):
-                        if painted[z, y, x]:
-                            continue
-                        u = v = w = 0.0
-                        for n in range(4):
-                            weight = planes[n, 0] * x + planes[n, 1] * y + planes[n, 2] * z
-                            weight += planes[n, 3]
-                            if weight < -_SEAM:
-                                break
-                            u += weight * source[n, 0]
-                            v += weight * source[n, 1]
-                            w += weight * source[n, 2]
-                        else:
+                    first, stop = _row(planes, y, z, first_x, stop_x)
+                    for x in range(first, stop):
+                        if fills[cell]:
+                            painted[z, y, x] = fills[cell]
+                        elif not painted[z, y, x]:
+                            u, v, w = _source_of(planes, source, x, y, z)
                             painted[z, y, x] = _strongest_label(mask, u, v, w, labels, shares)
 
 
@@ -138,9 +157,13 @@ class MaskWarper:
         if grid.is_plane:
             counts[2] = 1
         edges = [np.linspace(0.5, 0.5 + n, m + 1) for n, m in zip(extent, counts, strict=True)]
-        self._sources = np.stack(np.meshgrid(*edges, indexing="ij"), axis=-1)
+        cells, self._fills = _labelled_cells(self._mask, edges)
+        corners = np.ravel_multi_index(tuple((cells[:, np.newaxis] + _CORNERS).T), counts + 1).T
+        nodes, numbers = np.unique(corners, return_inverse=True)
+        self._cells = np.ascontiguousarray(numbers.reshape(corners.shape))
+        places = np.unravel_index(nodes, counts + 1)
+        self._sources = np.column_stack([e[n] for e, n in zip(edges, places, strict=True)])
         self._ed_index = self._sources + (first - 1)
-        self._cells = _cells_near_labels(self._mask, edges)
 
     def at(self, phase: int) -> Array:
         """The ``(z, y, x)`` mask at ``phase``, on the grid that it came on."""
@@ -153,17 +176,19 @@ class MaskWarper:
         box = grid.box_around(moved, 0.0)
         targets -= [box[axis].start for axis in "xyz"]
         painted = np.zeros(grid.crop(box).shape, np.int32)
-        _paint(self._mask, self._sources, targets, self._cells, painted)
+        _paint(self._mask, self._sources, targets, self._cells, self._fills, painted)
         whole = np.zeros(grid.shape, self._dtype)
         whole[box["z"], box["y"], box["x"]] = painted
         return whole
 
 
-def _cells_near_labels(mask: Array, edges: list[Floats]) -> Array:
-    """The ``(x, y, z)`` indices of the cells in which interpolation can give a label."""
-    near = (mask != 0).T
+def _labelled_cells(mask: Array, edges: list[Floats]) -> tuple[Array, Array]:
+    """The ``(x, y, z)`` of each cell that can hold a label, and its only label or else 0."""
+    least = most = np.ascontiguousarray(mask.T)
     for axis, positions in enumerate(edges):
-        reach = zip(np.floor(positions[:-1]), np.ceil(positions[1:]) + 1, strict=True)
-        slabs = np.moveaxis(near, axis, 0)
-        near = np.stack([slabs[int(a) : int(b)].any(axis=0) for a, b in reach], axis=axis)
-    return np.ascontiguousarray(np.argwhere(near))
+        ends = zip(np.floor(positions[:-1]), np.ceil(positions[1:]) + 1, strict=True)
+        reaches = [np.arange(first, stop, dtype=int) for first, stop in ends]
+        least = np.stack([least.take(reach, axis).min(axis) for reach in reaches], axis)
+        most = np.stack([most.take(reach, axis).max(axis) for reach in reaches], axis)
+    labelled = (least != 0) | (most != 0)
+    return np.argwhere(labelled), np.where(least == most, most, 0)[labelled]
