@@ -62,7 +62,7 @@ def acdc() -> None:
     seconds, turns, doubted, wrong_phase = [], [], [], []
     for case in [cases[0], *cases]:  # The first run compiles.
         views, truth = views_of_sequence(case.sequence), case.contour.labels
-        views.reference.attrs.pop("ed_phase", None)
+        views.reference.attrs.pop("ed_phase", None)  # Finding it is part of the task.
         start = time.process_time()
         analysis = analyse_ed(views)
         seconds.append(time.process_time() - start)
@@ -130,7 +130,7 @@ def studies() -> None:
 
 def simulated() -> None:
     errors: dict[str, list[list[float]]] = {name: [] for name in SUBSETS}
-    for seed, kind in enumerate(KINDS, start=10):
+    for seed, kind in enumerate(KINDS):
         case = cached_mr(kind=kind, seed=seed)
         for name, subset in SUBSETS.items():
             pairs = zip(case.study.series, case.names, strict=True)

@@ -85,7 +85,7 @@ def _augmented(example: Example, rng: Generator) -> tuple[Floats, Array]:
     image, labels = example.image.astype(np.float32) ** rng.uniform(0.7, 1.35), example.labels
     if rng.random() < 0.5:
         image, labels = image.T, labels.T
-    turns = rng.integers(4)
+    turns = int(rng.integers(4))
     [features] = network_input(
         np.rot90(image, turns)[None], tagged=example.tagged, short_axis=example.short_axis
     )

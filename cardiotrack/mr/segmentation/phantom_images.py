@@ -24,7 +24,7 @@ class _Canvas:
         self.rng, self.size, self.pixel_mm = rng, size, pixel_mm
         steps = (np.arange(size, dtype=np.float32) - size / 2) * pixel_mm
         self.x, self.y = np.meshgrid(steps, steps)
-        self.values = np.zeros((size, size), np.float32)
+        self.values: Floats = np.zeros((size, size), np.float32)
         self.tagged = tagged
         if tagged:
             self.blood, self.muscle, self.fat = rng.uniform(0, 0.45), 1.0, rng.uniform(0.3, 1.8)

@@ -28,9 +28,10 @@ def rough_pose(
     """The first alignment, and the septum's direction where short-axis ``rings`` show it."""
     if long_axis:
         base, apex = np.median([long_axis_ends(outline) for outline in long_axis], axis=0)
-        radius = np.mean([one.area for one in long_axis]) / (1.6 * length(base - apex))
+        # A cavity's section fills about four fifths of the box around it.
+        radius = float(np.mean([one.area for one in long_axis]) / (1.6 * length(base - apex)))
     if rings:
-        radius = np.sqrt(np.quantile([one.area for one in rings.values()], 0.8) / np.pi)
+        radius = float(np.sqrt(np.quantile([one.area for one in rings.values()], 0.8) / np.pi))
     if not long_axis:
         base, apex = _stack_ends(rings, slice_step, radius)
     axis = unit(base - apex)

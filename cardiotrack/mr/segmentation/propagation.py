@@ -17,7 +17,7 @@ from cardiotrack.mr.segmentation.atlas import GRID, LENGTH_MM, RADIUS_MM
 from cardiotrack.registration.basis import Basis, lattice_around
 from cardiotrack.registration.deformation import Deformation
 from cardiotrack.registration.descent import descend
-from cardiotrack.registration.levels import Level
+from cardiotrack.registration.levels import Cost, Level
 from cardiotrack.registration.penalties import Bending
 
 STAGES = ("affine", "locally affine", "non-rigid")
@@ -154,7 +154,9 @@ def _fit_linear(misfit: _Misfit, basis: Floats, spreads_mm: Floats) -> Floats:
 
     def objective(scores: Floats) -> tuple[float, Floats]:
         value, slopes = misfit(basis @ (spreads_mm * scores.reshape(-1, 3)))
-        return value + scores @ scores / 2, (spreads_mm * (basis.T @ slopes)).ravel() + scores
+        return value + float(scores @ scores) / 2, (
+            spreads_mm * (basis.T @ slopes)
+        ).ravel() + scores
 
     scores = descend(objective, np.zeros(spreads_mm.size), steps=25, first_step=0.3)
     return spreads_mm * scores.reshape(-1, 3)
@@ -170,6 +172,6 @@ def _fit_spline(misfit: _Misfit, posed: Floats) -> Deformation:
         return value
 
     level = Level(lattice, spacing_mm=_LATTICE_MM, reach_mm=_LATTICE_MM)
-    costs = [match, Bending(lattice, _STIFFNESS / _LATTICE_MM**2)]
+    costs: list[Cost] = [match, Bending(lattice, _STIFFNESS / _LATTICE_MM**2)]
     coefficients = level.minimise(costs, np.zeros((*lattice.shape, 3), np.float32), steps=25)
     return Deformation(coefficients[np.newaxis], lattice)

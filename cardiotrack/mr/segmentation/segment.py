@@ -75,13 +75,13 @@ def analyse_ed(
 ) -> Segmentation:
     """``segment_ed`` with every step's product. ``stages`` limits the atlas's registration."""
     atlas = atlas or default_atlas()
+    if ed_phase is None:
+        ed_phase = views.reference.attrs.get("ed_phase")
     if ed_phase is not None and ed_phase not in range(count := views.reference.sizes["phase"]):
         raise InputError(f"There is no phase {ed_phase}. The phases count from 0 to {count - 1}.")
     sighting = find_heart(_main_stack(views), atlas.network)
     if sighting is None or sighting.score < _NO_HEART:
         raise _no_heart(views)
-    if ed_phase is None:
-        ed_phase = views.reference.attrs.get("ed_phase")
     if ed_phase is None:
         ed_phase = find_ed_phase(sighting, atlas.network)
     readings = _read_views(views, sighting, ed_phase, atlas)
@@ -113,25 +113,23 @@ def _no_heart(views: "Views") -> InputError:
 
 def _main_stack(views: "Views") -> Stack:
     reference = views.reference
-    short_axis = {"sa": True, None: None}.get(reference.attrs.get("view"), False)
-    if reference.sizes["z"] > 1:
-        short_axis = True
+    view = "sa" if reference.sizes["z"] > 1 else reference.attrs.get("view")
     waves = views.tagged[0].waves if reference.attrs.get("modality") == "tagged" else None
-    return Stack(reference, short_axis, waves)
+    return Stack(reference, view == "sa" if view else None, waves)
 
 
 def _read_views(views: "Views", sighting: Sighting, ed_phase: int, atlas: Atlas) -> list[Reading]:
     """The reference at ED, and each long-axis view that shows the ventricle."""
 
-    def read(stack: Stack, centre: Floats) -> Reading:
+    def read(stack: Stack) -> Reading:
         count = stack.sequence.sizes["phase"]
         phase = round(ed_phase * count / views.reference.sizes["phase"]) % count
         if stack.waves is not None:
             phase = min(max(phase, sighting.phase), count - 1)
-        return read_stack(stack, phase, centre, sighting.pixel_mm, atlas.network)
+        return read_stack(stack, phase, sighting.centre, sighting.pixel_mm, atlas.network)
 
-    main = read(sighting.stack, sighting.centre)
-    sides = [read(stack, sighting.centre) for stack in _side_stacks(views, sighting.stack)]
+    main = read(sighting.stack)
+    sides = [read(stack) for stack in _side_stacks(views, sighting.stack)]
     return [main, *(s for s in sides if (one := s.outlines[0]) and one.quality > _USABLE_VIEW)]
 
 

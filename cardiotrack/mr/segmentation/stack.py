@@ -46,7 +46,8 @@ class Stack:
             frames = self.sequence.data[phases, :: self.stride].compute()
             return frames.std(axis=0, dtype=np.float32)
         frames = self.sequence.data[[0, max(count // 3, 1)], :: self.stride].compute()
-        return _tag_change(*frames.astype(np.float32), _period(self.grid, self.waves))
+        first, later = frames.astype(np.float32)
+        return _tag_change(first, later, _period(self.grid, self.waves))
 
 
 def _period(grid: Grid, waves: Floats) -> Floats:

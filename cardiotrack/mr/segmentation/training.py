@@ -56,7 +56,8 @@ def phantom_atlas(*, steps: int = 6000, seed: int = 0, progress: Progress = sile
 
 def phantom_tissues(rng: Generator) -> tuple[Floats, Floats]:
     """``Atlas.tissues`` and ``Atlas.atria`` of random hearts at ED."""
-    labels, with_atria = [], []
+    labels: list[Array] = []
+    with_atria = []
     while len(labels) < _PHANTOM_HEARTS:
         build = Build.draw(rng)
         if build.wall > 0.6 * build.radius:

@@ -93,7 +93,7 @@ def _witness(members: list[xr.DataArray]) -> xr.DataArray:
     """The middle slice, or all of them if they are thin enough to show tags that lie between."""
     kept, _ = without_repeats(members)
     step = np.ptp(depths(kept, grid_of(kept[0]).normal)) / max(len(kept) - 1, 1)
-    return stack_slices(kept) if resolves_depth(len(kept), step) else kept[len(kept) // 2]
+    return stack_slices(kept) if resolves_depth(len(kept), float(step)) else kept[len(kept) // 2]
 
 
 def _alike(waves: Floats, others: Floats) -> bool:
