@@ -19,6 +19,7 @@ import numpy as np
 import pydicom
 
 from benchmarks.simulated import cached_echo
+from benchmarks.tables import print_table
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.nifti import write_nifti
@@ -75,6 +76,18 @@ def measure(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
         return min(pool.map(_measured, [work] * RUNS, [path] * RUNS))
 
 
+def compare(
+    title: str,
+    work: Callable[[Path], None],
+    peer_name: str,
+    peer: Callable[[Path], None],
+    path: Path,
+) -> tuple[str, ...]:
+    (seconds, memory), (peer_seconds, peer_memory) = measure(work, path), measure(peer, path)
+    ratios = f"{seconds / peer_seconds:.2f}", f"{memory / peer_memory:.2f}"
+    return title, f"{seconds:.2f}", f"{memory:.0f}", peer_name, *ratios
+
+
 def write_inputs(folder: Path) -> None:
     echo = cached_echo(size="paper")
     frames, grid = echo.sequence.values, grid_of(echo.sequence)
@@ -113,17 +126,8 @@ def main() -> None:
             ),
             ("Sort and read the `bivme` zip", read_study, "pydicom, unsorted", pydicom_read, study),
         ]
-        print("| Work | Seconds | Peak MB | Peer | Time / peer's | Memory / peer's |")
-        print("|---|---|---|---|---|---|")
-        for title, work, peer_name, peer, path in rows:
-            (seconds, memory), (peer_seconds, peer_memory) = (
-                measure(work, path),
-                measure(peer, path),
-            )
-            ratios = f"{seconds / peer_seconds:.2f} | {memory / peer_memory:.2f}"
-            print(
-                f"| {title} | {seconds:.2f} | {memory:.0f} | {peer_name} | {ratios} |", flush=True
-            )
+        header = ("Work", "Seconds", "Peak MB", "Peer", "Time / peer's", "Memory / peer's")
+        print_table(header, [compare(*row) for row in rows])
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ def is_dicom(source: Source) -> bool:
 
 
 def read_image(source: Source) -> Recording:
+    """Calls ``read_nifti``, ``read_nrrd``, ``read_metaimage`` or ``read_video``."""
     form = form_of(source)
     if form is None:
         raise InputError(

@@ -16,9 +16,9 @@ from cardiotrack.io.numbering import frame_numbers, numbered_series
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source
 
-# The least correlation between distant planes is 0.8 or more in CAMUS's and ACDC's cines, and 0.4
-# or less in ACDC's stacks and in 3-D echo.
-SAME_SCENE = 0.6
+# The least correlation between distant planes is over 0.75 in whole cines and over 0.5 in tagged
+# ones that are cropped to the heart. It is under 0.4 in ACDC's stacks and in 3-D echo.
+SAME_SCENE = 0.5
 OTHER_SCENE = 0.3
 
 _MASK_NAME = re.compile(r"(?<![a-z])(gt|seg|segmentation|labels?|masks?|contours?)(?![a-z])")
