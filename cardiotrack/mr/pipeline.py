@@ -4,18 +4,31 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.errors import InputError
-from cardiotrack.mr.alignment.aligning import Alignment, align_views, describe, seat_contour
-from cardiotrack.mr.segmentation import Atlas, segment_ed
+from cardiotrack.mr.alignment.aligning import (
+    Alignment,
+    align_views,
+    describe,
+    seat_contour,
+    to_acquired,
+    to_aligned,
+)
+from cardiotrack.mr.segmentation import Atlas, default_atlas, segment_ed
 from cardiotrack.mr.timing import holds_whole_beat
 from cardiotrack.mr.tracking import settings as methods
 from cardiotrack.mr.tracking.correcting import correct
 from cardiotrack.mr.tracking.evidence import gather_evidence, wall_doubts
-from cardiotrack.mr.tracking.images import TrackedImage, prepare_images, shows_long_axis
+from cardiotrack.mr.tracking.images import (
+    TrackedImage,
+    prepare_images,
+    shows_long_axis,
+    with_reading,
+)
 from cardiotrack.mr.tracking.planning import track_wall
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import wall_of
@@ -48,6 +61,18 @@ def _images_used(images: list[TrackedImage]) -> str:
     counts = Counter(image.name for image in images)
     names = [name if number == 1 else f"{number} {name}s" for name, number in counts.items()]
     return f"Tracked in: {', '.join(names)}."
+
+
+def _record_alignment(result: xr.Dataset, alignment: Alignment, valve: Valve | None) -> None:
+    """Store what relates the aligned frame to the acquired images, and the hinges as they show."""
+    if alignment.slice_shifts is not None:
+        result["slice_shifts"] = (("z", "xyz"), alignment.slice_shifts, {"units": "mm"})
+    for view, matrix in alignment.placements.items():
+        result.attrs[f"placement_{view}"] = matrix.ravel()
+    if valve is not None:
+        hinges = to_acquired(valve.points, np.repeat(valve.views, 2), alignment)
+        facts = {"units": "mm", "views": " ".join(valve.views)}
+        result["valve_points"] = (("phase", "hinge", "xyz"), hinges, facts)
 
 
 def analyse_mr(
@@ -87,16 +112,23 @@ def analyse_mr(
     contour = seat_contour(contour, alignment.slice_shifts)
     wall = wall_of(contour)
     progress("Tracking the valve", 0.35)
+    if valve_points is not None:
+        valve_points = to_aligned(valve_points, views, alignment)
     valve = find_valve(
         alignment.views, contour, ed_phase=ed_phase, points=valve_points, detector=detector
     )
     images = prepare_images(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
+    tissue = None
+    if settings.reads_tissue and views.short_axis and not shows_long_axis(images, wall):
+        stack, network = alignment.views.reference, (atlas or default_atlas()).network
+        images[0], tissue = with_reading(images[0], stack, wall, network, ed_phase=ed_phase)
     track, notes = track_wall(
         images,
         wall,
         valve,
+        tissue,
         settings,
         from_mask=contour.labels is not None,
         ed_phase=ed_phase,
@@ -123,12 +155,8 @@ def analyse_mr(
         doubts=[*(valve.doubts if valve else ()), *wall_doubts(deformation, wall)],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
-    if alignment.slice_shifts is not None:
-        result["slice_shifts"] = (("z", "xyz"), alignment.slice_shifts, {"units": "mm"})
-    for view, matrix in zip(
-        views.long_axis, alignment.transforms[len(views.short_axis) :], strict=False
-    ):
-        result.attrs[f"placement_{view}"] = matrix.ravel()
+    result.attrs["tags_seen"] = int(any(image.tagged for image in images))
+    _record_alignment(result, alignment, valve)
     return MrAnalysis(result, views, alignment, contour, images, valve)
 
 

@@ -35,6 +35,8 @@ def holds_whole_beat(series: xr.DataArray, endo: Points, *, tagged: bool) -> boo
     """
     if (stated := covers_cycle(series)) is not None or tagged:
         return bool(stated)
+    if len(series) < 4:
+        return False
     box = series.isel(grid_of(series).box_around(endo, 0.2 * np.ptp(endo, axis=0).max()))
     return ends_where_it_began(box.values, grid_of(box), endo)
 

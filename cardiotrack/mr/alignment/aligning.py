@@ -40,6 +40,12 @@ class Alignment:
     anatomy: Glimpse | None = None
     """The pseudo-anatomical image at the phases that were compared."""
 
+    @property
+    def placements(self) -> dict[str, Floats]:
+        """The transform of each long-axis view that was moved."""
+        matrices = self.transforms[len(self.views.short_axis) :]
+        return dict(zip(self.views.long_axis, matrices, strict=False))
+
 
 def placed(piece: xr.DataArray, matrix: Floats) -> xr.DataArray:
     """The same voxels, at the place to which one of ``Alignment.transforms`` takes them."""
@@ -115,7 +121,7 @@ def align_views(
     cine, count = [*views.short_axis, *views.long_axis.values()], len(views.short_axis)
     moved = [placed(piece, matrix) for piece, matrix in zip(cine, matrices, strict=True)]
     nearest = np.array([_nearest_in(grid_of(piece), wall.epi.mean(axis=0)) for piece in cine])
-    shifts = np.array([m[:3] @ [*p, 1] - p for m, p in zip(matrices, nearest, strict=True)])
+    shifts = _moved(nearest, np.array(matrices)) - nearest
     grid = grid_of(views.reference)
     own = slice(count) if count else [[p is views.reference for p in cine].index(True)]
     depths = grid.to_index(nearest[own])[:, 2]
@@ -132,6 +138,24 @@ def align_views(
 def _nearest_in(grid: Grid, point: Points) -> Points:
     origin = grid.affine[:3, 3]
     return origin + across(point - origin, grid.normal)
+
+
+def to_aligned(points: Points, acquired: Views, alignment: Alignment) -> Points:
+    """Points marked on the acquired long-axis views, each moved with the view that it lies in."""
+    if not alignment.placements:
+        return points
+    grids = [grid_of(view) for view in acquired.long_axis.values()]
+    nearest = np.argmin([length(_nearest_in(grid, points) - points) for grid in grids], axis=0)
+    return _moved(points, np.array([*alignment.placements.values()])[nearest])
+
+
+def to_acquired(points: Points, views: Array, alignment: Alignment) -> Points:
+    """Aligned ``(..., point, 3)`` positions, each where its acquired view shows it."""
+    return _moved(points, np.linalg.inv([alignment.placements.get(v, np.eye(4)) for v in views]))
+
+
+def _moved(points: Points, matrices: Floats) -> Points:
+    return np.einsum("nij,...nj->...ni", matrices[:, :3, :3], points) + matrices[:, :3, 3]
 
 
 def seat_contour(contour: Contour, slice_shifts: Floats | None) -> Contour:

@@ -8,13 +8,12 @@ shows the ventricle would count the slice's blood as ejected.
 import numpy as np
 
 from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_area
 from cardiotrack.image.grid import Grid
+from cardiotrack.mr.tracking.tissue import Tissue
 from cardiotrack.mr.tracking.wall import Wall
-from cardiotrack.registration.deformation import Deformation
 
-_BELOW_MM = 12.0
-_ATRIAL_EXCESS = 0.2  # In share of the ED area. Neighbouring ventricular slices differ by 0.1.
+_ALIKE = 0.8
+_MUSCLE_LEFT = 0.5  # Of the basal slice's at ED. With less, it shows the atrium.
 
 
 def reaches_stack_end(wall: Wall, grid: Grid) -> bool:
@@ -23,21 +22,18 @@ def reaches_stack_end(wall: Wall, grid: Grid) -> bool:
     return not 0 < slice_index < grid.shape[0] - 1
 
 
-def share_of_descent(descent_mm: float, grid: Grid) -> float:
-    """How much of an expected descent is left, given that the basal slice stays in the ventricle.
+def basal_slice_stays(wall: Wall, tissue: Tissue) -> bool:
+    """Whether the contour's last slice is the ventricle's last too, and still is at end-systole.
 
-    The mask reaches half a slice beyond it. At most a little over the other half is taken off,
-    since the contour may have stopped short of the valve.
+    If the next slice shows as much of it, the contour stops short of the valve and bounds nothing.
     """
-    slices = max(descent_mm / grid.spacing[2], 0.35)
-    return max(0.35, slices - 0.7) / slices
-
-
-def atrium_enters(wall: Wall, in_plane: Deformation, grid: Grid) -> bool:
-    """Whether the basal slice fails to empty with those below it, as the filling atrium does."""
-    rings = wall.endo[SURFACE.rings]
-    heights = abs((rings.mean(axis=1) - rings[-1].mean(axis=0)) @ grid.normal)
-    depths = grid.spacing[2] / 2 + np.array([0, _BELOW_MM * wall.scale])
-    chosen = rings[[np.argmin(abs(heights - depth)) for depth in depths]]
-    basal, below = (enclosed_area(in_plane.trajectories(chosen)) / enclosed_area(chosen)).T
-    return bool((basal - below)[below.argmin()] > _ATRIAL_EXCESS)
+    areas = wall.masks(tissue.grid)[0].sum(axis=(1, 2))
+    cut = np.flatnonzero(areas > 0.3 * areas.max())
+    upwards = tissue.grid.affine[:3, 2] @ wall.towards_apex < 0
+    basal, beyond = (cut[-1], cut[-1] + 1) if upwards else (cut[0], cut[0] - 1)
+    cavity, muscle = tissue.cavity.sum(axis=(2, 3)), tissue.muscle.sum(axis=(2, 3))
+    if 0 <= beyond < len(areas) and all(
+        part[0, beyond] > _ALIKE * part[0, basal] for part in (cavity, muscle)
+    ):
+        return False
+    return bool(muscle[cavity.sum(axis=1).argmin(), basal] > _MUSCLE_LEFT * muscle[0, basal])

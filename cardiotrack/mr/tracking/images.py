@@ -8,12 +8,15 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.segmentation.network import Weights
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
-from cardiotrack.mr.tracking.settings import Settings
+from cardiotrack.mr.tracking.settings import FEW_PHASES, Settings
+from cardiotrack.mr.tracking.tissue import Tissue, read_phases
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.mr.views.model import Tagged, Views
 from cardiotrack.mr.views.tags import THROUGH_PLANE_MM
@@ -25,6 +28,7 @@ NEIGHBOURHOOD_MM = 9.0
 _BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
 _LEAST_WALL_VOXELS = 20
 _LEAST_VOLUME_SLICES = 8
+_TAGS_FROM = 0.0
 _TAG_BAND_MM = 4.0
 
 
@@ -97,6 +101,7 @@ def _prepare(
         return None
     frames = frames_at(box.values, positions, blend=settings.blend_frames)
     if tagged:
+        muscle &= ~voxelise(wall.layer(_TAGS_FROM), grid)
         features = _tag_features(frames, muscle, grid, wall.scale)
         return TrackedImage(name, grid, features, present, tagged_weights(muscle, grid, None), True)
     ed = frames[ed_phase if present[ed_phase] else present.argmax()]
@@ -106,7 +111,8 @@ def _prepare(
     else:
         weights = untagged_weights(ed, muscle, grid, sigma_mm=settings.edge_blur_mm * wall.scale)
     features = _cine_features(frames, ed, cavity, muscle)
-    features = _without_papillaries(features, cavity, grid, settings.closing_mm * wall.scale)
+    if settings.closing_mm and len(frames) < FEW_PHASES:
+        features = _without_papillaries(features, cavity, grid, settings.closing_mm * wall.scale)
     return TrackedImage(name, grid, features, present, weights, False)
 
 
@@ -143,6 +149,24 @@ def prepare_images(
             for one in images
         ]
     return images
+
+
+def with_reading(
+    image: TrackedImage, stack: xr.DataArray, wall: Wall, network: Weights, *, ed_phase: int
+) -> tuple[TrackedImage, Tissue | None]:
+    """The short-axis cine and the network's reading of it, which a cine of few phases takes in.
+
+    Of many phases, only ED and the one least like it are read.
+    """
+    values = image.frames[:, image.weights > 0]
+    unlike = np.argsort(-(values - values[ed_phase]).var(axis=1))
+    is_sparse = len(values) < FEW_PHASES
+    phases = [ed_phase, *unlike[unlike != ed_phase][: None if is_sparse else 1]]
+    tissue = read_phases(stack, phases, wall, network)
+    if tissue is not None and is_sparse:
+        reading = tissue.as_image(image.grid)[np.argsort(phases)]
+        image = replace(image, frames=(image.frames + reading) / 2)
+    return image, tissue
 
 
 def shows_long_axis(images: list[TrackedImage], wall: Wall) -> bool:

@@ -1,14 +1,12 @@
 """Decide which motion a study's images can show, and track that."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from cardiotrack.image.grid import Grid
-from cardiotrack.mr.tracking.basal_slice import atrium_enters, reaches_stack_end, share_of_descent
+from cardiotrack.mr.tracking.basal_slice import basal_slice_stays, reaches_stack_end
 from cardiotrack.mr.tracking.images import TrackedImage, shows_long_axis
 from cardiotrack.mr.tracking.priors import BaseDescent, Constraint, valve_constraint
 from cardiotrack.mr.tracking.settings import Settings
+from cardiotrack.mr.tracking.tissue import Tissue
 from cardiotrack.mr.tracking.tracker import Track, Tracker, lattice_for
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.mr.valve import Valve
@@ -16,6 +14,7 @@ from cardiotrack.progress import Progress
 from cardiotrack.registration.levels import ThroughPlane
 
 _STARTS_AT = 0.4  # Of the whole analysis.
+_WITHIN_SLICE = 0.45  # A mask reaches half a step beyond its last slice.
 _HELD = 10.0  # How much more a descent weighs once the basal slice has bounded it.
 
 _STACK_ENDS = (
@@ -28,20 +27,11 @@ _DESCENT_ASSUMED = (
 )
 
 
-def _trial(
-    image: TrackedImage, wall: Wall, lattice: Grid, settings: Settings, ed_phase: int
-) -> Track:
-    """The motion within the slices from ED to the phase that is least like it."""
-    values = image.frames[:, image.weights > 0]
-    phases = [ed_phase, int((values - values[ed_phase]).var(axis=1).argmax())]
-    pair = replace(image, frames=image.frames[phases], present=image.present[phases])
-    return Tracker([pair], wall, lattice, settings, "none").track(0, full_cycle=False)
-
-
 def track_wall(
     images: list[TrackedImage],
     wall: Wall,
     valve: Valve | None,
+    tissue: Tissue | None,
     settings: Settings,
     *,
     from_mask: bool,
@@ -69,14 +59,14 @@ def track_wall(
     if shows_long_axis(images, wall) or not settings.descent_weight:
         return run("free", *constraints), []
 
-    weight, share = settings.descent_weight / wall.scale**2, 1.0
-    is_cut_off = reaches_stack_end(wall, grid)
-    if not images[0].tagged and not grid.is_plane and (from_mask or is_cut_off):
-        trial = run("none") if count == 2 else _trial(images[0], wall, lattice, settings, ed_phase)
-        if not atrium_enters(wall, trial.deformation, grid):
-            if is_cut_off:
-                return trial if count == 2 else run("none"), [_STACK_ENDS]
-            usual = BaseDescent(lattice, wall, weight)
-            most = max(usual.descents_mm(one).max() for one in trial.deformation.coefficients)
-            weight, share = _HELD * weight, share_of_descent(most, grid)
-    return run("affine", BaseDescent(lattice, wall, weight, share=share)), [_DESCENT_ASSUMED]
+    weight = settings.descent_weight / wall.scale**2
+    descent = BaseDescent(lattice, wall, weight)
+    if not grid.is_plane:
+        is_cut_off = reaches_stack_end(wall, grid)
+        stays = is_cut_off if tissue is None else basal_slice_stays(wall, tissue)
+        if stays and is_cut_off:
+            return run("none"), [_STACK_ENDS]
+        if stays and from_mask:
+            most_mm = _WITHIN_SLICE * grid.spacing[2]
+            descent = BaseDescent(lattice, wall, _HELD * weight, most_mm=most_mm)
+    return run("affine", descent), [_DESCENT_ASSUMED]

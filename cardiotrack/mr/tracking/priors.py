@@ -20,6 +20,7 @@ from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 # little further where a thick wall closes the cavity.
 _MOST_SHORTENING, _USUAL_CONTRACTION = 0.19, 0.3
 
+_STILL = 0.0
 _LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is near.
 _FOLDING_WEIGHT = 1.0
 
@@ -51,27 +52,27 @@ class RingAffinity:
 class BaseDescent:
     """Long-axis shortening towards a still apex, as usual for the rings' contraction.
 
-    ``share`` is the part of that which other evidence allows.
+    ``most_mm`` is how far the base can descend, where other evidence bounds that.
     """
 
-    def __init__(self, lattice: Grid, wall: Wall, weight: float, *, share: float = 1.0) -> None:
+    def __init__(
+        self, lattice: Grid, wall: Wall, weight: float, *, most_mm: float = np.inf
+    ) -> None:
         self._axis = axis = lattice.normal * np.sign(lattice.normal @ wall.towards_apex)
         rings = wall.endo[SURFACE.rings[1::3, ::4]]
         spokes = across(rings - rings.mean(axis=1, keepdims=True), axis).reshape(-1, 3)
         points = np.concatenate([rings.reshape(-1, 3), wall.epi[_sparse_vertices(wall)[::4]]])
         self._basis = Basis(lattice, points)
         self._inwards = -spokes / np.sum(spokes**2)
-        self._heights = share * (wall.epi[SURFACE.apex] - points) @ axis
+        heights = (wall.epi[SURFACE.apex] - points) @ axis
+        heights = (heights - _STILL * heights.max()) / (1 - _STILL)
+        self._furthest = heights * min(_MOST_SHORTENING, most_mm / heights.max())
         self._weight = weight / len(points)
 
-    def descents_mm(self, coefficients: Floats) -> Floats:
-        """How far points all over the wall should move, by the contraction in ``coefficients``."""
-        moves = self._basis.evaluate(coefficients)[: len(self._inwards)]
-        contraction = np.vdot(moves, self._inwards) / _USUAL_CONTRACTION
-        return _MOST_SHORTENING * np.tanh(contraction) * self._heights
-
     def __call__(self, phase: int, coefficients: Floats) -> Cost:
-        wanted = np.outer(self.descents_mm(coefficients), self._axis)
+        moves = self._basis.evaluate(coefficients)[: len(self._inwards)]
+        share = np.tanh(np.vdot(moves, self._inwards) / _USUAL_CONTRACTION)
+        wanted = np.outer(share * self._furthest, self._axis)
         return Landmarks(self._basis, wanted, self._weight, self._axis)
 
 

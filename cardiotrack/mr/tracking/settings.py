@@ -6,13 +6,16 @@ one minus the mean correlation.
 
 from dataclasses import dataclass
 
+FEW_PHASES = 8
+"""With fewer, features cannot be followed from one to the next, and outlines must be matched."""
+
 
 @dataclass(frozen=True)
 class Settings:
     spacing_mm: float = 6.0
     """Between the finest control points."""
-    steps: int = 18
-    """Of the optimiser, for each level and phase."""
+    steps: int = 10
+    """Of the optimiser, for each level and phase. A pair, which moves further, gets more."""
     patch_mm: float | None = 30.0
     """The width over which correlation is taken. None is the paper's: each whole image."""
     edge_blur_mm: float | None = None
@@ -22,7 +25,9 @@ class Settings:
     alignment_phases: int = 6
     """How many phases a slice's shift is found from. The paper takes the middle one."""
     closing_mm: float = 7.0
-    """Dark features in the cavity up to this width count as blood, as papillary muscles should."""
+    """In a cine of few phases, dark features in the cavity up to this width count as blood."""
+    reads_tissue: bool = True
+    """Whether the segmentation network's reading of a short-axis stack is used."""
     memory: float = 0.5
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
     tag_memory: float = 0.3
@@ -41,6 +46,7 @@ class Settings:
     ring_weight: float = 0.02
     """Keeps the motion of each ring of the wall near to an affine one."""
     cap_weight: float = 0.002
+    """Does the same for the mitral rim and the cap across it."""
     incompressibility: float = 0.4
     descent_weight: float = 0.001
     """Of the long-axis shortening that contraction predicts, where no image shows it."""
@@ -55,6 +61,7 @@ METHODS = {
         blend_frames=False,
         alignment_phases=1,
         closing_mm=0.0,
+        reads_tissue=False,
         memory=0.0,
         momentum=0.0,
         tag_memory=0.0,
@@ -63,6 +70,7 @@ METHODS = {
         outside_stiffness=1.0,
         long_axis_stiffness=1.0,
         ring_weight=0.0,
+        cap_weight=0.0,
         descent_weight=0.0,
     ),
 }

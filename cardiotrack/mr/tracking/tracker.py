@@ -13,13 +13,12 @@ from cardiotrack.image.parallel import map_tasks
 from cardiotrack.mr.tracking.images import NEIGHBOURHOOD_MM, TrackedImage
 from cardiotrack.mr.tracking.matching import Comparison, comparisons_at
 from cardiotrack.mr.tracking.priors import Constraint, standing_costs
-from cardiotrack.mr.tracking.settings import Settings
+from cardiotrack.mr.tracking.settings import FEW_PHASES, Settings
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.registration.basis import lattice_around
 from cardiotrack.registration.deformation import Deformation
 from cardiotrack.registration.levels import Level, ThroughPlane
 
-_FEW_PHASES = 8  # With fewer, the wall moves by more than its thickness from one to the next.
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
 _REACH = 0.4
 
@@ -60,7 +59,9 @@ class Tracker:
         self._constraints = constraints
         self.phase_count = len(images[0].frames)
         self.levels: list[tuple[Level, list[Comparison]]] = []
-        for coarseness in (4, 2, 1) if self.phase_count < _FEW_PHASES else (2, 1):
+        is_sparse = self.phase_count < FEW_PHASES
+        self._steps = round(settings.steps * (1.7 if is_sparse else 1))
+        for coarseness in (4, 2, 1) if is_sparse else (2, 1):
             level_mm = settings.spacing_mm * wall.scale * coarseness
             self.levels.append(
                 (
@@ -84,7 +85,7 @@ class Tracker:
                 *(constraint(phase, start) for constraint in self._constraints),
             ]
             costs += [one.cost(looks[one], phase, start) for one in comparisons if one in looks]
-            start = level.minimise(costs, start, steps=self.settings.steps)
+            start = level.minimise(costs, start, steps=self._steps)
         return start
 
     def follow(self, phases: Sequence[int], on_phase: Callable[[], None]) -> list[Floats]:

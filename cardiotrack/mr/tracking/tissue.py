@@ -1,0 +1,68 @@
+"""A second opinion on the short-axis cine: the segmentation network's reading of it.
+
+The network draws the cavity as a reader would, with papillary muscles and trabeculae in it, where
+grey values alone squeeze it to the bright blood or leave it behind. It knows nothing of which
+point went where, so it joins the image only where phases are too few to follow features.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.vectors import across, length
+from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.arrays import Floats
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.segmentation.network import PIXEL_MM, Weights
+from cardiotrack.mr.segmentation.reading import cut_windows, read_tissues, window_grid
+from cardiotrack.mr.segmentation.stack import Stack
+from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM
+from cardiotrack.mr.tracking.wall import Wall
+
+_USUAL_RADIUS_MM = 33.0  # Of the epicardium, in the images that the network learnt from.
+_TRUSTED_DICE = 0.88
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    """Probabilities ``(phase, z, y, x)`` on ``grid``, at ED and some other phases."""
+
+    cavity: Floats
+    muscle: Floats
+    grid: Grid
+
+    def as_image(self, grid: Grid) -> Floats:
+        """Each phase on ``grid``, with muscle 0, the cavity 1 and all else between."""
+        points, shades = grid.centres(), (1 + self.cavity - self.muscle) / 2
+        return np.stack([sample(shade, self.grid, points) for shade in shades])
+
+
+def read_phases(
+    stack: xr.DataArray, phases: Sequence[int], wall: Wall, network: Weights
+) -> Tissue | None:
+    """The reading of ``phases``, ED first. None if that misses the contour, and so is unsound."""
+    centre = wall.epi.mean(axis=0)
+    stack = stack.isel(phase=list(phases), z=grid_of(stack).box_around(wall.endo, 0.0)["z"])
+    grid = grid_of(stack)
+    radius = np.percentile(length(across(wall.epi - centre, grid.normal)), 60)
+    windows = window_grid(grid, centre, PIXEL_MM * float(radius) / _USUAL_RADIUS_MM)
+    box = stack.isel({**grid.box_around(windows.corners(), 0.0), "z": slice(None)})
+    frames, grid = np.asarray(box.values, np.float32), grid_of(box)
+    frames = frames - min(frames.min(), 0)
+
+    def read(frame: Floats) -> Floats:
+        images = cut_windows(frame, grid, windows, order=1)
+        found = read_tissues(images, Stack(stack, short_axis=True), network)
+        return np.stack([found[..., CAVITY], found[..., MYOCARDIUM]])
+
+    cavity, muscle = np.stack(map_tasks(read, frames), axis=1)
+    drawn = voxelise(wall.endo, windows)
+    cut = drawn.any(axis=(1, 2))
+    if not cut.any() or dice(cavity[0, cut] > 0.5, drawn[cut]) < _TRUSTED_DICE:
+        return None
+    return Tissue(cavity, muscle, windows)
