@@ -67,3 +67,24 @@ class EchoPeer:
             contour.labels.values, image.to_index(at_ed).T[::-1], order=0
         )
         return pulled.reshape(image.shape)
+
+
+# Each peer's best of two to six settings on the tuning cases.
+IN_VOLUME = (
+    EchoPeer("no motion", 1.5),
+    EchoPeer("scikit-image ILK", 1.5, {"radius_mm": 4.5}),
+    EchoPeer("scikit-image TV-L1", 1.5, {"attachment": 80}),
+    EchoPeer("SimpleITK demons", 1.5, {"sigma_mm": 1.5}),
+    EchoPeer("elastix B-splines", 1.5, {"grid_mm": 18, "steps": 100}),
+    EchoPeer("ANTsPy SyN", 1.5, {"steps": (20, 10, 3)}),
+)
+SLOW = ("scikit-image TV-L1", "SimpleITK demons", "elastix B-splines", "ANTsPy SyN")
+IN_PLANE = (
+    EchoPeer("no motion", 1.0),
+    EchoPeer("scikit-image ILK", 1.0, {"radius_mm": 7}),
+    EchoPeer("scikit-image TV-L1", 1.0, {"attachment": 30}),
+    EchoPeer("SimpleITK demons", 1.0, {"sigma_mm": 2.5}),
+    EchoPeer("OpenCV DIS", 1.0, {"patch": 8}),
+    EchoPeer("elastix B-splines", 1.0, {"grid_mm": 15, "steps": 100}, stride=2),
+    EchoPeer("ANTsPy SyN", 1.0, {"flow_sigma": 5}, stride=2),
+)

@@ -7,10 +7,9 @@ import dask
 import numpy as np
 import xarray as xr
 
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.filters import smooth
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
 
@@ -31,9 +30,6 @@ class Level:
     @property
     def lps_to_index(self) -> Floats:
         return np.linalg.inv(self.grid.affine)[:3].astype(np.float32)
-
-    def is_usable(self, points: Points) -> Array:
-        return sample(self.usable, self.grid, points, outside=0) > 0.5
 
 
 def _as_bytes(block: Floats, darkest: float, brightest: float) -> Array:

@@ -1,6 +1,7 @@
 """Where voxels lie in the patient."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -58,11 +59,15 @@ class Grid:
         normal = np.cross(self.affine[:3, 0], self.affine[:3, 1])
         return normal / np.linalg.norm(normal)
 
+    @cached_property
+    def _inverse_steps(self) -> Floats:
+        return np.linalg.inv(self.affine[:3, :3]).T
+
     def to_lps(self, index: Array) -> Points:
         return np.asarray(index, dtype=float) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_index(self, points: Points) -> Floats:
-        return (np.asarray(points) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+        return (np.asarray(points) - self.affine[:3, 3]) @ self._inverse_steps
 
     def contains(self, points: Points) -> np.ndarray:
         """Whether each point lies in some voxel."""

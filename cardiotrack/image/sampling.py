@@ -40,11 +40,16 @@ def trilinear(volume: Array, x: float, y: float, z: float) -> tuple[Any, Any, An
     )
 
 
-@njit(nogil=True, cache=True, fastmath=True)
-def _sample_indices(volume: Array, index: Floats) -> Floats:
+@njit(nogil=True, cache=True)
+def _sample_indices(volume: Array, index: Floats, is_bounded: bool, outside: float) -> Floats:
     values = np.empty(len(index), np.float32)
+    depth, rows, columns = volume.shape
     for n in range(len(index)):
-        values[n] = trilinear(volume, index[n, 0], index[n, 1], index[n, 2])[0]
+        x, y, z = index[n, 0], index[n, 1], index[n, 2]
+        if is_bounded and (min(x, y, z) < -0.5 or max(x - columns, y - rows, z - depth) > -0.5):
+            values[n] = outside
+        else:
+            values[n] = trilinear(volume, x, y, z)[0]
     return values
 
 
@@ -56,6 +61,7 @@ def sample(volume: Array, grid: Grid, points: Points, *, outside: float | None =
     if volume.dtype != np.uint8:
         volume = volume.astype(np.float32, copy=False)
     index = grid.to_index(points)
-    values = _sample_indices(np.ascontiguousarray(volume), index.reshape(-1, 3))
-    values = values.reshape(index.shape[:-1])
-    return values if outside is None else np.where(grid.contains(points), values, outside)
+    values = _sample_indices(
+        np.ascontiguousarray(volume), index.reshape(-1, 3), outside is not None, float(outside or 0)
+    )
+    return values.reshape(index.shape[:-1])

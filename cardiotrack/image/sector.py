@@ -8,7 +8,7 @@ from cardiotrack.arrays import Array
 _COMPRESSION_NOISE = 0.02
 """The share of the grey range by which JPEG ripples a video's blank surround."""
 
-_STRAY_SHARE = 0.02
+_STRAY_SHARE, _CHANGING_SHARE = 0.02, 0.7
 
 _WIDEST_STROKE = 1 / 60
 """Of the image's height. Letters, scales and the ECG trace are drawn thinner."""
@@ -28,7 +28,9 @@ def fill_between(mask: Array) -> Array:
 def _moving_picture(changing: Array) -> Array:
     """The largest solid region of a 2-D loop that changes, which burnt-in text does not."""
     stroke = 1 + 2 * round(_WIDEST_STROKE * changing.shape[-2] / 2)
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(changing, stroke), stroke)
+    # In a short loop, some of the picture's pixels stay the same by chance.
+    cores = ndimage.uniform_filter(changing.astype(np.float32), stroke) > _CHANGING_SHARE
+    solid = ndimage.maximum_filter(cores, stroke) & changing | cores
     regions, _ = ndimage.label(solid)
     sizes = np.bincount(regions[solid], minlength=1)
     return solid & (regions == sizes.argmax())

@@ -49,6 +49,7 @@ def test_the_sector_holds_black_blood_and_no_text():
     frames = np.random.default_rng(0).integers(1, 255, (6, 1, 120, 160)) * (fan & ~blood)
     frames[..., 5:15, 5:40] = 255
     mask = sector_mask(frames)[0]
+    assert sector_mask(frames[:2] // 16)[0, fan].mean() > 0.97
     assert mask[blood].all()
     assert mask[fan].mean() > 0.98
     assert not mask[~fan].any()
