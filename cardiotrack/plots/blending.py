@@ -2,7 +2,7 @@
 
 from cardiotrack.arrays import Floats
 
-NEIGHBOURS = 8
+NEIGHBOURS = 16
 
 
 def blend(places: Floats, values: Floats, pixels: Floats) -> Floats:

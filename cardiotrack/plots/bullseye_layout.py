@@ -126,8 +126,7 @@ def segment_outline(segment: Segment, *, cap: bool = True) -> Floats:
 
 def segment_centre(segment: Segment) -> tuple[float, float]:
     radius = 0.0 if segment.number == APEX else sum(_radii(segment)) / 2
-    x, y = _polar(radius, (segment.start + segment.stop) / 2)
-    return x, y
+    return _point(radius, (segment.start + segment.stop) / 2)
 
 
 def hatching(numbers: Collection[int], *, cap: bool = True) -> Floats:
@@ -152,12 +151,17 @@ def _polar(radius: Floats | float, degrees: Floats | float) -> Floats:
     return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
 
 
+def _point(radius: float, degrees: float) -> tuple[float, float]:
+    x, y = _polar(radius, degrees)
+    return x, y
+
+
 def _wall_labels(walls: KnownWalls) -> list[Text]:
     if walls == "none":
         return [Text(0, 1.12, "walls not identified", TEXT_HEIGHT, MUTED)]
     compass = {"anterior": (90, 0), "septal": (180, 90), "inferior": (270, 0), "lateral": (0, -90)}
     return [
-        Text(*_polar(1.11, degrees), wall_name(wall, walls), TEXT_HEIGHT, angle=turn)
+        Text(*_point(1.11, degrees), wall_name(wall, walls), TEXT_HEIGHT, angle=turn)
         for wall, (degrees, turn) in compass.items()
     ]
 
@@ -174,7 +178,7 @@ def _territories(cap: bool) -> list[Shape]:
     )
     borders = edges[one != other]
     names = [
-        Text(*_polar(1.2, degrees), artery, TEXT_HEIGHT)
+        Text(*_point(1.2, degrees), artery, TEXT_HEIGHT)
         for artery, degrees in TERRITORY_LABEL_DEGREES.items()
     ]
     return [Line(joined(borders), INK, 3.0), *names]

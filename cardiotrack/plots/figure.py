@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh  # Registers the options that every figure sets.
@@ -11,7 +12,7 @@ from bokeh.models import HoverTool
 from cardiotrack.plots.chart import Chart, Series
 from cardiotrack.plots.drawing import Dots, Drawing, Line, Patch, Raster, Text
 
-COMMON_OPTIONS = {
+COMMON_OPTIONS: dict[str, Any] = {
     "toolbar": None,
     "active_tools": [],
     "shared_axes": False,

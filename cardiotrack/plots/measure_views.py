@@ -107,7 +107,7 @@ def measure_bullseye_drawing(
     else:
         _require([key], list(measures.segment_curves))
         values = measures.segment_curves[key].values[phase]
-    defaults = {
+    defaults: dict[str, Any] = {
         "title": describe(key).label,
         "units": describe(key).unit,
         "limits": LIMITS.get(key),

@@ -29,6 +29,7 @@ STYLE: Any = {
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "lines.solid_capstyle": "round",
     "text.color": INK,
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -96,7 +97,8 @@ def _curve(axes: Axes, curve: hv.Curve, options: Options, depth: int) -> None:
 
 def _scatter(axes: Axes, dots: hv.Scatter, options: Options, depth: int) -> None:
     axes.scatter(
-        *dots.array([0, 1]).T,
+        dots.dimension_values(0),
+        dots.dimension_values(1),
         s=(options["size"] * POINTS_PER_PIXEL) ** 2,
         color=options["color"],
         alpha=options.get("alpha"),

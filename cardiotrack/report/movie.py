@@ -72,7 +72,7 @@ def _captioned(frame: Frame) -> Image.Image:
 
 def _in_a_row(cuts: list[Drawing], width: int) -> Image.Image:
     pictures = [_rasterise(cut, OVERSAMPLING * width).reduce(OVERSAMPLING) for cut in cuts]
-    return Image.fromarray(np.hstack(pictures))
+    return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
 
 
 def _rasterise(cut: Drawing, width: int) -> Image.Image:

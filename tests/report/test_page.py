@@ -11,11 +11,20 @@ import pytest
 from PIL import Image
 
 from cardiotrack.echo.pipeline import track_echo
+from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.report.page import render_report
 from cardiotrack.simulate.echo import simulate_echo
-from tests.shapes import centred_grid, half_ellipsoid, result_of, scaled, squeeze
+from tests.shapes import (
+    centred_grid,
+    circle,
+    half_ellipse,
+    half_ellipsoid,
+    result_of,
+    scaled,
+    squeeze,
+)
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -121,3 +130,20 @@ def test_it_needs_none_of_the_slow_plotting_imports():
     script = "import sys, cardiotrack.report.page, cardiotrack.report.movie; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"holoviews", "bokeh", "panel", "matplotlib"} & set(loaded)
+
+
+@pytest.mark.parametrize("phases", [2, 20])
+@pytest.mark.parametrize("shape", [half_ellipsoid, half_ellipse, circle])
+def test_every_geometry_has_a_report_down_to_an_untimed_pair(shape, phases):
+    result = result_of(scaled(shape(), squeeze(phases)), frame_ms=None, septum=None, modality="mr")
+    steps = np.eye(3)[:, [0, 2, 1] if shape is half_ellipse else [0, 1, 2]] * 4
+    size = (40 if shape is half_ellipsoid else 1, 50, 50)
+    grid = Grid.from_axes(size, steps, -steps @ (np.array(size[::-1]) // 2))
+    result.attrs |= {"image_shape": np.array(size), "image_index_to_lps": grid.affine.ravel()}
+    voxels = np.random.default_rng(0).random((phases, *size))
+    report = report_of(result, make_sequence(voxels, grid.affine))
+    assert report.count('class="frame"') == phases
+    assert "walls not identified" in report
+    assert not re.search(
+        r"\b(nan|None|anterior|septal|ms)\b", text_of(report).split("Not measured")[0]
+    )

@@ -3,7 +3,7 @@
 import holoviews as hv
 import numpy as np
 
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Array, Points
 from cardiotrack.errors import InputError
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.valve.surface import Detection, Valve
@@ -60,7 +60,7 @@ def _valve_of(analysis: MrAnalysis) -> Valve:
     return analysis.valve
 
 
-def _box(grey: Floats, title: str, shapes: list[Shape]) -> Drawing:
+def _box(grey: Array, title: str, shapes: list[Shape]) -> Drawing:
     """A picture whose pixel (x, y) lies at (x, -y)."""
     rows, columns = grey.shape
     bounds = (-0.5, 0.5 - rows, columns - 0.5, 0.5)
@@ -73,6 +73,6 @@ def _pairs(found: Detection) -> list[Shape]:
     return [Line(joined(best), _FAINT, 0.5), Line(chosen, _CHOSEN), Dots(chosen, _CHOSEN)]
 
 
-def _mesh(cut: Cut, points: Points, faces: Floats) -> list[Shape]:
+def _mesh(cut: Cut, points: Points, faces: Array) -> list[Shape]:
     xy = cut.to_plane(points)
     return [Line(joined(xy[faces[:, [0, 1, 2, 0]]]), _CHOSEN), Dots(xy, _CHOSEN)]
