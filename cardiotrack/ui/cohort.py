@@ -14,7 +14,7 @@ from cardiotrack.ui.cohort_table import cohorts, open_cohort
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library
 from cardiotrack.ui.readout import Readout, plain_words
-from cardiotrack.ui.tab import Address, Tab
+from cardiotrack.ui.tab import Address, Tab, when_loaded
 from cardiotrack.ui.uploader import Uploader
 from cardiotrack.ui.widgets import Chooser, card, columns, row
 
@@ -52,7 +52,8 @@ class CohortPage(pn.viewable.Viewer):
         self.choices.param.watch(self._open, "cohort")
         self.choices.param.watch(self._plot, ["measure", "reference"])
         self.worker.param.watch(self._show_progress, ["compiling", "step", "done"])
-        self._open()
+        self._status.show("status", "busy", "Loading…", 0)
+        when_loaded(self._open)
 
     def __panel__(self) -> pn.Row:
         cohort, measure, reference = (chooser.widget for chooser in self._choosers.values())

@@ -30,10 +30,7 @@ class Worker(param.Parameterized):
     def __init__(self, on_error: Callable[[Exception], None]) -> None:
         super().__init__()
         self._on_error = on_error
-        document = pn.state.curdoc  # A notebook has none, and its kernel's loop serves.
-        self._schedule = (
-            document.add_next_tick_callback if document else IOLoop.current().add_callback
-        )
+        self._document = pn.state.curdoc
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._waiting: tuple[Callable, Callable] | None = None
         self._running = self._closed = False
@@ -67,6 +64,7 @@ class Worker(param.Parameterized):
             self.param.update(busy=False, compiling=False, step="", done=0.0)
             return
         (work, then), self._waiting = self._waiting, None
+        self._loop = IOLoop.current()
         future = self._thread.submit(self._run, work, self._cancellations)
         finish = partial(self._finish, self._cancellations, then)
         future.add_done_callback(lambda done: self._on_event_loop(partial(finish, done)))
@@ -96,5 +94,11 @@ class Worker(param.Parameterized):
         self._start_next()
 
     def _on_event_loop(self, callback: Callable[[], None]) -> None:
-        if not self._closed:
-            self._schedule(callback)
+        """Only the loop's thread may touch the document: Panel can lose what another schedules."""
+        self._loop.add_callback(self._deliver, callback)
+
+    def _deliver(self, callback: Callable[[], None]) -> None:
+        if self._document is None:  # In a notebook.
+            callback()
+        elif not self._closed:
+            self._document.add_next_tick_callback(callback)

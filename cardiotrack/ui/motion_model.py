@@ -17,6 +17,7 @@ from cardiotrack.ui.cine_viewer import CineViewer
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.live_plots import LiveChart
 from cardiotrack.ui.readout import Readout, plain_words
+from cardiotrack.ui.tab import when_loaded
 from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns
 
 PHASES = 24
@@ -60,10 +61,10 @@ class MotionModelPage(pn.viewable.Viewer):
         self.worker = Worker(
             lambda error: self._numbers.show("status", "error", plain_words(error))
         )
+        self.sliders[0].value = 2.0
         for slider in self.sliders:
             slider.param.watch(self._on_slider, "value")
-        self.sliders[0].value = 2.0
-        self._on_slider()
+        when_loaded(self._on_slider)
 
     def __panel__(self) -> pn.Row:
         source = f"This model was {self._model.description}."

@@ -1,6 +1,6 @@
 """The browser tab: its address, and the files that it saves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -20,6 +20,11 @@ class Tab(JSComponent):
 
     def save(self, name: str, data: bytes) -> None:
         self._send_msg({"name": name, "data": data})
+
+
+def when_loaded(action: Callable[[], None]) -> None:
+    """Bokeh's widgets fail on a change that reaches them before they are first drawn."""
+    pn.state.onload(action)
 
 
 class Address:

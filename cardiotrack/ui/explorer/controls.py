@@ -5,14 +5,10 @@ from functools import partial
 
 import panel as pn
 
+from cardiotrack.result.dataset import notes_of
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.settings import (
-    AUTOMATIC,
-    ECHO_OVERLAYS,
-    MR_OVERLAYS,
-    REFERENCE_OVERLAY,
-)
+from cardiotrack.ui.explorer.settings import AUTOMATIC, OVERLAYS
 from cardiotrack.ui.library import Groups, sample_name
 from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.uploader import Uploader
@@ -76,7 +72,7 @@ class Controls:
         self._studies, self._beside = studies, beside
         self._offer_files()
 
-    def show(self, display: Display, notes: list[str], *, has_reference: bool) -> None:
+    def show(self, display: Display) -> None:
         review = self._session.review
         images = review.images
         is_echo = images is not None and images.views is None
@@ -91,9 +87,10 @@ class Controls:
             slider.visible = is_echo
         self._is_final = display.review.is_tracked and not display.clicking
         self._enable_downloads()
-        offered = (ECHO_OVERLAYS if is_echo else MR_OVERLAYS) if images else {}
-        self._show_overlays(offered | (REFERENCE_OVERLAY if has_reference else {}))
-        self._notes.show("notes", notes)
+        self._show_overlays({OVERLAYS[name]: name for name in display.overlays})
+        reading = display.reading
+        notes = [*reading.measures.notes, *notes_of(reading.result)] if reading else []
+        self._notes.show("notes", list(dict.fromkeys(notes)))
 
     def _enable_downloads(self, *_: object) -> None:
         for download in self._downloads:

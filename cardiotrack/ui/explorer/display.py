@@ -38,6 +38,8 @@ class Display:
     """The chosen measure, or another if this result lacks it."""
     layers: dict[str, Points] = field(default_factory=dict)
     hinges: Points | None = None
+    overlays: list[str] = field(default_factory=list)
+    """Those that can be chosen."""
     viewer: dict[str, Any] = field(default_factory=dict)
     """Parameters of the viewer. One that has not changed is the same object as before."""
 
@@ -88,7 +90,8 @@ class Presenter:
         }
         measure = _available(reading.measures, settings.measure) if reading else ""
         viewer |= _colours(reading, measure)
-        return Display(review, False, reading, measure, shown, hinges, viewer)
+        offered = overlays.on_offer(review, recipe, reference)
+        return Display(review, False, reading, measure, shown, hinges, offered, viewer)
 
     def _scenery_of(
         self, review: Review, analysis: MrAnalysis | None, settings: Settings

@@ -1,5 +1,6 @@
 """The explorer's parts, and how they follow each other."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import panel as pn
 from cardiotrack.arrays import Points
 from cardiotrack.errors import InputError
 from cardiotrack.progress import Progress
-from cardiotrack.result.dataset import notes_of
 from cardiotrack.ui.cine_viewer import CineViewer
 from cardiotrack.ui.explorer.controls import Controls
 from cardiotrack.ui.explorer.display import Display, Presenter
@@ -20,8 +20,9 @@ from cardiotrack.ui.explorer.settings import Settings
 from cardiotrack.ui.explorer.status import Status
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library, clicks_key
-from cardiotrack.ui.tab import Address, Tab
+from cardiotrack.ui.tab import Address, Tab, when_loaded
 from cardiotrack.ui.widgets import columns
+from cardiotrack.workflow.review.edits import Edits
 
 _SHOWN_SETTINGS = [
     "balance",
@@ -60,12 +61,9 @@ class Explorer(pn.viewable.Viewer):
             self.tab, fields | {name: viewer.param[name] for name in ("phase", "look")}
         )
         problems = address.read()
-        self._keeps_view = True
+        self._linked = set(pn.state.session_args)
         self._link()
-        session.start()
-        for problem in problems:
-            session.report(problem)
-        self._list_files()
+        when_loaded(partial(self._start, problems))
 
     def __panel__(self) -> pn.Row:
         middle = pn.Column(
@@ -82,6 +80,12 @@ class Explorer(pn.viewable.Viewer):
         for worker in (self.session.worker, self._painter, self._lister, self._comparer):
             worker.close()
         self.session.library.close()
+
+    def _start(self, problems: list[InputError]) -> None:
+        self.session.start()
+        for problem in problems:
+            self.session.report(problem)
+        self._list_files()
 
     def _link(self) -> None:
         settings, session, viewer = self.settings, self.session, self.viewer
@@ -111,22 +115,20 @@ class Explorer(pn.viewable.Viewer):
             for name, value in display.viewer.items()
             if value is not before.viewer.get(name)
         }
-        edits, earlier = display.review.edits, before.review.edits
-        is_new_start = edits is not None and (earlier is None or earlier.start is not edits.start)
-        if is_new_start and edits is not None and not self._keeps_view:
-            changed |= {"phase": edits.ed_phase, "look": []}
-        elif is_new_start and edits is not None and "phase" not in pn.state.session_args:
-            changed["phase"] = edits.ed_phase
-        self._keeps_view &= not is_new_start
+        changed |= self._first_look(display.review.edits, before.review.edits)
         self.viewer.param.update(changed, segment=self.settings.segment)
         self._findings.show(display, self.session.title)
         self._findings.show_phase(self.viewer.phase)
-        reading = display.reading
-        notes = [*reading.measures.notes, *notes_of(reading.result)] if reading else []
-        self._controls.show(
-            display, list(dict.fromkeys(notes)), has_reference=self._reference is not None
-        )
+        self._controls.show(display)
         self._status.show(display)
+
+    def _first_look(self, edits: Edits | None, earlier: Edits | None) -> dict[str, Any]:
+        """A new contour shows at ED and unzoomed. For the first, a link may say otherwise."""
+        if edits is None or (earlier is not None and earlier.start is edits.start):
+            return {}
+        linked, self._linked = self._linked, set()
+        look = {"phase": edits.ed_phase, "look": []}
+        return {name: value for name, value in look.items() if name not in linked}
 
     def _on_opened(self, _: object) -> None:
         review = self.session.review

@@ -9,7 +9,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.ui import layers
-from cardiotrack.ui.explorer.settings import Settings
+from cardiotrack.ui.explorer.settings import OVERLAYS, Settings
 from cardiotrack.ui.planes import LONG_AXIS_NAMES, Plane, View
 from cardiotrack.workflow.review.state import Review
 from cardiotrack.workflow.review.tracking import Recipe, Tracking
@@ -18,6 +18,21 @@ NONE: list = []
 ECHO_WEIGHT_PIXELS = 32
 """Few, since a slider recomputes every phase of every plane, and the weights are smooth."""
 MR_WEIGHT_PIXELS = 96
+
+
+def on_offer(review: Review, recipe: Recipe, reference: Points | None) -> list[str]:
+    """The overlays that have something to show."""
+    if review.tracking is None or review.images is None:
+        return []
+    is_echo, analysis = review.images.views is None, review.tracking.analysis(recipe)
+    applies = dict.fromkeys(("local", "global", "combined"), is_echo) | {
+        "valve": analysis and analysis.valve,
+        "grid": not is_echo,
+        "weights": analysis or recipe.is_weighted,
+        "unaligned": analysis and analysis.alignment.transforms,
+        "reference": reference is not None,
+    }
+    return [name for name in OVERLAYS if applies[name]]
 
 
 def outlines(

@@ -8,14 +8,16 @@ from cardiotrack.workflow.options import Options
 from cardiotrack.workflow.review.tracking import Recipe
 
 AUTOMATIC = "automatic"
-ECHO_OVERLAYS = {"Local": "local", "Global": "global", "Combined": "combined", "Weights": "weights"}
-MR_OVERLAYS = {
-    "Valve": "valve",
-    "Grid": "grid",
-    "Weights": "weights",
-    "Before alignment": "unaligned",
+OVERLAYS = {
+    "local": "Local",
+    "global": "Global",
+    "combined": "Combined",
+    "valve": "Valve",
+    "grid": "Grid",
+    "weights": "Weights",
+    "unaligned": "Before alignment",
+    "reference": "Reference",
 }
-REFERENCE_OVERLAY = {"Reference": "reference"}
 READING_OPTIONS = ("modality", "view", "spacing", "frame_ms", "beat", "series")
 
 
@@ -37,9 +39,7 @@ class Settings(param.Parameterized):
     balance = param.Number(Weighting.balance, bounds=(0, 1), step=0.01)
     exponent = param.Number(Weighting.exponent, bounds=(0, 6), step=0.1)
 
-    overlays = param.ListSelector(
-        [], objects=list((ECHO_OVERLAYS | MR_OVERLAYS | REFERENCE_OVERLAY).values())
-    )
+    overlays = param.ListSelector([], objects=list(OVERLAYS))
     measure = param.String("longitudinal_percent")
     smooth = param.Boolean(False)
     segment = param.Integer(0, bounds=(0, APEX))

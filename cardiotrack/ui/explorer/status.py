@@ -9,7 +9,7 @@ from cardiotrack.ui.widgets import button, row
 class Status:
     def __init__(self, session: Session) -> None:
         self._session, self._display = session, Display()
-        self._line = Readout()
+        self._line = Readout().show("status", "busy", "Loading…", 0)
         self._cancel = button("Cancel", session.cancel, width=70, sizing_mode=None, disabled=True)
         self.panel = row(self._line, self._cancel)
         self.panel.margin = (0, 0, 6, 0)

@@ -55,7 +55,7 @@ class Viewer {
     this.surface = camera.axes ? new SurfaceTile(this) : undefined;
     this.all = [...this.cuts, this.surface].filter(Boolean);
     this.restore(look);
-    const perRow = this.all.length === 4 ? 2 : 3;
+    const perRow = this.all.length > 4 ? 3 : 2;
     const rows = Array.from({ length: Math.ceil(this.all.length / perRow) }, (_, row) =>
       this.all.slice(row * perRow, (row + 1) * perRow).map((tile) => tile.element),
     );
