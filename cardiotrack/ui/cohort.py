@@ -52,7 +52,7 @@ class CohortPage(pn.viewable.Viewer):
         self.choices.param.watch(self._open, "cohort")
         self.choices.param.watch(self._plot, ["measure", "reference"])
         self.worker.param.watch(self._show_progress, ["compiling", "step", "done"])
-        self._status.show("status", "busy", "Loading…", 0)
+        self._status.fill("status", "busy", "Loading…", 0)
         when_loaded(self._open)
 
     def __panel__(self) -> pn.Row:
@@ -97,9 +97,9 @@ class CohortPage(pn.viewable.Viewer):
         self._choosers["cohort"].offer(groups, default=key)
         shown = [key for key in COLUMNS if key in table.select_dtypes("number")]
         rows = [_row(case, shown) for case in table.to_dict("records")]
-        self._rows.show("cases", [COLUMNS[key] for key in shown], rows)
+        self._rows.fill("cases", [COLUMNS[key] for key in shown], rows)
         flagged = sum(bool(row["remarks"]) for row in rows)
-        self._status.show(
+        self._status.fill(
             "status",
             "ready",
             f"{len(rows)} cases, {flagged} to check, least certain first. Click a name.",
@@ -117,7 +117,7 @@ class CohortPage(pn.viewable.Viewer):
         self._choosers["reference"].offer({"Other columns": others}, default=reference)
         pairs = table.reindex(columns=[measure, reference]).dropna().to_numpy().T
         if measure not in QUANTITIES or pairs.shape[1] < FEWEST_PAIRS:
-            self._hint.show("prose", "Agreement", [NO_REFERENCE])
+            self._hint.fill("prose", "Agreement", [NO_REFERENCE])
             self._plots.objects = []
             return
         self._hint.html = ""
@@ -129,10 +129,10 @@ class CohortPage(pn.viewable.Viewer):
 
     def _show_progress(self, *_: object) -> None:
         if self.worker.step:
-            self._status.show("status", "busy", self.worker.activity, self.worker.done)
+            self._status.fill("status", "busy", self.worker.activity, self.worker.done)
 
     def _report(self, error: Exception) -> None:
-        self._status.show("status", "error", plain_words(error))
+        self._status.fill("status", "error", plain_words(error))
 
 
 def _row(case: dict, keys: list[str]) -> dict:

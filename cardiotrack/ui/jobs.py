@@ -27,7 +27,7 @@ class Worker(param.Parameterized):
     step = param.String()
     done = param.Magnitude(0.0)
 
-    def __init__(self, on_error: Callable[[Exception], None]) -> None:
+    def __init__(self, on_error: Callable[[Exception], object]) -> None:
         super().__init__()
         self._on_error = on_error
         self._document = pn.state.curdoc
@@ -40,7 +40,9 @@ class Worker(param.Parameterized):
     def activity(self) -> str:
         return f"{self.step or 'Working'}{' (compiling, on the first run only)' * self.compiling}…"
 
-    def submit(self, work: Callable[[Progress], Outcome], then: Callable[[Outcome], None]) -> None:
+    def submit(
+        self, work: Callable[[Progress], Outcome], then: Callable[[Outcome], object]
+    ) -> None:
         """Run ``work`` once the running request has been shown, then pass its outcome on."""
         self._waiting = (work, then)
         self.busy = True
@@ -71,7 +73,7 @@ class Worker(param.Parameterized):
 
     def _run(self, work: Callable[[Progress], Outcome], ticket: int) -> Outcome:
         def notify(compiling: bool) -> None:
-            self._on_event_loop(partial(self.param.update, compiling=compiling))
+            self._on_event_loop(partial(setattr, self, "compiling", compiling))
 
         with while_compiling(notify):
             return work(partial(self._report, ticket))
@@ -85,7 +87,7 @@ class Worker(param.Parameterized):
         if ticket == self._cancellations:
             self.param.update(step=step, done=min(max(float(done), 0.0), 1.0))
 
-    def _finish(self, ticket: int, then: Callable[[Any], None], future: Future) -> None:
+    def _finish(self, ticket: int, then: Callable[[Any], object], future: Future) -> None:
         try:
             if ticket == self._cancellations:
                 then(future.result())

@@ -4,9 +4,12 @@ HoloViews takes over 100 ms to update the explorer's three figures, which is mos
 re-weighting may take. These are built once and only their data changes.
 """
 
+from typing import Any
+
 import numpy as np
 import panel as pn
-from bokeh.models import ColumnDataSource, HoverTool, Range1d, Span
+from bokeh.models import BasicTicker, ColumnDataSource, HoverTool, Range1d
+from bokeh.models.annotations import Span
 from bokeh.plotting import figure
 
 from cardiotrack.plots.chart import Chart
@@ -17,7 +20,7 @@ _TEXT_COLUMNS = ("x", "y", "words", "colour", "align", "angle")
 
 
 class _LivePlot:
-    def __init__(self, **options: object) -> None:
+    def __init__(self, **options: Any) -> None:
         self.figure = figure(
             tools="", toolbar_location=None, sizing_mode="stretch_both", min_border=4, **options
         )
@@ -79,7 +82,7 @@ class LiveChart(_LivePlot):
         self._add_lines_and_texts("top")
         self.cursor = Span(dimension="height", line_color=INK, line_alpha=0.25, line_width=5)
         self.figure.add_layout(self.cursor)
-        self.figure.yaxis.ticker.desired_num_ticks = 4
+        self.figure.yaxis.ticker = BasicTicker(desired_num_ticks=4)
         for axis in self.figure.axis:
             axis.update(
                 minor_tick_line_color=None,

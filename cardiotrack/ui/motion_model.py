@@ -59,7 +59,7 @@ class MotionModelPage(pn.viewable.Viewer):
         )
         self._chart, self._caption, self._numbers = LiveChart(), Readout(), Readout()
         self.worker = Worker(
-            lambda error: self._numbers.show("status", "error", plain_words(error))
+            lambda error: self._numbers.fill("status", "error", plain_words(error))
         )
         self.sliders[0].value = 2.0
         for slider in self.sliders:
@@ -76,7 +76,7 @@ class MotionModelPage(pn.viewable.Viewer):
             ),
             self.viewer,
             card(
-                Readout().show("prose", "The motion model", [*LESSON, source]),
+                Readout().fill("prose", "The motion model", [*LESSON, source]),
                 self._numbers,
                 self._caption,
                 self._chart.pane("chart"),
@@ -112,8 +112,8 @@ class MotionModelPage(pn.viewable.Viewer):
             named_series(100 * np.arange(PHASES) / PHASES, volumes), "Share of the cycle (%)", ""
         )
         self._chart.show(chart)
-        self._caption.show("caption", "Volume (mL)", chart.legend)
-        self._numbers.show(
+        self._caption.fill("caption", "Volume (mL)", chart.legend)
+        self._numbers.fill(
             "numbers",
             [
                 {

@@ -15,11 +15,11 @@ PAGES = {"explorer": "Explorer", "motion_model": "Motion model", "cohort": "Coho
 def page(route: str, data: str | Path | None = None) -> pn.Template:
     """The page at ``route`` for one visitor, who may open what lies in the folder ``data``."""
     folder = None if data is None else Path(data)
-    content = {
-        "explorer": lambda: Explorer(folder),
-        "motion_model": MotionModelPage,
-        "cohort": lambda: CohortPage(folder),
-    }[route]()
+    content: Explorer | MotionModelPage | CohortPage
+    if route == "motion_model":
+        content = MotionModelPage()
+    else:
+        content = Explorer(folder) if route == "explorer" else CohortPage(folder)
     pn.state.on_session_destroyed(lambda _: content.close())
     template = pn.Template(asset("page.html"))
     template.add_panel("main", content)

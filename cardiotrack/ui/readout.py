@@ -24,7 +24,7 @@ class Readout(JSComponent):
     def __init__(self, **params: Any) -> None:
         super().__init__(**{"sizing_mode": "stretch_width", "margin": 0} | params)
 
-    def show(self, macro: str, *values: Any) -> "Readout":
+    def fill(self, macro: str, *values: Any) -> "Readout":
         """Fill one of the macros in ``static/readouts.html``."""
         self.html = str(getattr(_MACROS, macro)(*values))
         return self

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ def make_server(
     hosts = dict.fromkeys(["localhost", "127.0.0.1", address])
     try:
         return get_server(
-            {route: lambda route=route: page(route, data) for route in PAGES},
+            {route: _app(route, data) for route in PAGES},
             port=port,
             address=address,
             websocket_origin=[*(f"{host}:{port}" for host in hosts if ":" not in host), *origins],
@@ -52,6 +52,10 @@ def make_server(
         )
     except OSError as error:
         raise InputError(f"Cannot listen on {address}, port {port}: {error.strerror}.") from error
+
+
+def _app(route: str, data: Path | None) -> Callable[[], Any]:
+    return lambda: page(route, data)  # Panel calls only plain functions, and would print a partial.
 
 
 def _is_loopback(address: str) -> bool:

@@ -18,7 +18,7 @@ class Tab(JSComponent):
     _esm = STATIC / "tab.js"
     _importmap = import_map("dom")
 
-    def save(self, name: str, data: bytes) -> None:
+    def download(self, name: str, data: bytes) -> None:
         self._send_msg({"name": name, "data": data})
 
 
@@ -33,8 +33,8 @@ class Address:
     def __init__(self, tab: Tab, fields: Mapping[str, param.Parameter]) -> None:
         self._tab, self._fields = tab, fields
         self._defaults = self._texts()
-        for field in fields.values():
-            field.owner.param.watch(self._write, field.name)
+        for name, field in fields.items():
+            field.owner.param.watch(self._write, name)
 
     def read(self) -> list[InputError]:
         """Set what the page's address states, and say what could not be set."""
@@ -42,7 +42,7 @@ class Address:
         for name, values in pn.state.session_args.items():
             if field := self._fields.get(name):
                 try:
-                    setattr(field.owner, field.name, _parse(field, values[0].decode()))
+                    setattr(field.owner, name, _parse(field, values[0].decode()))
                 except (ValueError, TypeError):
                     problems.append(
                         InputError(f"The address holds a value for {name} that is not valid.")
@@ -50,7 +50,7 @@ class Address:
         return problems
 
     def _texts(self) -> dict[str, str]:
-        values = {name: getattr(field.owner, field.name) for name, field in self._fields.items()}
+        values = {name: getattr(field.owner, name) for name, field in self._fields.items()}
         return {name: _format(value) for name, value in values.items()}
 
     def _write(self, _: object) -> None:

@@ -37,7 +37,7 @@ class Uploader(JSComponent):
         **params: Any,
     ) -> None:
         super().__init__(**params)
-        self._store, self._on_upload, self._on_error = store, on_upload, on_error
+        self._store, self._on_upload, self._on_refusal = store, on_upload, on_error
         self._folder: Path | None = None
         self._room = 0
 
@@ -46,7 +46,7 @@ class Uploader(JSComponent):
             self._receive(**message)
         except (InputError, OSError) as error:
             self._discard()
-            self._on_error(error)
+            self._on_refusal(error)
             self._send_msg(False)
         else:
             self._send_msg(True)

@@ -34,7 +34,8 @@ class Chooser:
     def __init__(
         self, field: param.Parameter, label: str, title_of: Callable[[str], str] = str
     ) -> None:
-        self._field, self._title_of, self._groups = field, title_of, Groups()
+        self._owner, self._name = field.owner, str(field.name)
+        self._title_of, self._groups = title_of, Groups()
         self._updating = False
         self.widget = pn.widgets.Select(
             label=label, groups={"": {"": ""}}, css_classes=["headed"], **LOOK
@@ -44,7 +45,7 @@ class Chooser:
 
     def offer(self, groups: Groups, *, default: str = "") -> None:
         """``default`` is what shows while the parameter is empty."""
-        self._groups, value = groups, getattr(self._field.owner, self._field.name) or default
+        self._groups, value = groups, getattr(self._owner, self._name) or default
         shown = {heading: entries for heading, entries in groups.items() if entries}
         if not any(value in entries.values() for entries in shown.values()):
             shown["Chosen"] = {self._title_of(value) or "None": value}
@@ -54,7 +55,7 @@ class Chooser:
 
     def _choose(self, event: param.parameterized.Event) -> None:
         if not self._updating:
-            setattr(self._field.owner, self._field.name, event.new)
+            setattr(self._owner, self._name, event.new)
 
 
 def button(label: str, action: Callable[[], Any], **options: Any) -> pn.widgets.Button:

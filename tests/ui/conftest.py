@@ -1,4 +1,5 @@
 from queue import SimpleQueue
+from weakref import WeakSet
 
 import panel as pn
 import pytest
@@ -13,7 +14,7 @@ PATIENCE_S = 600
 @pytest.fixture
 def settle(monkeypatch):
     """Stand in for the server's event loop: run callbacks here until every worker is idle."""
-    callbacks, workers, start = SimpleQueue(), set(), Worker._start_next
+    callbacks, workers, start = SimpleQueue(), WeakSet(), Worker._start_next
 
     def start_and_note(worker):
         workers.add(worker)

@@ -1,5 +1,7 @@
 """The explorer's behaviour, without a browser."""
 
+import gc
+import weakref
 from types import SimpleNamespace
 from urllib.parse import parse_qsl
 
@@ -8,6 +10,7 @@ import pytest
 
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
+from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.explorer.display import SEPTUM
 from cardiotrack.ui.library import clicks_key
 from cardiotrack.workflow.track import track
@@ -116,6 +119,26 @@ def test_cancelling_leaves_the_study_that_was_shown(open_explorer, settle):
     explorer.session.cancel()
     settle()
     assert (explorer.settings.study, explorer.session.review) == (PLANE, review)
+
+
+def test_a_contour_that_fails_to_open_is_never_taken_for_the_one_shown(open_explorer, settle):
+    explorer = open_explorer(study=PLANE)
+    explorer.settings.contour = "data:missing.vtk"
+    settle()
+    explorer.settings.segment = 3
+    settle()
+    assert explorer.session.review.is_tracked
+    assert "still shows Simulated 2-D echo" in explorer._status._line.html
+
+
+def test_a_closed_tab_frees_its_memory(settle):
+    explorer = Explorer()
+    settle()
+    reading = weakref.ref(explorer.display.reading)
+    explorer.close()
+    del explorer
+    gc.collect()
+    assert reading() is None
 
 
 def test_a_saved_result_reopens_with_its_edits_and_choices(open_explorer, drag, settle, tmp_path):

@@ -22,7 +22,7 @@ class Controls:
         self,
         session: Session,
         *,
-        ask_for_clicks: Callable[[], None],
+        ask_for_clicks: Callable[[], object],
         move_ed: Callable[[], None],
         download: Callable[[str], None],
     ) -> None:
@@ -57,7 +57,7 @@ class Controls:
             row(self._method.widget, self._track),
             *self._sliders,
             self._overlays,
-            Readout().show("heading", "4. Download"),
+            Readout().fill("heading", "4. Download"),
             row(*self._downloads[:3]),
             row(*self._downloads[3:]),
             self._options(),
@@ -90,7 +90,7 @@ class Controls:
         self._show_overlays({OVERLAYS[name]: name for name in display.overlays})
         reading = display.reading
         notes = [*reading.measures.notes, *notes_of(reading.result)] if reading else []
-        self._notes.show("notes", list(dict.fromkeys(notes)))
+        self._notes.fill("notes", list(dict.fromkeys(notes)))
 
     def _enable_downloads(self, *_: object) -> None:
         for download in self._downloads:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
@@ -67,16 +68,14 @@ class Presenter:
         if clicking:
             bare = self.display(Review(review.images), settings, None, clicking=False)
             return replace(bare, review=review, clicking=True)
-        tracking, recipe = review.tracking, settings.recipe(review.method).essence()
-        if review.images is None and tracking is not None and tracking.saved is not None:
-            recipe = Recipe.of(tracking.saved).essence()
-        excluded, chosen = tuple(settings.excluded), frozenset(settings.overlays)
-        reading = tracking and self._read(
-            tracking, recipe, excluded, settings.bsa, settings.mirrored
-        )
-        analysis = tracking and tracking.analysis(recipe)
+        tracking, recipe = review.tracking, _recipe(review, settings)
+        reading = analysis = None
+        if tracking is not None:
+            excluded = tuple(settings.excluded)
+            reading = self._read(tracking, recipe, excluded, settings.bsa, settings.mirrored)
+            analysis = tracking.analysis(recipe)
         scenery = self._scenery_of(review, analysis, settings)
-        shown = review.layers(reading and reading.result)
+        shown = review.layers(reading.result if reading else None)
         hinges = overlays.hinges_of(review, analysis)
         outlines = _editable_outlines(review, shown)
         if tracking is not None:
@@ -84,7 +83,7 @@ class Presenter:
         viewer = {
             "timing": _timing(review, reading),
             **scenery.viewer,
-            **self._extras(scenery, tracking, recipe, chosen & {"weights", "grid"}),
+            **self._extras(scenery, tracking, recipe, frozenset(settings.overlays)),
             "outlines": outlines,
             "marks": _septum_mark(review) + overlays.hinge_marks(review, analysis, hinges),
         }
@@ -112,6 +111,12 @@ class Presenter:
 
 def measures_on_offer(measures: Measures) -> list[str]:
     return list(measures.segments.select_dtypes(float).columns)
+
+
+def _recipe(review: Review, settings: Settings) -> Recipe:
+    """Without its images, a saved result can only show as it was saved."""
+    saved = review.tracking.saved if review.tracking and review.images is None else None
+    return (settings.recipe(review.method) if saved is None else Recipe.of(saved)).essence()
 
 
 def _available(measures: Measures, key: str) -> str:
@@ -151,7 +156,7 @@ def _scenery(
     elif result and contour:
         views = blank_views(contour, image_grid_of(result), walls, result.sizes["phase"])
     viewer = {
-        "views": [view.for_viewer(contour and contour.endo) for view in views],
+        "views": [view.for_viewer(contour.endo if contour else None) for view in views],
         "camera": layers.camera(contour, walls) if contour else {},
     }
     return Scenery(views, viewer)
@@ -200,8 +205,12 @@ def _septum_mark(review: Review) -> list[dict]:
 
 
 def _timing(review: Review, reading: Reading | None) -> dict:
-    source = review.images.sequence if review.images else reading and reading.result
-    if source is None:
+    source: xr.DataArray | xr.Dataset
+    if review.images is not None:
+        source = review.images.sequence
+    elif reading is not None:
+        source = reading.result
+    else:
         return {}
     events = {reading.measures["es_phase"]: "ES"} if reading and review.is_tracked else {}
     if review.edits is not None:

@@ -1,6 +1,7 @@
 """The explorer's right-hand column: numbers, bull's-eye and curves, linked by segment."""
 
 from dataclasses import replace
+from typing import Any
 
 import panel as pn
 from bokeh.events import Tap
@@ -76,7 +77,7 @@ class Findings:
         self.show(Display(), "")
 
     def show(self, display: Display, title: str) -> None:
-        self._title.show("caption", title)
+        self._title.fill("caption", title)
         is_current = display.review.is_tracked
         is_stale = display.reading is not None and not is_current
         self.panel.styles = self.panel.styles | {"opacity": "0.45" if is_stale else "1"}
@@ -86,10 +87,10 @@ class Findings:
             "visibility": "visible" if display.reading else "hidden",
         }
         if display.reading is None:
-            self._numbers.show("prose", "", ["The measures appear here once a contour is tracked."])
+            self._numbers.fill("prose", "", ["The measures appear here once a contour is tracked."])
             return
         measures, key, segment = display.reading.measures, display.measure, self._settings.segment
-        self._numbers.show("numbers", _headlines(measures, blank=not is_current))
+        self._numbers.fill("numbers", _headlines(measures, blank=not is_current))
         chosen = [segment] if segment in measures.segments["segment"].values else []
         self._show_choices(measures, key, chosen)
         self._smooth.disabled = (
@@ -108,7 +109,7 @@ class Findings:
 
     def _show_chart(self, index: int, chart: Chart, title: str) -> None:
         caption, live = self._charts[index]
-        caption.show("caption", title, chart.legend)
+        caption.fill("caption", title, chart.legend)
         live.show(chart)
         self._times = chart.series[0].x.tolist() if chart.series else []
 
@@ -130,7 +131,7 @@ class Findings:
         if not self._updating:
             self._settings.param.update(choice)
 
-    def _on_tap(self, event: Tap) -> None:
+    def _on_tap(self, event: Any) -> None:
         segment = int(segment_under(event.x, event.y))
         self._settings.segment = 0 if segment == self._settings.segment else segment
 

@@ -181,4 +181,4 @@ class Explorer(pn.viewable.Viewer):
 
     def _download(self, name: str) -> None:
         if self.display.reading is not None:
-            self.session.export(self.display.reading, name, self.tab.save)
+            self.session.export(self.display.reading, name, self.tab.download)

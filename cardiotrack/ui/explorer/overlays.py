@@ -116,7 +116,7 @@ def _mr_weights(plane: Plane, view: View, analysis: MrAnalysis) -> Array:
 
 
 def _is_parallel(first: Grid, second: Grid) -> bool:
-    return abs(first.normal @ second.normal) > 0.98
+    return bool(abs(first.normal @ second.normal) > 0.98)
 
 
 def _to_bytes(shares: Array) -> Array:

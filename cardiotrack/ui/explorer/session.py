@@ -38,7 +38,7 @@ class Session(param.Parameterized):
     def __init__(self, library: Library, settings: Settings) -> None:
         super().__init__()
         self.library, self.settings = library, settings
-        self.worker = Worker(self.report)
+        self.worker = Worker(self._on_failure)
         self._history: list[tuple[Review, dict[str, Any]]] = []
         self._shown: dict[str, Any] = {}
         """The settings from which the review came. They return if others cannot be opened."""
@@ -58,6 +58,11 @@ class Session(param.Parameterized):
     @property
     def title(self) -> str:
         return self.library.title_of(self.study)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the controls name a study or a contour other than the one shown."""
+        return any(getattr(self.settings, name) != shown for name, shown in self._shown.items())
 
     def report(self, error: Exception) -> None:
         self.error = plain_words(error)
@@ -120,6 +125,13 @@ class Session(param.Parameterized):
             return reading.export(name, sequence)
 
         self.worker.submit(write, partial(save, name))
+
+    def _on_failure(self, error: Exception) -> None:
+        """A study or contour stays chosen, for an option to put right. A method does not."""
+        if self.review.is_tracked:
+            with self._quietly():
+                self.settings.method = self.review.method or self.settings.method
+        self.report(error)
 
     def _on_settings(self, *events: param.parameterized.Event) -> None:
         if not self._listening:

@@ -27,8 +27,8 @@ class Settings(param.Parameterized):
     reference = param.String(doc="A file. Empty is the truth for a sample.")
     ed_phase = param.Integer(None, bounds=(0, None))
 
-    modality = param.Selector(objects=["", "echo", "mr", "tagged"])
-    view = param.Selector(objects=["", "4ch", "2ch", "3ch", "sa"])
+    modality: param.Selector = param.Selector(objects=["", "echo", "mr", "tagged"])
+    view: param.Selector = param.Selector(objects=["", "4ch", "2ch", "3ch", "sa"])
     spacing = param.String()
     frame_ms = param.Number(None, bounds=(0, None))
     beat = param.Integer(None, bounds=(0, None))
@@ -44,7 +44,9 @@ class Settings(param.Parameterized):
     smooth = param.Boolean(False)
     segment = param.Integer(0, bounds=(0, APEX))
     excluded = param.ListSelector([], objects=list(range(1, APEX + 1)))
-    mirrored = param.Selector(objects=["", "no", "yes"], doc="Empty leaves it to the header.")
+    mirrored: param.Selector = param.Selector(
+        objects=["", "no", "yes"], doc="Empty leaves it to the header."
+    )
     bsa = param.Number(None, bounds=(0, None))
 
     def copy(self) -> "Settings":

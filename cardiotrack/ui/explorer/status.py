@@ -9,7 +9,7 @@ from cardiotrack.ui.widgets import button, row
 class Status:
     def __init__(self, session: Session) -> None:
         self._session, self._display = session, Display()
-        self._line = Readout().show("status", "busy", "Loading…", 0)
+        self._line = Readout().fill("status", "busy", "Loading…", 0)
         self._cancel = button("Cancel", session.cancel, width=70, sizing_mode=None, disabled=True)
         self.panel = row(self._line, self._cancel)
         self.panel.margin = (0, 0, 6, 0)
@@ -24,18 +24,19 @@ class Status:
         session, worker = self._session, self._session.worker
         self._cancel.disabled = not worker.busy
         if session.error:
-            self._line.show("status", "error", self._explained(session.error))
+            self._line.fill("status", "error", self._explained(session.error))
         elif worker.busy or self._display.review is not session.review:
-            self._line.show("status", "busy", worker.activity, worker.done)
+            self._line.fill("status", "busy", worker.activity, worker.done)
+        elif session.is_behind:
+            self._line.fill("status", "error", self._explained("That choice could not be opened."))
         else:
-            self._line.show("status", *_advice(self._display))
+            self._line.fill("status", *_advice(self._display))
 
     def _explained(self, error: str) -> str:
-        session = self._session
         if " --" in error:
             error += " In this page, look under More options."
-        if session.study not in ("", session.settings.study):
-            error += f" The page still shows {session.title}."
+        if self._session.is_behind:
+            error += f" The page still shows {self._session.title}, as it was."
         return error
 
 

@@ -1,7 +1,7 @@
 """Tracking for one set of edits, kept so that another method or weighting is quick."""
 
-from dataclasses import dataclass, replace
-from threading import RLock
+from dataclasses import dataclass
+from threading import Lock
 
 import xarray as xr
 
@@ -49,7 +49,7 @@ class Recipe:
 
     def essence(self) -> "Recipe":
         """The recipe without the weights that its method ignores."""
-        return replace(self, **self.weighting) if self.is_weighted else Recipe(self.method)
+        return Recipe(self.method, **self.weighting) if self.is_weighted else Recipe(self.method)
 
 
 class Tracking:
@@ -63,8 +63,9 @@ class Tracking:
         self._results: dict[Recipe, xr.Dataset] = {}
         self._analyses: dict[str, MrAnalysis] = {}
         self._combination: Combination | None = None
-        self._lock = RLock()
+        self._lock = Lock()
         self.saved: xr.Dataset | None = None
+        """The result that this was reopened from."""
 
     @classmethod
     def reopened(cls, images: Images | None, result: xr.Dataset) -> "Tracking":
