@@ -25,6 +25,7 @@ COMMANDS = {
 app = App(
     name="cardiotrack",
     help="Track the left ventricle through the heartbeat in echo and MR.",
+    help_format="plaintext",  # A Markdown parser would add a quarter to the wait for help.
     version=__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_int_as_exit_code_else_zero",

@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from cardiotrack.progress import Progress, silent
 from cardiotrack.report.cohort_page import THUMBNAIL, render_cohort_page
 from cardiotrack.report.movie import render_thumbnail
 from cardiotrack.workflow.case import analyse_case
-from cardiotrack.workflow.cases import INDEX, TABLE, Case, read_cohort
+from cardiotrack.workflow.cases import FILE_OPTIONS, INDEX, TABLE, Case, read_cohort
 from cardiotrack.workflow.cluster import connect, run_each
 from cardiotrack.workflow.options import Options, parse_corrections
 from cardiotrack.workflow.outputs import SUMMARY
@@ -116,7 +115,7 @@ def _reason(outcome: str | BaseException) -> str:
 
 def _receipt(case: Case, folder: Path) -> dict[str, str]:
     options = case.options
-    named = [value for value in asdict(options).values() if isinstance(value, Path)]
+    named = filter(None, (getattr(options, name) for name in FILE_OPTIONS))
     paths = [case.input, *named, *options.model, *parse_corrections(options.correction).values()]
     stamps = [(str(file), _stamp(file)) for path in paths for file in _files_of(path)]
     fingerprint = hashlib.sha256(repr((__version__, options, stamps)).encode()).hexdigest()

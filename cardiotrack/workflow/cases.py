@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
@@ -20,6 +20,7 @@ TABLE = "cohort.csv"
 INDEX = "index.html"
 
 _OPTION_TYPES = get_type_hints(Options)
+FILE_OPTIONS = [name for name, kind in _OPTION_TYPES.items() if kind == Path | None]
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _NO_STUDY = re.compile(
     r"\..*|__MACOSX|Thumbs\.db|.*\.(z?raw|txt|md|csv|cfg|json|pdf|xlsx?)", re.IGNORECASE
@@ -127,11 +128,11 @@ def _converted(option: str, cell: str) -> Any:
 
 
 def _anchored(options: Options, home: Path) -> Options:
-    values = {option.name: getattr(options, option.name) for option in fields(options)}
+    files = {name: getattr(options, name) for name in FILE_OPTIONS}
     corrections = parse_corrections(options.correction)
     return replace(
         options,
-        **{name: home / value for name, value in values.items() if isinstance(value, Path)},
+        **{name: home / value for name, value in files.items() if value},
         model=tuple(home / model for model in options.model),
         correction=tuple(f"{phase}={home / file}" for phase, file in corrections.items()),
     )

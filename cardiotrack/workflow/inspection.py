@@ -53,7 +53,7 @@ def _sequence_facts(sequence: xr.DataArray) -> dict[str, Any]:
     return {
         "modality": attrs.get("modality"),
         "phases": sequence.sizes["phase"],
-        "voxels": list(grid.shape[::-1][axes]),
+        "voxels": grid.size[axes].astype(int).tolist(),
         "spacing_mm": grid.spacing[axes].tolist() if attrs["spacing_known"] else None,
         "frame_ms": None if times is None else float(np.diff(times).mean()),
         "stored_as": sequence.dtype.name,

@@ -113,8 +113,9 @@ def prepare(
     if isinstance(images, xr.DataArray):
         check_sequence(images)
         check_phase(ed_phase, images)
-        if (beat := one_beat(images, ed_phase)) is not images:
-            first_phase, ed_phase = beat.attrs["first_phase"], ed_phase and 0
+        anchor = images.attrs.get("ed_phase") if ed_phase is None else ed_phase
+        if (beat := one_beat(images, anchor)) is not images:
+            first_phase, ed_phase = beat.attrs["first_phase"], None if anchor is None else 0
         images = held_in_memory(beat)
     if not isinstance(images, Images):
         images = understand(images, contour, modality=modality, series=series)

@@ -15,8 +15,10 @@ from cardiotrack.image.sequence import grid_of
 _SECTOR_PHASES = 4
 _SECTOR_VOXELS = {2: 300, 3: 48}  # Along an axis, by dimensions. Its outline needs no more.
 
-_LEAST_TAPER = 0.54
-"""A cone's centre of mass lies beyond this share of its length. A box's or a ball's does not."""
+_LEAST_TAPER = {2: 0.54, 3: 0.52}
+"""A cone's centre of mass lies beyond this share of its length. A box's or a ball's does not.
+
+By dimensions: a volume's box often cuts the sides off its pyramid."""
 
 _OBLIQUE_HANDICAP = 0.03
 """Scanners store the beam along an image axis, so an oblique one needs the stronger taper."""
@@ -91,7 +93,7 @@ def find_beam(sector: Array, grid: Grid) -> Beam:
     taper = (along.mean(axis=0) - along.min(axis=0)) / np.ptp(along, axis=0)
     handicap = np.repeat([0, _OBLIQUE_HANDICAP], dimensions)
     best = np.argmax(np.abs(taper - 0.5) - handicap)
-    is_known = abs(taper[best] - 0.5) > _LEAST_TAPER - 0.5
+    is_known = abs(taper[best] - 0.5) > _LEAST_TAPER[dimensions] - 0.5
     # Without a sector, take the beam to run down a picture's rows or through a volume's slices.
     direction = lines[best] * np.sign(taper[best] - 0.5) if is_known else lines[dimensions - 1]
     depths = points @ direction

@@ -39,6 +39,16 @@ def test_the_beam_is_found_whichever_way_the_sector_points(turn):
     assert beam.depth_mm == pytest.approx(100, abs=7)
 
 
+def test_a_wide_pyramid_that_its_box_cuts_off_still_shows_the_beam():
+    rays = CUBE.centres() + np.array([0, 0, 95])
+    sector = (np.abs(rays[..., :2]).max(axis=-1) < rays[..., 2]) & (
+        np.linalg.norm(rays, axis=-1) < 168
+    )
+    beam = find_beam(sector, CUBE)
+    assert beam.is_known
+    assert beam.axes[2] == pytest.approx([0, 0, 1])
+
+
 def test_only_a_cone_is_a_fan(small_echo):
     ball = np.linalg.norm(CUBE.centres(), axis=-1) < 60
     frames = ball * np.random.default_rng(0).uniform(1, 2, (3, *CUBE.shape))
