@@ -79,10 +79,10 @@ def simulated_echoes(
 def simulated_studies(
     cohort: Iterable[Mapping[str, Any]], *, simulate: Callable[..., Any] = simulate_mr
 ) -> list[Patient]:
-    """A patient for each set of ``simulate_mr`` keywords."""
+    """A patient for each set of ``simulate_mr`` keywords. An acoustic ``window`` is ignored."""
 
     def trial(keywords: Mapping[str, Any]) -> Trial:
-        simulated = simulate(**keywords)
+        simulated = simulate(**{key: value for key, value in keywords.items() if key != "window"})
         start = prepare(simulated.study, simulated.contour, ed_phase=0)
         truth = dict(enumerate(map(Contour, simulated.positions)))
         return Trial(start, truth, simulated.valve_points)
