@@ -108,7 +108,7 @@ def _fit_row(name: str, cases: Iterable[Known]) -> list[object]:
 
 def fit() -> None:
     header = ["Data", "Masks", "Dice, median (least)", "Largest size error (%)"]
-    rows = [_fit_row("ACDC", acdc()), _fit_row("CAMUS", camus())]
+    rows = [_fit_row("ACDC", [*acdc(), *acdc(for_tuning=True)]), _fit_row("CAMUS", camus())]
     print_table([*header, "Ends swapped without myocardium, at ED and ES"], rows)
 
 
@@ -124,7 +124,7 @@ def _ends(case: Known) -> np.ndarray:
 
 
 def real() -> None:
-    stacks = [case for case in acdc() if not case.is_for_tuning]
+    stacks = list(acdc())
     counted = [
         [
             (c.labels.values == c.labels.cavity).sum() * c.labels.grid.voxel_volume

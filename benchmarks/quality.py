@@ -82,7 +82,7 @@ def flags() -> None:
         "Simulated 3-D echo": list(simulated_echo(6)),
         "Simulated 2-D echo": list(simulated_echo(10, "plane")),
         "CAMUS": list(camus()),
-        "ACDC": [case for case in acdc() if not case.is_for_tuning],
+        "ACDC": list(acdc()),
     }
     rows = []
     for name, cases in sets.items():

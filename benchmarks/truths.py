@@ -13,7 +13,6 @@ from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
 from cardiotrack.simulate.cohort import cohort
-from cardiotrack.simulate.heart import Heart
 from cardiotrack.workflow.track import track
 
 
@@ -24,8 +23,6 @@ class Known:
     ed_phase: int
     truth: dict[int, Contour]
     """By phase, with ED."""
-    heart: Heart | None = None
-    """For a simulated case."""
     is_for_tuning: bool = False
 
     def tracked(self) -> xr.Dataset:
@@ -37,18 +34,18 @@ def _simulated(simulate: Callable, patients: Sequence[dict], images: str) -> Ite
         case = simulate(**keywords)
         truth = dict(enumerate(map(Contour, case.positions, case.epi_positions)))
         name = f"{keywords['seed']}-{keywords['kind']}"
-        yield Known(name, getattr(case, images), 0, truth | {0: case.contour}, case.heart)
+        yield Known(name, getattr(case, images), 0, truth | {0: case.contour})
 
 
-def simulated_echo(count: int, size: str = "paper", first_seed: int = 0) -> Iterator[Known]:
-    patients = [each | {"size": size} for each in cohort(count, first_seed=first_seed)]
+def simulated_echo(count: int, size: str = "paper") -> Iterator[Known]:
+    patients = [each | {"size": size} for each in cohort(count)]
     return _simulated(cached_echo, patients, "sequence")
 
 
-def simulated_mr(count: int, series: tuple[str, ...], first_seed: int = 0) -> Iterator[Known]:
+def simulated_mr(count: int, series: tuple[str, ...]) -> Iterator[Known]:
     patients = [
         {"kind": each["kind"], "seed": each["seed"], "size": "small", "series": series}
-        for each in cohort(count, first_seed=first_seed)
+        for each in cohort(count)
     ]
     return _simulated(cached_mr, patients, "study")
 
@@ -56,10 +53,12 @@ def simulated_mr(count: int, series: tuple[str, ...], first_seed: int = 0) -> It
 def camus() -> Iterator[Known]:
     for case in camus_cases():
         truth = {case.ed_phase: case.ed, case.es_phase: case.es}
-        yield Known(case.name, case.sequence, case.ed_phase, truth, None, case.is_for_tuning)
+        yield Known(
+            case.name, case.sequence, case.ed_phase, truth, is_for_tuning=case.is_for_tuning
+        )
 
 
-def acdc() -> Iterator[Known]:
-    for case in acdc_cases():
+def acdc(*, for_tuning: bool = False) -> Iterator[Known]:
+    for case in acdc_cases(for_tuning=for_tuning):
         truth = {0: case.contour, 1: fit_mask(case.es_labels, grid_of(case.sequence))}
-        yield Known(case.name, case.sequence, 0, truth, None, case.is_for_tuning)
+        yield Known(case.name, case.sequence, 0, truth, is_for_tuning=for_tuning)
