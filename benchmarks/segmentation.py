@@ -6,7 +6,7 @@ python -m benchmarks.segmentation [acdc] [studies] [simulated]
 import sys
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study, open_study
-from cardiotrack.mr.segmentation import analyse_ed, segment_ed
+from cardiotrack.mr.segmentation import Segmentation, analyse_ed, segment_ed
 from cardiotrack.mr.segmentation.finding import ventricle_slices
 from cardiotrack.mr.segmentation.propagation import STAGES
 from cardiotrack.mr.segmentation.surface import draw_outlines
-from cardiotrack.mr.views import sort_study, views_of_sequence
+from cardiotrack.mr.views import Views, sort_study, views_of_sequence
 from cardiotrack.simulate.heart import KINDS
 
 LONG_AXIS = ("2ch", "3ch", "4ch")
@@ -56,35 +56,36 @@ def score_row(name: str, found: list[list[float]]) -> list[str]:
     return [name, *overlaps, *(f"{mean[n]:+.0f} ± {spread[n]:.0f}" for n in (2, 3))]
 
 
+def variants(views: Views, default: Segmentation) -> Iterator[tuple[str, Array]]:
+    """The labels with and without each part of the method."""
+    yield "Default", default.contour.labels.values
+    rings = list(ventricle_slices(default.readings[0]).values())
+    yield "Network without the atlas", draw_outlines(rings, default.contour.labels.grid)
+    for count, stage in enumerate(STAGES, start=1):
+        published = analyse_ed(views, refine=False, stages=STAGES[:count]).contour
+        yield f"Atlas up to {stage}, and EM", published.labels.values
+
+
 def acdc() -> None:
-    cases = acdc_cases()
     found: dict[str, list[list[float]]] = {}
     seconds, turns, doubted, wrong_phase = [], [], [], []
-    for case in [cases[0], *cases]:  # The first run compiles.
-        views, truth = views_of_sequence(case.sequence), case.contour.labels
-        views.reference.attrs.pop("ed_phase", None)  # Finding it is part of the task.
-        start = time.process_time()
-        analysis = analyse_ed(views)
-        seconds.append(time.process_time() - start)
-        if len(seconds) == 1:
-            continue
-        contour = analysis.contour
-        turns.append(degrees_between(contour.septum, case.contour.septum))
-        doubted += [case.name] * bool(contour.doubts)
-        wrong_phase += [case.name] * (contour.phase != 0)
-        labelled = {"Default, tuning half": contour.labels.values}
-        if not case.is_for_tuning:
-            rings = list(ventricle_slices(analysis.readings[0]).values())
-            labelled = {"Default": contour.labels.values}
-            labelled["Network without the atlas"] = draw_outlines(rings, truth.grid)
-            for count, stage in enumerate(STAGES, start=1):
-                published = analyse_ed(views, refine=False, stages=STAGES[:count]).contour
-                labelled[f"Atlas up to {stage}, and EM"] = published.labels.values
-        for name, labels in labelled.items():
-            found.setdefault(name, []).append(scores(labels, truth))
+    for for_tuning in (False, True):
+        for case in acdc_cases(for_tuning=for_tuning):
+            views = views_of_sequence(case.sequence)
+            views.reference.attrs.pop("ed_phase", None)  # Finding it is part of the task.
+            start = time.process_time()
+            analysis = analyse_ed(views)
+            seconds.append(time.process_time() - start)
+            contour = analysis.contour
+            turns.append(degrees_between(contour.septum, case.contour.septum))
+            doubted += [case.name] * bool(contour.doubts)
+            wrong_phase += [case.name] * (contour.phase != 0)
+            tuned = [("Default, on the tuning half", contour.labels.values)]
+            for name, labels in tuned if for_tuning else variants(views, analysis):
+                found.setdefault(name, []).append(scores(labels, case.contour.labels))
     header = ["`acdc`", "Cavity Dice (worst)", "Myocardium Dice (worst)", "EDV, %", "Mass, %"]
     print_table(header, [score_row(name, found[name]) for name in found])
-    print(f"All {len(cases)} patients: {np.median(seconds):.1f} CPU-seconds each (median);")
+    print(f"All {len(seconds)} patients: {np.median(seconds):.1f} CPU-seconds each (median);")
     print(f"septum off by {np.mean(turns):.0f} degrees, at worst {np.max(turns):.0f};")
     print(f"ES taken for ED in {wrong_phase or 'none'}; doubts in {doubted or 'none'}.\n")
 

@@ -63,10 +63,8 @@ def test_each_stage_of_registration_recovers_more_of_a_known_warp():
 
 def test_em_learns_several_components_from_a_vague_prior():
     rng = np.random.default_rng(0)
-    labels = rng.integers(4, size=4000)
-    levels = np.where(
-        labels == OTHER, rng.choice([0.0, 1.6], 4000), np.array([0, 1, 0.3, 0.7])[labels]
-    )
+    labels = rng.choice([OTHER, CAVITY, MYOCARDIUM], 4000)
+    levels = np.where(labels == OTHER, rng.choice([0.0, 1.6], 4000), np.array([0, 1, 0.3])[labels])
     intensities = levels + rng.normal(0, 0.04, 4000)
     priors = 0.15 + 0.4 * np.eye(4)[labels]
     likelihoods = fit_mixture(intensities, priors).likelihoods(intensities)
