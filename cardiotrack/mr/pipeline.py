@@ -107,7 +107,12 @@ def analyse_mr(
 
     progress("Aligning the slices", 0.25)
     alignment = align_views(
-        views, wall_of(contour), full_cycle=full_cycle, phase_count=settings.alignment_phases
+        views,
+        wall_of(contour),
+        # The shifts matter where tissue is followed from slice to slice, as in a pair it is not.
+        labels=contour.labels if len(views.reference) >= methods.FEW_PHASES else None,
+        full_cycle=full_cycle,
+        phase_count=settings.alignment_phases,
     )
     contour = seat_contour(contour, alignment.slice_shifts)
     wall = wall_of(contour)

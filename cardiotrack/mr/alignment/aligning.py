@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of, make_sequence
-from cardiotrack.mr.alignment import by_intersections, by_tags
+from cardiotrack.mr.alignment import by_intersections, by_outline, by_tags
 from cardiotrack.mr.alignment.slices import Glimpse, glimpse
 from cardiotrack.mr.timing import frame_positions
 from cardiotrack.mr.tracking.images import is_volume
@@ -30,7 +31,7 @@ class Alignment:
     views: Views
     """The views once aligned. The reference keeps its grid, with each slice moved in its plane."""
     method: str = "none"
-    """What the slices were aligned by: ``3-D tagging``, ``intersections`` or ``none``."""
+    """Aligned by ``3-D tagging``, ``intersections``, ``outline`` or ``none``."""
     transforms: tuple[Floats, ...] = ()
     """The matrix from stated to true position of each short-axis, then each long-axis slice."""
     shifts: Floats | None = None
@@ -54,8 +55,8 @@ def placed(piece: xr.DataArray, matrix: Floats) -> xr.DataArray:
 
 
 def _shift_slices(block: Array, pixels: Floats) -> Floats:
-    shifted = np.empty(block.shape, np.float32)
-    for phase, z in np.ndindex(block.shape[:2]):
+    shifted = block.astype(np.float32)
+    for phase, z in product(range(len(block)), np.flatnonzero(pixels.any(axis=1))):
         ndimage.shift(block[phase, z], pixels[z], shifted[phase, z], order=1, mode="nearest")
     return shifted
 
@@ -77,6 +78,12 @@ def _spread(phases: Array, count: int) -> Array:
     return np.unique(phases[((np.arange(count) + 0.5) * len(phases) / count).astype(int)])
 
 
+def _translations(shifts: Floats) -> list[Floats]:
+    matrices = np.tile(np.eye(4), (len(shifts), 1, 1))
+    matrices[:, :3, 3] = shifts
+    return list(matrices)
+
+
 def _transforms(
     views: Views, wall: Wall, *, full_cycle: bool, phase_count: int
 ) -> tuple[str, list[Floats], Glimpse | None]:
@@ -91,9 +98,8 @@ def _transforms(
     look = partial(glimpse, reference=reference, phases=_spread(phases, phase_count), around=around)
     pieces = [look(piece, whole=full_cycle) for piece in cine]
     if not stacks:
-        matrices = np.tile(np.eye(4), (len(cine), 1, 1))
-        matrices[:, :3, 3] = by_intersections.intersection_shifts(pieces, centre, scale=wall.scale)
-        return "intersections", list(matrices), None
+        shifts = by_intersections.intersection_shifts(pieces, centre, scale=wall.scale)
+        return "intersections", _translations(shifts), None
     waves = [stack.waves for stack in stacks]
     tagged = [look(stack.sequence, whole=False) for stack in stacks]
     anatomy = by_tags.anatomy_of(tagged, waves, wall.scale)
@@ -107,15 +113,27 @@ def _transforms(
 
 
 def align_views(
-    views: Views, wall: Wall, *, full_cycle: bool = True, phase_count: int = _PHASES
+    views: Views,
+    wall: Wall,
+    *,
+    labels: LabelMap | None = None,
+    full_cycle: bool = True,
+    phase_count: int = _PHASES,
 ) -> Alignment:
     """Align the cine slices to 3-D tagging if there is any, else to each other where they cross.
 
-    A slice's misplacement is found from ``phase_count`` phases, and holds for all of them.
+    A slice's misplacement is found from ``phase_count`` phases, and holds for all of them. A lone
+    stack has nothing to cross, and is aligned by its ED ``labels`` if they are given.
     """
     method, matrices, anatomy = _transforms(
         views, wall, full_cycle=full_cycle, phase_count=phase_count
     )
+    if not matrices and views.short_axis and labels is not None:
+        by_slice = by_outline.outline_shifts(labels, scale=wall.scale)
+        if by_slice.any():
+            origins = np.array([grid_of(piece).affine[:3, 3] for piece in views.short_axis])
+            depths = np.rint(labels.grid.to_index(origins)[:, 2]).astype(int)
+            method, matrices = "outline", _translations(by_slice.take(depths, axis=0, mode="clip"))
     if not matrices:
         return Alignment(views)
     cine, count = [*views.short_axis, *views.long_axis.values()], len(views.short_axis)

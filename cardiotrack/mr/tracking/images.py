@@ -8,7 +8,6 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
@@ -28,7 +27,6 @@ NEIGHBOURHOOD_MM = 9.0
 _BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
 _LEAST_WALL_VOXELS = 20
 _LEAST_VOLUME_SLICES = 8
-_TAGS_FROM = 0.0
 _TAG_BAND_MM = 4.0
 
 
@@ -101,7 +99,6 @@ def _prepare(
         return None
     frames = frames_at(box.values, positions, blend=settings.blend_frames)
     if tagged:
-        muscle &= ~voxelise(wall.layer(_TAGS_FROM), grid)
         features = _tag_features(frames, muscle, grid, wall.scale)
         return TrackedImage(name, grid, features, present, tagged_weights(muscle, grid, None), True)
     ed = frames[ed_phase if present[ed_phase] else present.argmax()]

@@ -14,7 +14,8 @@ from cardiotrack.progress import Progress
 from cardiotrack.registration.levels import ThroughPlane
 
 _STARTS_AT = 0.4  # Of the whole analysis.
-_WITHIN_SLICE = 0.45  # A mask reaches half a step beyond its last slice.
+# A mask reaches half a step beyond its last slice. Even a closed cavity stays short of the bound.
+_WITHIN_SLICE = 0.6
 _HELD = 10.0  # How much more a descent weighs once the basal slice has bounded it.
 
 _STACK_ENDS = (

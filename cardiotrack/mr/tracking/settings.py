@@ -34,9 +34,9 @@ class Settings:
     """The same for tags, which stay with the tissue as the look of cine does not."""
     momentum: float = 0.6
     """The share of the last step's motion by which a phase starts ahead of its neighbour."""
-    tag_weight: float = 1.0
-    """Of all tagged images together, relative to all cine."""
-    stiffness: float = 0.2
+    tag_weight: float = 0.3
+    """Of all tagged images together, relative to all cine. More pulls the endocardium outwards."""
+    stiffness: float = 0.12
     cavity_stiffness: float = 5.0
     """Relative to the wall's. Blood has no features that move with the tissue."""
     outside_stiffness: float = 0.3
@@ -56,6 +56,7 @@ class Settings:
 METHODS = {
     "patchwise": Settings(),
     "paper": Settings(
+        steps=18,
         patch_mm=None,
         edge_blur_mm=4.0,
         blend_frames=False,
@@ -64,6 +65,7 @@ METHODS = {
         reads_tissue=False,
         memory=0.0,
         momentum=0.0,
+        tag_weight=1.0,
         tag_memory=0.0,
         stiffness=1.0,
         cavity_stiffness=1.0,
