@@ -1,6 +1,5 @@
 """The AHA bull's-eye."""
 
-from collections.abc import Collection
 from typing import Any
 
 import holoviews as hv
@@ -12,42 +11,21 @@ from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye_layout import SegmentValues, bullseye_drawing, known_samples
 from cardiotrack.plots.figure import draw
 from cardiotrack.plots.measure_views import measure_bullseye_drawing
-from cardiotrack.plots.walls import KnownWalls
 
 
-def bullseye(
-    values: SegmentValues,
-    *,
-    title: str = "",
-    units: str = "",
-    limits: tuple[float, float] | None = None,
-    digits: int | None = None,
-    walls: KnownWalls = "all",
-    unreliable: Collection[int] = (),
-    selected: Collection[int] = (),
-    territories: bool = False,
-    width: int = 320,
-) -> hv.Overlay:
+def bullseye(values: SegmentValues, *, width: int = 320, **options: Any) -> hv.Overlay:
     """A bull's-eye of 16 or 17 values, or of ``{segment: value}``. Missing segments are grey.
 
-    ``limits`` fix the colour scale, and ``digits`` the decimals shown. ``walls`` says which walls
-    may be named. ``unreliable`` segments are hatched and ``selected`` ones outlined.
-    ``territories`` marks what each coronary artery feeds, if all walls are known.
+    The options are:
+
+    - ``title`` and ``units``; ``digits``, the decimals shown; ``limits`` of the colour scale.
+    - ``walls``: which may be named, "all" (the default), "septum" or "none".
+    - ``unreliable`` segments, which are hatched, and ``selected`` ones, which are outlined.
+    - ``territories``: whether to mark what each coronary artery feeds, if all walls are known.
 
     >>> figure = bullseye(range(1, 18), title="Segment numbers", territories=True)
     """
-    drawing = bullseye_drawing(
-        values,
-        title=title,
-        units=units,
-        limits=limits,
-        digits=digits,
-        walls=walls,
-        unreliable=unreliable,
-        selected=selected,
-        territories=territories,
-    )
-    return draw(drawing, width=width)
+    return draw(bullseye_drawing(values, **options), width=width)
 
 
 def smooth_bullseye(

@@ -55,7 +55,7 @@ def alignment(analysis: MrAnalysis, phase: int | None = None) -> hv.Layout:
     before = _borders(analysis, analysis.views, anatomy, phase, "before")
     after = _borders(analysis, analysis.alignment.views, anatomy, phase, "after")
     if not before:
-        raise InputError("Nothing was aligned: that needs cine with 3-D tagging or crossing views.")
+        raise InputError("This figure needs cine with 3-D tagging, or short- and long-axis cine.")
     return in_rows([*before, *after], len(before))
 
 
