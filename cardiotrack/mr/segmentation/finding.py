@@ -14,7 +14,7 @@ from cardiotrack.mr.segmentation.reading import (
     Reading,
     cut_windows,
     plane_of,
-    read_tissues,
+    read_windows,
     window_grid,
 )
 from cardiotrack.mr.segmentation.stack import Stack
@@ -135,10 +135,10 @@ class _Search:
         return Sighting(where.stack, where.phase, centre, pixel_mm, min(quality, 1.0), mobility)
 
     def earliest(self, sighting: Sighting) -> Sighting:
-        """The first phase in which the ventricle shows about as well."""
+        """The first phase that shows the wall about as well. In phase 0, blood has tags too."""
         for phase in range(sighting.phase):
             early = self.look(replace(sighting, phase=phase))
-            if early and early.quality > 0.98 * sighting.quality:
+            if early and early.quality > (0.92 if phase else 0.98) * sighting.quality:
                 return replace(sighting, phase=phase)
         return sighting
 
@@ -161,8 +161,7 @@ def glance(where: Sighting, image: Floats, network: Weights, *, count: int = _SL
     sparse = Grid.from_axes(chosen.shape, steps, grid.to_lps(np.array([0, 0, first])))
     windows = window_grid(sparse, where.centre, where.pixel_mm)
     images = cut_windows(chosen, sparse, windows, order=1)
-    tissues = read_tissues(images, where.stack, network)
-    return Reading(images, windows, tissues, bool(where.stack.short_axis))
+    return read_windows(images, windows, where.stack, network)
 
 
 def _offset(one: Outline, other: Outline, grid: Grid) -> float:

@@ -19,6 +19,8 @@ _CAVITY_LEVEL = 0.36
 """Experts count pixels that are partly blood as cavity, so its border lies below one half."""
 _WALL_LEVEL = 0.68
 """They also leave partly muscular pixels out of the wall."""
+_TAGGED_WALL_LEVEL = 0.4
+"""Tag strength is blurred, and falls off before the wall ends."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ class Outline:
         return replace(self, endo=self.endo + shift, epi=self.epi + shift)
 
 
-def find_outline(tissues: Floats, grid: Grid, *, ring: bool) -> Outline | None:
+def find_outline(tissues: Floats, grid: Grid, *, ring: bool, tagged: bool) -> Outline | None:
     """Outline the likeliest cavity in ``(y, x, tissue)`` probabilities. A ``ring`` has no valve."""
     cavity = tissues[..., CAVITY]
     pieces, count = ndimage.label(cavity > _CAVITY_LEVEL)
@@ -79,7 +81,8 @@ def find_outline(tissues: Floats, grid: Grid, *, ring: bool) -> Outline | None:
         for tissue in (CAVITY, MYOCARDIUM, RIGHT_VENTRICLE)
     )
     endo = _smooth(_border(blood, _CAVITY_LEVEL), ring=ring, bridges=2)
-    epi = _smooth(np.maximum(_border(blood + muscle, _WALL_LEVEL), endo), ring=ring, bridges=0)
+    outer = _border(blood + muscle, _TAGGED_WALL_LEVEL if tagged else _WALL_LEVEL)
+    epi = _smooth(np.maximum(outer, endo), ring=ring, bridges=0)
     epi = np.maximum(epi, endo + _THINNEST_WALL * ring)
     past_endo, past_epi = _RADII - endo[:, np.newaxis], _RADII - epi[:, np.newaxis]
     return Outline(

@@ -23,12 +23,13 @@ class Reading:
     tissues: Floats
     """``(z, y, x, tissue)``."""
     short_axis: bool
+    tagged: bool
 
     @cached_property
     def outlines(self) -> list[Outline | None]:
         """The ventricle in each slice, or None where it does not show."""
         return [
-            find_outline(tissues, plane_of(self.grid, z), ring=self.short_axis)
+            find_outline(tissues, plane_of(self.grid, z), ring=self.short_axis, tagged=self.tagged)
             for z, tissues in enumerate(self.tissues)
         ]
 
@@ -67,19 +68,20 @@ def cut_windows(volume: Floats, grid: Grid, windows: Grid, *, order: int = 3) ->
     )
 
 
-def read_tissues(images: Floats, stack: Stack, network: Weights, *, turns: int = 1) -> Floats:
-    """The network's probabilities, averaged over ``turns`` of the square's eight symmetries."""
+def read_windows(
+    images: Floats, grid: Grid, stack: Stack, network: Weights, *, turns: int = 1
+) -> Reading:
+    """The network's probabilities, averaged over up to four turns and reflections."""
     tagged, short_axis = stack.waves is not None, bool(stack.short_axis)
     features = network_input(images, tagged=tagged, short_axis=short_axis)
     total = np.zeros((), np.float32)
-    for turn in range(turns):
+    for turn, flips in enumerate([(), (1, 2), (1,), (2,)][:turns]):
         axes = (0, 2, 1, 3) if turn % 2 else (0, 1, 2, 3)
-        flips = [(), (1, 2), (1,), (2,)][(turn + turn // 4) % 4]
         turned = np.flip(features.transpose(axes), flips)
         # A few images at a time stay in the processor's cache.
         found = [probabilities(network, turned[n : n + 4])[0] for n in range(0, len(turned), 4)]
         total = total + np.flip(np.concatenate(found), flips).transpose(axes)
-    return total / turns
+    return Reading(images, grid, total / turns, short_axis, tagged)
 
 
 def read_stack(
@@ -88,6 +90,4 @@ def read_stack(
     """Read one phase with care."""
     grid = window_grid(stack.grid, centre, pixel_mm)
     images = cut_windows(stack.image(phase), stack.grid, grid)
-    return Reading(
-        images, grid, read_tissues(images, stack, network, turns=4), bool(stack.short_axis)
-    )
+    return read_windows(images, grid, stack, network, turns=4)
