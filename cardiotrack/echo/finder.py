@@ -1,6 +1,7 @@
 """Find end-diastole and the endocardium in 3-D echo or a 2-D apical view, with no contour."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -22,15 +23,25 @@ from cardiotrack.echo.finding.poses import (
 )
 from cardiotrack.echo.finding.scene import Cues, Scene
 from cardiotrack.echo.finding.score import score_shapes
-from cardiotrack.echo.finding.search import Crowd, Prior, anneal
+from cardiotrack.echo.finding.search import Crowd, Prior, anneal, pooled
 from cardiotrack.echo.finding.surface import mean_wall, template_vertices
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of
 
-_SHARPNESS = {"plane": 30.0, "volume": 70.0}
-"""Roughly how many independent patches of wall a score is the mean of."""
+
+class _Effort(NamedTuple):
+    sharpness: float
+    """Roughly how many independent patches of wall a score is the mean of."""
+    quick_size: int
+    size: int
+    crowds: int
+
+
+# A curve is scored sooner than a surface, and has more rivals.
+_PLANE = _Effort(sharpness=30.0, quick_size=240, size=300, crowds=6)
+_VOLUME = _Effort(sharpness=70.0, quick_size=120, size=220, crowds=2)
 
 
 def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Contour:
@@ -48,11 +59,12 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     endo = _endocardium(crowd, scene, ed_phase, pinned=np.empty((0, 3)))
     reasons = search_doubts(ranked, crowd, scene) + wall_doubts(endo, scene, ed_phase)
     remedy = "Check it, or click the apex and two mitral hinges (--clicks)."
+    caveat = " In one view, its volume often differs from an expert's by a fifth." * scene.is_plane
     return Contour(
         endo,
         phase=ed_phase,
         doubts=as_warning("The automatic contour", reasons, remedy),
-        notes=(f"The ventricle was found automatically at phase {ed_phase}.",),
+        notes=(f"The ventricle was found automatically at phase {ed_phase}.{caveat}",),
     )
 
 
@@ -80,12 +92,13 @@ def contour_from_clicks(
 
 
 def _search(prior: Prior, cues: Cues, *, thorough: bool = False) -> Crowd:
-    sharpness = _SHARPNESS["plane" if cues.is_plane else "volume"]
-    size, steps = (320, 50) if thorough else (120, 16)
-    if cues.is_plane:  # A curve is scored in half the time, and has more rivals.
-        size *= 2
-    score = partial(score_shapes, cues=cues)
-    return anneal(score, prior, sharpness=sharpness, size=size, steps=steps)
+    effort = _PLANE if cues.is_plane else _VOLUME
+    search = partial(anneal, partial(score_shapes, cues=cues), prior, sharpness=effort.sharpness)
+    if not thorough:
+        return search(size=effort.quick_size, steps=16)
+    return pooled(
+        map_tasks(lambda seed: search(size=effort.size, steps=45, seed=seed), range(effort.crowds))
+    )
 
 
 def _ranked(poses: tuple[Pose, ...], cues: Cues) -> list[Candidate]:

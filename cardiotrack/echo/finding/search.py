@@ -31,10 +31,16 @@ class Crowd:
 
 
 def anneal(
-    score: Callable[[Floats], Floats], prior: Prior, *, sharpness: float, size: int, steps: int
+    score: Callable[[Floats], Floats],
+    prior: Prior,
+    *,
+    sharpness: float,
+    size: int,
+    steps: int,
+    seed: int = 0,
 ) -> Crowd:
     """Sample ``prior * exp(sharpness * score)``. The same input gives the same crowd."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     first_size = 4 * size  # More at first, when each draw is a fresh look at the whole image.
     draws = random.standard_normal((first_size, len(prior.factors)))
     scores = score(prior.mean + draws @ prior.factors)
@@ -52,6 +58,15 @@ def anneal(
         accept = np.log(random.random(size)) < odds
         draws[accept], scores[accept] = moved[accept], moved_scores[accept]
     return Crowd(prior.mean + draws @ prior.factors, scores, log_evidence)
+
+
+def pooled(crowds: list[Crowd]) -> Crowd:
+    """Independent crowds as one. Each may have settled on a different one of two likely walls."""
+    return Crowd(
+        np.concatenate([crowd.shapes for crowd in crowds]),
+        np.concatenate([crowd.scores for crowd in crowds]),
+        float(np.mean([crowd.log_evidence for crowd in crowds])),
+    )
 
 
 def _jumps(draws: Floats, random: np.random.Generator) -> Floats:
