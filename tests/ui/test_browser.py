@@ -61,6 +61,7 @@ def pull_wall_inwards(tab, view, pixels):
 
 def track_again(tab):
     tab.press("Track")
+    expect(tab.page.get_by_role("button", name="Track", exact=True)).to_be_disabled()
     tab.tracked()
 
 

@@ -89,7 +89,7 @@ class Session(param.Parameterized):
             self.settings.param.update({field: first})
 
     def track(self) -> None:
-        self.error = ""
+        self.cancel()
         self._track()
 
     def edit(self, edits: Edits) -> None:
@@ -147,7 +147,7 @@ class Session(param.Parameterized):
         if changed.intersection(_OF_THE_START):
             self._open()
         elif "method" in changed:
-            self.track()
+            self._track()
         elif settings.method != "combined":
             settings.method = "combined"  # The weights belong to this method alone.
 
@@ -170,6 +170,7 @@ class Session(param.Parameterized):
         self.worker.submit(partial(tracking.result, recipe), show)
 
     def _show_opened(self, opening: Opening) -> None:
+        self.worker.cancel()  # Whatever was asked for meanwhile was meant for the earlier review.
         review, settings = opening.review, self.settings
         chosen = {name: getattr(settings, name) for name in _OF_THE_START}
         is_new = any(chosen[name] != self._shown.get(name) for name in ("study", *READING_OPTIONS))
