@@ -80,15 +80,16 @@ def _point_scores(found: Points, truth: Points, seconds: float) -> list[float]:
 
 
 def score_landmarks(case: Case) -> Scores:
+    """The peers go frame by frame, since in one step they miss most of this motion."""
     start, truth = case.landmarks
     for name, result, seconds in _ours(views_of_sequence(case.sequence, "mr"), case.contour):
         found = deformation_of(result).ed_to_phase(start, case.es_phase)
         yield name, _point_scores(found, truth, seconds)
     box, grid = _box(case)
-    frames = [case.sequence[phase].values[box] for phase in (0, case.es_phase)]
+    frames = [case.sequence[phase].values[box] for phase in range(case.es_phase + 1)]
     for name, setting in mr_peers.FOR_POINTS.items():
         found, seconds = mr_peers.carry_points(name, setting, frames, start, grid)
-        yield name, _point_scores(found, truth, seconds)
+        yield name, _point_scores(found, truth, seconds / case.es_phase)
 
 
 def score_tags(study: tuple) -> Scores:

@@ -27,9 +27,8 @@ from cardiotrack.mr.tracking.images import (
     TrackedImage,
     prepare_images,
     shows_long_axis,
-    with_reading,
 )
-from cardiotrack.mr.tracking.planning import track_wall
+from cardiotrack.mr.tracking.planning import plan_tracking, refine_for_short_axis
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import wall_of
 from cardiotrack.mr.valve import Detector, Valve, find_valve
@@ -125,21 +124,17 @@ def analyse_mr(
     images = prepare_images(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
-    tissue = None
-    if settings.reads_tissue and views.short_axis and not shows_long_axis(images, wall):
-        stack, network = alignment.views.reference, (atlas or default_atlas()).network
-        images[0], tissue = with_reading(images[0], stack, wall, network, ed_phase=ed_phase)
-    track, notes = track_wall(
-        images,
-        wall,
-        valve,
-        tissue,
-        settings,
-        from_mask=contour.labels is not None,
-        ed_phase=ed_phase,
-        full_cycle=full_cycle,
-        progress=progress,
-    )
+    plan = plan_tracking(images, wall, valve, settings)
+    is_lone = len(images) == 1 and views.short_axis and not shows_long_axis(images, wall)
+    if is_lone and settings.reads_tissue and not images[0].tagged:
+        plan = refine_for_short_axis(
+            plan,
+            alignment.views.reference,
+            (atlas or default_atlas()).network,
+            ed_phase=ed_phase,
+            from_mask=contour.labels is not None,
+        )
+    track = plan.run(ed_phase, full_cycle=full_cycle, progress=progress)
     evidence = gather_evidence(track, wall, ed_phase)
     deformation, positions = correct(
         track.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
@@ -156,13 +151,13 @@ def analyse_mr(
         parameters=asdict(settings),
         positions=positions,
         evidence=evidence,
-        notes=[*views.notes, _images_used(images), *describe(alignment), *notes],
+        notes=[*views.notes, _images_used(images), *describe(alignment), *plan.notes],
         doubts=[*(valve.doubts if valve else ()), *wall_doubts(deformation, wall)],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
     result.attrs["tags_seen"] = int(any(image.tagged for image in images))
     _record_alignment(result, alignment, valve)
-    return MrAnalysis(result, views, alignment, contour, images, valve)
+    return MrAnalysis(result, views, alignment, contour, plan.images, valve)
 
 
 def track_mr(views: Views, contour: Contour | None = None, **options: Any) -> xr.Dataset:

@@ -53,7 +53,7 @@ def deformed_grid(
             values = np.reshape(ed_image, plane.shape)[muscle]
             wave, offset = _match_tags(wave, plane.normal, points - centre, values)
         spacing = 1 / length(wave)
-        count = np.ceil(reach / spacing)
+        count = int(np.ceil(reach / spacing))
         levels = (np.arange(-count, count + 1) + offset)[:, np.newaxis, np.newaxis]
         along = np.arange(-count, count, 1 / _POINTS_A_TAG)[:, np.newaxis]
         lines.append(centre + spacing**2 * (levels * wave + along * np.cross(plane.normal, wave)))

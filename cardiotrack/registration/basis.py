@@ -4,6 +4,8 @@ The points are those of the reference phase and never move, so their spline weig
 once. They are grouped by lattice cell, which turns the map into short dense products.
 """
 
+from typing import Any, cast
+
 import numpy as np
 from numba import njit
 
@@ -26,7 +28,8 @@ def lattice_around(points: Points, directions: Floats, spacing_mm: Floats, *, pl
 
 def _axis_weights(fraction: Floats, *, slope: bool = False) -> Floats:
     if not slope:
-        return np.stack(cubic_weights.py_func(fraction), axis=1)
+        # Its Python twin works on arrays, and keeps the spline's formula in one place.
+        return np.stack(cast(Any, cubic_weights).py_func(fraction), axis=1)
     rest = 1 - fraction
     inner = [fraction * (1.5 * fraction - 2), rest * (2 - 1.5 * rest)]
     return np.stack([-(rest**2) / 2, *inner, fraction**2 / 2], axis=1)

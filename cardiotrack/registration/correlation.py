@@ -139,7 +139,7 @@ class Correlation:
         self._to_index = np.linalg.inv(grid.affine[:3, :3]).astype(np.float32)
         self._patch_count = int(samples.patches.max()) + 1
         self._floor = max(floor, _LEAST_FLOOR)
-        index = self._index
+        index: Floats = self._index
         if start is not None:
             index = index + samples.basis.evaluate(start) @ self._to_index.T
         inside = (index >= -0.5) & (index <= grid.size - 0.5)

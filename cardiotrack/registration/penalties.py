@@ -28,7 +28,7 @@ def _bend(field: Floats, weights: Floats, one: int, other: int, gradient: Floats
         part, factor = gradient[offset:], np.float32(sign)
         for n in range(count):
             part[n] += factor * pull[n]
-    return cost
+    return float(cost)
 
 
 class Bending:
@@ -104,9 +104,9 @@ class VolumeChange:
         self._terms = stiffness.astype(np.float32), least.astype(np.float32), barrier
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
-        slopes = [basis.evaluate(coefficients) for basis in self._bases]
-        cost = _volume_cost(*slopes, self._axes, *self._terms)
-        for basis, forces in zip(self._bases, slopes, strict=True):
+        a, b, c = (basis.evaluate(coefficients) for basis in self._bases)
+        cost = _volume_cost(a, b, c, self._axes, *self._terms)
+        for basis, forces in zip(self._bases, (a, b, c), strict=True):
             basis.pull_back(forces, gradient)
         return cost
 

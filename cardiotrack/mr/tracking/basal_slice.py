@@ -33,7 +33,9 @@ def basal_slice_stays(wall: Wall, tissue: Tissue) -> bool:
     basal, beyond = (cut[-1], cut[-1] + 1) if upwards else (cut[0], cut[0] - 1)
     cavity, muscle = tissue.cavity.sum(axis=(2, 3)), tissue.muscle.sum(axis=(2, 3))
     if 0 <= beyond < len(areas) and all(
-        part[0, beyond] > _ALIKE * part[0, basal] for part in (cavity, muscle)
+        part[tissue.ed, beyond] > _ALIKE * part[tissue.ed, basal] for part in (cavity, muscle)
     ):
         return False
-    return bool(muscle[cavity.sum(axis=1).argmin(), basal] > _MUSCLE_LEFT * muscle[0, basal])
+    return bool(
+        muscle[cavity.sum(axis=1).argmin(), basal] > _MUSCLE_LEFT * muscle[tissue.ed, basal]
+    )

@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
-from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.segmentation.network import Weights
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
-from cardiotrack.mr.tracking.settings import FEW_PHASES, Settings
-from cardiotrack.mr.tracking.tissue import Tissue, read_phases
+from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.mr.views.model import Tagged, Views
 from cardiotrack.mr.views.tags import THROUGH_PLANE_MM
@@ -70,12 +67,6 @@ def _cine_features(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> 
     return np.minimum((frames - dark) / contrast, _BRIGHTEST).astype(np.float32)
 
 
-def _without_papillaries(frames: Floats, cavity: Array, grid: Grid, width_mm: float) -> Floats:
-    x, y = (2 * np.rint((width_mm / grid.spacing[:2] - 1) / 2).astype(int) + 1).clip(1)
-    closed = ndimage.grey_closing(np.where(cavity, frames, frames.min()), (1, 1, y, x))
-    return np.maximum(frames, closed)
-
-
 def _tag_features(frames: Floats, muscle: Array, grid: Grid, scale: float) -> Floats:
     """The pattern without the anatomy beneath it, brought back to full contrast as it fades."""
     pattern = frames - blur(frames, grid, _TAG_BAND_MM * scale)
@@ -108,8 +99,6 @@ def _prepare(
     else:
         weights = untagged_weights(ed, muscle, grid, sigma_mm=settings.edge_blur_mm * wall.scale)
     features = _cine_features(frames, ed, cavity, muscle)
-    if settings.closing_mm and len(frames) < FEW_PHASES:
-        features = _without_papillaries(features, cavity, grid, settings.closing_mm * wall.scale)
     return TrackedImage(name, grid, features, present, weights, False)
 
 
@@ -146,24 +135,6 @@ def prepare_images(
             for one in images
         ]
     return images
-
-
-def with_reading(
-    image: TrackedImage, stack: xr.DataArray, wall: Wall, network: Weights, *, ed_phase: int
-) -> tuple[TrackedImage, Tissue | None]:
-    """The short-axis cine and the network's reading of it, which a cine of few phases takes in.
-
-    Of many phases, only ED and the one least like it are read.
-    """
-    values = image.frames[:, image.weights > 0]
-    unlike = np.argsort(-(values - values[ed_phase]).var(axis=1))
-    is_sparse = len(values) < FEW_PHASES
-    phases = [ed_phase, *unlike[unlike != ed_phase][: None if is_sparse else 1]]
-    tissue = read_phases(stack, phases, wall, network)
-    if tissue is not None and is_sparse:
-        reading = tissue.as_image(image.grid)[np.argsort(phases)]
-        image = replace(image, frames=(image.frames + reading) / 2)
-    return image, tissue
 
 
 def shows_long_axis(images: list[TrackedImage], wall: Wall) -> bool:

@@ -16,10 +16,11 @@ from cardiotrack.registration.basis import Basis
 from cardiotrack.registration.levels import Cost
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 
-# The ventricle shortens by about 14 % while its endocardial rings shorten by 30 %. It falls behind
+# The ventricle shortens by about 16 % while its endocardial rings shorten by 30 %. It falls behind
 # that proportion where a thick wall closes the cavity.
-_MOST_SHORTENING, _USUAL_CONTRACTION = 0.28, 0.55
+_MOST_SHORTENING, _USUAL_CONTRACTION = 0.32, 0.55
 
+_STILL = 0.15  # The level that stays, as a share of the length from the apex, which thickens.
 _LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is near.
 _FOLDING_WEIGHT = 1.0
 
@@ -64,6 +65,7 @@ class BaseDescent:
         self._basis = Basis(lattice, points)
         self._inwards = -spokes / np.sum(spokes**2)
         heights = (wall.epi[SURFACE.apex] - points) @ axis
+        heights = (heights - _STILL * heights.max()) / (1 - _STILL)
         self._furthest = heights * min(_MOST_SHORTENING, most_mm / heights.max())
         self._weight = weight / len(points)
 

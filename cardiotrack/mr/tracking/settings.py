@@ -24,14 +24,10 @@ class Settings:
     """Between a series' frames in time. The paper takes the nearest."""
     alignment_phases: int = 6
     """How many phases a slice's shift is found from. The paper takes the middle one."""
-    closing_mm: float = 7.0
-    """In a cine of few phases, dark features in the cavity up to this width count as blood."""
     reads_tissue: bool = True
-    """Whether the segmentation network's reading of a short-axis stack is used."""
-    memory: float = 0.5
+    """Whether a lone short-axis cine may be read by the network and matched by outlines."""
+    memory: float = 0.3
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
-    tag_memory: float = 0.3
-    """The same for tags, which stay with the tissue as the look of cine does not."""
     momentum: float = 0.6
     """The share of the last step's motion by which a phase starts ahead of its neighbour."""
     tag_weight: float = 0.3
@@ -41,14 +37,14 @@ class Settings:
     """Relative to the wall's. Blood has no features that move with the tissue."""
     outside_stiffness: float = 0.3
     """Relative to the wall's. The heart slides in its sac."""
-    long_axis_stiffness: float = 0.2
+    long_axis_stiffness: float = 4.0
     """Relative to that within a slice."""
     ring_weight: float = 0.02
     """Keeps the motion of each ring of the wall near to an affine one."""
     cap_weight: float = 0.002
     """Does the same for the mitral rim and the cap across it."""
     incompressibility: float = 0.4
-    descent_weight: float = 0.001
+    descent_weight: float = 0.008
     """Of the long-axis shortening that contraction predicts, where no image shows it."""
     valve_weight: float = 0.003
 
@@ -61,12 +57,10 @@ METHODS = {
         edge_blur_mm=4.0,
         blend_frames=False,
         alignment_phases=1,
-        closing_mm=0.0,
         reads_tissue=False,
         memory=0.0,
         momentum=0.0,
         tag_weight=1.0,
-        tag_memory=0.0,
         stiffness=1.0,
         cavity_stiffness=1.0,
         outside_stiffness=1.0,

@@ -2,7 +2,7 @@
 
 The network draws the cavity as a reader would, with papillary muscles and trabeculae in it, where
 grey values alone squeeze it to the bright blood or leave it behind. It knows nothing of which
-point went where, so it joins the image only where phases are too few to follow features.
+point went where.
 """
 
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.segmentation.network import PIXEL_MM, Weights
-from cardiotrack.mr.segmentation.reading import cut_windows, read_tissues, window_grid
+from cardiotrack.mr.segmentation.reading import cut_windows, read_windows, window_grid
 from cardiotrack.mr.segmentation.stack import Stack
 from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM
 from cardiotrack.mr.tracking.wall import Wall
 
-_USUAL_RADIUS_MM = 33.0  # Of the epicardium, in the images that the network learnt from.
+_USUAL_RADIUS_MM = 33.0  # Of the epicardium at mid-ventricle, as the network expects to see it.
 _TRUSTED_DICE = 0.88
 
 
@@ -35,6 +35,8 @@ class Tissue:
     cavity: Floats
     muscle: Floats
     grid: Grid
+    ed: int
+    """Which of them is ED."""
 
     def as_image(self, grid: Grid) -> Floats:
         """Each phase on ``grid``, with muscle 0, the cavity 1 and all else between."""
@@ -43,9 +45,9 @@ class Tissue:
 
 
 def read_phases(
-    stack: xr.DataArray, phases: Sequence[int], wall: Wall, network: Weights
+    stack: xr.DataArray, phases: Sequence[int], wall: Wall, network: Weights, *, ed_phase: int
 ) -> Tissue | None:
-    """The reading of ``phases``, ED first. None if that misses the contour, and so is unsound."""
+    """The reading of ``phases``. None if at ED it misses the contour, and so is unsound."""
     centre = wall.epi.mean(axis=0)
     stack = stack.isel(phase=list(phases), z=grid_of(stack).box_around(wall.endo, 0.0)["z"])
     grid = grid_of(stack)
@@ -57,12 +59,12 @@ def read_phases(
 
     def read(frame: Floats) -> Floats:
         images = cut_windows(frame, grid, windows, order=1)
-        found = read_tissues(images, Stack(stack, short_axis=True), network)
+        found = read_windows(images, windows, Stack(stack, short_axis=True), network).tissues
         return np.stack([found[..., CAVITY], found[..., MYOCARDIUM]])
 
     cavity, muscle = np.stack(map_tasks(read, frames), axis=1)
-    drawn = voxelise(wall.endo, windows)
+    drawn, ed = voxelise(wall.endo, windows), phases.index(ed_phase)
     cut = drawn.any(axis=(1, 2))
-    if not cut.any() or dice(cavity[0, cut] > 0.5, drawn[cut]) < _TRUSTED_DICE:
+    if not cut.any() or dice(cavity[ed, cut] > 0.5, drawn[cut]) < _TRUSTED_DICE:
         return None
-    return Tissue(cavity, muscle, windows)
+    return Tissue(cavity, muscle, windows, ed)

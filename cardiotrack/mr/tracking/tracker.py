@@ -102,8 +102,7 @@ class Tracker:
                 if one.image.present[previous] and one.image.present[phase]:
                     latest = one.appearance(previous, found[-1])
                     first = first_looks.setdefault(one, latest)
-                    memory = self.settings.tag_memory if one.image.tagged else self.settings.memory
-                    looks[one] = first + memory * (latest - first)
+                    looks[one] = first + self.settings.memory * (latest - first)
             drift = found[-1] - found[max(len(found) - 2, 0)]
             found.append(self._register(phase, found[-1] + self.settings.momentum * drift, looks))
             on_phase()
