@@ -18,7 +18,7 @@ from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.errors import InputError
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.quality import RELIABLE
-from cardiotrack.workflow.evaluate.scoring import score
+from cardiotrack.workflow.evaluate.scoring import Score, score
 from cardiotrack.workflow.track import track
 
 
@@ -33,13 +33,16 @@ def _ranking(name: str, cases: pd.DataFrame, segments: pd.DataFrame) -> list[obj
     return [name, len(cases), correlation(cases), correlation(segments), marked, *shown]
 
 
+def _tracking_errors(case: Known) -> Score:
+    """Aligning MR slices moves the ED contour itself, which is no error of tracking."""
+    result = case.tracked()
+    moved = result["positions"].values[case.ed_phase] - case.truth[case.ed_phase].endo
+    return score(result, {phase: true.endo + moved for phase, true in case.truth.items()})
+
+
 def _scored(cases: Iterable[Known]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cases' and the segments' errors, for cases that no weight was chosen on."""
-    scores = [
-        score(case.tracked(), {phase: true.endo for phase, true in case.truth.items()})
-        for case in cases
-        if not case.is_for_tuning
-    ]
+    scores = [_tracking_errors(case) for case in cases if not case.is_for_tuning]
     return pd.concat(s.case for s in scores), pd.concat(s.segments for s in scores)
 
 
