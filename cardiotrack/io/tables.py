@@ -22,6 +22,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 _AXIS_COLUMN = re.compile(r"([a-z])(?:_(\w+))?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand|sub)_?)?totals?|sum|mean|average|avg|median|sd|std|stdev|count")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Row:
     line: int
     cells: dict[str, str]
     """By column name, without the empty ones."""
+    is_summary: bool
+    """Whether a cell says Total, Mean or the like, even in a column without a name."""
 
 
 def read_points(path: PathLike, *, root: PathLike | None = None) -> Points:
@@ -39,9 +42,13 @@ def read_points(path: PathLike, *, root: PathLike | None = None) -> Points:
 def points_in(source: Source) -> Points:
     names, rows = _read_table(source, lambda names: bool(_axis_columns(names)), "x, y and z")
     columns = _axis_columns(names)
+    # Only at the foot, so that no point's number changes.
+    while len(rows) > 1 and rows[-1].is_summary:
+        rows.pop()
     texts = {row.line: [row.cells.get(column, "") for column in columns] for row in rows}
     _check_one_decimal_mark(texts, source)
     values = [[_number(text, source, line) for text in row] for line, row in texts.items()]
+    _check_no_sum(np.array(values), rows[-1], source)
     return np.array(values) * list(columns.values())
 
 
@@ -55,6 +62,16 @@ def _axis_columns(names: list[str]) -> dict[str, float]:
         if set(letters) <= set(found):
             return {found[a][0]: sign * found[a][1] for a, sign in zip(letters, signs, strict=True)}
     return {}
+
+
+def _check_no_sum(values: Points, last: Row, source: Source) -> None:
+    """Totals need no label. Three evenly spaced points, or points around 0, add up by chance."""
+    is_sum = np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-6, atol=0)
+    if is_sum and len(values) > 3 and values[-1].any():
+        raise InputError(
+            f"{source}, line {last.line}: this row is the sum of the others. "
+            "Delete it, or move it up if it is a point."
+        )
 
 
 def _check_one_decimal_mark(texts: dict[int, list[str]], source: Source) -> None:
@@ -84,7 +101,7 @@ def read_cases(path: PathLike) -> list[dict[str, str]]:
     ``ed_phase``. Only ``input`` is required.
     """
     _, rows = _read_table(file_source(path), lambda names: "input" in names, "case and input")
-    return [row.cells for row in rows]
+    return [row.cells for row in rows if "input" in row.cells or not row.is_summary]
 
 
 def _read_table(
@@ -120,8 +137,9 @@ def _rows(names: list[str], lines: list[tuple[int, list[str]]], source: Source) 
                 "Put quotes around any cell that holds the delimiter."
             )
         named = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
-        if named and [_column_name(cell) for cell in cells] != names:
-            rows.append(Row(line, named))
+        words = [_column_name(cell) for cell in cells]
+        if named and words != names:
+            rows.append(Row(line, named, any(map(_SUMMARY.fullmatch, words))))
     if not rows:
         raise InputError(f"{source} has no rows below its header.")
     return rows

@@ -22,6 +22,8 @@ def saved(tmp_path, text, encoding="utf-8"):
         "apex\t3E+01\t1.5\t\u22122\nbase\t6\t+4\t5.25\n",
         '"x", "y", "z",,\r"1,5", "-2", "30",,\r4, "5,25", 6,,\r',
         "x (cm),y (cm),z (cm)\n0.15,-0.2,3\n0.4,.525,0.6\n",
+        "name,x,y,z\nSD,1.5,-2,30\nb,4,5.25,6\nTOTAL:,5.5,3.25,36\n",
+        ";x;y;z\n1;1,5;-2;30\n2;4;5,25;6\n;;;\nAverage;2.75;1.6;18\nCount;2;;\n",
         "label,r,a,s\nF-1,-1.5,2,30\nF-2,-4,-5.25,6\n",
     ],
 )
@@ -38,6 +40,7 @@ def test_points_as_spreadsheets_save_them(tmp_path, text):
         ("x,y,z\n1,2,nan\n", "line 2: 'nan' is not a number"),
         ("x;y;z\n1,234;2.5;3\n", "line 2: '1,234' has a comma"),
         ("x,y,z\n1,5,2,5,3,5\n", "line 2: there are more cells"),
+        ("x,y,z\n1,2,3\n3,1,1\n0.5,2,7\n\n4.5,5,11\n", "line 6: this row is the sum"),
         ("x,y,z,X\n1,2,3,4\n", "two columns named 'x'"),
     ],
 )
@@ -58,6 +61,11 @@ def test_cases_stay_text(tmp_path):
         {"case": "007", "input": "a b.nii", "ed_phase": "0"},
         {"case": "NA", "input": "é;.nii", "labels": "cavity=3,myocardium=2"},
     ]
+
+
+def test_totals_are_no_case_and_a_case_may_have_their_name(tmp_path):
+    cases = read_cases(saved(tmp_path, "case,input,age\nmean,a.nii,60\nb,,50\nTotal,,110\n"))
+    assert [case["case"] for case in cases] == ["mean", "b"]
 
 
 def test_written_text_is_never_a_formula(tmp_path):
