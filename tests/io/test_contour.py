@@ -287,3 +287,36 @@ def test_contour_sequences_from_masks_and_from_meshes(tmp_path):
     for path in (masks, tmp_path / "surfaces"):
         volumes = [enclosed_volume(contour.endo) for contour in open_contour_sequence(path)]
         np.testing.assert_allclose(volumes, enclosed_volume(ENDO) * scales**3, rtol=0.015)
+
+
+def disc(radius, x=0.0):
+    rows, columns = np.mgrid[-32:32, -32:32]
+    return (np.hypot(rows, columns - x) < radius)[np.newaxis]
+
+
+def contour_of_slice(tmp_path, mask, labels=None):
+    grid = Grid.from_axes((1, 64, 64), np.diag([1.0, 1.0, 8.0]), CENTRE)
+    sequence = make_sequence(np.zeros((2, *grid.shape)), grid.affine)
+    path = write_nifti(tmp_path / "m.nii", mask.astype(np.uint8), grid)
+    return open_contour(path, sequence, labels=labels)
+
+
+@pytest.mark.parametrize(("value", "labels"), [(1, None), (255, None), (2, "myocardium=2")])
+def test_a_lone_ring_is_the_wall(tmp_path, value, labels):
+    contour = contour_of_slice(tmp_path, value * (disc(25) & ~disc(18)), labels)
+    assert enclosed_area(contour.endo) == pytest.approx(disc(18).sum())
+    assert enclosed_area(contour.epi) == pytest.approx(disc(25).sum())
+    assert contour.labels.myocardium == value
+    assert has_note(contour, "taken as the myocardium")
+
+
+def test_a_cavity_without_its_papillary_muscles_is_no_ring(tmp_path):
+    contour = contour_of_slice(tmp_path, disc(22) & ~disc(7, 12) & ~disc(7, -12))
+    assert enclosed_area(contour.endo) == pytest.approx(disc(22).sum())
+    assert contour.epi is None
+
+
+def test_a_wall_alone_in_a_volume_asks_for_its_cavity(tmp_path, mask, sequence):
+    path = write_nifti(tmp_path / "m.nii", mask * (mask == 2), GRID)
+    with pytest.raises(InputError, match=r"m\.nii.*Label the cavity as well"):
+        open_contour(path, sequence, labels="myocardium=2")

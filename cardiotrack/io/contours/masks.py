@@ -16,6 +16,7 @@ from cardiotrack.arrays import Array
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.contours.hollow import with_enclosed_cavity
 from cardiotrack.io.contours.placing import check_on_image, plane_geometry
 from cardiotrack.io.contours.segments import merge_segments
 from cardiotrack.io.frames import slices_as_phases
@@ -43,7 +44,7 @@ def contour_of_mask(
             values = mask.frame(0)
         else:
             values, phase = _pick_phase(mask, sequence, labels, phase)
-    values = as_labels(values)
+    values, labels, notes = with_enclosed_cavity(as_labels(values), labels)
     if _shares_voxels(mask, sequence):
         contour = fit_mask(values, grid, geometry=plane_geometry(sequence), **labels)
         note = "The mask's header places it nowhere, so it was laid on the image voxel by voxel."
@@ -51,7 +52,7 @@ def contour_of_mask(
         contour = replace(contour, notes=(*contour.notes, *[note] * (not stated)))
     else:
         contour = contour_from_other_grid(values, _respaced(mask.grid, sequence), sequence, labels)
-    return replace(contour, phase=phase)
+    return replace(contour, phase=phase, notes=(*notes, *contour.notes))
 
 
 def as_labels(values: Array) -> Array:
