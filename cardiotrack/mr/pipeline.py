@@ -152,7 +152,7 @@ def analyse_mr(
         positions=positions,
         evidence=evidence,
         notes=[*views.notes, _images_used(images), *describe(alignment), *plan.notes],
-        doubts=[*(valve.doubts if valve else ()), *wall_doubts(deformation, wall)],
+        doubts=[*(valve.doubts if valve else ()), *wall_doubts(deformation, wall, images)],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
     result.attrs["tags_seen"] = int(any(image.tagged for image in images))

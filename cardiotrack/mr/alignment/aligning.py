@@ -207,6 +207,6 @@ def describe(alignment: Alignment) -> list[str]:
         return []
     sizes = length(alignment.shifts)
     return [
-        f"Cine slices were aligned by {alignment.method}: they moved {np.median(sizes):.1f} mm "
-        f"(median), and {sizes.max():.1f} mm at most."
+        f"Cine slices were aligned by {alignment.method}: {np.count_nonzero(sizes)} of "
+        f"{len(sizes)} moved, by up to {sizes.max():.1f} mm."
     ]

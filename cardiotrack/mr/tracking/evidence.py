@@ -6,12 +6,14 @@ from scipy.spatial import KDTree
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats
+from cardiotrack.mr.tracking.images import TrackedImage
 from cardiotrack.mr.tracking.tracker import Track
 from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.registration.correlation import local_correlation, patches_of
 from cardiotrack.registration.deformation import Deformation
 
 _PATCH_MM = 20.0
+_LEAST_SLICES = 3
 _SEEN_WITHIN_MM = (6.0, 25.0)  # From the nearest image: fully seen, and not seen at all.
 
 
@@ -47,7 +49,14 @@ def least_volume_ratio(deformation: Deformation, wall: Wall) -> float:
     return float(np.linalg.det(deformation.gradient(muscle, phase)).min())
 
 
-def wall_doubts(deformation: Deformation, wall: Wall) -> list[str]:
-    if least_volume_ratio(deformation, wall) > 0:
-        return []
-    return ["The tracked wall folds over itself. Check the contour and the images."]
+def wall_doubts(deformation: Deformation, wall: Wall, images: list[TrackedImage]) -> list[str]:
+    doubts = []
+    if least_volume_ratio(deformation, wall) <= 0:
+        doubts.append("The tracked wall folds over itself. Check the contour and the images.")
+    slices = sum(np.count_nonzero(image.weights.any(axis=(1, 2))) for image in images)
+    if wall.template.geometry == "surface" and len(images) == 1 and slices < _LEAST_SLICES:
+        doubts.append(
+            f"Only {slices} of the slices cut the ventricle, too few to show its shape and axis. "
+            "Track each slice by itself."
+        )
+    return doubts

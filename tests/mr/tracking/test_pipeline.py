@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 
 from benchmarks.mr_cases import acdc_cases, sunnybrook_cases, wall_points
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.errors import InputError
+from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.mr.alignment.aligning import align_views, to_acquired, to_aligned
+from cardiotrack.mr.alignment.by_outline import outline_shifts
 from cardiotrack.mr.pipeline import track_mr
 from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.mr.tracking.evidence import least_volume_ratio
 from cardiotrack.mr.tracking.wall import wall_of
 from cardiotrack.mr.views import views_of_sequence
-from cardiotrack.result.dataset import deformation_of, notes_of
+from cardiotrack.result.dataset import deformation_of, doubts_of, notes_of
 from cardiotrack.result.labels import labels_at
 from cardiotrack.simulate.mr import simulate_mr
 
@@ -151,6 +153,23 @@ def test_the_grid_stays_on_the_fading_tags_of_one_slice():
     assert not result.attrs["full_cycle"]
     assert length(lines[5] - lines[0]).mean() > 2
     assert sample(frames[5], grid, lines[5]).mean() < 0.8 * sample(frames[5], grid, lines[0]).mean()
+
+
+def test_a_surface_from_two_slices_is_doubted(tracked_study):
+    simulated, views = tracked_study
+    pair = views.reference[[0, 4], 4:6]
+    result = track_mr(views_of_sequence(pair, "mr"), replace(simulated.contour, labels=None))
+    assert "Only 2 of the slices" in " ".join(doubts_of(result))
+
+
+def test_a_lone_stack_has_its_stray_slice_put_back():
+    grid = Grid((9, 40, 40), np.diag([1.5, 1.5, 8.0, 1.0]))
+    centres = 30 + np.outer(np.arange(9), [0.75, 0, 0]) * [1, 1, 0]
+    centres[4, 1] += 4.5
+    discs = length((grid.centres() - centres[:, None, None])[..., :2]) < 18
+    shifts = outline_shifts(LabelMap(discs.astype(int), grid), scale=1.0)
+    assert shifts[4] == pytest.approx([0, -4.5, 0], abs=0.5)
+    assert not np.delete(shifts, 4, axis=0).any()
 
 
 def test_progress_can_cancel(tracked_study):
