@@ -16,6 +16,8 @@ from cardiotrack.result.dataset import build_result
 _LATTICE = 6.0
 """The control points' spacing, in units: fine enough for the kink in the motion at the border."""
 
+_WORST_LEAP_RESIDUAL = 0.25
+
 
 def with_valve_on_rim(positions: Points, endo: Points) -> Points:
     """Let the cap across the valve follow the rim, since no tissue moves with it."""
@@ -42,6 +44,12 @@ def _cavity_points(positions: Points) -> Points:
     return np.concatenate([axis, axis + 0.65 * (wall - axis)], axis=1).reshape(
         len(positions), -1, 3
     )
+
+
+def _doubts(scene: Scene, residual: Floats) -> list[str]:
+    if scene.phase_count > 3 or np.median(residual) < _WORST_LEAP_RESIDUAL:
+        return []
+    return ["The few phases differ too much to be matched surely. Give the whole sequence."]
 
 
 class WallMotion:
@@ -85,4 +93,5 @@ class WallMotion:
             positions=positions,
             evidence=evidence,
             notes=notes,
+            doubts=_doubts(scene, evidence["residual"]),
         )

@@ -13,7 +13,7 @@ from cardiotrack.echo.pipeline import METHODS, track_echo
 from cardiotrack.errors import InputError
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
-from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import deformation_of, doubts_of
 from cardiotrack.result.labels import labels_at
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import centred_grid, circle, turn
@@ -138,6 +138,21 @@ def test_a_short_axis_ring_is_tracked(small_echo, method):
     )
     areas = enclosed_area(result["positions"].values)
     assert areas[-1] / areas[0] == pytest.approx(0.6, abs=0.06)
+
+
+def test_a_pair_that_does_not_match_is_doubted(small_echo):
+    frames = small_echo.sequence.values[[0, ES]]
+    frames[1] = frames[1, ::-1]
+    pair = make_sequence(frames, grid_of(small_echo.sequence).affine)
+    assert "differ too much" in doubts_of(track_echo(pair, small_echo.contour, ed_phase=0))[0]
+
+
+def test_a_wall_that_loses_volume_is_not_over_read(small_echo):
+    grid, endo = grid_of(small_echo.sequence), small_echo.contour.endo
+    first, centre, scales = small_echo.sequence.values[0], endo.mean(axis=0), np.linspace(1, 0.8, 5)
+    frames = [sample(first, grid, centre + (grid.centres() - centre) / scale) for scale in scales]
+    result = track_echo(make_sequence(np.array(frames), grid.affine), Contour(endo), ed_phase=0)
+    assert ef(result["positions"]) == pytest.approx(100 * (1 - 0.8**3), abs=2.5)
 
 
 def test_a_frozen_loop_shows_no_motion(small_echo):

@@ -22,8 +22,9 @@ from cardiotrack.flow.patches import Match, match_patches, patch_offsets
 from cardiotrack.flow.pyramid import Level
 from cardiotrack.progress import Progress
 
-_SWELLING = {"volume": 0.25, "plane": 0.8}
-"""The change in size that 100 cubic units of wall are allowed. Muscle can leave a plane."""
+_SWELLING = 0.7
+"""The change in volume that 100 cubic units of wall are allowed. It steadies a hidden wall and
+yields to a visible one, since trabeculae compact and muscle can leave a plane."""
 _BEST_MATCH = 0.1
 """No patch counts as matching better than to this share of its contrast, as clutter would."""
 _PERSISTENT_SLOPES = 0.6
@@ -77,8 +78,7 @@ def _match_weights(match: Match, shell: Shell) -> Floats:
 def _volume_terms(scene: Scene, shell: Shell, patches: Floats) -> tuple[Floats, Floats]:
     """Each patch's ``volume_slopes`` and change in volume, in multiples of what it is allowed."""
     volumes = np.linalg.det(shell.rest[1:].swapaxes(0, 1))
-    allowed = _SWELLING["volume" if scene.plane is None else "plane"]
-    strictness = 1 / (allowed * np.sqrt(100 * scene.unit_mm**3 * np.abs(volumes)) + 1e-12)
+    strictness = 1 / (_SWELLING * np.sqrt(100 * scene.unit_mm**3 * np.abs(volumes)) + 1e-12)
     strictness *= np.tile(shell.depths_mm > 0, len(shell.sites))
     slopes = volume_slopes(patches) * strictness[:, np.newaxis, np.newaxis]
     return slopes, swelling(slopes, patches[1:]) / 3 - (volumes * strictness)[:, np.newaxis]
@@ -116,7 +116,7 @@ def _run_stage(
     )
     worth = np.repeat(stage.information * trust[shell.sites], shell.layer_count).astype(np.float32)
     precondition = None
-    for _ in range(stage.warps):
+    for _ in range(max(stage.warps, stage.least_warped_phases // scene.phase_count)):
         patches = shell.patches(coefficients)
         match = match_patches(level, patches, shell.layer_count, offsets, pairs)
         weights = (worth[:, np.newaxis] * _match_weights(match, shell))[..., np.newaxis]
