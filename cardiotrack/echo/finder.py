@@ -112,6 +112,8 @@ def _ranked(poses: tuple[Pose, ...], cues: Cues) -> list[Candidate]:
 
 def _cues_at_ed(scene: Scene, rough: Crowd, ed_phase: int | None) -> tuple[int, Cues]:
     """ED, unless it is given, and the cues that compare it with systole."""
+    if ed_phase is not None and not 0 <= ed_phase < len(scene.frames):
+        raise InputError(f"There is no phase {ed_phase} among the {len(scene.frames)} images.")
     wall, _ = mean_wall(rough.shapes, scene.beam, is_plane=scene.is_plane)
     full = fullness(scene.frames, scene.grid, template_vertices(wall))
     ed_phase = fullest_phase(full) if ed_phase is None else int(ed_phase)

@@ -26,6 +26,8 @@ def connect(scheduler: str | None, *, workers: int | None, most: int) -> Iterato
         cluster: Any = scheduler
         if scheduler is None:
             count = min(workers or min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_WORKER or 1), most)
+            # The profiler, which only a dashboard shows, keeps more the longer a batch runs.
+            stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
             cluster = stack.enter_context(
                 LocalCluster(
                     n_workers=count,

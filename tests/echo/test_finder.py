@@ -72,7 +72,9 @@ def test_a_wall_in_shadow_is_doubted():
     assert "hardly shows" in find_contour(poor.sequence).doubts[0]
 
 
-def test_blank_images_are_refused():
+def test_blank_images_and_a_missing_phase_are_refused(plane):
+    with pytest.raises(InputError, match="no phase 20"):
+        find_contour(plane.sequence, ed_phase=20)
     with pytest.raises(InputError, match="in which to look for the ventricle"):
         find_contour(make_sequence(np.zeros((4, 20, 20, 20), np.uint8), np.eye(4)))
 
