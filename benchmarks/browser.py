@@ -22,6 +22,7 @@ from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
+from cardiotrack.workflow.review.samples import SAMPLES
 
 FULL_SIZE = "explorer?study=sample:full-size"
 QUIET_MS = 600
@@ -131,7 +132,7 @@ def classroom(browser, address, server):
     yield f"Server memory for each of {TABS} tabs", f"{(megabytes() - alone) / len(pupils):.0f} MB"
     balance = teacher.slider("Balance")
     yield f"Re-weighting with {TABS} tabs open", f"{median_delay_ms(teacher, balance):.0f} ms"
-    pupils[0].page.get_by_label("1. Study").select_option("sample:mr")
+    pupils[0].page.get_by_label("1. Study").select_option(label=SAMPLES["mr"])
     yield (
         "The same, while another tab simulates and tracks MR",
         f"{median_delay_ms(teacher, balance, 5):.0f} ms",

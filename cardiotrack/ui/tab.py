@@ -74,6 +74,8 @@ def _parse(field: param.Parameter, text: str) -> Any:
         return [type(field.objects[0])(item) for item in items]
     if isinstance(field, param.List):
         return [float(item) for item in items]
+    if isinstance(field, param.Boolean):
+        return text == "True"
     if isinstance(field, param.Integer):
         return int(text)
     return float(text) if isinstance(field, param.Number) else text

@@ -1,5 +1,6 @@
 """Panel's widgets and layouts, in the pages' one look."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -36,9 +37,9 @@ class Chooser:
     ) -> None:
         self._owner, self._name = field.owner, str(field.name)
         self._title_of, self._groups = title_of, Groups()
-        self._updating = False
+        self._values, self._updating = {"": ""}, False
         self.widget = pn.widgets.Select(
-            label=label, groups={"": {"": ""}}, css_classes=["headed"], **LOOK
+            label=label, groups={"": [""]}, css_classes=["headed"], **LOOK
         )
         self.widget.param.watch(self._choose, "value")
         field.owner.param.watch(lambda _: self.offer(self._groups), field.name)
@@ -49,13 +50,21 @@ class Chooser:
         shown = {heading: entries for heading, entries in groups.items() if entries}
         if not any(value in entries.values() for entries in shown.values()):
             shown["Chosen"] = {self._title_of(value) or "None": value}
-        self._updating = True
-        self.widget.param.update(groups=shown, value=value)
+        # Panel tells choices apart by their labels alone, and patients' files often share a name.
+        uses = Counter(label for entries in shown.values() for label in entries)
+        menu = {
+            heading: [label if uses[label] == 1 else f"{label} ({heading})" for label in entries]
+            for heading, entries in shown.items()
+        }
+        values = [each for entries in shown.values() for each in entries.values()]
+        labels = [label for group in menu.values() for label in group]
+        self._values, self._updating = dict(zip(labels, values, strict=True)), True
+        self.widget.param.update(groups=menu, value=labels[values.index(value)])
         self._updating = False
 
     def _choose(self, event: param.parameterized.Event) -> None:
         if not self._updating:
-            setattr(self._owner, self._name, event.new)
+            setattr(self._owner, self._name, self._values[event.new])
 
 
 def button(label: str, action: Callable[[], Any], **options: Any) -> pn.widgets.Button:

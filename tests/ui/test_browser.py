@@ -99,6 +99,16 @@ def test_reweighting_equals_a_fresh_run_and_a_link_reproduces_it(visit, address)
     wait_until(lambda: twin.pixels_in("Short axis", ENDO) == tab.pixels_in("Short axis", ENDO))
 
 
+def test_the_menus_change_the_study_and_the_method(visit):
+    tab = visit().tracked()
+    tab.page.get_by_label("1. Study").select_option(label="Simulated 2-D echo")
+    tab.tracked("2-D echo").page.get_by_label("3. Tracking").select_option(label="Global")
+    patient = sample("plane")
+    fresh = measure(track(patient.images, patient.tracking.edits.contour, method="global"))
+    expect(tab.readout("esv_ml")).to_contain_text(f"{fresh['esv_ml']:.1f}")
+    expect(tab.canvas("Short axis")).to_have_count(0)
+
+
 def test_playing_and_the_keys_need_no_server(visit):
     tab = visit().tracked()
     viewer = tab.page.locator(".viewer")

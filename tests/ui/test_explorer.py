@@ -97,10 +97,13 @@ def test_the_address_reproduces_clicks_and_choices(open_explorer, settle):
     apex_and_hinges = endo_of(first)[0][[24, 0, -1]]
     first.settings.contour = clicks_key(0, apex_and_hinges.ravel())
     settle()
-    first.settings.param.update(balance=0.25, excluded=[3, 9], overlays=["local", "reference"])
+    first.settings.param.update(
+        balance=0.25, smooth=True, excluded=[3, 9], overlays=["local", "reference"]
+    )
     settle()
     twin = open_explorer(**dict(parse_qsl(first.tab.query)))
     assert twin.display.reading.measures.summary == first.display.reading.measures.summary
+    assert (twin.settings.smooth, twin.session.error) == (True, "")
     assert "segments 3, 9" in " ".join(twin.display.reading.measures.notes)
     assert [line["name"] for line in twin.viewer.outlines] == ["endo", "local", "reference"]
 
