@@ -1,6 +1,6 @@
 """Limited-memory BFGS in float32.
 
-SciPy's L-BFGS-B spends longer on each step's bookkeeping than a registration spends on its cost.
+SciPy's L-BFGS-B takes five times as long over a step, which shows beside costs of a millisecond.
 """
 
 from collections import deque

@@ -114,11 +114,15 @@ def prepare_images(
     """The images that cut the wall. A 2-D contour is followed only in those of its own plane."""
     images = []
     for name, series, tagged in _series_of(views):
-        if wall.template.geometry != "surface" and not _lies_in(series, wall):
-            continue
+        is_reference = series is views.reference
+        if wall.template.geometry != "surface":
+            if not _lies_in(series, wall):
+                continue
+            depth = grid_of(series).to_index(wall.endo.mean(axis=0))[2]
+            series = series.isel(z=[int(np.clip(np.rint(depth), 0, series.sizes["z"] - 1))])
         whole = full_cycle and not tagged and covers_cycle(series) is not False
         positions = frame_positions(series, views.reference, whole=whole)
-        if series is views.reference:
+        if is_reference:
             positions = np.arange(len(series), dtype=float)
         image = _prepare(
             name, series, positions, wall, tagged=tagged, ed_phase=ed_phase, settings=settings

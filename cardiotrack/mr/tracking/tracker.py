@@ -20,7 +20,8 @@ from cardiotrack.registration.deformation import Deformation
 from cardiotrack.registration.levels import Level, ThroughPlane
 
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
-_REACH = 0.4
+_REACH = 0.4  # Of a level's spacing: see ``Level``.
+_SPARSE_STEPS = 1.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,22 +61,17 @@ class Tracker:
         self.phase_count = len(images[0].frames)
         self.levels: list[tuple[Level, list[Comparison]]] = []
         is_sparse = self.phase_count < FEW_PHASES
-        self._steps = round(settings.steps * (1.7 if is_sparse else 1))
+        self._steps = round(settings.steps * (_SPARSE_STEPS if is_sparse else 1))
         for coarseness in (4, 2, 1) if is_sparse else (2, 1):
             level_mm = settings.spacing_mm * wall.scale * coarseness
-            self.levels.append(
-                (
-                    Level(
-                        lattice,
-                        spacing_mm=level_mm,
-                        reach_mm=_REACH * level_mm,
-                        through_plane=through_plane,
-                    ),
-                    comparisons_at(
-                        images, lattice, coarseness, scale=wall.scale, settings=settings
-                    ),
-                )
+            level = Level(
+                lattice,
+                spacing_mm=level_mm,
+                reach_mm=_REACH * level_mm,
+                through_plane=through_plane,
             )
+            seen = comparisons_at(images, lattice, coarseness, scale=wall.scale, settings=settings)
+            self.levels.append((level, seen))
         self._standing = standing_costs(lattice, wall, settings, in_3d=through_plane != "none")
 
     def _register(self, phase: int, start: Floats, looks: dict[Comparison, Floats]) -> Floats:
@@ -108,9 +104,7 @@ class Tracker:
             on_phase()
         return found
 
-    def track(
-        self, ed_phase: int, *, full_cycle: bool, on_phase: Callable[[], None] = lambda: None
-    ) -> Track:
+    def track(self, ed_phase: int, *, full_cycle: bool, on_phase: Callable[[], None]) -> Track:
         """Follow the wall forwards and backwards from ED, side by side."""
         count = self.phase_count
         ahead, behind = count - 1 - ed_phase, ed_phase

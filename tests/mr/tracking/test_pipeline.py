@@ -155,6 +155,16 @@ def test_the_grid_stays_on_the_fading_tags_of_one_slice():
     assert sample(frames[5], grid, lines[5]).mean() < 0.8 * sample(frames[5], grid, lines[0]).mean()
 
 
+def test_a_ring_on_a_stack_is_followed_in_its_own_slice(tracked_study):
+    simulated, views = tracked_study
+    piece, contour = middle_slice(simulated, views)
+    alone, in_stack = (
+        track_mr(views_of_sequence(images, "mr"), replace(contour, labels=None))["positions"].values
+        for images in (piece, views.reference)
+    )
+    assert in_stack == pytest.approx(alone, abs=0.05)
+
+
 def test_a_surface_from_two_slices_is_doubted(tracked_study):
     simulated, views = tracked_study
     pair = views.reference[[0, 4], 4:6]
