@@ -1,6 +1,6 @@
 """One case, from its files to its output folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -99,6 +99,9 @@ def analyse_case(path: str | Path, options: Options, *, progress: Progress = sil
         for phase, file in parse_corrections(options.correction).items()
     }
     start = prepare(opened, contour, progress=progress, **preparation)
+    if points is not None and options.ed_phase is None and (phase := start.contour.phase):
+        note = f"The points were taken to lie at ED, phase {phase}. --ed-phase overrides this."
+        start = replace(start, contour=replace(start.contour, notes=(*start.contour.notes, note)))
     result = start.track(corrections=corrections, progress=progress, **settings)
     seconds = perf_counter() - began
     if options.mirrored is not None:

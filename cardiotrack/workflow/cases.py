@@ -121,6 +121,10 @@ def _converted(option: str, cell: str) -> Any:
     parts = [part.strip() for part in cell.split(";")] if get_origin(kind) is tuple else [cell]
     if kind == float | None:  # Many spreadsheets write a decimal comma.
         parts = [cell.replace(",", ".")]
+    elif kind == int | None:  # A column with a blank cell is often saved as decimals.
+        parts = [re.sub(r"[.,]0+$", "", cell)]
+    elif option in ("modality", "method", "view", "cycle"):
+        parts = [cell.lower()]
     try:
         return convert(kind, parts)
     except CycloptsError:

@@ -96,6 +96,13 @@ def test_track_writes_the_public_files(run, echo, tmp_path):
     assert {key: summary[key] for key in reopened} == reopened
 
 
+def test_points_belong_to_an_ed_that_was_found_and_the_notes_say_so(run, echo, tmp_path):
+    write_sequence(tmp_path / "late.nii", echo.sequence.roll(phase=4))
+    line = "track --contour ed.nii.gz --points points.csv"
+    assert run(line, tmp_path / "late.nii", "--out", tmp_path / "out")[0] == 0
+    assert "taken to lie at ED, phase 4" in " ".join(summary_in(tmp_path / "out")["notes"])
+
+
 def test_an_earlier_result_is_replaced_only_when_told_to(run, tmp_path):
     (tmp_path / "mine.txt").write_text("kept")
     assert run("track echo.nii.gz --clicks clicks.csv --movie --out", tmp_path)[0] == 0

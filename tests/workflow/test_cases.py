@@ -16,8 +16,8 @@ def cohort_of(text, folder, **defaults):
 
 def test_cells_become_options_and_other_columns_pass_through(tmp_path):
     first, second = cohort_of(
-        "Case;Input;--contour;ED phase;balance;model;movie;Diagnosis\n"
-        '007;a.nii;masks/a.nii;3;0,25;"x.npz; y.npz";TRUE;DCM\n'
+        "Case;Input;--contour;ED phase;balance;model;movie;Modality;Diagnosis\n"
+        '007;a.nii;masks/a.nii;3,0;0,25;"x.npz; y.npz";TRUE;MR;DCM\n'
         "b;b.nii;;;;;;\n",
         tmp_path,
         balance=0.9,
@@ -29,6 +29,7 @@ def test_cells_become_options_and_other_columns_pass_through(tmp_path):
         balance=0.25,
         model=(tmp_path / "x.npz", tmp_path / "y.npz"),
         movie=True,
+        modality="mr",
     )
     assert first.columns == {"diagnosis": "DCM"}
     assert second.options == Options(balance=0.9)
