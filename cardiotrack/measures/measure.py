@@ -1,6 +1,6 @@
 """Everything that is measured on a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, KeysView
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,13 @@ class Measures:
         if key in self.absent:
             raise KeyError(f"{key} is absent. {self.absent[key]}")
         return self.summary[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.summary)
+
+    def keys(self) -> KeysView[str]:
+        """Lets ``dict(measures)`` give the summary."""
+        return self.summary.keys()
 
     def __repr__(self) -> str:
         return "\n".join([as_text(self.summary), *self.notes])

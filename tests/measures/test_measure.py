@@ -290,3 +290,10 @@ def test_twist_from_untagged_mr_comes_with_a_caution():
     cine = result_of(wrung(ENDO), modality="mr")
     assert "hardly shows rotation" in measure(cine).notes[0]
     assert measure(cine.assign_attrs(tags_seen=1)).notes == []
+
+
+def test_measures_read_like_their_summary(small_result):
+    measures = measure(small_result)
+    assert dict(measures) == measures.summary
+    assert "ef_percent" in measures
+    assert not any(key in measures for key in measures.absent)
