@@ -23,6 +23,10 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 
+# The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
+# more oval than the first, and one in seventy more than the second. 2-D echo is mostly apical.
+_APICAL_IN_ECHO, _APICAL_IN_MR = 1.25, 1.45
+
 
 def fit_mask(
     values: Array,
@@ -33,22 +37,26 @@ def fit_mask(
     geometry: Geometry | None = None,
     septum: Floats | None = None,
     towards_base: Floats | None = None,
+    is_mr: bool = False,
 ) -> Contour:
     """The contour of a ``(z, y, x)`` label mask, enclosing the same volume or area as the mask.
 
     What is not given is found from the mask: the labels, the base, the septum if the right
     ventricle is labelled, and for a single slice whether it is an ``"apical"`` view or a
-    short-axis ``"ring"``. ``towards_base`` need only be roughly right.
+    short-axis ``"ring"``, which MR more often is. ``towards_base`` need only be roughly right.
     """
     labels = identify_labels(values, grid, cavity=cavity, myocardium=myocardium)
     tissue = tissue_of(labels)
     blood, whole, part, notes = tissue.blood, tissue.whole, tissue.grid, list(tissue.notes)
-    if part.is_plane:
-        geometry = (
-            geometry if geometry in ("apical", "ring") else _plane_geometry(blood, whole, part)
-        )
-    else:
+    if not part.is_plane:
         geometry = "surface"
+    elif geometry not in ("apical", "ring"):
+        geometry = _plane_geometry(blood, whole, part, is_mr)
+        if whole is None:
+            view = "short" if geometry == "ring" else "long"
+            notes.append(
+                f"The cavity's shape was taken to show a {view}-axis view. --view overrides this."
+            )
     pose = None if geometry == "ring" else find_pose(tissue, towards_base)
     frame = _rough_frame(tissue, pose, towards_base)
     if septum is None and (found := septum_from_labels(labels, frame)) is not None:
@@ -71,11 +79,12 @@ def fit_mask(
     )
 
 
-def _plane_geometry(blood: Array, whole: Array | None, grid: Grid) -> Geometry:
+def _plane_geometry(blood: Array, whole: Array | None, grid: Grid, is_mr: bool) -> Geometry:
     """A short-axis cavity is round, and the wall closes around it."""
     _, short, long = np.linalg.eigvalsh(np.cov(sample_points(blood, grid).T))
     if whole is None:
-        return "apical" if long > 1.25**2 * short else "ring"
+        least = _APICAL_IN_MR if is_mr else _APICAL_IN_ECHO
+        return "apical" if long > least**2 * short else "ring"
     is_open = neighbours(whole, blood, grid).mean() < 0.92
     return "apical" if long > (1.15 if is_open else 1.7) ** 2 * short else "ring"
 

@@ -6,6 +6,8 @@ from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 
+THINNEST_MR_MM = 3.0  # A 2-D echo has no thickness, and its header usually says 1.
+
 
 def thick_axis(grid: Grid) -> int | None:
     """Which of x, y and z runs through the slices, if those are much thicker than a pixel."""

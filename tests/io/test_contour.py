@@ -294,9 +294,9 @@ def disc(radius, x=0.0):
     return (np.hypot(rows, columns - x) < radius)[np.newaxis]
 
 
-def contour_of_slice(tmp_path, mask, labels=None):
+def contour_of_slice(tmp_path, mask, labels=None, **facts):
     grid = Grid.from_axes((1, 64, 64), np.diag([1.0, 1.0, 8.0]), CENTRE)
-    sequence = make_sequence(np.zeros((2, *grid.shape)), grid.affine)
+    sequence = make_sequence(np.zeros((2, *grid.shape)), grid.affine, **facts)
     path = write_nifti(tmp_path / "m.nii", mask.astype(np.uint8), grid)
     return open_contour(path, sequence, labels=labels)
 
@@ -320,3 +320,20 @@ def test_a_wall_alone_in_a_volume_asks_for_its_cavity(tmp_path, mask, sequence):
     path = write_nifti(tmp_path / "m.nii", mask * (mask == 2), GRID)
     with pytest.raises(InputError, match=r"m\.nii.*Label the cavity as well"):
         open_contour(path, sequence, labels="myocardium=2")
+
+
+@pytest.mark.parametrize(
+    ("length", "facts", "geometry"),
+    [
+        (1.35, {}, "ring"),
+        (1.35, {"modality": "tagged"}, "ring"),
+        (1.35, {"modality": "echo"}, "apical"),
+        (1.6, {"modality": "mr"}, "apical"),
+    ],
+)
+def test_an_oval_mr_slice_gets_no_volume_by_discs(tmp_path, length, facts, geometry):
+    rows, columns = np.mgrid[-32:32, -32:32]
+    oval = np.hypot(rows / length, columns)[np.newaxis] < 18
+    contour = contour_of_slice(tmp_path, oval, **facts)
+    assert contour.template.geometry == geometry
+    assert has_note(contour, "--view overrides this")

@@ -12,6 +12,7 @@ from scipy import ndimage
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
@@ -46,13 +47,19 @@ def contour_of_mask(
             values, phase = _pick_phase(mask, sequence, labels, phase)
     values, labels, notes = with_enclosed_cavity(as_labels(values), labels)
     if _shares_voxels(mask, sequence):
-        contour = fit_mask(values, grid, geometry=plane_geometry(sequence), **labels)
+        contour = _fit(values, grid, sequence, labels)
         note = "The mask's header places it nowhere, so it was laid on the image voxel by voxel."
         stated = mask.grid.matches(grid) or "stated_affine" in sequence.attrs
         contour = replace(contour, notes=(*contour.notes, *[note] * (not stated)))
     else:
         contour = contour_from_other_grid(values, _respaced(mask.grid, sequence), sequence, labels)
     return replace(contour, phase=phase, notes=(*notes, *contour.notes))
+
+
+def _fit(values: Array, grid: Grid, sequence: xr.DataArray, labels: Labels) -> Contour:
+    modality = sequence.attrs.get("modality")
+    is_mr = modality != "echo" if modality else grid_of(sequence).spacing[2] > THINNEST_MR_MM
+    return fit_mask(values, grid, geometry=plane_geometry(sequence), is_mr=is_mr, **labels)
 
 
 def as_labels(values: Array) -> Array:
@@ -128,11 +135,10 @@ def contour_from_other_grid(
     )
     if values.any() and not resampled.any():
         raise InputError("The mask lies off the image. Was it drawn on another one?")
-    geometry = plane_geometry(sequence)
     if grid.is_plane != own.is_plane:
-        contour = fit_mask(resampled, grid, geometry=geometry, **labels)
+        contour = _fit(resampled, grid, sequence, labels)
     else:
-        contour = fit_mask(values, own, geometry=geometry, **labels)
+        contour = _fit(values, own, sequence, labels)
         check_on_image(contour.endo, grid)
     assert contour.labels is not None
     return replace(
