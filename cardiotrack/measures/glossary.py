@@ -1,7 +1,10 @@
 """What each key of a summary and each column of a table is called, for people."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+_SIZE_UNITS = ("mL", "mL/s", "L/min", "g", "mm²")
 
 
 class Quantity(NamedTuple):
@@ -9,6 +12,17 @@ class Quantity(NamedTuple):
     unit: str = ""
     digits: int = 1
     """Decimal places worth showing."""
+
+    def number(self, value: float) -> str:
+        """The value as text. A size keeps two figures, however small the heart.
+
+        >>> [describe("esv_ml").number(value) for value in (36.75001, 0.0871, 0.0)]
+        ['36.8', '0.087', '0.0']
+        """
+        digits = self.digits
+        if self.unit in _SIZE_UNITS and 1e-6 < abs(value) < 1:
+            digits = 1 - math.floor(math.log10(abs(value)))
+        return f"{value:z.{digits}f}"
 
 
 QUANTITIES = {
@@ -92,7 +106,7 @@ def as_text(summary: Mapping[str, Any]) -> str:
     """A line for each of a summary's keys, with its value and unit."""
     lines = []
     for key, value in summary.items():
-        _, unit, digits = describe(key)
-        shown = f"{value:.{digits}f} {unit}" if isinstance(value, float) else value
+        quantity = describe(key)
+        shown = f"{quantity.number(value)} {quantity.unit}" if isinstance(value, float) else value
         lines.append(f"{key:<26}{shown}".rstrip())
     return "\n".join(lines)

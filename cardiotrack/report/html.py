@@ -12,8 +12,8 @@ from cardiotrack.measures.glossary import describe
 def shown(value: Any, key: str) -> str:
     """A measure's value as a reader wants it, without the unit.
 
-    >>> shown(-0.04, "gls_percent"), shown(True, "reliable")
-    ('0.0', 'yes')
+    >>> shown(-0.04, "gls_percent"), shown(0.207, "edv_ml"), shown(True, "reliable")
+    ('0.0', '0.21', 'yes')
     """
     if pd.isna(value):
         return ""
@@ -21,8 +21,7 @@ def shown(value: Any, key: str) -> str:
         return "yes" if value else "no"
     if isinstance(value, str):
         return value
-    digits = describe(key).digits
-    return f"{round(value, digits) + 0.0:.{digits}f}"
+    return describe(key).number(value)
 
 
 def fill(template: str, **context: Any) -> str:
