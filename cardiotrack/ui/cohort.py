@@ -140,8 +140,6 @@ def _row(case: dict, keys: list[str]) -> dict:
     return {
         "case": case["case"],
         "link": case["link"],
-        "numbers": [
-            "" if pd.isna(case[key]) else f"{case[key]:.{describe(key).digits}f}" for key in keys
-        ],
+        "numbers": ["" if pd.isna(case[key]) else describe(key).number(case[key]) for key in keys],
         "remarks": " ".join(remarks) or "Low confidence." * (case.get("reliable") is False),
     }

@@ -148,8 +148,8 @@ def _related_curve(measures: Measures, key: str) -> str:
 def _headlines(measures: Measures, *, blank: bool) -> list[dict[str, str]]:
     items = []
     for key in [key for key in HEADLINES if key in measures.summary][:HEADLINE_COUNT]:
-        meaning, unit, digits = describe(key)
-        value = "…" if blank else f"{measures[key]:.{digits}f}"
+        meaning, unit, _ = quantity = describe(key)
+        value = "…" if blank else quantity.number(measures[key])
         items.append(
             {"key": key, "name": HEADLINES[key], "meaning": meaning, "value": value, "unit": unit}
         )
