@@ -49,15 +49,19 @@ class Worker(param.Parameterized):
         if not self._running:
             self._start_next()
 
-    def cancel(self) -> None:
+    def forget(self) -> None:
         """Drop all requests. Running work stops when it next reports progress."""
         self._waiting = None
         self._cancellations += 1
+
+    def cancel(self) -> None:
+        """``forget``, when nothing is to follow."""
+        self.forget()
         self.param.update(busy=False, step="", done=0.0)
 
     def close(self) -> None:
-        self._closed, self._waiting = True, None
-        self._cancellations += 1
+        self._closed = True
+        self.forget()
         self._thread.shutdown(wait=False)
 
     def _start_next(self) -> None:

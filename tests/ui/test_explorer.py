@@ -134,6 +134,15 @@ def test_a_contour_that_fails_to_open_is_never_taken_for_the_one_shown(open_expl
     assert "still shows Simulated 2-D echo" in explorer._status._line.html
 
 
+def test_opening_another_study_shows_only_progress_until_it_is_tracked(open_explorer, settle):
+    explorer, lines = open_explorer(), []
+    explorer._status._line.param.watch(lambda event: lines.append(event.new), "html")
+    explorer.settings.study = PLANE
+    settle()
+    assert all("status busy" in line for line in lines[:-1])
+    assert "status busy" not in lines[-1]
+
+
 def test_a_closed_tab_frees_its_memory(settle):
     explorer = Explorer()
     settle()

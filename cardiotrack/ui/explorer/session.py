@@ -152,7 +152,7 @@ class Session(param.Parameterized):
             settings.method = "combined"  # The weights belong to this method alone.
 
     def _open(self) -> None:
-        self.worker.cancel()
+        self.worker.forget()
         settings = self.settings.copy()
         self.worker.submit(partial(open_review, self.library, settings), self._show_opened)
 
@@ -170,7 +170,7 @@ class Session(param.Parameterized):
         self.worker.submit(partial(tracking.result, recipe), show)
 
     def _show_opened(self, opening: Opening) -> None:
-        self.worker.cancel()  # Whatever was asked for meanwhile was meant for the earlier review.
+        self.worker.forget()  # Whatever was asked for meanwhile was meant for the earlier review.
         review, settings = opening.review, self.settings
         chosen = {name: getattr(settings, name) for name in _OF_THE_START}
         is_new = any(chosen[name] != self._shown.get(name) for name in ("study", *READING_OPTIONS))
