@@ -8,6 +8,7 @@ from cardiotrack.image.sequence import DIMS
 from cardiotrack.result.dataset import deformation_of, image_grid_of
 from cardiotrack.result.lazy import stack_phases
 from cardiotrack.result.shifts import shifts_of
+from cardiotrack.result.stored import as_stored
 
 
 def move_points(result: xr.Dataset, ed_points: Points) -> xr.DataArray:
@@ -34,4 +35,5 @@ def motion_field(result: xr.Dataset) -> xr.DataArray:
         return field
 
     fields = stack_phases(displacement, result.sizes["phase"], (*grid.shape, 3), np.float32)
+    fields, _ = as_stored(fields, result)
     return xr.DataArray(fields, result.coords, dims=(*DIMS, "xyz"), attrs={"units": "mm"})

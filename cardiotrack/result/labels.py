@@ -12,6 +12,7 @@ from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.dataset import deformation_of, image_grid_of
 from cardiotrack.result.lazy import stack_phases
 from cardiotrack.result.shifts import shifts_of
+from cardiotrack.result.stored import as_stored
 from cardiotrack.result.warping import MaskWarper
 
 CAVITY = 1
@@ -27,6 +28,7 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     grid = image_grid_of(result)
     dtype = result["ed_labels"].dtype if "ed_labels" in result else np.uint8
     labels = stack_phases(_painter(result), result.sizes["phase"], grid.shape, dtype)
+    labels, grid = as_stored(labels, result)
     spacing_known = bool(result.attrs["spacing_known"])
     times = result["time_ms"].values
     return make_sequence(labels, grid.affine, time_ms=times, spacing_known=spacing_known)
@@ -34,7 +36,7 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
 
 def labels_at(result: xr.Dataset, phase: int) -> Array:
     """One phase of ``move_labels``, as a ``(z, y, x)`` array."""
-    return _painter(result)(phase)
+    return as_stored(_painter(result)(phase)[np.newaxis], result)[0][0]
 
 
 def _painter(result: xr.Dataset) -> Callable[[int], Array]:

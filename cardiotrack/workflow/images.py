@@ -8,6 +8,8 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.slices import THINNEST_MR_MM
+from cardiotrack.anatomy.storage_order import in_usual_order
 from cardiotrack.echo.finding.beam import is_fan
 from cardiotrack.echo.finding.phase import wall_contrast
 from cardiotrack.errors import InputError
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
 MODALITIES = ("echo", "mr", "tagged")
 
 _THICK_SLICES = 2.5  # Times the pixel size. Echo volumes are resampled to nearly cubic voxels.
-_THINNEST_MR_MM = 3.0  # A 2-D echo has no thickness, and its header usually says 1.
 _CLEAR_CONTRAST = 0.15
 _SURELY_ONE_BEAT = 40  # Phases. Fewer are tracked whole, whatever they hold.
 _MOST_BYTES_HELD = 200 * 2**20
@@ -68,7 +69,7 @@ def understand(
         return Images(modality, sequence)
     from cardiotrack.mr.views import views_of_sequence
 
-    views = views_of_sequence(sequence, modality)
+    views = views_of_sequence(in_usual_order(sequence), modality)
     return Images(modality, views.reference, views)
 
 
@@ -128,12 +129,13 @@ def with_modality(sequence: xr.DataArray, contour: Contour | None = None) -> xr.
 
 def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[str, str] | None:
     grid = grid_of(sequence)
-    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), _THINNEST_MR_MM)
+    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), THINNEST_MR_MM)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
     from cardiotrack.mr.views.tags import tag_waves
 
-    first = sequence[0].values
+    stack = in_usual_order(sequence)
+    first, grid = stack[0].values, grid_of(stack)
     if len(tag_waves(first, grid)):
         return "tagged", "they show tags"
     if is_thick:

@@ -21,9 +21,10 @@ from cardiotrack.io.tables import write_table
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.report.movie import render_movie
 from cardiotrack.report.page import render_report
-from cardiotrack.result.dataset import image_grid_of, notes_of
+from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.field import motion_field, move_points
 from cardiotrack.result.labels import move_labels
+from cardiotrack.result.stored import stored_grid_of
 from cardiotrack.workflow.choices import measured_with
 
 SUMMARY = "summary.json"
@@ -110,11 +111,11 @@ def write_surfaces(result: xr.Dataset, folder: Path) -> None:
 
 
 def write_labels(result: xr.Dataset, path: Path) -> None:
-    write_nifti(path, move_labels(result), image_grid_of(result), time_ms=times_of(result))
+    write_nifti(path, move_labels(result), stored_grid_of(result), time_ms=times_of(result))
 
 
 def write_field(result: xr.Dataset, path: Path) -> None:
-    write_nifti(path, motion_field(result), image_grid_of(result), time_ms=times_of(result))
+    write_nifti(path, motion_field(result), stored_grid_of(result), time_ms=times_of(result))
 
 
 def points_table(result: xr.Dataset, ed_points: Points) -> pd.DataFrame:

@@ -5,12 +5,15 @@ import pytest
 
 from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.io.sequence import open_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.field import motion_field
 from cardiotrack.result.labels import labels_at
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.mr import simulate_mr
 from cardiotrack.workflow.images import understand
+from cardiotrack.workflow.outputs import write_labels
 from cardiotrack.workflow.track import prepare, track
 
 
@@ -110,3 +113,18 @@ def test_a_single_frame_and_a_contour_off_the_image_are_refused(echo):
             track(frame, echo.contour)
     with pytest.raises(InputError, match="off the image"):
         track(echo.sequence, replace(echo.contour, endo=echo.contour.endo + 400))
+
+
+def test_an_mr_stacks_storage_order_changes_only_that_of_the_outputs(mr, tmp_path):
+    usual = bare(understand(mr.study).sequence)
+    flipped = usual[:, ::-1, ::-1]
+    stored = make_sequence(flipped.data.swapaxes(1, 3), grid_of(flipped).affine[:, [2, 1, 0, 3]])
+    expected, result = (track(one, mr.contour, modality="mr") for one in (usual, stored))
+    np.testing.assert_allclose(result["positions"], expected["positions"], atol=0.01)
+    write_labels(result, tmp_path / "labels.nii")
+    labels = open_sequence(tmp_path / "labels.nii")
+    assert grid_of(labels).matches(grid_of(stored))
+    np.testing.assert_array_equal(labels[0], mr.contour.labels.values[::-1, ::-1].T)
+    np.testing.assert_array_equal(labels[2], labels_at(result, 2))
+    field = motion_field(expected)[2].values[::-1, ::-1].swapaxes(0, 2)
+    np.testing.assert_allclose(motion_field(result)[2], field, atol=0.02)

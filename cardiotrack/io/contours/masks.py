@@ -101,6 +101,8 @@ def _shares_voxels(mask: Recording, sequence: xr.DataArray) -> bool:
     stated = Grid(grid.shape, sequence.attrs.get("stated_affine", grid.affine))
     if mask.grid.shape != grid.shape:
         return False
+    if "stored_axes" in sequence.attrs:  # Its voxels are no longer in the file's order.
+        return mask.grid.matches(grid)
     if mask.grid.matches(grid) or mask.grid.matches(stated):
         return True
     axes = slice(2 if grid.is_plane else 3)
