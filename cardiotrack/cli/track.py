@@ -58,8 +58,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
 
     rows = []
     for key in filter(summary.__contains__, HEADLINES):
-        label, unit, digits = describe(key)
-        rows.append((label, f"{summary[key]:.{digits}f} {unit}"))
+        quantity = describe(key)
+        rows.append((quantity.label, f"{quantity.number(summary[key])} {quantity.unit}"))
     print_table(rows)
     for note in summary["notes"]:
         print("Warning:" if note in summary["warnings"] else "Note:", note)
