@@ -164,10 +164,19 @@ class Session(param.Parameterized):
         assert tracking is not None
         recipe = self.settings.recipe(self.settings.method)
 
+        # Samples are for teaching, so their weights must answer at the first touch.
+        is_echo = review.images is not None and review.images.modality == "echo"
+        is_lesson = is_echo and self.study.startswith("sample:")
+
+        def work(progress: Progress) -> None:
+            tracking.result(recipe, progress)
+            if is_lesson:
+                tracking.prepare_weighting(progress)
+
         def show(_: object) -> None:
             self.review = replace(self.review, tracking=tracking, method=recipe.method)
 
-        self.worker.submit(partial(tracking.result, recipe), show)
+        self.worker.submit(work, show)
 
     def _show_opened(self, opening: Opening) -> None:
         self.worker.forget()  # Whatever was asked for meanwhile was meant for the earlier review.
@@ -202,10 +211,8 @@ class Session(param.Parameterized):
                 settings.param.update(balance=recipe.balance, exponent=recipe.exponent)
         elif review.images is not None:
             methods = methods_for(review.images.modality)
-            # Samples are for teaching, which needs the method whose weights can be moved.
-            is_lesson = settings.study.startswith("sample:") and "combined" in methods
             if settings.method not in methods:
-                settings.method = "combined" if is_lesson else methods[0]
+                settings.method = methods[0]
 
     def _place_of_result(self, key: str, _: Progress) -> dict[str, str]:
         """A result goes onto the open images if it was tracked on them, and else opens alone."""

@@ -100,6 +100,11 @@ class Tracking:
                 )
             return self._combination
 
+    def prepare_weighting(self, progress: Progress = silent) -> None:
+        """Do ahead of time all that the first re-weighting would wait for."""
+        if self._combination is None:
+            self.combination(progress).result()
+
     def _track(self, method: str, progress: Progress) -> xr.Dataset:
         images, edits = self._images(), self.edits
         options: dict = {"ed_phase": edits.ed_phase, "corrections": edits.corrections}
