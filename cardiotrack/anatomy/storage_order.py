@@ -26,8 +26,8 @@ def in_usual_order(sequence: xr.DataArray) -> xr.DataArray:
     voxels, usual = reordered(sequence.data, grid, _usual_directions(grid))
     if np.allclose(usual.directions, grid.directions):
         return sequence
-    times, stored = sequence["time_ms"].values, {"stored_axes": grid.directions.ravel()}
-    return make_sequence(voxels, usual.affine, time_ms=times, **(stored | sequence.attrs))
+    facts: dict[str, Any] = {"stored_axes": grid.directions.ravel(), **sequence.attrs}
+    return make_sequence(voxels, usual.affine, time_ms=sequence["time_ms"].values, **facts)
 
 
 def _usual_directions(grid: Grid) -> Floats:
