@@ -90,6 +90,8 @@ def build_result(
         "notes": json.dumps(list(all_notes)),
         "doubts": json.dumps([*contour.doubts, *doubts]),
     }
+    if "stored_axes" in sequence.attrs:
+        attrs["stored_axes"] = sequence.attrs["stored_axes"]
     coords = {
         "phase": np.arange(sequence.sizes["phase"]),
         "time_ms": ("phase", sequence.coords["time_ms"].values),

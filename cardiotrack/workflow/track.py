@@ -77,10 +77,7 @@ class Start:
             return track_echo(sequence, self.contour, ed_phase=ed_phase, **settings)
         from cardiotrack.mr.pipeline import track_mr
 
-        result = track_mr(views, self.contour, ed_phase=ed_phase, **settings)
-        if "stored_axes" in sequence.attrs:
-            result.attrs["stored_axes"] = sequence.attrs["stored_axes"]
-        return result
+        return track_mr(views, self.contour, ed_phase=ed_phase, **settings)
 
 
 def prepare(
