@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.result.dataset import notes_of
@@ -128,3 +130,15 @@ def test_an_mr_stacks_storage_order_changes_only_that_of_the_outputs(mr, tmp_pat
     np.testing.assert_array_equal(labels[2], labels_at(result, 2))
     field = motion_field(expected)[2].values[::-1, ::-1].swapaxes(0, 2)
     np.testing.assert_allclose(motion_field(result)[2], field, atol=0.02)
+
+
+def test_turning_a_real_stack_leaves_its_ef(real_data):
+    folder = real_data / "acdc" / "patient030"
+    sequence = open_sequence(folder)
+    labels = open_contour(folder / "patient030_frame01_gt.nii.gz", sequence).labels.values
+    efs = []
+    for signs in ([1, 1, 1, 1], [-1, -1, 1, 1], [1, -1, -1, 1]):
+        turned = make_sequence(sequence.data, np.diag(signs) @ grid_of(sequence).affine)
+        result = track(turned, fit_mask(labels, grid_of(turned)), modality="mr", ed_phase=0)
+        efs.append(measure(result)["ef_percent"])
+    assert np.ptp(efs) < 0.5

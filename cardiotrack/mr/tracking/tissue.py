@@ -44,6 +44,19 @@ class Tissue:
         return np.stack([sample(shade, self.grid, points) for shade in shades])
 
 
+def _upright(images: Floats) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The flips, then the axis order, that bring the windows' bright side to the upper left.
+
+    That is where scanners show the right ventricle. The network reads a turned or mirrored picture
+    a little differently, by up to 5 points of EF.
+    """
+    total = images.sum(axis=0)
+    offsets = np.arange(len(total)) - (len(total) - 1) / 2
+    down, right = total.sum(axis=1) @ offsets, total.sum(axis=0) @ offsets
+    flips = tuple(axis for axis, moment in ((1, down), (2, right)) if moment > 0)
+    return flips, (0, 2, 1) if abs(down) > abs(right) else (0, 1, 2)
+
+
 def read_phases(
     stack: xr.DataArray, phases: Sequence[int], wall: Wall, network: Weights, *, ed_phase: int
 ) -> Tissue | None:
@@ -56,14 +69,19 @@ def read_phases(
     box = stack.isel({**grid.box_around(windows.corners(), 0.0), "z": slice(None)})
     frames, grid = np.asarray(box.values, np.float32), grid_of(box)
     frames = frames - min(frames.min(), 0)
+    ed = phases.index(ed_phase)
+    flips, order = _upright(cut_windows(frames[ed], grid, windows, order=1))
+    # A pair has time for a careful reading, and nothing else to steady it.
+    slices, turns = Stack(stack, short_axis=True), 4 if len(phases) == 2 else 1
 
     def read(frame: Floats) -> Floats:
-        images = cut_windows(frame, grid, windows, order=1)
-        found = read_windows(images, windows, Stack(stack, short_axis=True), network).tissues
+        images = np.flip(cut_windows(frame, grid, windows, order=1), flips).transpose(order)
+        found = read_windows(images, windows, slices, network, turns=turns).tissues
+        found = np.flip(found.transpose(*order, 3), flips)
         return np.stack([found[..., CAVITY], found[..., MYOCARDIUM]])
 
     cavity, muscle = np.stack(map_tasks(read, frames), axis=1)
-    drawn, ed = voxelise(wall.endo, windows), phases.index(ed_phase)
+    drawn = voxelise(wall.endo, windows)
     cut = drawn.any(axis=(1, 2))
     if not cut.any() or dice(cavity[ed, cut] > 0.5, drawn[cut]) < _TRUSTED_DICE:
         return None
