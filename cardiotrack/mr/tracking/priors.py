@@ -22,7 +22,7 @@ _MOST_SHORTENING, _USUAL_CONTRACTION = 0.32, 0.55
 
 _STILL = 0.15  # The level that stays, as a share of the length from the apex, which thickens.
 _LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is near.
-_FOLDING_WEIGHT = 1.0
+_FOLDING_WEIGHT = 4.0
 
 
 Constraint = Callable[[int, Floats], Cost]
@@ -100,7 +100,9 @@ def _bending(lattice: Grid, wall: Wall, settings: Settings) -> Bending:
 
 def _volume_change(lattice: Grid, wall: Wall, incompressibility: float) -> VolumeChange:
     chosen = _sparse_vertices(wall)
-    muscle = np.concatenate([wall.layer(depth)[chosen] for depth in (0.05, 0.5, 0.95)])
+    layers = [wall.layer(depth)[chosen] for depth in (0.05, 0.5, 0.95)]
+    # At the rim the images pull hardest, and a thick wall could fold between those layers.
+    muscle = np.concatenate([*layers, *(wall.layer(d)[wall.template.rim] for d in (0.25, 0.75))])
     blood = np.concatenate([wall.within_cavity(0.8)[chosen], wall.within_cavity(0.4)[chosen[::3]]])
     is_muscle = np.arange(len(muscle) + len(blood)) < len(muscle)
     return VolumeChange(
