@@ -16,14 +16,19 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
 TASKS = {
     "app": (".", ["cardiotrack", "serve", "--show"]),
-    "test": (".[test]", ["pytest", "--numprocesses", "auto", "--maxprocesses", "4"]),
+    "test": (
+        ".[test]",
+        ["pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "worksteal"],
+    ),
 }
 
 
 def run(program: str, *arguments: str) -> None:
     path = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
+    # The test workers already fill the cores.
+    environment = {**os.environ, "PATH": path, "OMP_NUM_THREADS": "1"}
     command = [str(PROGRAMS / program), *arguments]
-    if status := subprocess.call(command, cwd=ROOT, env={**os.environ, "PATH": path}):
+    if status := subprocess.call(command, cwd=ROOT, env=environment):
         sys.exit(status)
 
 

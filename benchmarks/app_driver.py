@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-PATIENCE_MS = 600_000
+PATIENCE_MS = 150_000
 """Generous, since a first run compiles every kernel, and the machine may be busy."""
 SETTLED = ".status.ready, .status.warning, .status.error"
 

@@ -85,6 +85,8 @@ def simulated(patients: int, slow_patients: int) -> None:
         for number, keywords in enumerate(chosen):
             echo = cached_echo(**keywords, size="paper")
             peers = [peer for peer in IN_VOLUME if number < slow_patients or peer.name not in SLOW]
+            # SyN takes minutes for a beat, so it runs on good windows alone.
+            peers = [peer for peer in peers if window == "good" or "SyN" not in peer.name]
             for tracker in (*OURS, *peers):
                 positions, seconds = _timed(partial(_positions, tracker, echo))
                 surface = surface_distance(positions[1:], echo.positions[1:]).mean()

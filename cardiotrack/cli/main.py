@@ -1,5 +1,6 @@
 """The ``cardiotrack`` command. Each subcommand is imported only when it is run."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -36,6 +37,8 @@ for rank, (name, summary) in enumerate(COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    # Dask owns the threads. The pool that BLAS starts with NumPy would only compete with them.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         return app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:

@@ -17,6 +17,7 @@ from cardiotrack.echo.spans import spans_of
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
 from cardiotrack.echo.weights import Steepness, Weighting, steepness_of
 from cardiotrack.flow.patches import match_patches, patch_offsets
+from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sampling import sample
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.motion_model.store import default_model
@@ -154,6 +155,7 @@ class Combination:
         )
 
 
+@serial_algebra
 def prepare_combination(
     sequence: xr.DataArray,
     contour: Contour,

@@ -27,7 +27,7 @@ from cardiotrack.echo.finding.search import Crowd, Prior, anneal, pooled
 from cardiotrack.echo.finding.surface import mean_wall, template_vertices
 from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.parallel import map_tasks
+from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sequence import grid_of
 
 
@@ -44,6 +44,7 @@ _PLANE = _Effort(sharpness=30.0, quick_size=240, size=300, crowds=6)
 _VOLUME = _Effort(sharpness=70.0, quick_size=120, size=220, crowds=2)
 
 
+@serial_algebra
 def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Contour:
     """The endocardium at ED, with that phase and any ``doubts``.
 
@@ -68,6 +69,7 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     )
 
 
+@serial_algebra
 def contour_from_clicks(
     sequence: xr.DataArray, phase: int | None, apex: Points, mitral_a: Points, mitral_b: Points
 ) -> Contour:

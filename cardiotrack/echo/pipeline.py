@@ -10,6 +10,7 @@ from cardiotrack.echo.joint.tracker import track_jointly
 from cardiotrack.echo.scene import prepare_scene
 from cardiotrack.echo.weights import Weighting
 from cardiotrack.errors import InputError
+from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections
@@ -18,6 +19,7 @@ METHODS = ("joint", "combined", "local", "global")
 """The first is the most accurate. The others are the paper's."""
 
 
+@serial_algebra
 def track_echo(
     sequence: xr.DataArray,
     contour: Contour,

@@ -22,7 +22,7 @@ ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 def read_video(source: Source) -> Recording:
     with reading(source, "a video"), _opened(source) as stream:
         time_ms = _frame_times(stream, source)
-        shape = (len(time_ms), 1, stream.height, stream.width)
+        shape = (len(time_ms), 1, stream.codec_context.height, stream.codec_context.width)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
     spool = Spool(shape, np.dtype(np.uint8))
     read = partial(_read_frame, source, spool)

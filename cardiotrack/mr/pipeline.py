@@ -10,6 +10,7 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.errors import InputError
+from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.mr.alignment.aligning import (
     Alignment,
     align_views,
@@ -74,6 +75,7 @@ def _record_alignment(result: xr.Dataset, alignment: Alignment, valve: Valve | N
         result["valve_points"] = (("phase", "hinge", "xyz"), hinges, facts)
 
 
+@serial_algebra
 def analyse_mr(
     views: Views,
     contour: Contour | None = None,

@@ -92,8 +92,8 @@ def write_video(path, values, codec, *, rate=25, stamps=None):
         stream = container.add_stream(
             codec, rate=rate, options={"qp": "0", "qmin": "1", "qmax": "2"}
         )
-        stream.height, stream.width = values.shape[2:]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = values.shape[2:]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for stamp, frame in zip(stamps or range(len(values)), values[:, 0], strict=True):
             picture = av.VideoFrame.from_ndarray(frame, format="gray")
             picture.pts = stamp

@@ -11,6 +11,7 @@ from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Floats
 from cardiotrack.errors import InputError
+from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.segmentation.atlas import Atlas, default_atlas
 from cardiotrack.mr.segmentation.doubts import disagreement, doubts_about
@@ -65,6 +66,7 @@ def segment_ed(
     return analyse_ed(views, ed_phase=ed_phase, atlas=atlas, refine=refine).contour
 
 
+@serial_algebra
 def analyse_ed(
     views: "Views",
     *,

@@ -7,6 +7,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.errors import InputError
+from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
 from cardiotrack.mr.views.bearings import (
@@ -32,6 +33,7 @@ def views_of_sequence(sequence: xr.DataArray, modality: str = "mr") -> Views:
     return Views(sequence, short_axis=slices)
 
 
+@serial_algebra
 def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> Views:
     """Sort a study's slices. ``overrides`` gives series one of ``ROLES``: ``{"7": "3ch"}``."""
     told = _by_role(study.series, {str(name): role for name, role in (overrides or {}).items()})

@@ -94,8 +94,12 @@ class Explorer(pn.viewable.Viewer):
         settings.param.watch(self._on_look, _SHOWN_SETTINGS)
         settings.param.watch(self._on_reference, "reference")
         viewer.param.watch(self._on_tool, "tool")
-        viewer.param.watch(lambda event: self._findings.show_phase(event.new), "phase")
+        viewer.param.watch(self._on_phase, "phase")
         viewer.on_msg(lambda event: self._on_edit(**event.data))
+
+    def _on_phase(self, _: object) -> None:
+        # Just before an edit, Panel reports a phase without the lock that Bokeh's models need.
+        pn.state.execute(lambda: self._findings.show_phase(self.viewer.phase), schedule=True)
 
     def _on_look(self, *_: object) -> None:
         self.session.error = ""
