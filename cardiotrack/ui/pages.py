@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import panel as pn
+from threadpoolctl import threadpool_limits
 
 from cardiotrack.ui.assets import asset
 from cardiotrack.ui.cohort import CohortPage
@@ -14,6 +15,8 @@ PAGES = {"explorer": "Explorer", "motion_model": "Motion model", "cohort": "Coho
 
 def page(route: str, data: str | Path | None = None) -> pn.Template:
     """The page at ``route`` for one visitor, who may open what lies in the folder ``data``."""
+    # Tabs work on threads of their own, from which BLAS's competing pool cannot be limited.
+    threadpool_limits(1, "blas")
     folder = None if data is None else Path(data)
     content: Explorer | MotionModelPage | CohortPage
     if route == "motion_model":
