@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from cardiotrack.io.contour import open_contour
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Array
+from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 
 CAVITY, MYOCARDIUM = 1, 2

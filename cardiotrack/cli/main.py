@@ -1,5 +1,7 @@
 """The ``cardiotrack`` command. Each subcommand is imported only when it is run."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -39,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     # Dask owns the threads. The pool that BLAS starts with NumPy would only compete with them.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Searching the libraries' objects for cycles, on import and at exit, takes a fifth of a run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         return app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:

@@ -68,7 +68,7 @@ def shifted_stack(stack: xr.DataArray, slice_shifts: Floats) -> xr.DataArray:
     return stack.copy(data=stack.data.map_blocks(_shift_slices, pixels=pixels, meta=meta))
 
 
-def _by_depth(depths: Floats, known: Floats, vectors: Floats) -> Floats:
+def _by_depth(depths: Floats, known: Array, vectors: Floats) -> Floats:
     order = np.argsort(known)
     return np.column_stack([np.interp(depths, known[order], part[order]) for part in vectors.T])
 

@@ -29,9 +29,9 @@ def gather_evidence(track: Track, wall: Wall, ed_phase: int) -> dict[str, Floats
         visibility = np.maximum(visibility, seen)
         patches = patches_of(one.samples.points, one.image.grid, _PATCH_MM * wall.scale)
         phases = np.flatnonzero(one.image.present)
-        start = ed_phase if ed_phase in phases else phases[0]
+        start = ed_phase if ed_phase in phases else int(phases[0])
         first = one.appearance(start, coefficients[start])
-        for phase in phases:
+        for phase in phases.tolist():
             match = local_correlation(first, one.appearance(phase, coefficients[phase]), patches)
             residuals[phase] += seen * (1 - match.take(nearest, mode="clip"))
             nearness[phase] += seen

@@ -93,7 +93,7 @@ class Tracker:
         comparisons = [one for _, at_level in self.levels for one in at_level]
         first_looks: dict[Comparison, Floats] = {}
         for previous, phase in pairwise(phases):
-            looks = {}
+            looks: dict[Comparison, Floats] = {}
             for one in comparisons:
                 if one.image.present[previous] and one.image.present[phase]:
                     latest = one.appearance(previous, found[-1])
