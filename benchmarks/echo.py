@@ -1,6 +1,8 @@
 """Echo tracking beside the peers, on the same cases and in one run.
 
 python -m benchmarks.echo [simulated] [camus] [memory] [--patients N] [--slow-patients N]
+
+Seconds are processor time over all threads, except in ``memory``, where they are wall time.
 """
 
 import argparse
@@ -38,9 +40,11 @@ def _name(tracker: Tracker) -> str:
     return f"cardiotrack {tracker}" if isinstance(tracker, str) else tracker.name
 
 
-def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+def _timed(
+    work: Callable[[], Any], clock: Callable[[], float] = time.process_time
+) -> tuple[Any, float]:
+    start = clock()
+    return work(), clock() - start
 
 
 def _ef(positions: Points) -> float:
@@ -142,7 +146,8 @@ def camus() -> None:
 
 def _time_and_peak(tracker: Tracker) -> tuple[float, float]:
     _positions(tracker, cached_echo(size="small", phases=4))
-    _, seconds = _timed(partial(_positions, tracker, cached_echo(**cohort(1)[0], size="paper")))
+    echo = cached_echo(**cohort(1)[0], size="paper")
+    _, seconds = _timed(partial(_positions, tracker, echo), time.perf_counter)
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -150,7 +155,6 @@ def memory() -> None:
     """Each tracker in a process of its own, whose peak includes the imports and the images."""
     trackers = [EchoPeer("scikit-image ILK", 1.5), *OURS]
     with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
-        pool.submit(cached_echo, **cohort(1)[0], size="paper").exception()
         runs = list(pool.map(_time_and_peak, trackers))
     print("One simulated patient at the paper's size\n")
     print_table(

@@ -69,14 +69,14 @@ class EchoPeer:
         return pulled.reshape(image.shape)
 
 
-# Each peer's best of two to six settings on the tuning cases.
+# Each peer's best of up to six settings on the tuning cases. 3-D SyN was too slow to tune.
 IN_VOLUME = (
     EchoPeer("no motion", 1.5),
     EchoPeer("scikit-image ILK", 1.5, {"radius_mm": 4.5}),
     EchoPeer("scikit-image TV-L1", 1.5, {"attachment": 80}),
     EchoPeer("SimpleITK demons", 1.5, {"sigma_mm": 1.5}),
     EchoPeer("elastix B-splines", 1.5, {"grid_mm": 18, "steps": 100}),
-    EchoPeer("ANTsPy SyN", 1.5, {"steps": (20, 10, 3)}),
+    EchoPeer("ANTsPy SyN", 2.0, {"steps": (20, 10, 3)}),
 )
 SLOW = ("scikit-image TV-L1", "SimpleITK demons", "elastix B-splines", "ANTsPy SyN")
 IN_PLANE = (
