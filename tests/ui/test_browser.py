@@ -71,11 +71,11 @@ def summary_in(tables):
 
 def test_reweighting_equals_a_fresh_run_and_a_link_reproduces_it(visit, address):
     tab = visit().tracked()
+    tab.slider("Balance").press("Home")
     for overlay in ("Local", "Global", "Weights"):
         tab.page.get_by_label(overlay, exact=True).check()
     tab.go_to_phase(7)
     wait_until(lambda: tab.pixels_in("2-chamber", LINE_COLOURS["local"]))
-    tab.slider("Balance").press("Home")
     tab.slider("Balance").press("ArrowRight")
 
     patient = sample("normal")

@@ -212,7 +212,10 @@ class Session(param.Parameterized):
         elif review.images is not None:
             methods = methods_for(review.images.modality)
             if settings.method not in methods:
-                settings.method = methods[0]
+                # A link that states weights asks for the method that has them.
+                has_weights = not self.study and settings.recipe("combined") != Recipe("combined")
+                is_combined = has_weights and "combined" in methods
+                settings.method = "combined" if is_combined else methods[0]
 
     def _place_of_result(self, key: str, _: Progress) -> dict[str, str]:
         """A result goes onto the open images if it was tracked on them, and else opens alone."""
