@@ -13,7 +13,7 @@ from cardiotrack.mr.tracking.tissue import Tissue
 from cardiotrack.mr.tracking.wall import Wall
 
 _ALIKE = 0.8
-_MUSCLE_LEFT = 0.5  # Of the basal slice's at ED. With less, it shows the atrium.
+_MUSCLE_LEFT = 0.65  # Of the basal slice's at ED. With less, it shows the atrium.
 
 
 def reaches_stack_end(wall: Wall, grid: Grid) -> bool:
