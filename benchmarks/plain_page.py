@@ -8,11 +8,11 @@ import panel as pn
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.measures.measure import measure
+from cardiotrack.pipeline.review.samples import sample
+from cardiotrack.pipeline.review.tracking import Recipe
 from cardiotrack.plots.figure import side_by_side
 from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.surface import surface
-from cardiotrack.workflow.review.samples import sample
-from cardiotrack.workflow.review.tracking import Recipe
 
 patient = sample("full-size")
 result = patient.tracking.result(Recipe("combined"))

@@ -15,11 +15,11 @@ from benchmarks.tables import print_table
 from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.volume import cavity_size
-from cardiotrack.errors import InputError
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.quality import RELIABLE
-from cardiotrack.workflow.evaluate.scoring import Score, score
-from cardiotrack.workflow.track import track
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.evaluate.scoring import Score, score
+from cardiotrack.pipeline.track import track
 
 
 def _ranking(name: str, cases: pd.DataFrame, segments: pd.DataFrame) -> list[object]:

@@ -17,8 +17,8 @@ from benchmarks.running import CARDIOTRACK, Run, run, write_case
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.pipeline.batch import run_batch
 from cardiotrack.simulate.cohort import cohort
-from cardiotrack.workflow.batch import run_batch
 
 Row = list[object]
 

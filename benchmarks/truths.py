@@ -12,8 +12,8 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
+from cardiotrack.pipeline.track import track
 from cardiotrack.simulate.cohort import cohort
-from cardiotrack.workflow.track import track
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from cardiotrack.anatomy.template import ANGLES, template_of
 from cardiotrack.anatomy.vectors import across, area_vector, length, unit
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 COLUMN_DEGREES = (np.arange(ANGLES) + 0.5) * 360 / ANGLES
 

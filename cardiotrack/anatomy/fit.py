@@ -20,8 +20,8 @@ from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.anatomy.wrap import wrap_apical, wrap_ring, wrap_surface
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
 # more oval than the first, and one in seventy more than the second. 2-D echo is mostly apical.

@@ -15,8 +15,8 @@ from cardiotrack.anatomy.template import Geometry
 from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.anatomy.voxelise import voxelise_mesh, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 
 _VOXELS_ALONG = 96
 _PIXELS_ALONG = 400

@@ -7,8 +7,8 @@ from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 
 _MOST_LABELS = 32
 

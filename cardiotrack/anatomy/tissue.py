@@ -10,8 +10,8 @@ from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.labels import crop_to_content
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 
 _BLOOD, _WALL = 1, 2
 _FEWEST_VOXELS = 12

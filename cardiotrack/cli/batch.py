@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cardiotrack.cli.display import show_progress
-from cardiotrack.workflow.options import Options
+from cardiotrack.pipeline.options import Options
 
 SOME_CASES_FAILED = 1
 
@@ -41,7 +41,8 @@ def batch(
         Track finished cases again too.
     """
     with show_progress(log_steps=True) as progress:
-        from cardiotrack.workflow.batch import FAILED, INDEX, TABLE, run_batch
+        from cardiotrack.pipeline.batch import FAILED, TABLE, run_batch
+        from cardiotrack.pipeline.cases import INDEX
 
         settings = asdict(options or Options())
         table = run_batch(

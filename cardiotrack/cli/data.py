@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from cardiotrack.cli.display import print_table, show_progress
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 data = App(name="data")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from cardiotrack.cli.display import show_progress
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 _PATIENTS_IN_PAPER = {"echo": 35, "mr": 10}
 
@@ -46,8 +46,8 @@ def evaluate(
         raise InputError("--count, --size and --seed describe simulated patients, not a case list.")
     with show_progress() as progress:
         from cardiotrack.io.staging import check_output
+        from cardiotrack.pipeline.evaluate import patients, running, tables, writing
         from cardiotrack.simulate.cohort import cohort
-        from cardiotrack.workflow.evaluate import patients, running, tables, writing
 
         check_output(out, overwrite=overwrite)
         if cases is not None:

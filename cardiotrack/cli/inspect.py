@@ -4,7 +4,7 @@ import json as json_format
 from pathlib import Path
 
 from cardiotrack.cli.display import print_table
-from cardiotrack.workflow.options import Options
+from cardiotrack.pipeline.options import Options
 
 
 def inspect(
@@ -40,7 +40,7 @@ def inspect(
     json
         Print JSON, for scripts.
     """
-    from cardiotrack.workflow.inspection import inspect_input
+    from cardiotrack.pipeline.inspection import inspect_input
 
     options = Options(
         contour=contour, labels=labels, series=series, spacing=spacing, frame_ms=frame_ms, beat=beat

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from cardiotrack import __version__
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 USER_ERROR = 2
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from cyclopts import App
 
 from cardiotrack.cli.display import show_progress
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 Kind = Literal["normal", "dilated", "hypertrophic", "infarcted", "dyssynchronous"]
 
@@ -56,9 +56,9 @@ def echo(
     options: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
     with show_progress() as progress:
         from cardiotrack.io.staging import staged_output
+        from cardiotrack.pipeline import simulation
         from cardiotrack.simulate.cohort import cohort
         from cardiotrack.simulate.echo import simulate_echo
-        from cardiotrack.workflow import simulation
 
         with staged_output(out, overwrite=overwrite) as stage:
             if count is None:
@@ -115,8 +115,8 @@ def mr(
     """
     with show_progress() as progress:
         from cardiotrack.io.staging import staged_output
+        from cardiotrack.pipeline import simulation
         from cardiotrack.simulate.mr import simulate_mr
-        from cardiotrack.workflow import simulation
 
         with staged_output(out, overwrite=overwrite) as stage:
             simulated = simulate_mr(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from cardiotrack.cli.display import print_table, show_progress
-from cardiotrack.workflow.options import Options
+from cardiotrack.pipeline.options import Options
 
 HEADLINES = (
     "ed_phase",
@@ -43,7 +43,7 @@ def track(
     with show_progress() as progress:
         import dask.threaded
 
-        from cardiotrack.workflow.case import run_case
+        from cardiotrack.pipeline.case import run_case
 
         settings = asdict(options or Options())
         # Left to choose, dask would import its distributed scheduler just to look for a client.

@@ -5,7 +5,7 @@ from pathlib import Path
 from cyclopts import App
 
 from cardiotrack.cli.display import show_progress
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 train = App(name="train", help="Build a model from your own labels.")
 
@@ -41,8 +41,8 @@ def motion(
         raise InputError("Give either contour sequences, or --simulated N and any --kind.")
     with show_progress() as progress:
         from cardiotrack.motion_model.store import save_model
+        from cardiotrack.pipeline.train_motion import simulated_motion_model, train_motion
         from cardiotrack.simulate.heart import KINDS
-        from cardiotrack.workflow.train_motion import simulated_motion_model, train_motion
 
         progress("Training the motion model", 0.0)
         if simulated is None:
@@ -79,7 +79,7 @@ def atlas(
     """
     _check_new(out, overwrite)
     with show_progress() as progress:
-        from cardiotrack.workflow.train_atlas import train_atlas, train_default_atlas
+        from cardiotrack.pipeline.train_atlas import train_atlas, train_default_atlas
 
         if cases is None:
             train_default_atlas(out, progress=progress)
@@ -109,7 +109,7 @@ def valve(
     """
     _check_new(out, overwrite)
     with show_progress() as progress:
-        from cardiotrack.workflow.train_valve import train_valve
+        from cardiotrack.pipeline.train_valve import train_valve
 
         train_valve(tables, out, simulated=simulated, data=data, progress=progress)
     print(f"Wrote {out}.")

@@ -25,10 +25,10 @@ from cardiotrack.echo.finding.scene import Cues, Scene
 from cardiotrack.echo.finding.score import score_shapes
 from cardiotrack.echo.finding.search import Crowd, Prior, anneal, pooled
 from cardiotrack.echo.finding.surface import mean_wall, template_vertices
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 
 
 class _Effort(NamedTuple):

@@ -9,10 +9,10 @@ from cardiotrack.anatomy.procrustes import fit_similarity
 from cardiotrack.anatomy.template import ANGLES, LEVELS, SURFACE, template_of
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.scene import Scene
-from cardiotrack.errors import InputError
 from cardiotrack.flow.pyramid import Level
 from cardiotrack.flow.systems import flow_systems, window_offsets
 from cardiotrack.image.parallel import map_tasks
+from cardiotrack.messages import InputError
 from cardiotrack.motion_model.model import MotionModel
 
 _WARPS = 3

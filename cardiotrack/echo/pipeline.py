@@ -9,8 +9,8 @@ from cardiotrack.echo.combination import Combination
 from cardiotrack.echo.joint.tracker import track_jointly
 from cardiotrack.echo.scene import prepare_scene
 from cardiotrack.echo.weights import Weighting
-from cardiotrack.errors import InputError
 from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.messages import InputError
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections

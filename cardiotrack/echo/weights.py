@@ -6,11 +6,11 @@ import numpy as np
 
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.scene import Scene
-from cardiotrack.errors import InputError
 from cardiotrack.image.filters import gradient_norm, smooth
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.messages import InputError
 
 _SPREAD = 2.0
 """In units. Unsmoothed, the weight of a point would flicker with the speckle under it."""

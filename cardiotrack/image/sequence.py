@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 
 DIMS = ("phase", "z", "y", "x")
 

@@ -5,8 +5,8 @@ from math import prod
 import numpy as np
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.io.recording import Shape
+from cardiotrack.messages import InputError
 
 
 def shape_of(name: str, sizes: list[int], time_axis: int | None) -> tuple[Shape, bool]:

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import times_of, with_notes
+from cardiotrack.messages import InputError
 
 THUMBNAIL_VALUES = 1500
 FEWEST_PHASES = 5

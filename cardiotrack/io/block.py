@@ -13,11 +13,11 @@ import numpy as np
 from isal import igzip, igzip_lib
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.io.limits import check_shape
 from cardiotrack.io.recording import Shape
 from cardiotrack.io.source import Source, reading
 from cardiotrack.io.spool import PIECE_BYTES, Piece, Spool, read_values
+from cardiotrack.messages import InputError
 
 Compression = Literal["gzip", "zlib", "bzip2"] | None
 

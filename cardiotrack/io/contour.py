@@ -10,7 +10,6 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.errors import InputError
 from cardiotrack.io.contours.masks import as_labels, contour_of_mask, phase_in_name
 from cardiotrack.io.contours.placing import contour_of_shape, fit_shape
 from cardiotrack.io.contours.points import POINT_SUFFIXES, read_point_list
@@ -23,6 +22,7 @@ from cardiotrack.io.recording import Recording
 from cardiotrack.io.sequence import main_stack
 from cardiotrack.io.source import PathLike, Source, is_collection, list_sources, several_sequences
 from cardiotrack.io.study import Study
+from cardiotrack.messages import InputError
 
 ROLES = ("cavity", "myocardium")
 Labels = Mapping[str, int] | str | None

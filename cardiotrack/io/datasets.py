@@ -12,9 +12,9 @@ from urllib.parse import quote
 
 import yaml
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.messages import InputError
 from cardiotrack.progress import Progress, silent
 
 MANIFEST = "data_manifest.yaml"

@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source
+from cardiotrack.messages import InputError
 
 SUFFIXES = {
     "nifti": (".nii", ".nii.gz"),

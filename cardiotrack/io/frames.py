@@ -8,13 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.io.beats import FEWEST_PHASES, thumbnail
 from cardiotrack.io.block import Block
 from cardiotrack.io.forms import form_of, read_image
 from cardiotrack.io.numbering import frame_numbers, numbered_series
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source
+from cardiotrack.messages import InputError
 
 # The least correlation between distant planes is over 0.75 in whole cines and over 0.5 in tagged
 # ones that are cropped to the heart. It is under 0.4 in ACDC's stacks and in 3-D echo.

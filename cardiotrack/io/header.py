@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.io.recording import Recording
+from cardiotrack.messages import InputError
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 GIB = 2**30
 

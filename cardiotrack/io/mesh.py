@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cardiotrack.arrays import Array, Points
-from cardiotrack.errors import InputError
 from cardiotrack.io import limits
 from cardiotrack.io.source import PathLike, Source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.messages import InputError
 
 _SPACE_MARK = re.compile(rb"SPACE=(LPS|RAS)")
 

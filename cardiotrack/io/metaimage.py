@@ -5,12 +5,12 @@ from math import prod
 import numpy as np
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.io.axes import affine_of, shape_of
 from cardiotrack.io.block import Block
 from cardiotrack.io.header import with_sound_geometry, with_stated_axes, with_unitless_times
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source, reading
+from cardiotrack.messages import InputError
 
 HEADER_BYTES = 2**18
 TYPES = {

@@ -16,7 +16,6 @@ from nibabel.nifti1 import Nifti1Extension, Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.block import GZIP_MAGIC, Block
@@ -31,6 +30,7 @@ from cardiotrack.io.header import (
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import PathLike, Source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.messages import InputError
 
 SAME_SPACING = 0.002  # Well above rounding, and under 1 % in volume.
 HEADER_BYTES = 2**18  # Room for the extension that `write_sequence` adds.

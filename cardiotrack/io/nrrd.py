@@ -10,7 +10,6 @@ import numpy as np
 from nrrd.reader import _determine_datatype
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.io.axes import affine_of, shape_of
 from cardiotrack.io.block import Block, Compression
 from cardiotrack.io.header import (
@@ -23,6 +22,7 @@ from cardiotrack.io.header import (
 )
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source, reading
+from cardiotrack.messages import InputError
 
 ENCODINGS: dict[str, Compression] = {
     "raw": None,

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import xarray as xr
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.beats import select_beat
 from cardiotrack.io.dicom.file import DicomFile
 from cardiotrack.io.dicom.ultrasound import is_ultrasound, read_ultrasound
@@ -16,6 +15,7 @@ from cardiotrack.io.sidecar import with_sidecar
 from cardiotrack.io.source import PathLike, Source, is_collection, list_sources, several_sequences
 from cardiotrack.io.study import Study, study_of
 from cardiotrack.io.supplied import Spacing, with_supplied
+from cardiotrack.messages import InputError
 
 
 def open_input(

@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import Orientation, make_sequence
 from cardiotrack.io.limits import check_shape
+from cardiotrack.messages import InputError
 
 Shape = tuple[int, int, int, int]
 

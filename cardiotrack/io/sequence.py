@@ -4,13 +4,13 @@ from pathlib import Path
 
 import xarray as xr
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import with_notes
 from cardiotrack.io.opening import open_input
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.stack import parallel_groups, stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.io.supplied import Spacing
+from cardiotrack.messages import InputError
 
 
 def open_sequence(

@@ -10,8 +10,8 @@ from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from cardiotrack.errors import InputError
 from cardiotrack.io import limits
+from cardiotrack.messages import InputError
 
 PathLike = str | os.PathLike[str]
 

@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of
+from cardiotrack.messages import InputError
 
 PARALLEL = np.cos(np.radians(2))
 OFF_GRID = 0.15  # Of the slice distance: more than positions rounded to whole millimetres give.

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 RECORD = ".cardiotrack-files.json"
 """Lists the files of the last run, which are the only ones that a later run may replace."""

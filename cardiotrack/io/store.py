@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.io import limits
 from cardiotrack.io.source import PathLike, Source, file_source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.messages import InputError
 
 FORMAT_VERSION = 1
 RESULT = "result"

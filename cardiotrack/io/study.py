@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.io.dicom.file import DicomFile
 from cardiotrack.io.dicom.planes import Plane, planes_of
@@ -18,6 +17,7 @@ from cardiotrack.io.forms import is_dicom
 from cardiotrack.io.header import with_sound_geometry
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import PathLike, list_sources
+from cardiotrack.messages import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
+from cardiotrack.messages import InputError
 
 Spacing = float | Sequence[float]
 

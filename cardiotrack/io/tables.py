@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
 from cardiotrack.io.header import MM_PER_UNIT
 from cardiotrack.io.source import PathLike, Source, file_source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.messages import InputError
 
 DELIMITERS = ",;\t|"
 AXES = {"xyz": (1, 1, 1), "lps": (1, 1, 1), "ras": (-1, -1, 1)}

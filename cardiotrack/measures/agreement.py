@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 FEWEST_PAIRS = 3
 

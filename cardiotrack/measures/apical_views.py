@@ -12,11 +12,11 @@ from cardiotrack.anatomy.aha import APEX, VIEW_DEGREES
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.volume import disc_diameters
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
 from cardiotrack.measures.volumes import indexed
+from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import image_grid_of
 
 # The wall, in degrees on the bull's-eye, that the usual display puts on the left, apex up.

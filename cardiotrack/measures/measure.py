@@ -10,11 +10,11 @@ import xarray as xr
 
 from cardiotrack.anatomy.aha import APEX
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.measures import mechanics, volumes
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.quality import RELIABLE, Quality, assess, closure_error
 from cardiotrack.measures.sheet import Beat, Sheet
+from cardiotrack.messages import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

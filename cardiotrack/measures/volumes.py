@@ -6,8 +6,8 @@ from cardiotrack.anatomy.aha import APEX
 from cardiotrack.anatomy.axes import heart_frame, long_axis
 from cardiotrack.anatomy.volume import cone_volumes, enclosed_volume
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.measures.sheet import Beat, Sheet
+from cardiotrack.messages import InputError
 
 MYOCARDIUM_G_PER_ML = 1.05
 INDEXED = ("edv_ml", "esv_ml", "sv_ml", "cardiac_output_l_min", "mass_g")

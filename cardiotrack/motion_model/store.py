@@ -4,8 +4,8 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.store import open_arrays, save_arrays
+from cardiotrack.messages import InputError
 from cardiotrack.motion_model.model import MotionModel
 
 KIND = "motion model"

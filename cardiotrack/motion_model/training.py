@@ -7,7 +7,7 @@ import numpy as np
 from cardiotrack.anatomy.procrustes import align_shapes
 from cardiotrack.anatomy.template import SURFACE, template_of
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.motion_model.timing import (
     STEPS,

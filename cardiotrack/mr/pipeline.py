@@ -9,8 +9,8 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.messages import InputError
 from cardiotrack.mr.alignment.aligning import (
     Alignment,
     align_views,

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cardiotrack.anatomy.aha import APEX, CAP_SHARE, SEGMENTS, Segment, segment_at
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.plots.blending import blend
 from cardiotrack.plots.drawing import Drawing, Line, Patch, Raster, Shape, Text, colour_bar, joined
 from cardiotrack.plots.palette import INK, MUTED, ColourScale, ink_on, to_hex

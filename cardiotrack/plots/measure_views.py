@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from cardiotrack.anatomy.aha import APEX, LEVEL_NAMES, SEGMENTS
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
 from cardiotrack.measures.measure import Measures
+from cardiotrack.messages import InputError
 from cardiotrack.plots.bullseye_layout import bullseye_drawing, known_samples
 from cardiotrack.plots.chart import Chart, Series, named_series
 from cardiotrack.plots.drawing import Drawing

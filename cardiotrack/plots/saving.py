@@ -14,7 +14,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.plots.palette import ACCENT, INK
 
 FORMATS = (".png", ".svg")

@@ -7,7 +7,7 @@ from cardiotrack.anatomy.axes import HeartFrame
 from cardiotrack.anatomy.template import SURFACE, template_of
 from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.plots.drawing import Drawing, Raster, Shape, Text, colour_bar
 from cardiotrack.plots.palette import MISSING, MUTED, ColourScale, to_rgb
 from cardiotrack.plots.walls import KnownWalls, wall_name

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 Corrections = Mapping[int, Points]
 """Endocardial vertices at phases other than ED, which the track must pass through."""

@@ -9,9 +9,9 @@ from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
+from cardiotrack.messages import InputError
 from cardiotrack.progress import Progress, silent
 from cardiotrack.simulate.heart import Heart, cycle_fractions, make_heart
 from cardiotrack.simulate.probe import Probe

@@ -9,7 +9,7 @@ import numpy as np
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.simulate.motion import Motion, Region, Rhythm
 from cardiotrack.simulate.shape import RIM_HEIGHT, Patch, Shape
 

@@ -6,16 +6,16 @@ from urllib.parse import urlencode
 import pandas as pd
 
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.errors import InputError
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.measure import measure
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.batch import RECEIPT
+from cardiotrack.pipeline.cases import TABLE
+from cardiotrack.pipeline.outputs import RESULT, summary_of
+from cardiotrack.pipeline.review.samples import SAMPLES, SMALL_ECHOES, sample
+from cardiotrack.pipeline.review.tracking import Recipe, methods_for
 from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.library import Groups, Library
-from cardiotrack.workflow.batch import RECEIPT
-from cardiotrack.workflow.cases import TABLE
-from cardiotrack.workflow.outputs import RESULT, summary_of
-from cardiotrack.workflow.review.samples import SAMPLES, SMALL_ECHOES, sample
-from cardiotrack.workflow.review.tracking import Recipe, methods_for
 
 SIMULATED = "sample:cohort"
 

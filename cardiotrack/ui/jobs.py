@@ -9,8 +9,8 @@ import panel as pn
 import param
 from tornado.ioloop import IOLoop
 
+from cardiotrack.pipeline.compiling import while_compiling
 from cardiotrack.progress import Progress
-from cardiotrack.workflow.compiling import while_compiling
 
 Outcome = TypeVar("Outcome")
 

@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
 from cardiotrack.io.forms import MESH_SUFFIXES, SUFFIXES
 from cardiotrack.io.source import confine
-from cardiotrack.workflow.options import parse_numbers
-from cardiotrack.workflow.outputs import RESULT
-from cardiotrack.workflow.review.samples import SAMPLES
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.options import parse_numbers
+from cardiotrack.pipeline.outputs import RESULT
+from cardiotrack.pipeline.review.samples import SAMPLES
 
 CLICKS = "clicks:"
 MOST_ENTRIES = 3000

@@ -7,7 +7,7 @@ import param
 from jinja2 import Environment
 from panel.custom import JSComponent
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.ui.assets import STATIC, asset
 
 _MACROS = Environment(autoescape=True).from_string(asset("readouts.html")).module

@@ -10,7 +10,7 @@ from typing import Any
 from panel.io.server import Server, get_server
 from tornado.web import RedirectHandler
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.ui.assets import STATIC
 from cardiotrack.ui.pages import PAGES, page
 

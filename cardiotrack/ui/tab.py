@@ -8,7 +8,7 @@ import panel as pn
 import param
 from panel.custom import JSComponent
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.ui.assets import STATIC, import_map
 
 

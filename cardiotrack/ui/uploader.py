@@ -9,7 +9,7 @@ from typing import Any
 import param
 from panel.custom import JSComponent
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.ui.assets import STATIC, asset, import_map
 
 TAB_QUOTA_BYTES = 4 * 10**9

@@ -9,8 +9,8 @@ from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 from tests.shapes import bullet_labels, centred_grid, turn
 
 GRID = centred_grid(2.5)

@@ -6,7 +6,7 @@ from cardiotrack.anatomy.distance import surface_distance
 from cardiotrack.anatomy.fit_shapes import fit_mesh, fit_points
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from tests.shapes import circle, half_ellipse, half_ellipsoid, turn
 
 ENDO, EPI = half_ellipsoid() @ turn(1).T, half_ellipsoid(34, 88) @ turn(1).T

@@ -5,8 +5,8 @@ from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.echo.weights import Weighting
+from cardiotrack.pipeline.train_motion import simulated_motion_model
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.workflow.train_motion import simulated_motion_model
 
 
 @pytest.fixture(scope="module")

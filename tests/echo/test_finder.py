@@ -7,10 +7,10 @@ from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.echo.finder import contour_from_clicks, find_contour
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.messages import InputError
 from cardiotrack.simulate.echo import simulate_echo
 from tests.echo.finding.phantom import make_phantom
 

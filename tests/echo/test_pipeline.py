@@ -10,9 +10,9 @@ from cardiotrack.anatomy.distance import surface_distance
 from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
 from cardiotrack.echo.pipeline import METHODS, track_echo
-from cardiotrack.errors import InputError
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import deformation_of, doubts_of
 from cardiotrack.result.labels import labels_at
 from cardiotrack.simulate.echo import simulate_echo

@@ -6,11 +6,11 @@ import nibabel
 import numpy as np
 import pytest
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.io import limits
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
+from cardiotrack.messages import InputError
 from tests.io import writers
 from tests.io.writers import OBLIQUE, beating, voxels
 

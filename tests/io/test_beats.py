@@ -3,12 +3,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence, times_of
 from cardiotrack.io import spool
 from cardiotrack.io.beats import find_beats
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.messages import InputError
 from tests.io import writers
 from tests.io.writers import beating, has_note
 

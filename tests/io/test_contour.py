@@ -11,13 +11,13 @@ from cardiotrack.anatomy.section import section
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
 from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.mesh import write_mesh
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
+from cardiotrack.messages import InputError
 from cardiotrack.simulate.heart import make_heart
 from tests.io import writers
 from tests.io.writers import has_note, write_nifti

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.messages import InputError
 from tests.io import writers
 from tests.io.writers import OBLIQUE, RAS, assert_same, beating, has_note, voxels
 

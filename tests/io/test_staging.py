@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.staging import RECORD, atomic_file, staged_output
+from cardiotrack.messages import InputError
 
 FIRST = {"summary.json": "1", "surfaces/a.vtk": "1", "surfaces/b.vtk": "1"}
 SECOND = {"summary.json": "2", "surfaces/a.vtk": "2", "points.csv": "2"}

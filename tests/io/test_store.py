@@ -8,10 +8,10 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
-from cardiotrack.errors import InputError
 from cardiotrack.io import limits
 from cardiotrack.io.store import open_arrays, open_result, save_arrays, save_result
 from cardiotrack.measures.measure import measure
+from cardiotrack.messages import InputError
 from cardiotrack.motion_model.store import load_model
 from cardiotrack.result.dataset import contour_of, deformation_of
 

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
+from cardiotrack.messages import InputError
 from tests.io import writers
 from tests.io.writers import OBLIQUE, PATIENT, assert_same, has_note, mr_images, save_all, voxels
 

@@ -3,8 +3,8 @@ import csv
 import pandas as pd
 import pytest
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.tables import read_cases, read_points, write_table
+from cardiotrack.messages import InputError
 
 
 def saved(tmp_path, text, encoding="utf-8"):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cardiotrack.errors import InputError
 from cardiotrack.measures.agreement import agreement, paired_p_value
+from cardiotrack.messages import InputError
 
 
 def test_statistics_leave_out_incomplete_pairs():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cardiotrack.cli.main import main
-from cardiotrack.errors import InputError
 from cardiotrack.io.store import save_result
 from cardiotrack.measures.apical_views import combine_apical_views
+from cardiotrack.messages import InputError
 from tests.shapes import half_ellipse, half_ellipsoid, result_of, scaled, squeeze
 
 

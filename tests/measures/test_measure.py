@@ -6,10 +6,10 @@ from scipy.spatial.transform import Rotation
 from cardiotrack.anatomy.aha import vertex_segments
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.template import ANGLES
-from cardiotrack.errors import InputError
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.regions import with_handedness
+from cardiotrack.messages import InputError
 from tests.shapes import (
     SEPTUM,
     bullet_labels,

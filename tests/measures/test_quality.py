@@ -8,9 +8,9 @@ from cardiotrack.anatomy.aha import vertex_segments
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.border_fit import border_fit
 from cardiotrack.measures.measure import measure
+from cardiotrack.pipeline.evaluate.scoring import score
+from cardiotrack.pipeline.track import track
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.workflow.evaluate.scoring import score
-from cardiotrack.workflow.track import track
 from tests.shapes import SEPTUM, centred_grid, half_ellipsoid, result_of, scaled, squeeze
 
 ENDO = half_ellipsoid()

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.errors import InputError
 from cardiotrack.io.store import save_arrays
+from cardiotrack.messages import InputError
 from cardiotrack.motion_model.store import KIND, default_model, load_model, save_model
 from cardiotrack.motion_model.timing import END_SYSTOLE, model_times, returns_to_start
 from cardiotrack.motion_model.training import train_motion_model

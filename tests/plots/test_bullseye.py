@@ -4,9 +4,9 @@ import pytest
 from matplotlib.path import Path
 
 from cardiotrack.anatomy.aha import bullseye_coordinates
-from cardiotrack.errors import InputError
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.regions import with_handedness
+from cardiotrack.messages import InputError
 from cardiotrack.plots.bullseye import bullseye, measure_bullseye
 from cardiotrack.plots.bullseye_layout import bullseye_drawing, known_samples, segment_under
 from cardiotrack.plots.drawing import Line, Patch, Raster, Text, pieces_of

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.plots.agreement import agreement_plots
 from cardiotrack.plots.bullseye import bullseye
 from cardiotrack.plots.images import CutViewer

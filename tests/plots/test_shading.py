@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.plots.drawing import Raster, Text
 from cardiotrack.plots.shading import surface_drawing
 from cardiotrack.plots.surface import surface

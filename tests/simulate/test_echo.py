@@ -4,10 +4,10 @@ import pytest
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.template import APICAL, SURFACE
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.probe import Probe
 from cardiotrack.simulate.window import draw_window

@@ -5,7 +5,7 @@ from cardiotrack.anatomy.axes import heart_frame, long_axis, septum_from_patient
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.simulate.cohort import cohort
 from cardiotrack.simulate.heart import KINDS, make_heart
 from cardiotrack.simulate.tissue import Tissue, tissue_at

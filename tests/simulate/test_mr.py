@@ -3,11 +3,11 @@ import pytest
 
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.errors import InputError
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import open_study
+from cardiotrack.messages import InputError
 from cardiotrack.mr.views import sort_study
 from cardiotrack.simulate.mr import SERIES, simulate_mr, write_dicom
 

@@ -10,10 +10,10 @@ import pytest
 
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
+from cardiotrack.pipeline.track import track
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.explorer.display import SEPTUM
 from cardiotrack.ui.library import clicks_key
-from cardiotrack.workflow.track import track
 
 PLANE = "sample:plane"
 

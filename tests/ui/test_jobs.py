@@ -1,6 +1,6 @@
 from threading import Event
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.readout import plain_words
 

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from benchmarks.app_driver import running
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.ui.server import make_server
 
 

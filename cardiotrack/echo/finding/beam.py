@@ -7,10 +7,10 @@ import xarray as xr
 
 from cardiotrack.anatomy.vectors import any_perpendicular, unit, without_sign
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 
 _SECTOR_PHASES = 4
 _SECTOR_VOXELS = {2: 300, 3: 48}  # Along an axis, by dimensions. Its outline needs no more.

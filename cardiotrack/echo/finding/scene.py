@@ -8,11 +8,11 @@ from scipy.ndimage import binary_erosion, gaussian_filter
 
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.finding.beam import Beam
-from cardiotrack.errors import InputError
 from cardiotrack.image.filters import smooth
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 
 _VOXELS_PER_DEPTH = {2: 140, 3: 80}
 _BLUR = 0.009  # Of the depth: about a grain of speckle.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 _SMALLEST_CAVITY = 0.1  # Of the ring's area. Papillary muscles may be larger, but lie off centre.
 

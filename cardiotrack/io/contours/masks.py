@@ -14,7 +14,6 @@ from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.labels import identify_labels
 from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contours.hollow import with_enclosed_cavity
@@ -23,6 +22,7 @@ from cardiotrack.io.contours.segments import merge_segments
 from cardiotrack.io.frames import slices_as_phases
 from cardiotrack.io.numbering import without_extension
 from cardiotrack.io.recording import Recording
+from cardiotrack.messages import InputError
 
 Labels = Mapping[str, Any]
 """The values of ``cavity`` and ``myocardium``, where given."""

@@ -9,11 +9,11 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.section import section
 from cardiotrack.anatomy.template import Geometry, template_of
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.mesh import Mesh
+from cardiotrack.messages import InputError
 
 HALF_TURN = np.array([-1.0, -1.0, 1.0])
 """Takes RAS to LPS, and back."""

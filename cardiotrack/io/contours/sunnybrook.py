@@ -12,11 +12,11 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.voxelise import voxelise_polygon
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.numbering import without_extension
 from cardiotrack.io.source import Source, reading
+from cardiotrack.messages import InputError
 
 CAVITY, MYOCARDIUM = 1, 2
 # The files do not say. The experts' contours lie on the images' edges when counted from 1.

@@ -16,10 +16,10 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
 from cardiotrack.io import limits
 from cardiotrack.io.recording import grey
 from cardiotrack.io.source import Source, reading
+from cardiotrack.messages import InputError
 
 PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little and big endian.
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.io.dicom.file import DicomFile, frame_headers, number
+from cardiotrack.messages import InputError
 
 NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY"}
 

@@ -9,7 +9,6 @@ import pydicom
 from pydicom.uid import EnhancedUSVolumeStorage
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.io import limits
 from cardiotrack.io.block import Block
@@ -17,6 +16,7 @@ from cardiotrack.io.dicom.file import DicomFile, frame_headers, number
 from cardiotrack.io.header import with_sound_geometry, with_times
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import several_sequences
+from cardiotrack.messages import InputError
 
 QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
 QLAB_SLICES, QLAB_SLICE_CM = 0x3001_1001, 0x3001_1003

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.store import open_arrays, save_arrays
+from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation.network import Weights, weight_shapes
 from cardiotrack.mr.segmentation.tissues import OTHER, RIGHT_VENTRICLE, TISSUE_COUNT
 

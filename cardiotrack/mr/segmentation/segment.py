@@ -10,9 +10,9 @@ from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation.atlas import Atlas, default_atlas
 from cardiotrack.mr.segmentation.doubts import disagreement, doubts_about
 from cardiotrack.mr.segmentation.finding import (

@@ -11,9 +11,9 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.labels import septum_from_labels
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
+from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation.atlas import GRID, LENGTH_MM, RADIUS_MM, Atlas, average_labels
 from cardiotrack.mr.segmentation.network import PIXEL_MM, initial_weights
 from cardiotrack.mr.segmentation.network_training import Example, phantom_examples, train_network

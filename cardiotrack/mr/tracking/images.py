@@ -8,9 +8,9 @@ import xarray as xr
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
 from cardiotrack.mr.tracking.settings import Settings
 from cardiotrack.mr.tracking.wall import Wall

@@ -9,9 +9,9 @@ import numpy as np
 
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.store import open_arrays, save_arrays
+from cardiotrack.messages import InputError
 from cardiotrack.mr.valve.boosting import Boosted
 
 SHIPPED = Path(__file__).with_name("detector.npz")

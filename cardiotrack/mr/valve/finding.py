@@ -12,9 +12,9 @@ from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
 from cardiotrack.mr.valve.box import redraw, search_boxes
 from cardiotrack.mr.valve.detection import DERIVED, detect

@@ -9,9 +9,9 @@ from scipy.ndimage import gaussian_filter, map_coordinates, zoom
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 from cardiotrack.mr.valve.boosting import Boosted, boost
 from cardiotrack.mr.valve.box import SHAPE, box_on, candidates, classify_tissue, redraw
 from cardiotrack.mr.valve.detection import DERIVED, first_layer

@@ -8,9 +8,9 @@ import xarray as xr
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import SAME_HEIGHT, parallel_groups, stack_slices
+from cardiotrack.messages import InputError
 from cardiotrack.mr.views.model import Tagged, Unused, series_name
 from cardiotrack.mr.views.tags import CLEAR_PEAK, FAINT_PEAK, resolves_depth, tag_waves
 

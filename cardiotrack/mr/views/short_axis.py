@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import parallel_groups, stack_slices
+from cardiotrack.messages import InputError
 from cardiotrack.mr.views.bearings import USUAL_BASE, Bearings, short_axis_bearings, sight
 from cardiotrack.mr.views.grouping import without_repeats
 from cardiotrack.mr.views.model import Tagged, Unused, series_name

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import xarray as xr
 
 from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.errors import InputError
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
+from cardiotrack.messages import InputError
 from cardiotrack.mr.views.bearings import (
     long_axis_bearings,
 )

@@ -6,9 +6,9 @@ from contourpy import contour_generator
 from scipy import fft, ndimage
 
 from cardiotrack.arrays import Floats
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
 from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.tracking.images import is_volume

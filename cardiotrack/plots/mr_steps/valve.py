@@ -4,7 +4,7 @@ import holoviews as hv
 import numpy as np
 
 from cardiotrack.arrays import Array, Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.valve.surface import Detection, Valve
 from cardiotrack.plots.cuts import Cut, to_grey

@@ -9,10 +9,10 @@ import xarray as xr
 from cardiotrack.anatomy.aha import VIEW_DEGREES
 from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.study import Study
+from cardiotrack.messages import InputError
 from cardiotrack.progress import Progress, silent
 from cardiotrack.simulate.heart import Heart, cycle_fractions, make_heart
 from cardiotrack.simulate.mr.phantom import Phantom

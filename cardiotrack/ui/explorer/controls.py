@@ -5,6 +5,8 @@ from functools import partial
 
 import panel as pn
 
+from cardiotrack.pipeline.review.reading import DOWNLOADS
+from cardiotrack.pipeline.review.tracking import methods_for
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.session import Session
@@ -13,8 +15,6 @@ from cardiotrack.ui.library import Groups, sample_name
 from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.uploader import Uploader
 from cardiotrack.ui.widgets import LOOK, Chooser, LiveSlider, button, card, row
-from cardiotrack.workflow.review.reading import DOWNLOADS
-from cardiotrack.workflow.review.tracking import methods_for
 
 
 class Controls:

@@ -13,6 +13,10 @@ from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.measure import Measures
 from cardiotrack.measures.regions import with_handedness
 from cardiotrack.mr.pipeline import MrAnalysis
+from cardiotrack.pipeline.images import Images
+from cardiotrack.pipeline.review.reading import Reading
+from cardiotrack.pipeline.review.state import Review
+from cardiotrack.pipeline.review.tracking import Recipe, Tracking
 from cardiotrack.plots.measure_views import LIMITS, axis_label
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
@@ -21,10 +25,6 @@ from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.settings import Settings
 from cardiotrack.ui.planes import SHORT_AXIS, View, blank_views, echo_views, mr_views
-from cardiotrack.workflow.images import Images
-from cardiotrack.workflow.review.reading import Reading
-from cardiotrack.workflow.review.state import Review
-from cardiotrack.workflow.review.tracking import Recipe, Tracking
 
 SEPTUM = "septum"
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.review.edits import Edits, pushed_clear
 from cardiotrack.ui.explorer.display import SEPTUM, Display
-from cardiotrack.workflow.review.edits import Edits, pushed_clear
 
 
 def _points(numbers: list[float], count: int) -> Points:

@@ -7,7 +7,8 @@ from typing import Any
 import panel as pn
 
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.review.edits import Edits
 from cardiotrack.progress import Progress
 from cardiotrack.ui.cine_viewer import CineViewer
 from cardiotrack.ui.explorer.controls import Controls
@@ -22,7 +23,6 @@ from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library, clicks_key
 from cardiotrack.ui.tab import Address, Tab, when_loaded
 from cardiotrack.ui.widgets import columns
-from cardiotrack.workflow.review.edits import Edits
 
 _SHOWN_SETTINGS = [
     "balance",

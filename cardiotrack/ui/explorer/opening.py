@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import xarray as xr
 
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.store import open_result
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.case import open_case
+from cardiotrack.pipeline.images import Images, one_beat, understand
+from cardiotrack.pipeline.review.edits import Edits
+from cardiotrack.pipeline.review.reference import open_reference
+from cardiotrack.pipeline.review.samples import sample
+from cardiotrack.pipeline.review.state import Review
+from cardiotrack.pipeline.track import prepare
 from cardiotrack.progress import Progress
 from cardiotrack.ui.explorer.settings import AUTOMATIC, Settings
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
-from cardiotrack.workflow.case import open_case
-from cardiotrack.workflow.images import Images, one_beat, understand
-from cardiotrack.workflow.review.edits import Edits
-from cardiotrack.workflow.review.reference import open_reference
-from cardiotrack.workflow.review.samples import sample
-from cardiotrack.workflow.review.state import Review
-from cardiotrack.workflow.track import prepare
 
 
 @dataclass(frozen=True, eq=False)

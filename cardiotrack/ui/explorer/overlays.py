@@ -8,11 +8,11 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.tag_grid import deformed_grid
+from cardiotrack.pipeline.review.state import Review
+from cardiotrack.pipeline.review.tracking import Recipe, Tracking
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer.settings import OVERLAYS, Settings
 from cardiotrack.ui.planes import LONG_AXIS_NAMES, Plane, View
-from cardiotrack.workflow.review.state import Review
-from cardiotrack.workflow.review.tracking import Recipe, Tracking
 
 NONE: list = []
 ECHO_WEIGHT_PIXELS = 32

@@ -11,17 +11,17 @@ import numpy as np
 import param
 
 from cardiotrack.arrays import Points
+from cardiotrack.pipeline.choices import measured_with
+from cardiotrack.pipeline.review.edits import Edits
+from cardiotrack.pipeline.review.reading import Reading
+from cardiotrack.pipeline.review.state import Review, belongs_to
+from cardiotrack.pipeline.review.tracking import Recipe, Tracking, methods_for
 from cardiotrack.progress import Progress
 from cardiotrack.ui.explorer.opening import Opening, open_review, saved_result
 from cardiotrack.ui.explorer.settings import READING_OPTIONS, Settings
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Library, is_result
 from cardiotrack.ui.readout import plain_words
-from cardiotrack.workflow.choices import measured_with
-from cardiotrack.workflow.review.edits import Edits
-from cardiotrack.workflow.review.reading import Reading
-from cardiotrack.workflow.review.state import Review, belongs_to
-from cardiotrack.workflow.review.tracking import Recipe, Tracking, methods_for
 
 MOST_UNDOS = 50
 _OF_ONE_STUDY = (*READING_OPTIONS, "contour", "reference", "ed_phase", "labels", "method")

@@ -4,8 +4,8 @@ import param
 
 from cardiotrack.anatomy.aha import APEX
 from cardiotrack.echo.weights import Weighting
-from cardiotrack.workflow.options import Options
-from cardiotrack.workflow.review.tracking import Recipe
+from cardiotrack.pipeline.options import Options
+from cardiotrack.pipeline.review.tracking import Recipe
 
 AUTOMATIC = "automatic"
 OVERLAYS = {

@@ -7,10 +7,10 @@ from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import times_of
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.messages import InputError
 from tests.io import writers
 from tests.io.writers import assert_same, beating, elements, has_note, save, ultrasound_loop, voxels
 

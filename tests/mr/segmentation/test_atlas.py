@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import default_atlas, load_atlas, save_atlas
 from cardiotrack.mr.segmentation.atlas import GRID, LENGTH_MM, RADIUS_MM
 from cardiotrack.mr.segmentation.mixture import fit_mixture

@@ -5,12 +5,12 @@ from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import Study
+from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import segment_ed
 from cardiotrack.mr.views import sort_study, views_of_sequence
 from cardiotrack.simulate.mr import simulate_mr

@@ -8,10 +8,10 @@ from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.volume import enclosed_volume
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.messages import InputError
 from cardiotrack.mr.alignment.aligning import align_views, to_acquired, to_aligned
 from cardiotrack.mr.alignment.by_outline import outline_shifts
 from cardiotrack.mr.pipeline import track_mr

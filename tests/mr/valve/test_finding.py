@@ -5,9 +5,9 @@ import pytest
 
 from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
+from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import segment_ed
 from cardiotrack.mr.valve import find_valve
 from cardiotrack.mr.valve.box import redraw

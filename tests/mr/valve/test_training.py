@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.errors import InputError
 from cardiotrack.io.store import save_arrays
+from cardiotrack.messages import InputError
 from cardiotrack.mr.valve import find_valve, load_detector, save_detector
 from cardiotrack.mr.valve.boosting import boost
 from cardiotrack.mr.valve.box import classify_tissue

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.errors import InputError
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.study import Study, open_study
+from cardiotrack.messages import InputError
 from cardiotrack.mr.views import sort_study, views_of_sequence
 from cardiotrack.simulate.mr import simulate_mr
 

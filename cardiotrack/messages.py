@@ -1,0 +1,59 @@
+"""What cardiotrack tells its user: errors, warnings, and the options that they name.
+
+A message names an option as Python's keyword between backticks, such as `frame_ms`. The command
+line shows that as a flag, and a page in plain words.
+"""
+
+import re
+from dataclasses import dataclass
+
+_OPTION = re.compile(r"`([a-z_]+)`")
+_PLAIN_WORDS = {
+    "bsa": "Body surface",
+    "clicks": "Three clicks",
+    "ed_phase": "ED phase",
+    "frame_ms": "Frame time",
+    "model": "Motion model",
+    "valve_model": "Valve detector",
+}
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the cause."""
+
+
+@dataclass(frozen=True)
+class CaseWarning:
+    """A reason why a result may be wrong."""
+
+    code: str
+    """For scripts, such as ``"contour-misfit"``. Codes stay the same when wording changes."""
+    cause: str
+    remedy: str = ""
+    measures: tuple[str, ...] = ()
+    """The summary's keys that it touches. None named means all of them."""
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}".strip()
+
+
+def with_flags(message: object) -> str:
+    """For the command line.
+
+    >>> with_flags("Give it with `frame_ms`.")
+    'Give it with --frame-ms.'
+    """
+    return _OPTION.sub(lambda option: "--" + option[1].replace("_", "-"), str(message))
+
+
+def with_plain_words(message: object) -> str:
+    """For a page, where each option is a labelled control.
+
+    >>> with_plain_words("Give it with `frame_ms`.")
+    'Give it with “Frame time”.'
+    """
+    return _OPTION.sub(lambda option: f"“{label_of(option[1])}”", str(message))
+
+
+def label_of(option: str) -> str:
+    return _PLAIN_WORDS.get(option, option.replace("_", " ").capitalize())

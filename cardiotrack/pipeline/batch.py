@@ -1,0 +1,167 @@
+"""Track a cohort, a folder a case, and gather one table. A rerun does only what is not done."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from distributed import KilledWorker
+
+from cardiotrack import __version__
+from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
+from cardiotrack.io.tables import write_table
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.case import analyse_case
+from cardiotrack.pipeline.cases import FILE_OPTIONS, INDEX, TABLE, Case, read_cohort
+from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.pipeline.options import Options, parse_corrections
+from cardiotrack.pipeline.outputs import SUMMARY
+from cardiotrack.plots.cohort_page import THUMBNAIL, render_cohort_page
+from cardiotrack.plots.movie import render_thumbnail
+from cardiotrack.progress import Progress, silent
+
+RECEIPT = "case.json"
+"""In each case's folder: its name, its input relative to that folder, and what it was run with."""
+
+DONE, FAILED = "ok", "failed"
+_FIRST_COLUMNS = (
+    "case",
+    "status",
+    "reason",
+    "confidence",
+    "reliable",
+    "edv_ml",
+    "esv_ml",
+    "ef_percent",
+    "gls_percent",
+    "ed_phase",
+    "es_phase",
+)
+
+
+def run_batch(
+    cases: str | Path,
+    out: str | Path,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> pd.DataFrame:
+    """Do what ``cardiotrack batch`` does, and return the table that it writes.
+
+    ``options`` hold for every case whose row does not set them. ``overwrite`` redoes finished
+    cases too. Without a ``scheduler``, ``workers`` processes are started on this machine.
+    """
+    out = Path(out).absolute()
+    if workers is not None and (workers < 1 or scheduler is not None):
+        raise InputError("--workers takes a number from 1 up, and does not go with --scheduler.")
+    cohort = read_cohort(cases, Options(**options), out=out)
+    is_rerun = set(written_files(out)) <= {TABLE, INDEX}
+    check_output(out, overwrite=overwrite or is_rerun, names=(TABLE, INDEX))
+
+    faults = {case.name: case.fault for case in cohort if case.fault}
+    due = [case for case in cohort if not case.fault and (overwrite or not _is_done(case, out))]
+    if due:
+        progress("Starting the workers", 0.0)
+        with connect(scheduler, workers=workers, most=len(due)) as client:
+            progress(f"Tracked 0 of {len(due)} cases", 0.0)
+            outcomes = run_each(client, partial(_run, out=out, overwrite=overwrite), due)
+            for count, (case, outcome) in enumerate(outcomes, 1):
+                if outcome:
+                    faults[case.name] = _reason(outcome)
+                progress(f"Tracked {count} of {len(due)} cases", count / len(due))
+
+    table = _table(cohort, faults, out)
+    finished = {case.name: case.folder for case in cohort if case.name not in faults}
+    with staged_output(out, overwrite=True) as stage:
+        write_table(table, stage / TABLE)
+        (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
+    return table
+
+
+def _run(case: Case, *, out: Path, overwrite: bool) -> str:
+    """Track a case on a worker. Returns why it failed, or nothing."""
+    folder = out / case.folder
+    try:
+        replaces = overwrite or RECEIPT in written_files(folder)
+        check_output(folder, overwrite=replaces)
+        # Taken first, so that a file that changes during the run is tracked again.
+        receipt = _receipt(case, folder)
+        analysis = analyse_case(case.input, case.options)
+        further = {
+            RECEIPT: json.dumps(receipt, indent=2).encode(),
+            THUMBNAIL: render_thumbnail(analysis.result, analysis.images.sequence),
+        }
+        analysis.write(folder, title=case.name, further=further, overwrite=replaces)
+    except Exception as error:  # Whatever goes wrong with one case must not stop the others.
+        return _reason(error)
+    return ""
+
+
+def _reason(outcome: str | BaseException) -> str:
+    if isinstance(outcome, KilledWorker):
+        return "Each worker that took this case died, as when memory runs out."
+    if isinstance(outcome, str | InputError):
+        return str(outcome)
+    return f"{type(outcome).__name__}: {outcome}"
+
+
+def _receipt(case: Case, folder: Path) -> dict[str, str]:
+    options = case.options
+    named = filter(None, (getattr(options, name) for name in FILE_OPTIONS))
+    paths = [case.input, *named, *options.model, *parse_corrections(options.correction).values()]
+    stamps = [(str(file), _stamp(file)) for path in paths for file in _files_of(path)]
+    fingerprint = hashlib.sha256(repr((__version__, options, stamps)).encode()).hexdigest()
+    relative = Path(os.path.relpath(case.input, folder)).as_posix()
+    return {"case": case.name, "input": relative, "fingerprint": fingerprint}
+
+
+def _files_of(path: Path) -> Iterator[Path]:
+    """A folder's files, or a file with those that its reader also takes from beside it."""
+    if path.is_dir():
+        for parent, _, names in sorted(os.walk(path)):
+            yield from (Path(parent, name) for name in sorted(names))
+        return
+    yield path
+    yield from (path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz") if path.name)
+    yield from sorted(path.parent.glob("Info*.cfg"))
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = file.stat()
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
+def _is_done(case: Case, out: Path) -> bool:
+    folder = out / case.folder
+    with suppress(OSError, ValueError):
+        recorded, receipt = (json.loads((folder / name).read_bytes()) for name in (RECORD, RECEIPT))
+        return receipt == _receipt(case, folder) and recorded == written_files(folder)
+    return False
+
+
+def _table(cohort: list[Case], faults: dict[str, str], out: Path) -> pd.DataFrame:
+    """Rows come from the cases' own files, so a resumed run gives the same table as a whole one."""
+    rows = []
+    for case in cohort:
+        row: dict[str, Any] = {"case": case.name, "status": FAILED, "reason": faults.get(case.name)}
+        if case.name not in faults:
+            summary = json.loads((out / case.folder / SUMMARY).read_bytes())
+            del summary["absent"]
+            texts = {key: " ".join(summary[key]) for key in ("warnings", "notes")}
+            row |= {**summary, **texts, "status": DONE, "folder": case.folder}
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    table = table.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *table])))
+    table = table.astype({"ed_phase": "Int64", "es_phase": "Int64"})
+    listed = pd.DataFrame([dict(case.columns) for case in cohort])
+    return table.join(listed.rename(columns={name: f"listed_{name}" for name in table}))

@@ -1,0 +1,142 @@
+"""A cohort's cases, from a case list or a folder of studies."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_origin, get_type_hints
+
+from cyclopts import CycloptsError, convert
+
+from cardiotrack.io.numbering import without_extension
+from cardiotrack.io.tables import read_cases
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.options import Options, parse_corrections
+
+TABLE = "cohort.csv"
+INDEX = "index.html"
+
+_OPTION_TYPES = get_type_hints(Options)
+FILE_OPTIONS = [name for name, kind in _OPTION_TYPES.items() if kind == Path | None]
+_PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
+_NO_STUDY = re.compile(
+    r"\..*|__MACOSX|Thumbs\.db|.*\.(z?raw|txt|md|csv|cfg|json|pdf|xlsx?)", re.IGNORECASE
+)
+_RESERVED = re.compile(rf"{TABLE}|{INDEX}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    folder: str
+    """The name of its output folder, which is the case's own wherever that is safe."""
+    input: Path
+    options: Options
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The list's further columns, such as a diagnosis, which pass into the cohort's table."""
+    fault: str = ""
+    """Why its row cannot be understood."""
+
+
+def read_cohort(path: str | Path, defaults: Options, *, out: Path) -> list[Case]:
+    """The rows of a case list, or the entries of a folder. A row's cells replace ``defaults``.
+
+    A list's paths are relative to the list. All become absolute, for workers that start elsewhere.
+    """
+    path = Path(path).absolute()
+    if path.is_dir():
+        rows, home = _rows_of_entries(_studies_in(path, out)), path
+    else:
+        rows, home = read_cases(path), path.parent
+        _check_columns({column for row in rows for column in row})
+    if not rows:
+        raise InputError(f"{path} holds no cases.")
+    rows = [{"case": row.get("input", f"row {n}")} | row for n, row in enumerate(rows, 1)]
+    names = [row["case"] for row in rows]
+    name, uses = Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"{path.name} has {uses} cases named {name!r}. Give each its own name.")
+    folders = folder_names(names)
+    defaults = _anchored(defaults, Path.cwd())
+    return [_case(row, folder, home, defaults) for row, folder in zip(rows, folders, strict=True)]
+
+
+def _studies_in(folder: Path, out: Path) -> list[str]:
+    """Every entry but those that cannot be a study, and the folder that outputs go to."""
+    return sorted(
+        entry.name
+        for entry in folder.iterdir()
+        if not _NO_STUDY.fullmatch(entry.name) and not out.resolve().is_relative_to(entry.resolve())
+    )
+
+
+def _rows_of_entries(entries: list[str]) -> list[dict[str, str]]:
+    extensions = [len(entry.casefold()) - len(without_extension(entry)) for entry in entries]
+    stems = [entry[: len(entry) - n] for entry, n in zip(entries, extensions, strict=True)]
+    uses = Counter(stems)
+    return [
+        {"case": stem if uses[stem] == 1 else entry, "input": entry}
+        for stem, entry in zip(stems, entries, strict=True)
+    ]
+
+
+def _check_columns(columns: set[str]) -> None:
+    """A misspelt option would be passed through in silence, and give a plausible wrong number."""
+    for column in sorted(columns - set(_OPTION_TYPES)):
+        if meant := get_close_matches(column, _OPTION_TYPES, n=1, cutoff=0.85):
+            raise InputError(f"The case list's column {column!r} is no option. Is it {meant[0]!r}?")
+
+
+def folder_names(names: list[str]) -> list[str]:
+    """A folder name for each case that is safe and distinct on every file system."""
+    spellings = Counter(name.casefold() for name in names)
+    folders = []
+    for name in names:
+        is_plain = _PLAIN_NAME.fullmatch(name) and not _RESERVED.fullmatch(name)
+        if is_plain and spellings[name.casefold()] == 1:
+            folders.append(name)
+        else:
+            readable = "_".join(re.findall(r"\w+", name))[:40] or "case"
+            folders.append(f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}")
+    return folders
+
+
+def _case(row: dict[str, str], folder: str, home: Path, defaults: Options) -> Case:
+    columns = {key: row[key] for key in row if key not in ("case", "input", *_OPTION_TYPES)}
+    case = Case(row["case"], folder, home / row.get("input", ""), defaults, columns)
+    if "input" not in row:
+        return replace(case, fault="The row names no input.")
+    try:
+        cells = {key: _converted(key, row[key]) for key in _OPTION_TYPES if row.get(key)}
+        return replace(case, options=_anchored(replace(defaults, **cells), home))
+    except InputError as error:
+        return replace(case, fault=str(error))
+
+
+def _converted(option: str, cell: str) -> Any:
+    kind = _OPTION_TYPES[option]
+    parts = [part.strip() for part in cell.split(";")] if get_origin(kind) is tuple else [cell]
+    if kind == float | None:  # Many spreadsheets write a decimal comma.
+        parts = [cell.replace(",", ".")]
+    elif kind == int | None:  # A column with a blank cell is often saved as decimals.
+        parts = [re.sub(r"[.,]0+$", "", cell)]
+    elif option in ("modality", "method", "view", "cycle"):
+        parts = [cell.lower()]
+    try:
+        return convert(kind, parts)
+    except CycloptsError:
+        raise InputError(f"{cell!r} is not a value that the column {option} takes.") from None
+
+
+def _anchored(options: Options, home: Path) -> Options:
+    files = {name: getattr(options, name) for name in FILE_OPTIONS}
+    corrections = parse_corrections(options.correction)
+    return replace(
+        options,
+        **{name: home / value for name, value in files.items() if value},
+        model=tuple(home / model for model in options.model),
+        correction=tuple(f"{phase}={home / file}" for phase, file in corrections.items()),
+    )

@@ -1,0 +1,104 @@
+"""Run whole cases on dask.distributed, a task a case."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from threading import Lock
+from typing import Any, TypeVar
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed.system import MEMORY_LIMIT
+
+from cardiotrack.messages import InputError
+
+Item = TypeVar("Item")
+
+_BYTES_PER_WORKER = 2 * 2**30  # What a whole MR study may take.
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connect(scheduler: str | None, *, workers: int | None, most: int) -> Iterator[Client]:
+    """A client of ``scheduler``, or of local worker processes that listen on loopback only."""
+    with ExitStack() as stack:
+        cluster: Any = scheduler
+        if scheduler is None:
+            count = min(workers or min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_WORKER or 1), most)
+            # The profiler, which only a dashboard shows, keeps more the longer a batch runs.
+            stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+            cluster = stack.enter_context(
+                LocalCluster(
+                    n_workers=count,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+        try:
+            client = Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No dask scheduler answers at {scheduler}.") from error
+        yield stack.enter_context(client)
+
+
+def run_each(
+    client: Client, work: Callable[[Item], Any], items: Sequence[Item]
+) -> Iterator[tuple[Item, Any]]:
+    """Each item with its outcome or its exception, as they finish.
+
+    Dask runs a lost worker's tasks again, and gives up on all that were at a worker too often when
+    it died. So those get a last try alone, which only the guilty one fails.
+    """
+    suspects = []
+    for item, outcome in _submit(client, work, items):
+        if isinstance(outcome, KilledWorker):
+            suspects.append(item)
+        else:
+            yield item, outcome
+    for item in suspects:
+        yield from _submit(client, work, [item])
+
+
+def _submit(
+    client: Client, work: Callable[[Item], Any], items: Sequence[Item]
+) -> Iterator[tuple[Item, Any]]:
+    waiting = {client.submit(_in_own_thread, work, item, pure=False): item for item in items}
+    for future in as_completed(waiting, loop=client.loop):
+        if future.status not in ("finished", "error", "lost", "pending"):
+            raise InputError("The dask scheduler was lost. Run again to do the remaining cases.")
+        yield waiting.pop(future), future.exception() or future.result()
+        future.release()
+
+
+class _SerialDask:
+    """Keep a case's own dask arrays off the cluster, where they would wait for its thread.
+
+    The setting is the whole process's, so it holds until a worker's last running case ends.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._running, self._setting = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._running:
+                self._setting.enter_context(dask.config.set(scheduler="synchronous"))
+            self._running += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._running -= 1
+            if not self._running:
+                self._setting.close()
+
+
+_SERIAL_DASK = _SerialDask()
+
+
+def _in_own_thread(work: Callable[[Item], Any], item: Item) -> Any:
+    with _SERIAL_DASK:
+        return work(item)

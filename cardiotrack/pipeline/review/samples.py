@@ -1,0 +1,58 @@
+"""Simulated patients to open with no file. Each is made once, and shared by every visitor."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from threading import Lock
+
+from cardiotrack.arrays import Points
+from cardiotrack.pipeline.images import Images, understand
+from cardiotrack.pipeline.review.edits import Edits
+from cardiotrack.pipeline.review.tracking import Tracking
+from cardiotrack.progress import Progress, silent
+from cardiotrack.simulate.echo import simulate_echo
+from cardiotrack.simulate.heart import KINDS
+from cardiotrack.simulate.mr import simulate_mr
+
+_ECHO: dict[str, dict] = {
+    **{kind: {"kind": kind, "size": "small", "seed": seed} for seed, kind in enumerate(KINDS)},
+    "poor-window": {"size": "small", "window": "poor", "seed": 5},
+    "full-size": {"size": "paper", "seed": 6},
+    "plane": {"size": "plane", "seed": 7},
+}
+SMALL_ECHOES = tuple(name for name, options in _ECHO.items() if options["size"] == "small")
+SAMPLES = {
+    **{kind: f"Simulated 3-D echo, {kind}" for kind in KINDS},
+    "poor-window": "Simulated 3-D echo, poor window",
+    "full-size": "Simulated 3-D echo, full size",
+    "plane": "Simulated 2-D echo",
+    "mr": "Simulated cine and tagged MR",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    images: Images
+    tracking: Tracking
+    """From the true ED contour."""
+    truth: Points
+
+
+_made: dict[str, Sample] = {}
+_locks: dict[str, Lock] = defaultdict(Lock)
+
+
+def sample(name: str, progress: Progress = silent) -> Sample:
+    with _locks[name]:
+        if name not in _made:
+            _made[name] = _make(name, progress)
+        return _made[name]
+
+
+def _make(name: str, progress: Progress) -> Sample:
+    if name in _ECHO:
+        echo = simulate_echo(**_ECHO[name], progress=progress)
+        images, contour, truth = understand(echo.sequence), echo.contour, echo.positions
+    else:
+        mr = simulate_mr(size="small", progress=progress)
+        images, contour, truth = understand(mr.study), mr.contour, mr.positions
+    return Sample(images, Tracking(images, Edits.starting_from(contour)), truth)

@@ -1,0 +1,53 @@
+"""Train the echo motion model, on a user's contours or on simulated hearts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cardiotrack.anatomy.template import ANGLES
+from cardiotrack.anatomy.volume import cavity_size
+from cardiotrack.arrays import Points
+from cardiotrack.io.contour import open_contour_sequence
+from cardiotrack.messages import InputError
+from cardiotrack.motion_model.model import MotionModel
+from cardiotrack.motion_model.store import save_model
+from cardiotrack.motion_model.timing import STEPS, returns_to_start
+from cardiotrack.motion_model.training import train_motion_model, turned
+from cardiotrack.simulate.heart import KINDS, make_heart
+
+_TRAINING_SEED = 100_000
+"""Far from the seeds of the simulated patients that trackers are scored on."""
+
+
+def _from_end_diastole(path: Path, labels: str | None) -> Points:
+    """A patient's contours, starting at the largest."""
+    contours = [contour.endo for contour in open_contour_sequence(path, labels=labels)]
+    if len(contours) < 2 or len({len(vertices) for vertices in contours}) > 1:
+        raise InputError(f"{path} must hold contours of one kind at two phases or more.")
+    trajectory = np.array(contours)
+    largest = int(cavity_size(trajectory).argmax())
+    if returns_to_start(trajectory):
+        return np.roll(trajectory, -largest, axis=0)
+    # A half cycle that ends at ED is taken for a systole played backwards.
+    return trajectory[largest:] if 2 * largest < len(trajectory) else trajectory[largest::-1]
+
+
+def train_motion(paths: Sequence[Path], out: Path, *, labels: str | None = None) -> MotionModel:
+    """Train on each patient's mask of all phases, or folder of masks or meshes, and save."""
+    model = train_motion_model([_from_end_diastole(path, labels) for path in paths])
+    save_model(model, out)
+    return model
+
+
+def simulated_motion_model(count: int = 200, *, kinds: Sequence[str] = KINDS) -> MotionModel:
+    """With the defaults, the model that ships.
+
+    Each heart's septum faces another way, since an echo does not say where it lies.
+    """
+    trajectories = []
+    for n in range(count):
+        heart = make_heart(kinds[n % len(kinds)], seed=_TRAINING_SEED + n)
+        beat = heart.trajectories(heart.endo, np.arange(2 * STEPS) / (2 * STEPS))
+        trajectories.append(turned(beat, 7 * n % ANGLES))
+    return train_motion_model(trajectories, description=f"trained on {count} simulated hearts")

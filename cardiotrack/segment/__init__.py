@@ -1,0 +1,1 @@
+"""Images in, anatomy out: find the heart and its borders."""

@@ -1,0 +1,143 @@
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import pandas as pd
+import psutil
+import pytest
+from distributed import KilledWorker, LocalCluster
+
+from cardiotrack.cli.main import main
+from cardiotrack.io.nifti import write_nifti, write_sequence
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.batch import run_batch
+from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.simulate.echo import simulate_echo
+
+NAMES = ["plain", "=1+1", "../<b>up</b>", "other"]
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cohort")
+    echo = simulate_echo(size="plane", phases=8)
+    write_nifti(folder / "ed.nii", echo.contour.labels.values, echo.contour.labels.grid)
+    rows = []
+    for number, name in enumerate(NAMES):
+        write_sequence(folder / f"{number}.nii", echo.sequence.roll(phase=number))
+        rows.append(
+            {"case": name, "input": f"{number}.nii", "contour": "ed.nii", "ed_phase": number}
+        )
+    rows.insert(1, {"case": "broken", "input": "missing.nii", "ed_phase": 0})
+    pd.DataFrame(rows).assign(group="A").to_csv(folder / "cases.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def first_run(cohort):
+    status = main(
+        ["batch", str(cohort / "cases.csv"), "--out", str(cohort / "out"), "--workers", "1"]
+    )
+    return status, table_in(cohort / "out")
+
+
+@pytest.fixture
+def scheduler():
+    """A scheduler on loopback, and two worker processes that nothing restarts."""
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        line = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        line += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        line += ["--no-nanny", "--nthreads", "1"]
+        workers = [subprocess.Popen(line, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            cluster.wait_for_workers(2, timeout=120)
+            yield cluster, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def table_in(out):
+    return pd.read_csv(out / "cohort.csv").drop(columns="track_seconds")
+
+
+def written_times(out):
+    return {path.parent.name: path.stat().st_mtime_ns for path in out.glob("*/summary.json")}
+
+
+def test_a_bad_case_stops_no_other_and_names_stay_text(cohort, first_run):
+    status, table = first_run
+    assert status == 1
+    assert list(table["case"]) == ["plain", "broken", "'=1+1", "../<b>up</b>", "other"]
+    assert list(table["status"]) == ["ok", "failed", "ok", "ok", "ok"]
+    assert "missing.nii" in table["reason"][1]
+    done = table.drop(index=1)
+    assert list(done["ed_phase"]) == [0, 1, 2, 3]
+    assert list(done["ef_percent"]) == pytest.approx([done["ef_percent"][0]] * 4, abs=0.5)
+    assert list(table["group"]) == ["A"] * 5
+    assert set(written_times(cohort / "out")) == set(done["folder"])
+    page = (cohort / "out" / "index.html").read_text("utf-8")
+    assert "&lt;b&gt;up" in page
+    assert page.index("broken") < page.index("plain/report.html")
+
+
+def test_a_rerun_does_only_what_is_missing_or_changed(cohort, first_run):
+    out, cases = cohort / "again", cohort / "again.csv"
+    shutil.copytree(cohort / "out", out)
+    before, rows = written_times(out), pd.read_csv(cohort / "cases.csv").drop(index=1)
+    rows.to_csv(cases, index=False)
+    run_batch(cases, out)
+    assert written_times(out) == before
+
+    folders = first_run[1]["folder"]
+    (out / folders[0] / "report.html").unlink()
+    os.utime(cohort / "1.nii")
+    rows.loc[3, "bsa"] = 1.9
+    rows.to_csv(cases, index=False)
+    table = run_batch(cases, out, workers=1)
+    redone = {folder for folder, when in written_times(out).items() if when != before[folder]}
+    assert redone == set(folders[[0, 2, 3]])
+    assert list(table["status"]) == ["ok"] * 4
+
+
+def test_a_worker_killed_midway_loses_nothing(cohort, first_run, scheduler, tmp_path):
+    cluster, workers = scheduler
+
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(
+            run_batch, cohort / "cases.csv", tmp_path, scheduler=cluster.scheduler_address
+        )
+        while not (any(tmp_path.glob("*/.cardiotrack-partial-*")) or run.done()):
+            time.sleep(0.005)
+        assert not run.done()
+        workers[0].kill()
+        run.result(timeout=600)
+    assert len(cluster.scheduler.workers) == 1
+    pd.testing.assert_frame_equal(table_in(tmp_path), first_run[1])
+    assert not list(tmp_path.glob("*/.cardiotrack-partial-*"))
+
+
+def test_a_case_that_kills_its_workers_fails_alone_and_all_listen_on_loopback():
+    def work(number):
+        return os._exit(1) if number == 2 else dask.config.get("scheduler")
+
+    failures = {"distributed.scheduler.allowed-failures": 0}
+    with dask.config.set(failures), connect(None, workers=1, most=1) as client:
+        processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+        sockets = [socket for process in processes for socket in process.net_connections()]
+        outcomes = dict(run_each(client, work, range(5)))
+    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+    assert isinstance(outcomes.pop(2), KilledWorker)
+    assert outcomes == dict.fromkeys([0, 1, 3, 4], "synchronous")
+
+
+def test_another_runs_files_are_left_alone(cohort, tmp_path):
+    (tmp_path / "cohort.csv").write_text("mine")
+    with pytest.raises(InputError, match="did not write it"):
+        run_batch(cohort / "cases.csv", tmp_path, overwrite=True)
+    assert (tmp_path / "cohort.csv").read_text() == "mine"

@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.cases import folder_names, read_cohort
+from cardiotrack.pipeline.options import Options
+
+
+def cohort_of(text, folder, **defaults):
+    (folder / "cases.csv").write_text(text, "utf-8")
+    return read_cohort(folder / "cases.csv", Options(**defaults), out=folder / "out")
+
+
+def test_cells_become_options_and_other_columns_pass_through(tmp_path):
+    first, second = cohort_of(
+        "Case;Input;--contour;ED phase;balance;model;movie;Modality;Diagnosis\n"
+        '007;a.nii;masks/a.nii;3,0;0,25;"x.npz; y.npz";TRUE;MR;DCM\n'
+        "b;b.nii;;;;;;\n",
+        tmp_path,
+        balance=0.9,
+    )
+    assert (first.name, first.input) == ("007", tmp_path / "a.nii")
+    assert first.options == Options(
+        contour=tmp_path / "masks/a.nii",
+        ed_phase=3,
+        balance=0.25,
+        model=(tmp_path / "x.npz", tmp_path / "y.npz"),
+        movie=True,
+        modality="mr",
+    )
+    assert first.columns == {"diagnosis": "DCM"}
+    assert second.options == Options(balance=0.9)
+
+
+def test_a_bad_row_is_only_its_own_fault(tmp_path):
+    cases = cohort_of("case,input,ed_phase\na,a.nii,first\nb,,1\nc,c.nii,1\n", tmp_path)
+    assert ["ed_phase" in cases[0].fault, "no input" in cases[1].fault] == [True, True]
+    assert not cases[2].fault
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("case,input\na,x\na,y\n", "2 cases named 'a'"),
+        ("case,input,countour\na,x,y\n", "Is it 'contour'"),
+    ],
+)
+def test_a_list_that_would_mislead_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        cohort_of(text, tmp_path)
+
+
+def test_a_folders_entries_are_its_cases(tmp_path):
+    for name in ("Anna.nii.gz", "b.zip", "b.mhd", "b.raw", ".DS_Store", "README.md"):
+        (tmp_path / name).touch()
+    for name in ("study", "out"):
+        (tmp_path / name).mkdir()
+    cases = read_cohort(tmp_path, Options(), out=tmp_path / "out")
+    assert [case.name for case in cases] == ["Anna", "b.mhd", "b.zip", "study"]
+
+
+AWKWARD = ["..", "../up", "/etc", "a\\b", "NUL", "cohort.csv", "Case", "case", "x" * 300, "心" * 90]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text(min_size=1) | st.sampled_from(AWKWARD), unique=True))
+def test_folder_names_are_distinct_and_stay_in_the_output_folder(names):
+    folders = folder_names(names)
+    assert len({folder.casefold() for folder in folders}) == len(names)
+    for folder in folders:
+        assert Path(folder).parts == (folder,)
+        assert not folder.startswith(".") and "\\" not in folder
+        assert len(folder.encode()) < 255
+        assert folder.casefold() not in ("nul", "cohort.csv")
+
+
+def test_ordinary_names_are_kept():
+    assert folder_names(["patient 01", "Zoë_2.b"]) == ["patient 01", "Zoë_2.b"]

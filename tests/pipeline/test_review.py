@@ -1,0 +1,31 @@
+import numpy as np
+
+from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.vectors import dot
+from cardiotrack.io.nifti import write_nifti
+from cardiotrack.pipeline.images import understand
+from cardiotrack.pipeline.review.edits import Edits, pushed_clear
+from cardiotrack.pipeline.review.reference import open_reference
+
+
+def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross(small_echo):
+    endo, epi = small_echo.contour.endo, small_echo.contour.epi
+    normals, is_dragged = outward_normals(endo), np.arange(len(endo)) < 300
+    dragged = endo + 20 * is_dragged[:, None] * normals
+    pushed = pushed_clear(epi, dragged, endo, outwards=True)
+    assert dot(pushed - dragged, normals)[is_dragged].min() > 1
+    np.testing.assert_allclose(pushed[~is_dragged], epi[~is_dragged])
+
+
+def test_an_edited_contour_no_longer_carries_its_mask(small_echo):
+    edits = Edits.starting_from(small_echo.contour).with_layers(small_echo.contour.endo + 1, None)
+    assert edits.start.labels is not None
+    assert edits.contour.labels is None
+
+
+def test_a_reference_shows_at_the_phases_that_its_file_holds(small_echo, tmp_path):
+    labels, images = small_echo.contour.labels, understand(small_echo.sequence[:3])
+    for name, masks in (("one.nii", labels.values), ("all.nii", np.stack([labels.values] * 3))):
+        write_nifti(tmp_path / name, masks, labels.grid)
+        track = open_reference(tmp_path / name, images, labels=None, root=tmp_path)
+        assert np.isfinite(track[:, 0, 0]).tolist() == [True, *[name == "all.nii"] * 2]
