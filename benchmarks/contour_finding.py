@@ -82,7 +82,7 @@ def scores(found: Contour, case: Case) -> dict[str, float]:
         "mm": float(surface_distance(found.endo, truth.endo)),
         "edv": float(100 * (enclosed_volume(found.endo) / enclosed_volume(truth.endo) - 1)),
         "phases": min(apart, phases - apart) if case.sequence.attrs["full_cycle"] else apart,
-        "doubted": bool(found.doubts),
+        "doubted": bool(found.warnings),
         "wrong": overlap < WRONG_DICE,
     }
 

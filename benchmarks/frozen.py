@@ -43,7 +43,7 @@ CASES = {
     "mr-sunnybrook": f"{_SUNNYBROOK}.zip",
     "mr-bivme": "{data}/bivme/study.zip",
     "mr-mvnet": "{data}/mvnet/long-axis.zip",
-    "mr-cmac": "{data}/cmac-v1 --contour {data}/cmac-v1/v1_surf_vol.vtk",
+    "mr-cmac": "{data}/cmac-v1",
     "tagged-amrg": "{data}/amrg-tagged/study.zip",
     "tagged-simulated": "{made}/mr/study.zip --contour {made}/mr/ed_labels.nii.gz",
 }

@@ -78,7 +78,7 @@ def acdc() -> None:
             seconds.append(time.process_time() - start)
             contour = analysis.contour
             turns.append(degrees_between(contour.septum, case.contour.septum))
-            doubted += [case.name] * bool(contour.doubts)
+            doubted += [case.name] * bool(contour.warnings)
             wrong_phase += [case.name] * (contour.phase != 0)
             tuned = [("Default, on the tuning half", contour.labels.values)]
             for name, labels in tuned if for_tuning else variants(views, analysis):
@@ -87,7 +87,7 @@ def acdc() -> None:
     print_table(header, [score_row(name, found[name]) for name in found])
     print(f"All {len(seconds)} patients: {np.median(seconds):.1f} CPU-seconds each (median);")
     print(f"septum off by {np.mean(turns):.0f} degrees, at worst {np.max(turns):.0f};")
-    print(f"ES taken for ED in {wrong_phase or 'none'}; doubts in {doubted or 'none'}.\n")
+    print(f"ES taken for ED in {wrong_phase or 'none'}; warnings in {doubted or 'none'}.\n")
 
 
 def stack_row(case: Case) -> list[object]:

@@ -42,12 +42,12 @@ def guide_points(views: Views, valve: Valve) -> Points:
     return np.reshape(points, valve.points.shape)
 
 
-def row(name: str, found: Points, true: Points, doubts: int) -> list[object]:
+def row(name: str, found: Points, true: Points, warnings: int) -> list[object]:
     """``found`` and ``true`` are ``(phase, point, 3)``, from ED."""
     errors: Floats = length(found - true)
     still = length(found[0] - true)
     figures = [np.median(errors), np.median(errors[0]), np.percentile(errors, 95), np.median(still)]
-    return [name, *(f"{figure:.1f}" for figure in figures), doubts]
+    return [name, *(f"{figure:.1f}" for figure in figures), warnings]
 
 
 def real_rows() -> list[list[object]]:
@@ -58,10 +58,13 @@ def real_rows() -> list[list[object]]:
     print(f"bivme: the valve took {time.process_time() - start:.1f} CPU-seconds.\n")
     true = guide_points(views, valve)
     found, true = (np.roll(points, -contour.phase, axis=0) for points in (valve.points, true))
-    rows = [row("`bivme`, all six points", found, true, len(valve.doubts))]
+    rows = [row("`bivme`, all six points", found, true, len(valve.warnings))]
     for n, name in enumerate(valve.views):
-        pair, doubts = slice(2 * n, 2 * n + 2), sum(name in doubt for doubt in valve.doubts)
-        rows.append(row(f"`bivme`, {name}", found[:, pair], true[:, pair], doubts))
+        pair, warnings = (
+            slice(2 * n, 2 * n + 2),
+            sum(name in doubt.cause for doubt in valve.warnings),
+        )
+        rows.append(row(f"`bivme`, {name}", found[:, pair], true[:, pair], warnings))
     return rows
 
 
@@ -76,7 +79,7 @@ def simulated_row(name: str, contour_error_mm: float) -> list[object]:
         times = np.arange(len(valve.points)) / len(valve.points)
         found.append(valve.points)
         true += [case.valve_points(view, times) for view in valve.views]
-        doubted += bool(valve.doubts)
+        doubted += bool(valve.warnings)
     return row(name, np.hstack(found), np.hstack(true), doubted)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cardiotrack.anatomy.template import Template, template_of
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import CaseWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Contour:
     """The unit direction from the long axis to the mid-septum, where known."""
     towards_base: Floats | None = None
     """For a ring, which cannot show it: the unit direction from apex to base, where known."""
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[CaseWarning, ...] = ()
     """Why an automatic contour may be wrong. They mark the result as unreliable."""
     notes: tuple[str, ...] = ()
 

@@ -21,7 +21,7 @@ from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.anatomy.wrap import wrap_apical, wrap_ring, wrap_surface
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
-from cardiotrack.messages import InputError
+from cardiotrack.messages import CaseWarning, InputError
 
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
 # more oval than the first, and one in seventy more than the second. 2-D echo is mostly apical.
@@ -55,7 +55,7 @@ def fit_mask(
         if whole is None:
             view = "short" if geometry == "ring" else "long"
             notes.append(
-                f"The cavity's shape was taken to show a {view}-axis view. --view overrides this."
+                f"The cavity's shape was taken to show a {view}-axis view. `view` overrides this."
             )
     pose = None if geometry == "ring" else find_pose(tissue, towards_base)
     frame = _rough_frame(tissue, pose, towards_base)
@@ -74,7 +74,7 @@ def fit_mask(
         labels=labels,
         septum=septum,
         towards_base=unit(towards_base) if pose is None and towards_base is not None else None,
-        doubts=(*tissue.doubts, *_doubts(endo, blood, part)),
+        warnings=(*tissue.warnings, *_warnings(endo, blood, part)),
         notes=(*notes, *_pose_notes(pose)),
     )
 
@@ -122,15 +122,16 @@ def _wrap(mask: Array, grid: Grid, frame: HeartFrame, pose: Pose | None) -> Poin
     return centre + scale * (vertices - centre)
 
 
-def _doubts(endo: Points, blood: Array, grid: Grid) -> tuple[str, ...]:
+def _warnings(endo: Points, blood: Array, grid: Grid) -> tuple[CaseWarning, ...]:
     overlap = dice(voxelise(endo, grid), blood)
     if overlap < 0.6:
         raise InputError(
             "The mask does not have the shape of a left ventricle's cavity. "
-            "If it holds several labels, name them, as in --labels cavity=3,myocardium=2."
+            "If it holds several labels, name them with `labels`, as in cavity=3,myocardium=2."
         )
     if overlap < 0.85:
-        return (f"The ventricle's template fits the mask poorly (Dice {overlap:.2f}).",)
+        cause = f"The ventricle's template fits the mask poorly (Dice {overlap:.2f})."
+        return (CaseWarning("mask-shape", cause),)
     return ()
 
 

@@ -79,7 +79,7 @@ def _find_cavity(values: Array, grid: Grid, candidates: list[int], myocardium: i
     if not cavities:
         raise InputError(
             f"Cannot tell which of the mask's labels {candidates} is the left ventricle's cavity. "
-            "Name it, as in --labels cavity=3,myocardium=2."
+            "Name it with `labels`, as in cavity=3,myocardium=2."
         )
     return max(cavities, key=lambda label: np.count_nonzero(values == label))
 

@@ -11,7 +11,7 @@ from cardiotrack.anatomy.labels import crop_to_content
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
-from cardiotrack.messages import InputError
+from cardiotrack.messages import CaseWarning, InputError
 
 _BLOOD, _WALL = 1, 2
 _FEWEST_VOXELS = 12
@@ -27,7 +27,7 @@ class Tissue:
     whole: Array | None
     grid: Grid
     notes: tuple[str, ...]
-    doubts: tuple[str, ...]
+    warnings: tuple[CaseWarning, ...]
 
 
 def tissue_of(labels: LabelMap) -> Tissue:
@@ -36,7 +36,7 @@ def tissue_of(labels: LabelMap) -> Tissue:
         kinds[labels.values == labels.myocardium] = _WALL
     kinds, grid = _as_plane_if_flat(*crop_to_content(kinds, labels.grid))
     notes: list[str] = []
-    doubts: list[str] = []
+    warnings: list[CaseWarning] = []
     if bridged := _bridge_slices(kinds, grid):
         notes.append(
             f"The mask skips {bridged} of its slices, which took their neighbours' labels."
@@ -50,13 +50,16 @@ def tissue_of(labels: LabelMap) -> Tissue:
         )
     if (stray := (labelled & ~blood).sum() / labelled.sum()) > _SLIGHT:
         remark = f"{stray:.1%} of the mask's cavity lay apart from the rest and was left out."
-        (doubts if stray > _GRAVE else notes).append(remark)
+        if stray > _GRAVE:
+            warnings.append(CaseWarning("mask-in-pieces", remark))
+        else:
+            notes.append(remark)
     if (holes := (blood & ~labelled).sum() / labelled.sum()) > _SLIGHT:
         notes.append(f"Holes in the mask's cavity were filled, which added {holes:.1%}.")
     if _reaches_edge(labels):
         notes.append("The cavity reaches the edge of the image, so part of it may be missing.")
     whole = None if labels.myocardium is None else _solid(blood | (kinds == _WALL))
-    return Tissue(blood, whole, grid, tuple(notes), tuple(doubts))
+    return Tissue(blood, whole, grid, tuple(notes), tuple(warnings))
 
 
 def _reaches_edge(labels: LabelMap) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from cardiotrack import __version__
-from cardiotrack.messages import InputError
+from cardiotrack.messages import InputError, with_flags
 
 USER_ERROR = 2
 
@@ -47,5 +47,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {with_flags(error)}", file=sys.stderr)
         return USER_ERROR

@@ -10,7 +10,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Points
 from cardiotrack.echo.finding.beam import Beam, axes_along, find_beam, find_sector
-from cardiotrack.echo.finding.doubts import as_warning, search_doubts, wall_doubts
+from cardiotrack.echo.finding.doubts import as_warning, search_warnings, wall_warnings
 from cardiotrack.echo.finding.edges import settle_on_edges
 from cardiotrack.echo.finding.phase import fullest_phase, fullness
 from cardiotrack.echo.finding.poses import (
@@ -46,7 +46,7 @@ _VOLUME = _Effort(sharpness=70.0, quick_size=120, size=220, crowds=2)
 
 @serial_algebra
 def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Contour:
-    """The endocardium at ED, with that phase and any ``doubts``.
+    """The endocardium at ED, with that phase and any ``warnings``.
 
     Without ``ed_phase``, ED is the phase that the file names or else the fullest one.
     """
@@ -58,13 +58,13 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     ranked = _ranked(poses, cues)
     crowd = _search(shape_prior(ranked[0].pose, is_plane=scene.is_plane), cues, thorough=True)
     endo = _endocardium(crowd, scene, ed_phase, pinned=np.empty((0, 3)))
-    reasons = search_doubts(ranked, crowd, scene) + wall_doubts(endo, scene, ed_phase)
-    remedy = "Check it, or click the apex and two mitral hinges (--clicks)."
+    reasons = search_warnings(ranked, crowd, scene) + wall_warnings(endo, scene, ed_phase)
+    remedy = "Check it, or click the apex and two mitral hinges (`clicks`)."
     caveat = " In one view, its volume often differs from an expert's by a fifth." * scene.is_plane
     return Contour(
         endo,
         phase=ed_phase,
-        doubts=as_warning("The automatic contour", reasons, remedy),
+        warnings=as_warning("The automatic contour", reasons, remedy),
         notes=(f"The ventricle was found automatically at phase {ed_phase}.{caveat}",),
     )
 
@@ -88,7 +88,7 @@ def contour_from_clicks(
     return Contour(
         endo,
         phase=phase,
-        doubts=as_warning("The clicked contour", wall_doubts(endo, scene, phase), "Check it."),
+        warnings=as_warning("The clicked contour", wall_warnings(endo, scene, phase), "Check it."),
         notes=(f"The contour was fitted to the image's edges from three clicks at phase {phase}.",),
     )
 

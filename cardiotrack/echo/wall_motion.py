@@ -9,6 +9,7 @@ import xarray as xr
 from cardiotrack.anatomy.template import ANGLES, CAP_RINGS, template_of
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.scene import Scene
+from cardiotrack.messages import CaseWarning
 from cardiotrack.motion_model.timing import returns_to_start
 from cardiotrack.registration.fitting import DeformationFitter
 from cardiotrack.result.dataset import build_result
@@ -46,10 +47,11 @@ def _cavity_points(positions: Points) -> Points:
     )
 
 
-def _doubts(scene: Scene, residual: Floats) -> list[str]:
+def _warnings(scene: Scene, residual: Floats) -> list[CaseWarning]:
     if scene.phase_count > 3 or np.median(residual) < _WORST_LEAP_RESIDUAL:
         return []
-    return ["The few phases differ too much to be matched surely. Give the whole sequence."]
+    cause = "The few phases differ too much to be matched surely."
+    return [CaseWarning("too-few-phases", cause, "Give the whole sequence.")]
 
 
 class WallMotion:
@@ -93,5 +95,5 @@ class WallMotion:
             positions=positions,
             evidence=evidence,
             notes=notes,
-            doubts=_doubts(scene, evidence["residual"]),
+            warnings=_warnings(scene, evidence["residual"]),
         )

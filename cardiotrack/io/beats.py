@@ -112,5 +112,5 @@ def cut_to_beat(sequence: xr.DataArray, beat: range, *, of: int) -> xr.DataArray
     return with_notes(
         cut,
         f"Of {of} whole beats, the one in frames {beat.start} to {beat.stop - 1} was used, and "
-        "phases count from its start. Choose another with --beat.",
+        "phases count from its start. Choose another with `beat`.",
     )

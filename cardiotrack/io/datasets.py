@@ -117,7 +117,7 @@ def fetch_set(
         if not all(map(data_set.url_of, members.values())):
             lacking.append(container)
         elif states[container] == "different" and not overwrite:
-            raise InputError(f"{target} differs from its checksum. Replace it with --overwrite.")
+            raise InputError(f"{target} differs from its checksum. Replace it with `overwrite`.")
         else:
             _fetch_container(data_set, members, target, progress)
     return lacking

@@ -64,7 +64,7 @@ def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> R
     if not candidates:
         raise InputError(
             f"{next(iter(singles))} holds a single frame, and tracking needs at least two. "
-            "For a file a frame, give their folder. If its third axis is time, give --frame-ms."
+            "For a file a frame, give their folder. If its third axis is time, give `frame_ms`."
         )
     [files] = candidates
     if len(files) == 1:

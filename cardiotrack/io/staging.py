@@ -63,7 +63,7 @@ def check_output(
     if own and not overwrite:
         raise InputError(
             f"{folder} holds an earlier result. Choose another folder, or replace it with "
-            "--overwrite."
+            "`overwrite`."
         )
     for name in names:
         if name not in own and os.path.lexists(folder / name):

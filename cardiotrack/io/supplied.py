@@ -22,13 +22,13 @@ def with_supplied(
         sequence = with_notes(
             sequence,
             "The input states no spacing, so positions are in pixels, and volumes and lengths "
-            "are left out. Supply it with --spacing MM.",
+            "are left out. Supply it with `spacing`, in mm.",
         )
     if times_of(sequence) is None:
         sequence = with_notes(
             sequence,
             "The input states no usable frame time, so times and rates are left out. "
-            "Supply it with --frame-ms MS.",
+            "Supply it with `frame_ms`, in ms.",
         )
     return sequence
 

@@ -29,7 +29,7 @@ def read_video(source: Source) -> Recording:
     affine = np.diag([pixel_aspect, 1, 1, 1])
     recording = Recording(str(source), read, shape, spool.dtype, affine, spacing_known=False)
     timed = with_times(recording, time_ms)
-    note = "Times follow the video's frame rate, which may not be the scanner's. See --frame-ms."
+    note = "Times follow the video's frame rate, which may not be the scanner's. See `frame_ms`."
     return timed if timed.time_ms is None else timed.noting(note)
 
 

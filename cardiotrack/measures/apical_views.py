@@ -86,7 +86,7 @@ def combine_apical_views(
     ]:
         notes.append(
             f"The two walls of {', '.join(unnamed)} cannot be told apart, so their segments are "
-            "left out. Give --standard-display if the images are not flipped."
+            "left out. Give `standard_display` if the images are not flipped."
         )
     return CombinedViews(summary, absent, notes, _segments(measures, unnamed))
 

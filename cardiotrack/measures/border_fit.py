@@ -12,6 +12,7 @@ from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import CaseWarning
 
 _OFFSETS = np.linspace(-0.45, 0.45, 37)
 """Along the wall's normal, as shares of the ventricle's radius."""
@@ -43,7 +44,9 @@ def border_fit(frame: Array, grid: Grid, endo: Points) -> float:
     return float(on_contour / max(weights @ np.abs(edges).max(axis=1), 1e-30))
 
 
-def border_doubts(sequence: xr.DataArray, endo: Points, phase: int, modality: str) -> list[str]:
+def border_warnings(
+    sequence: xr.DataArray, endo: Points, phase: int, modality: str
+) -> list[CaseWarning]:
     """A warning if the contour does not fit that phase's image. Fresh tags hide the border."""
     if modality == "tagged":
         return []
@@ -51,7 +54,8 @@ def border_doubts(sequence: xr.DataArray, endo: Points, phase: int, modality: st
     least = _LEAST_FIT["echo plane" if modality == "echo" and grid.is_plane else modality]
     if (fit := border_fit(sequence[phase].values, grid, endo)) >= least:
         return []
-    return [
+    cause = (
         f"The contour hardly follows a border in phase {phase} (fit {fit:.2f}, expected {least} or "
         "more). It may belong to another phase or patient, or the image may be too poor."
-    ]
+    )
+    return [CaseWarning("contour-misfit", cause)]

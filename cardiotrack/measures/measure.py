@@ -95,7 +95,7 @@ def measure(
     return Measures(
         summary=sheet.summary,
         absent=sheet.absent,
-        notes=[*quality.warnings, *_notes(beat, included)],
+        notes=[*map(str, quality.warnings), *_notes(beat, included)],
         curves=pd.DataFrame(sheet.curves),
         segments=pd.DataFrame(sheet.segments),
         segment_curves=_dataset(
@@ -138,7 +138,7 @@ def _add_quality(sheet: Sheet) -> Quality:
 def _notes(beat: Beat, included: Array) -> list[str]:
     regions, geometry, notes = beat.regions, beat.template.geometry, []
     if not regions.walls_named:
-        options = "--view and --septum" if geometry == "apical" else "--septum"
+        options = "`view` and `septum`" if geometry == "apical" else "`septum`"
         notes.append(
             f"The septum's side is unknown, so segments name no wall. Give it with {options}."
         )

@@ -9,7 +9,8 @@ from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.measures.sheet import Beat
-from cardiotrack.result.dataset import deformation_of, doubts_of
+from cardiotrack.messages import CaseWarning
+from cardiotrack.result.dataset import deformation_of, warnings_of
 
 RELIABLE = 0.5
 """The least confidence of a segment or a case that is not marked as unreliable."""
@@ -25,7 +26,7 @@ class Quality:
     """From 0 to 1. It orders cases by their likely error, and is not a probability."""
     segment_confidence: Floats
     vertex_confidence: Floats
-    warnings: tuple[str, ...]
+    warnings: tuple[CaseWarning, ...]
     """Why the whole result may be wrong. Any warning makes it unreliable."""
 
     @property
@@ -75,21 +76,24 @@ def _apex_moves_for_base(beat: Beat) -> bool:
     return bool(rise > 0.06 * frame.length and rise > 3 * descent)
 
 
-def _warnings(beat: Beat) -> list[str]:
-    warnings = doubts_of(beat.result)
+def _warnings(beat: Beat) -> list[CaseWarning]:
+    warnings = warnings_of(beat.result)
     relative = beat.size / beat.size[beat.ed]
     if relative.max() > 1 + _MOST_GROWTH:
-        warnings.append(
+        cause = (
             f"The cavity is {relative.max() - 1:.0%} larger at phase {relative.argmax()} than at "
-            f"phase {beat.ed}, which is therefore unlikely to be end-diastole. Check --ed-phase."
+            f"phase {beat.ed}, which is therefore unlikely to be end-diastole."
         )
+        warnings.append(CaseWarning("not-end-diastole", cause, "Check `ed_phase`."))
     elif relative.min() > 1 - _LEAST_EMPTYING:
-        warnings.append("The cavity hardly empties. Check the contour and the sequence.")
+        remedy = "Check the contour and the sequence."
+        warnings.append(CaseWarning("no-emptying", "The cavity hardly empties.", remedy))
     if _apex_moves_for_base(beat):
-        warnings.append(
+        cause = (
             "The apex moves towards the valve, and not the valve towards the apex. The contour's "
             "ends may be swapped, or the view foreshortened."
         )
+        warnings.append(CaseWarning("apex-moves", cause))
     return warnings
 
 

@@ -92,8 +92,8 @@ class Beat:
 
 
 _REASONS = {
-    "spacing": "The pixel spacing is unknown. Give it with --spacing.",
-    "time": "The input has no time base. Give it with --frame-ms.",
+    "spacing": "The pixel spacing is unknown. Give it with `spacing`.",
+    "time": "The input has no time base. Give it with `frame_ms`.",
     "rate": "The length of the cycle is unknown.",
     "phases": "There are too few phases.",
     "systole": "Too few phases lead from end-diastole to end-systole.",

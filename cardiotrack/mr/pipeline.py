@@ -23,7 +23,7 @@ from cardiotrack.mr.segmentation import Atlas, default_atlas, segment_ed
 from cardiotrack.mr.timing import holds_whole_beat
 from cardiotrack.mr.tracking import settings as methods
 from cardiotrack.mr.tracking.correcting import correct
-from cardiotrack.mr.tracking.evidence import gather_evidence, wall_doubts
+from cardiotrack.mr.tracking.evidence import gather_evidence, wall_warnings
 from cardiotrack.mr.tracking.images import (
     TrackedImage,
     prepare_images,
@@ -154,7 +154,7 @@ def analyse_mr(
         positions=positions,
         evidence=evidence,
         notes=[*views.notes, _images_used(images), *describe(alignment), *plan.notes],
-        doubts=[*(valve.doubts if valve else ()), *wall_doubts(deformation, wall, images)],
+        warnings=[*(valve.warnings if valve else ()), *wall_warnings(deformation, wall, images)],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
     result.attrs["tags_seen"] = int(any(image.tagged for image in images))

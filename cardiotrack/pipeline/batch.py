@@ -61,7 +61,7 @@ def run_batch(
     """
     out = Path(out).absolute()
     if workers is not None and (workers < 1 or scheduler is not None):
-        raise InputError("--workers takes a number from 1 up, and does not go with --scheduler.")
+        raise InputError("`workers` takes a number from 1 up, and does not go with `scheduler`.")
     cohort = read_cohort(cases, Options(**options), out=out)
     is_rerun = set(written_files(out)) <= {TABLE, INDEX}
     check_output(out, overwrite=overwrite or is_rerun, names=(TABLE, INDEX))

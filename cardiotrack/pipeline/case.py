@@ -81,7 +81,7 @@ def run_case(
 def analyse_case(path: str | Path, options: Options, *, progress: Progress = silent) -> Analysis:
     """Open, track and measure a case. Small files are read first, so that a slip costs no wait."""
     preparation, settings = _start_settings(options), _tracker_settings(options)
-    excluded = [parse_whole(n, "--exclude") for n in (options.exclude or "").split(",") if n]
+    excluded = [parse_whole(n, "`exclude`") for n in (options.exclude or "").split(",") if n]
     points = _point_list(options.points)
     progress("Reading the images", 0.0)
     began = perf_counter()
@@ -93,14 +93,14 @@ def analyse_case(path: str | Path, options: Options, *, progress: Progress = sil
     if options.contour is not None:
         contour = open_start(Path(options.contour), sequence, options.labels, options.ed_phase)
     elif options.labels is not None:
-        raise InputError("--labels names the values of a mask, so it needs --contour.")
+        raise InputError("`labels` names the values of a mask, so it needs `contour`.")
     corrections = {
         phase: open_start(file, sequence, options.labels, phase).endo
         for phase, file in parse_corrections(options.correction).items()
     }
     start = prepare(opened, contour, progress=progress, **preparation)
     if points is not None and options.ed_phase is None and (phase := start.contour.phase):
-        note = f"The points were taken to lie at ED, phase {phase}. --ed-phase overrides this."
+        note = f"The points were taken to lie at ED, phase {phase}. `ed_phase` overrides this."
         start = replace(start, contour=replace(start.contour, notes=(*start.contour.notes, note)))
     result = start.track(corrections=corrections, progress=progress, **settings)
     seconds = perf_counter() - began
@@ -115,17 +115,17 @@ def open_case(
     path: str | Path, options: Options, *, root: Path | None = None
 ) -> xr.DataArray | Images:
     """A sorted study, or a sequence with all that the options and its images say of it."""
-    spacing = parse_numbers(options.spacing, "--spacing", 1, 2, 3)
+    spacing = parse_numbers(options.spacing, "`spacing`", 1, 2, 3)
     opened = open_input(
         path, spacing=spacing, frame_ms=options.frame_ms, beat=options.beat, root=root
     )
-    series = parse_pairs(options.series, "--series", "NUMBER=VIEW")
+    series = parse_pairs(options.series, "`series`", "NUMBER=VIEW")
     if isinstance(opened, Study) or series:
         if options.view or options.cycle:
-            raise InputError("--view and --cycle describe one sequence. For a study, use --series.")
+            raise InputError("`view` and `cycle` describe one sequence. For a study, use `series`.")
         return understand(opened, modality=options.modality, series=series)
     if options.view and not grid_of(opened).is_plane and options.view != "sa":
-        raise InputError(f"--view {options.view} names a single plane, and the input is a volume.")
+        raise InputError(f"`view` {options.view} names a single plane, and the input is a volume.")
     full_cycle = None if options.cycle is None else options.cycle == "full"
     stated = {"modality": options.modality, "view": options.view, "full_cycle": full_cycle}
     return with_modality(opened.assign_attrs({k: v for k, v in stated.items() if v is not None}))
@@ -164,8 +164,8 @@ def _start_settings(options: Options) -> dict[str, Any]:
         "ed_phase": options.ed_phase,
         "method": options.method,
         "clicks": _point_list(options.clicks),
-        "septum": parse_numbers(options.septum, "--septum", 3),
-        "towards_base": parse_numbers(options.towards_base, "--towards-base", 3),
+        "septum": parse_numbers(options.septum, "`septum`", 3),
+        "towards_base": parse_numbers(options.towards_base, "`towards_base`", 3),
     }
     if options.atlas is not None:
         from cardiotrack.mr.segmentation import load_atlas

@@ -55,14 +55,14 @@ def understand(
     if isinstance(opened, Study):
         return _sorted_study(opened, modality, series)
     if series:
-        raise InputError("--series sorts a DICOM study, and this input is a single sequence.")
+        raise InputError("`series` sorts a DICOM study, and this input is a single sequence.")
     check_sequence(opened)
     if modality is None:
         opened = with_modality(opened, contour)
         if (modality := opened.attrs.get("modality")) is None:
             raise InputError(
                 f"{name_of(opened)} does not show whether it is echo or MR. "
-                "Say which with --modality echo, mr or tagged."
+                "Say which with `modality` echo, mr or tagged."
             )
     sequence = opened.assign_attrs(modality=modality)
     if modality == "echo":
@@ -113,7 +113,7 @@ def _sorted_study(study: Study, modality: str | None, series: Mapping[str, str] 
     from cardiotrack.mr.views import sort_study
 
     if modality == "echo":
-        raise InputError("The input is an MR study, so --modality echo does not apply.")
+        raise InputError("The input is an MR study, so `modality` echo does not apply.")
     views = sort_study(study, overrides=series)
     return Images("mr" if views.short_axis or views.long_axis else "tagged", views.reference, views)
 
@@ -123,7 +123,7 @@ def with_modality(sequence: xr.DataArray, contour: Contour | None = None) -> xr.
     if "modality" in sequence.attrs or (shown := _shown_modality(sequence, contour)) is None:
         return sequence
     modality, sign = shown
-    note = f"The images were taken as {modality}, since {sign}. --modality overrides this."
+    note = f"The images were taken as {modality}, since {sign}. `modality` overrides this."
     return with_notes(sequence, note).assign_attrs(modality=modality)
 
 

@@ -43,7 +43,7 @@ def inspect_input(path: Path, options: Options) -> dict[str, Any]:
             images = Images(facts["modality"], sequence)
             contour = placed_contour(contour, images, contour.phase)
         facts |= _contour_facts(contour, spacing_known=sequence.attrs["spacing_known"])
-        notes += [*contour.doubts, *contour.notes]
+        notes += [*map(str, contour.warnings), *contour.notes]
     return facts | {"notes": list(dict.fromkeys(notes))}
 
 

@@ -35,7 +35,7 @@ class Options:
     """The heartbeat to take from a long recording, from 0."""
     cycle: Annotated[Literal["full", "partial"] | None, _IMAGES] = None
     """Whether the last phase leads back to the first. By default the images decide."""
-    mirrored: Annotated[bool | None, _IMAGES, Parameter(negative="--no-mirrored")] = None
+    mirrored: Annotated[bool | None, _IMAGES, Parameter(negative="`no_mirrored`")] = None
     """Whether the header's axes show a mirror image, where it cannot be trusted to say."""
     method: Annotated[str | None, _IMAGES] = None
     """The tracker, by default the most accurate. Echo has joint, combined, local and global."""
@@ -121,5 +121,5 @@ def parse_pairs(texts: tuple[str, ...], option: str, example: str) -> dict[str, 
 
 
 def parse_corrections(texts: tuple[str, ...]) -> dict[int, Path]:
-    pairs = parse_pairs(texts, "--correction", "PHASE=FILE")
-    return {parse_whole(phase, "--correction"): Path(file) for phase, file in pairs.items()}
+    pairs = parse_pairs(texts, "`correction`", "PHASE=FILE")
+    return {parse_whole(phase, "`correction`"): Path(file) for phase, file in pairs.items()}

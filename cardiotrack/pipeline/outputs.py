@@ -19,6 +19,7 @@ from cardiotrack.io.staging import staged_output
 from cardiotrack.io.store import save_result
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.messages import with_flags
 from cardiotrack.pipeline.choices import measured_with
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
@@ -87,9 +88,10 @@ def summary_of(result: xr.Dataset, measures: Measures) -> dict[str, Any]:
     ]
     return {
         **{key: value for key, value in plain.items() if key not in undefined},
-        "warnings": list(measures.quality.warnings),
-        "notes": list(dict.fromkeys([*measures.notes, *notes_of(result)])),
-        "absent": measures.absent | dict.fromkeys(undefined, "It is not defined for this motion."),
+        "warnings": [with_flags(warning) for warning in measures.quality.warnings],
+        "notes": list(dict.fromkeys(map(with_flags, [*measures.notes, *notes_of(result)]))),
+        "absent": {key: with_flags(reason) for key, reason in measures.absent.items()}
+        | dict.fromkeys(undefined, "It is not defined for this motion."),
     }
 
 

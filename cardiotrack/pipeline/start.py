@@ -16,7 +16,7 @@ from cardiotrack.echo.finding.phase import phase_of_contour
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contours.masks import contour_from_other_grid
 from cardiotrack.io.contours.placing import check_on_image
-from cardiotrack.measures.border_fit import border_doubts
+from cardiotrack.measures.border_fit import border_warnings
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images, name_of
 
@@ -45,12 +45,12 @@ def found_contour(
         from cardiotrack.mr.segmentation import segment_ed
 
         if clicks is not None:
-            raise InputError("Clicks start an echo. For MR, give --contour or nothing.")
+            raise InputError("Clicks start an echo. For MR, give `contour` or nothing.")
         return segment_ed(images.views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
     if atlas is not None:
         raise InputError("An atlas serves MR, and these images are echo.")
     if images.sequence.attrs.get("view") == "sa":
-        raise InputError("A short-axis echo needs --contour: only apical views are found unaided.")
+        raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
     if clicks is None:
         return find_contour(images.sequence, ed_phase=ed_phase)
     if np.shape(clicks) != (3, 3):
@@ -61,8 +61,8 @@ def found_contour(
 def placed_contour(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
     """The user's contour, checked against the images and with its phase settled."""
     contour = _with_phase(_on_grid(contour, images.sequence), images, ed_phase)
-    misfits = border_doubts(images.sequence, contour.endo, contour.phase or 0, images.modality)
-    return replace(contour, doubts=tuple(dict.fromkeys([*contour.doubts, *misfits])))
+    misfits = border_warnings(images.sequence, contour.endo, contour.phase or 0, images.modality)
+    return replace(contour, warnings=tuple(dict.fromkeys([*contour.warnings, *misfits])))
 
 
 def _on_grid(contour: Contour, sequence: xr.DataArray) -> Contour:
@@ -89,7 +89,7 @@ def _with_phase(contour: Contour, images: Images, ed_phase: int | None) -> Conto
         if ed_phase:
             note = (
                 f"The contour was taken to belong to phase {ed_phase}, where the cavity is fullest "
-                "and fits it better than at phase 0. --ed-phase overrides this."
+                "and fits it better than at phase 0. `ed_phase` overrides this."
             )
             contour = replace(contour, notes=(*contour.notes, note))
     return replace(contour, phase=int(ed_phase or 0))

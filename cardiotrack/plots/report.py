@@ -63,7 +63,7 @@ def render_report(
 
     ``title`` names the case. Nothing is taken from the images' headers.
     """
-    warnings = measures.quality.warnings
+    warnings = [str(warning) for warning in measures.quality.warnings]
     notes = dict.fromkeys([*measures.notes, *notes_of(result)])
     loop = loop_of(result, sequence, long_axis)
     return fill(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import CaseWarning
 from cardiotrack.registration.deformation import Deformation
 
 POSITION_DIMS = ("phase", "vertex", "xyz")
@@ -33,7 +35,7 @@ def build_result(
     positions: Points | None = None,
     evidence: Mapping[str, Floats] | None = None,
     notes: Iterable[str] = (),
-    doubts: Iterable[str] = (),
+    warnings: Iterable[CaseWarning] = (),
 ) -> xr.Dataset:
     """Gather what a tracker found.
 
@@ -47,7 +49,7 @@ def build_result(
     - ``uncertainty_mm``: the fit's standard deviation across the wall.
     - ``closure_mm``: the gap left after a full cycle, before drift correction.
 
-    ``doubts`` say why the whole result may be wrong.
+    ``warnings`` say why the whole result may be wrong.
     """
     grid = grid_of(sequence)
     if positions is None:
@@ -88,7 +90,7 @@ def build_result(
         "image_index_to_lps": grid.affine.ravel(),
         "parameters": json.dumps(dict(parameters)),
         "notes": json.dumps(list(all_notes)),
-        "doubts": json.dumps([*contour.doubts, *doubts]),
+        "warnings": json.dumps([asdict(one) for one in (*contour.warnings, *warnings)]),
     }
     if "stored_axes" in sequence.attrs:
         attrs["stored_axes"] = sequence.attrs["stored_axes"]
@@ -139,5 +141,6 @@ def notes_of(result: xr.Dataset) -> list[str]:
     return json.loads(result.attrs["notes"])
 
 
-def doubts_of(result: xr.Dataset) -> list[str]:
-    return json.loads(result.attrs["doubts"])
+def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
+    stored = json.loads(result.attrs["warnings"])
+    return [CaseWarning(**one | {"measures": tuple(one["measures"])}) for one in stored]

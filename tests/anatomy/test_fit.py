@@ -42,7 +42,7 @@ def test_bare_mask_in_any_pose_and_size(seed, voxel, scale, radius, cut, mirrore
     assert degrees_between(frame.towards_apex, turn(seed)[:, 2]) < 5
     assert frame.length == pytest.approx(56 * (1 + cut) * scale, rel=0.04)
     assert dice(voxelise(contour.endo, grid), mask) > 0.97
-    assert (contour.epi, contour.septum, contour.doubts) == (None, None, ())
+    assert (contour.epi, contour.septum, contour.warnings) == (None, None, ())
 
 
 def test_right_ventricle_puts_the_septum_at_180_degrees():
@@ -127,7 +127,7 @@ def test_specks_and_holes_are_repaired_with_a_note():
 def test_a_large_second_piece_is_a_doubt():
     mask = LABELS == 3
     mask[:12, :12, :12] = True
-    assert "left out" in fit_mask(mask, GRID).doubts[0]
+    assert "left out" in fit_mask(mask, GRID).warnings[0].cause
 
 
 def test_a_cavity_cut_by_the_images_edge_is_named():

@@ -24,7 +24,7 @@ def assert_found(contour, truth, *, within_mm):
     assert surface_distance(contour.endo, truth) < within_mm
     assert enclosed_volume(contour.endo) == pytest.approx(enclosed_volume(truth), rel=0.2)
     assert np.linalg.norm(long_axis(contour.endo)[1] - long_axis(truth)[1]) < 8
-    assert not contour.doubts
+    assert not contour.warnings
 
 
 def test_finds_ed_and_the_wall_in_a_loop_that_starts_in_systole(small_echo):
@@ -62,14 +62,14 @@ def test_speckle_without_a_heart_is_doubted(plane):
     sector = plane.sequence.values.max(axis=0) > 0
     noise = gaussian_filter(np.random.default_rng(0).normal(size=(8, *sector.shape)), (1, 0, 2, 2))
     frames = (sector * np.clip(100 + 200 * noise, 1, 255)).astype(np.uint8)
-    [doubt] = find_contour(make_sequence(frames, grid_of(plane.sequence).affine)).doubts
+    [doubt] = find_contour(make_sequence(frames, grid_of(plane.sequence).affine)).warnings
     assert "looks much like a ventricle" in doubt
-    assert "--clicks" in doubt
+    assert "`clicks`" in doubt.remedy
 
 
 def test_a_wall_in_shadow_is_doubted():
     poor = simulate_echo("infarcted", size="plane", window="poor", seed=503)
-    assert "hardly shows" in find_contour(poor.sequence).doubts[0]
+    assert "hardly shows" in find_contour(poor.sequence).warnings[0].cause
 
 
 def test_blank_images_and_a_missing_phase_are_refused(plane):
@@ -117,4 +117,4 @@ def test_real_transoesophageal_volume(real_data):
     found = find_contour(sequence)
     base, apex = grid_of(sequence).to_index(np.array(long_axis(found.endo)))
     assert (base[2], apex[2]) == pytest.approx((12, 31), abs=2)
-    assert not found.doubts
+    assert not found.warnings

@@ -13,7 +13,7 @@ from cardiotrack.echo.pipeline import METHODS, track_echo
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
-from cardiotrack.result.dataset import deformation_of, doubts_of
+from cardiotrack.result.dataset import deformation_of, warnings_of
 from cardiotrack.result.labels import labels_at
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import centred_grid, circle, turn
@@ -144,7 +144,9 @@ def test_a_pair_that_does_not_match_is_doubted(small_echo):
     frames = small_echo.sequence.values[[0, ES]]
     frames[1] = frames[1, ::-1]
     pair = make_sequence(frames, grid_of(small_echo.sequence).affine)
-    assert "differ too much" in doubts_of(track_echo(pair, small_echo.contour, ed_phase=0))[0]
+    assert (
+        "differ too much" in warnings_of(track_echo(pair, small_echo.contour, ed_phase=0))[0].cause
+    )
 
 
 def test_a_wall_that_loses_volume_is_not_over_read(small_echo):

@@ -27,7 +27,7 @@ def content(folder):
 def test_a_result_is_replaced_only_when_told_and_then_wholly(tmp_path):
     publish(tmp_path, FIRST)
     (tmp_path / "surfaces" / "mine.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite`"):
         publish(tmp_path, SECOND)
     publish(tmp_path, SECOND, overwrite=True)
     assert content(tmp_path) == {**SECOND, "surfaces/mine.txt": "mine"}

@@ -87,7 +87,7 @@ def test_a_wrong_ed_phase_is_flagged(small_echo, contour_phase):
     )
     found = measure(track(small_echo.sequence, contour, ed_phase=5))
     assert not found["reliable"]
-    assert any("--ed-phase" in warning for warning in found.quality.warnings)
+    assert any(warning.code == "not-end-diastole" for warning in found.quality.warnings)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_another_patients_contour_is_flagged(small_echo, poor_echo):
     assert grid_of(poor_echo.sequence).matches(grid_of(small_echo.sequence))
     found = measure(track(small_echo.sequence, poor_echo.contour, ed_phase=0))
     assert not found["reliable"]
-    assert any("another phase or patient" in warning for warning in found.quality.warnings)
+    assert any(warning.code == "contour-misfit" for warning in found.quality.warnings)
 
 
 def test_confidence_ranks_the_segments_errors(poor_echo):

@@ -82,7 +82,7 @@ def test_the_images_show_their_modality(echo, small_echo, mr):
     assert understand(bare(echo.sequence)).modality == "echo"
     assert understand(bare(small_echo.sequence)).modality == "echo"
     assert understand(bare(stack)).modality == "mr"
-    with pytest.raises(InputError, match="--modality"):
+    with pytest.raises(InputError, match="`modality`"):
         understand(make_sequence(stack.data[:, [middle]], np.diag([0.3, 0.3, 1, 1])))
 
 

@@ -82,9 +82,9 @@ def test_in_print_it_fits_the_page_and_stills_replace_the_loop(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 688
 
 
-def test_doubts_are_announced_and_all_outside_text_stays_text(small_echo, small_result):
+def test_warnings_are_announced_and_all_outside_text_stays_text(small_echo, small_result):
     result = small_result.assign_attrs(
-        doubts=json.dumps([f"doubt {MARKUP}"]),
+        warnings=json.dumps([{"code": "test", "cause": f"doubt {MARKUP}", "measures": []}]),
         notes=json.dumps([MARKUP]),
         parameters=json.dumps({MARKUP: MARKUP}),
     )

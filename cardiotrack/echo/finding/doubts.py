@@ -12,6 +12,7 @@ from cardiotrack.echo.finding.scene import Scene
 from cardiotrack.echo.finding.score import search_grid
 from cardiotrack.echo.finding.search import Crowd
 from cardiotrack.echo.finding.shape import APEX, BASE, WIDTH, wall_of
+from cardiotrack.messages import CaseWarning
 
 _LEAST_SCORE = 1.5  # Noise in a sector reaches 1.2 to 1.4, and ventricles 1.6 to 3.
 _LEAST_UNUSUAL_MARGIN = 12.0  # Log odds against the usual view.
@@ -25,7 +26,7 @@ _FAINT_SHARE = 0.4  # Of the clearest side's edge,
 _FAINT_EDGE = (0.25, 0.6)  # but within these shares of the image's contrast.
 
 
-def search_doubts(ranked: list[Candidate], crowd: Crowd, scene: Scene) -> list[str]:
+def search_warnings(ranked: list[Candidate], crowd: Crowd, scene: Scene) -> list[str]:
     """What the search itself shows. ``crowd`` is the thorough search of the first pose."""
     best = ranked[0]
     shapes, score = crowd.shapes, crowd.scores.mean()
@@ -58,7 +59,7 @@ def _lie_apart(first: Crowd, second: Crowd) -> bool:
     return bool(gap > _APART * length(other[BASE] - other[APEX]))
 
 
-def wall_doubts(endo: Points, scene: Scene, phase: int) -> list[str]:
+def wall_warnings(endo: Points, scene: Scene, phase: int) -> list[str]:
     """How much of the wall is the shape model's guess."""
     unseen = np.average(1 - scene.sees(endo), weights=vertex_weights(endo))
     if unseen > _MOST_UNSEEN:
@@ -70,5 +71,6 @@ def wall_doubts(endo: Points, scene: Scene, phase: int) -> list[str]:
     return [f"{faint:.0%} of the wall hardly shows"] if faint > _MOST_FAINT else []
 
 
-def as_warning(subject: str, reasons: list[str], remedy: str) -> tuple[str, ...]:
-    return (f"{subject} may be wrong: {'; '.join(reasons)}. {remedy}",) if reasons else ()
+def as_warning(subject: str, reasons: list[str], remedy: str) -> tuple[CaseWarning, ...]:
+    cause = f"{subject} may be wrong: {'; '.join(reasons)}."
+    return (CaseWarning("uncertain-contour", cause, remedy),) if reasons else ()

@@ -14,7 +14,7 @@ from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation.atlas import Atlas, default_atlas
-from cardiotrack.mr.segmentation.doubts import disagreement, doubts_about
+from cardiotrack.mr.segmentation.doubts import disagreement, warnings_about
 from cardiotrack.mr.segmentation.finding import (
     Sighting,
     base_direction,
@@ -98,9 +98,9 @@ def analyse_ed(
     contour = replace(
         contour,
         phase=int(ed_phase),
-        doubts=(
-            *contour.doubts,
-            *doubts_about(contour, sighting, rings, long_axis),
+        warnings=(
+            *contour.warnings,
+            *warnings_about(contour, sighting, rings, long_axis),
             *disagreement(readings, labelling.posteriors),
         ),
         notes=(*contour.notes, _source_note(contour, rings, long_axis)),
@@ -110,7 +110,7 @@ def analyse_ed(
 
 def _no_heart(views: "Views") -> InputError:
     name = views.reference.attrs.get("source", "the images")
-    return InputError(f"No left ventricle was found in {name}. Give its outline with --contour.")
+    return InputError(f"No left ventricle was found in {name}. Give its outline with `contour`.")
 
 
 def _main_stack(views: "Views") -> Stack:

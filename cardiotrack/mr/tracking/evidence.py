@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats
+from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.tracking.images import TrackedImage
 from cardiotrack.mr.tracking.tracker import Track
 from cardiotrack.mr.tracking.wall import Wall
@@ -49,14 +50,15 @@ def least_volume_ratio(deformation: Deformation, wall: Wall) -> float:
     return float(np.linalg.det(deformation.gradient(muscle, phase)).min())
 
 
-def wall_doubts(deformation: Deformation, wall: Wall, images: list[TrackedImage]) -> list[str]:
-    doubts = []
+def wall_warnings(
+    deformation: Deformation, wall: Wall, images: list[TrackedImage]
+) -> list[CaseWarning]:
+    warnings = []
     if least_volume_ratio(deformation, wall) <= 0:
-        doubts.append("The tracked wall folds over itself. Check the contour and the images.")
+        remedy = "Check the contour and the images."
+        warnings.append(CaseWarning("wall-folds", "The tracked wall folds over itself.", remedy))
     slices = sum(np.count_nonzero(image.weights.any(axis=(1, 2))) for image in images)
     if wall.template.geometry == "surface" and len(images) == 1 and slices < _LEAST_SLICES:
-        doubts.append(
-            f"Only {slices} of the slices cut the ventricle, too few to show its shape and axis. "
-            "Track each slice by itself."
-        )
-    return doubts
+        cause = f"Only {slices} of the slices cut the ventricle, too few to show its shape."
+        warnings.append(CaseWarning("too-few-slices", cause, "Track each slice by itself."))
+    return warnings

@@ -14,7 +14,7 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import InputError
+from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
 from cardiotrack.mr.valve.box import redraw, search_boxes
 from cardiotrack.mr.valve.detection import DERIVED, detect
@@ -69,11 +69,12 @@ def find_valve(
     offsets, margins = review_track(movies, track, detector, ed_frame=ed_frame)
     track = frames_at(track, moments)
     track += np.where(is_given[:, np.newaxis], start - track[ed_phase], offsets)
-    doubts = list(_doubts(dict(zip(movies, margins, strict=True)), is_given, correlations))
+    warnings = list(_warnings(dict(zip(movies, margins, strict=True)), is_given, correlations))
     if np.isnan(reached).any():
-        doubts.append("The long-axis views miss some phases, in which the valve was held still.")
+        cause = "The long-axis views miss some phases, in which the valve was held still."
+        warnings.append(CaseWarning("valve-lost", cause))
     return Valve(
-        _to_lps(track, detections), ed_phase, -frame.towards_apex, detections, tuple(doubts)
+        _to_lps(track, detections), ed_phase, -frame.towards_apex, detections, tuple(warnings)
     )
 
 
@@ -144,10 +145,14 @@ def _starting_pixels(
     return start, is_given
 
 
-def _doubts(margins: Mapping[str, float], is_given: Array, correlations: Floats) -> Iterator[str]:
+def _warnings(
+    margins: Mapping[str, float], is_given: Array, correlations: Floats
+) -> Iterator[CaseWarning]:
     for n, (name, margin) in enumerate(margins.items()):
         hinges = slice(2 * n, 2 * n + 2)
         if margin < _SURE_MARGIN and not is_given[hinges].all():
-            yield f"The mitral valve was not found surely in the {name} view. Check its points."
+            cause = f"The mitral valve was not found surely in the {name} view."
+            yield CaseWarning("uncertain-valve", cause, "Check `valve_points`.")
         if correlations[:, hinges].mean(axis=0).min() < _SURE_CORRELATION:
-            yield f"The mitral valve could not be followed surely in the {name} view."
+            cause = f"The mitral valve could not be followed surely in the {name} view."
+            yield CaseWarning("valve-lost", cause)

@@ -10,6 +10,7 @@ from scipy.spatial import Delaunay
 from cardiotrack.anatomy.vectors import across, any_perpendicular, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import CaseWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Valve:
     ed_phase: int
     towards_base: Floats
     detections: Mapping[str, Detection]
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[CaseWarning, ...] = ()
 
     @property
     def views(self) -> tuple[str, ...]:

@@ -106,5 +106,5 @@ def _fallback(long_axis: Mapping[str, xr.DataArray], tagged: list[Tagged]) -> xr
         return tagged[0].sequence
     raise InputError(
         "No series shows the left ventricle in a short- or long-axis view. "
-        "If one does, name its view with --series, as in --series 7=4ch."
+        "If one does, name its view with `series`, as in 7=4ch."
     )

@@ -135,7 +135,7 @@ def _labelled_patient(case: Case, home: Path) -> Patient:
     slim = {phase: _without_mask(each, options) for phase, each in truth.items()}
 
     def trial() -> Trial:
-        septum = parse_numbers(options.septum, "--septum", 3)
+        septum = parse_numbers(options.septum, "`septum`", 3)
         start = prepare(open_case(case.input, options), contour, ed_phase=ed_phase, septum=septum)
         if len(start.images.sequence) != len(sequence):
             raise InputError("The recording holds several beats. Cut it to the labelled one.")

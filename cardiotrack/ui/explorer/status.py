@@ -57,7 +57,7 @@ def _advice(display: Display) -> tuple[str, str]:
         )
     quality = display.reading.measures.quality
     if quality.warnings:
-        return "warning", " ".join(quality.warnings)
+        return "warning", " ".join(map(str, quality.warnings))
     if not quality.reliable:
         return (
             "warning",

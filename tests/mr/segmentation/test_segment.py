@@ -52,7 +52,7 @@ def test_a_stack_gives_labels_surfaces_and_septum(beating, stack, from_stack, tr
     labelled = np.sum(from_stack.labels.values == 1) * grid_of(stack).voxel_volume
     assert enclosed_volume(from_stack.endo) == pytest.approx(labelled, rel=0.01)
     assert from_stack.septum @ beating.heart.septum > np.cos(np.radians(20))
-    assert (from_stack.phase, from_stack.doubts) == (0, ())
+    assert (from_stack.phase, from_stack.warnings) == (0, ())
 
 
 def test_atlas_and_em_alone_find_the_cavity(stack, truth):
@@ -66,7 +66,7 @@ def test_long_axis_views_place_base_and_apex(beating, names):
     misses = np.subtract(long_axis(contour.endo), long_axis(beating.contour.endo))
     assert np.abs(misses @ beating.heart.towards_base).max() < 5
     assert surface_distance(contour.endo, beating.contour.endo) < 2
-    assert not contour.doubts
+    assert not contour.warnings
 
 
 @pytest.mark.parametrize(("phases", "ed_phase"), [([3, 0], 1), ([5, 6, 0, 2, 3, 4], 2)])
@@ -89,7 +89,7 @@ def test_one_slice_shows_its_own_view(beating, name, geometry):
     assert contour.template.geometry == geometry
     moved = contour.endo + beating.shift_of(piece)
     assert distance_to_contour(moved, beating.contour.endo).mean() < 2
-    assert bool(contour.doubts) == (geometry == "apical")
+    assert bool(contour.warnings) == (geometry == "apical")
 
 
 def test_tags_alone_give_a_contour_with_a_doubt():
@@ -98,7 +98,7 @@ def test_tags_alone_give_a_contour_with_a_doubt():
     contour = segment_ed(views_of_sequence(piece, "tagged"))
     moved = contour.endo + beating.shift_of(piece)
     assert distance_to_contour(moved, beating.contour.endo).mean() < 3
-    assert "tags" in contour.doubts[0]
+    assert "tags" in contour.warnings[0].cause
 
 
 def test_storage_order_and_gain_do_not_matter(stack, from_stack):
@@ -119,13 +119,13 @@ def test_a_slice_lost_to_an_artefact_is_interpolated_and_doubted(stack, from_sta
     voxels[:, middle] = 0
     contour = segment_ed(views_of_sequence(make_sequence(voxels, grid_of(stack).affine)))
     assert dice(contour.labels.values[middle] == 1, from_stack.labels.values[middle] == 1) > 0.75
-    assert any("could not be read" in doubt for doubt in contour.doubts)
+    assert any("could not be read" in doubt.cause for doubt in contour.warnings)
 
 
 def test_part_of_a_ventricle_is_doubted(stack):
     middle = stack.sizes["z"] // 2
     contour = segment_ed(views_of_sequence(stack[:, middle - 1 : middle + 2]), ed_phase=0)
-    assert any("base to apex" in doubt for doubt in contour.doubts)
+    assert any("base to apex" in doubt.cause for doubt in contour.warnings)
 
 
 @pytest.mark.parametrize("gain", [0, 100])

@@ -19,7 +19,7 @@ from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.mr.tracking.evidence import least_volume_ratio
 from cardiotrack.mr.tracking.wall import wall_of
 from cardiotrack.mr.views import views_of_sequence
-from cardiotrack.result.dataset import deformation_of, doubts_of, notes_of
+from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
 from cardiotrack.result.labels import labels_at
 from cardiotrack.simulate.mr import simulate_mr
 
@@ -169,7 +169,7 @@ def test_a_surface_from_two_slices_is_doubted(tracked_study):
     simulated, views = tracked_study
     pair = views.reference[[0, 4], 4:6]
     result = track_mr(views_of_sequence(pair, "mr"), replace(simulated.contour, labels=None))
-    assert "Only 2 of the slices" in " ".join(doubts_of(result))
+    assert "Only 2 of the slices" in " ".join(map(str, warnings_of(result)))
 
 
 def test_a_lone_stack_has_its_stray_slice_put_back():

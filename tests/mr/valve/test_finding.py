@@ -49,7 +49,7 @@ def test_six_hinges_are_followed_on_the_references_phases(simulated, valve):
     assert errors.shape == (PHASES, 6)
     assert np.median(errors) < 1.5
     assert errors.max() < 4
-    assert valve.doubts == ()
+    assert valve.warnings == ()
 
 
 def test_the_surface_spans_the_hinges_and_faces_the_atrium(simulated, valve):
@@ -138,8 +138,8 @@ def test_a_view_that_shows_no_valve_is_doubted(simulated, spoil):
     views = replace(views, long_axis={**views.long_axis, "2ch": spoiled})
     valve = find_valve(views, simulated.contour, ed_phase=0)
     assert np.isfinite(valve.points).all()
-    assert valve.doubts
-    assert all("2ch" in doubt for doubt in valve.doubts)
+    assert valve.warnings
+    assert all("2ch" in doubt.cause for doubt in valve.warnings)
 
 
 def test_the_real_studys_valve_agrees_with_its_guide_points(real_data):
@@ -153,4 +153,4 @@ def test_the_real_studys_valve_agrees_with_its_guide_points(real_data):
 def test_a_valve_beyond_the_search_box_is_doubted(simulated):
     moved = simulated.contour.endo - 40 * simulated.heart.towards_base
     valve = find_valve(views_of(simulated), replace(simulated.contour, endo=moved), ed_phase=0)
-    assert any("not found surely" in doubt for doubt in valve.doubts)
+    assert any("not found surely" in doubt.cause for doubt in valve.warnings)
