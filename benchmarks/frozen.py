@@ -45,7 +45,7 @@ CASES = {
     "mr-mvnet": "{data}/mvnet/long-axis.zip",
     "mr-cmac": "{data}/cmac-v1",
     "tagged-amrg": "{data}/amrg-tagged/study.zip",
-    "tagged-simulated": "{made}/mr/study.zip --contour {made}/mr/ed_labels.nii.gz",
+    "tagged-simulated": "{made}/mr/dicom --contour {made}/mr/ed_labels.nii.gz",
 }
 
 

@@ -41,8 +41,8 @@ def batch(
         Track finished cases again too.
     """
     with show_progress(log_steps=True) as progress:
-        from cardiotrack.pipeline.batch import FAILED, TABLE, run_batch
-        from cardiotrack.pipeline.cases import INDEX
+        from cardiotrack.pipeline.batch import FAILED, run_batch
+        from cardiotrack.pipeline.cases import INDEX, TABLE
 
         settings = asdict(options or Options())
         table = run_batch(

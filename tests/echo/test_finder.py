@@ -63,7 +63,7 @@ def test_speckle_without_a_heart_is_doubted(plane):
     noise = gaussian_filter(np.random.default_rng(0).normal(size=(8, *sector.shape)), (1, 0, 2, 2))
     frames = (sector * np.clip(100 + 200 * noise, 1, 255)).astype(np.uint8)
     [doubt] = find_contour(make_sequence(frames, grid_of(plane.sequence).affine)).warnings
-    assert "looks much like a ventricle" in doubt
+    assert "looks much like a ventricle" in doubt.cause
     assert "`clicks`" in doubt.remedy
 
 
