@@ -32,8 +32,9 @@ from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.pipeline import METHODS, track_mr
-from cardiotrack.mr.views import Views, views_of_sequence
+from cardiotrack.mr.analysis import METHODS, analyse_mr
+from cardiotrack.mr.sorting import views_of_sequence
+from cardiotrack.mr.views import Views
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.result.labels import labels_at
 
@@ -44,7 +45,7 @@ _TAG_VOXEL_MM = 1.75
 def _ours(views: Views, contour: Contour) -> Iterator[tuple[str, xr.Dataset, float]]:
     for method in METHODS:
         start = time.process_time()
-        result = track_mr(views, contour, method=method)
+        result = analyse_mr(views, contour, method=method).result
         seconds = (time.process_time() - start) / (len(views.reference) - 1)
         yield f"cardiotrack, {method}", result, seconds
 

@@ -20,7 +20,8 @@ from cardiotrack.io.contour import open_contour
 from cardiotrack.io.contours.sunnybrook import CAVITY, outline_masks
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import list_sources
-from cardiotrack.mr.views import Views, sort_study
+from cardiotrack.mr.sorting import sort_study
+from cardiotrack.mr.views import Views
 from cardiotrack.simulate.heart import KINDS, Heart
 from cardiotrack.simulate.mr import SimulatedStudy
 

@@ -23,11 +23,12 @@ from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
 from cardiotrack.measures.measure import measure
-from cardiotrack.mr.pipeline import MrAnalysis, analyse_mr, track_mr
-from cardiotrack.mr.tracking.evidence import least_volume_ratio
-from cardiotrack.mr.tracking.settings import Settings
-from cardiotrack.mr.tracking.wall import wall_of
-from cardiotrack.mr.views import Views, sort_study, views_of_sequence
+from cardiotrack.mr.analysis import MrAnalysis, analyse_mr
+from cardiotrack.mr.settings import MrSettings
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
+from cardiotrack.mr.tracking import least_volume_ratio
+from cardiotrack.mr.views import Views
+from cardiotrack.mr.wall import wall_of
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.simulate.mr import SimulatedStudy
 
@@ -37,7 +38,7 @@ def _ef_percent(volumes: Floats) -> float:
 
 
 def _variants(simulated: SimulatedStudy, views: Views) -> Iterator[tuple[str, MrAnalysis]]:
-    contour, no_valve = simulated.contour, Settings(valve_weight=0)
+    contour, no_valve = simulated.contour, MrSettings(valve_weight=0)
     cine = replace(views, tagged=())
     tags = replace(views, short_axis=(), long_axis={})
     yield "Short-axis cine", analyse_mr(replace(cine, long_axis={}), contour)
@@ -105,7 +106,7 @@ def _bivme_ef_percent() -> float:
 
 def bivme_table() -> None:
     start = time.perf_counter()
-    result = track_mr(sort_study(open_study(data_folder() / "bivme" / "study.zip")))
+    result = analyse_mr(sort_study(open_study(data_folder() / "bivme" / "study.zip"))).result
     seconds, peak_kb = (
         time.perf_counter() - start,
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
@@ -120,7 +121,7 @@ def tagged_table() -> None:
     for z in (5, 7, 9):
         inputs[f"slice {z} alone"] = views_of_sequence(views.tagged[0].slices[z], "tagged")
     rows = [
-        [name, f"{measure(track_mr(chosen)).summary['gcs_peak_percent']:.1f}"]
+        [name, f"{measure(analyse_mr(chosen).result).summary['gcs_peak_percent']:.1f}"]
         for name, chosen in inputs.items()
     ]
     print_table(["amrg-tagged", "Peak endocardial GCS, %"], rows)

@@ -25,7 +25,8 @@ from cardiotrack.mr.segmentation import Segmentation, analyse_ed, segment_ed
 from cardiotrack.mr.segmentation.finding import ventricle_slices
 from cardiotrack.mr.segmentation.propagation import STAGES
 from cardiotrack.mr.segmentation.surface import draw_outlines
-from cardiotrack.mr.views import Views, sort_study, views_of_sequence
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
+from cardiotrack.mr.views import Views
 from cardiotrack.simulate.heart import KINDS
 
 LONG_AXIS = ("2ch", "3ch", "4ch")

@@ -35,10 +35,10 @@ from .motion_model.store import default_model as default_model
 from .motion_model.store import load_model as load_model
 from .motion_model.store import save_model as save_model
 from .motion_model.training import train_motion_model as train_motion_model
-from .mr.pipeline import analyse_mr as analyse_mr
+from .mr.analysis import analyse_mr as analyse_mr
 from .mr.segmentation.segment import segment_ed as segment_ed
-from .mr.valve.finding import find_valve as find_valve
-from .mr.views.sorting import sort_study as sort_study
+from .mr.sorting import sort_study as sort_study
+from .mr.valve import find_valve as find_valve
 from .pipeline.batch import run_batch as run_batch
 from .pipeline.case import run_case as run_case
 from .pipeline.outputs import write_outputs as write_outputs

@@ -9,7 +9,7 @@ from cardiotrack.anatomy.template import CAP_RINGS, LEVELS
 from cardiotrack.anatomy.vectors import resample_line
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
-from cardiotrack.registration.deformation import Deformation
+from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.dataset import build_result
 
 # In these ventricles x is lateral, y anterior and z runs from the mitral centre to the apex.

@@ -11,7 +11,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.scene import Scene
 from cardiotrack.messages import CaseWarning
 from cardiotrack.motion_model.timing import returns_to_start
-from cardiotrack.registration.fitting import DeformationFitter
+from cardiotrack.registration.bspline import DeformationFitter
 from cardiotrack.result.dataset import build_result
 
 _LATTICE = 6.0

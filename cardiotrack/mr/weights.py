@@ -3,15 +3,33 @@
 Cine shows the wall's borders and nothing inside it. Tags show the inside, but not in blood.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
 import numpy as np
+import xarray as xr
 from scipy import ndimage
 
+from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.tags import THROUGH_PLANE_MM
+from cardiotrack.messages import InputError
+from cardiotrack.mr.settings import MrSettings
+from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
+from cardiotrack.mr.views import Views, is_volume
+from cardiotrack.mr.wall import VentricleWall
 from cardiotrack.registration.pyramid import blur
 
 _NEGLIGIBLE = 0.02
+
+BOX_MARGIN_MM = 20.0
+NEIGHBOURHOOD_MM = 9.0
+_BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
+_LEAST_WALL_VOXELS = 20
+_TAG_BAND_MM = 4.0
 
 
 def _edge_strength(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:
@@ -47,3 +65,120 @@ def neighbourhood_weights(ventricle: Array, grid: Grid, *, margin_mm: float) -> 
     """
     distance = ndimage.distance_transform_edt(~ventricle, grid.spacing[::-1])
     return (distance < margin_mm).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedImage:
+    name: str
+    grid: Grid
+    frames: Floats
+    """``(phase, z, y, x)``. In cine, muscle is 0 and blood 1; tags have unit amplitude."""
+    present: Array
+    """Whether the series reaches each phase."""
+    weights: Floats
+    tagged: bool
+
+
+def _series_of(views: Views) -> Iterator[tuple[str, xr.DataArray, bool]]:
+    if views.short_axis:
+        yield "short-axis cine", views.reference, False
+    for name, series in views.long_axis.items():
+        yield f"{name} cine", series, False
+    for stack in views.tagged:
+        if is_volume(stack):
+            yield "tagged stack", stack.sequence, True
+        else:
+            # Each slice of a grid has its own breath-hold, so tags need not meet between slices.
+            yield from (("tagged slice", piece, True) for piece in stack.slices)
+
+
+def _cine_features(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> Floats:
+    dark = np.median(ed[muscle])
+    bright = np.percentile(ed[cavity], 70) if cavity.any() else ed.max()
+    # The cavity's contrast may be reversed, or missing if the contour is wrong.
+    contrast = np.copysign(max(abs(bright - dark), 0.5 * ed.std(), 1e-12), bright - dark)
+    return np.minimum((frames - dark) / contrast, _BRIGHTEST).astype(np.float32)
+
+
+def _tag_features(frames: Floats, muscle: Array, grid: Grid, scale: float) -> Floats:
+    """The pattern without the anatomy beneath it, brought back to full contrast as it fades."""
+    pattern = frames - blur(frames, grid, _TAG_BAND_MM * scale)
+    return pattern / np.maximum(pattern[:, muscle].std(axis=1), 1e-12).reshape(-1, 1, 1, 1)
+
+
+def _prepare(
+    name: str,
+    series: xr.DataArray,
+    positions: Floats,
+    wall: VentricleWall,
+    *,
+    tagged: bool,
+    ed_phase: int,
+    settings: MrSettings,
+) -> TrackedImage | None:
+    box = series.isel(grid_of(series).box_around(wall.epi, BOX_MARGIN_MM * wall.scale))
+    grid, present = grid_of(box), np.isfinite(positions)
+    cavity, muscle = wall.masks(grid)
+    if muscle.sum() < _LEAST_WALL_VOXELS or present.sum() < 2:
+        return None
+    frames = frames_at(box.values, positions, blend=settings.blend_frames)
+    if tagged:
+        features = _tag_features(frames, muscle, grid, wall.scale)
+        return TrackedImage(name, grid, features, present, tagged_weights(muscle, grid, None), True)
+    ed = frames[ed_phase if present[ed_phase] else present.argmax()]
+    if settings.edge_blur_mm is None:
+        margin = NEIGHBOURHOOD_MM * wall.scale
+        weights = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin)
+    else:
+        weights = untagged_weights(ed, muscle, grid, sigma_mm=settings.edge_blur_mm * wall.scale)
+    features = _cine_features(frames, ed, cavity, muscle)
+    return TrackedImage(name, grid, features, present, weights, False)
+
+
+def _lies_in(series: xr.DataArray, wall: VentricleWall) -> bool:
+    """Whether a 2-D contour was drawn on this slice."""
+    grid = grid_of(series)
+    return bool(np.ptp(wall.endo @ grid.normal) < 1 and grid.contains(wall.endo).any())
+
+
+def prepare_images(
+    views: Views, wall: VentricleWall, *, ed_phase: int, full_cycle: bool, settings: MrSettings
+) -> list[TrackedImage]:
+    """The images that cut the wall. A 2-D contour is followed only in those of its own plane."""
+    images = []
+    for name, series, tagged in _series_of(views):
+        is_reference = series is views.reference
+        if wall.template.geometry != "surface":
+            if not _lies_in(series, wall):
+                continue
+            depth = grid_of(series).to_index(wall.endo.mean(axis=0))[2]
+            series = series.isel(z=[int(np.clip(np.rint(depth), 0, series.sizes["z"] - 1))])
+        whole = full_cycle and not tagged and covers_cycle(series) is not False
+        positions = frame_positions(series, views.reference, whole=whole)
+        if is_reference:
+            positions = np.arange(len(series), dtype=float)
+        image = _prepare(
+            name, series, positions, wall, tagged=tagged, ed_phase=ed_phase, settings=settings
+        )
+        images += [image] if image else []
+    if not images:
+        raise InputError("No image of the study cuts the contour's wall. Is it this study's?")
+    if settings.edge_blur_mm is not None and not images[0].tagged:
+        untagged = images[0].weights, images[0].grid
+        images = [
+            replace(one, weights=tagged_weights(one.weights > 0, one.grid, untagged))
+            if one.tagged
+            else one
+            for one in images
+        ]
+    return images
+
+
+def shows_long_axis(images: list[TrackedImage], wall: VentricleWall) -> bool:
+    """Whether any image resolves motion along the ventricle, as thick short-axis slices do not."""
+    for grid in (image.grid for image in images):
+        resolved = (grid.spacing <= THROUGH_PLANE_MM * wall.scale) & (grid.size > 1)
+        resolved[:2] = True
+        if length(wall.towards_apex @ grid.directions[:, resolved]) > 0.7:
+            return True
+    return False

@@ -185,7 +185,7 @@ def _tracker_settings(options: Options) -> dict[str, Any]:
         "valve_points": _point_list(options.valve_points),
     }
     if options.valve_model is not None:
-        from cardiotrack.mr.valve import load_detector
+        from cardiotrack.mr.valve_detection import load_detector
 
         settings["detector"] = load_detector(options.valve_model)
     return settings

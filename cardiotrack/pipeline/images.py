@@ -67,7 +67,7 @@ def understand(
     sequence = opened.assign_attrs(modality=modality)
     if modality == "echo":
         return Images(modality, sequence)
-    from cardiotrack.mr.views import views_of_sequence
+    from cardiotrack.mr.sorting import views_of_sequence
 
     views = views_of_sequence(in_usual_order(sequence), modality)
     return Images(modality, views.reference, views)
@@ -110,7 +110,7 @@ def held_in_memory(sequence: xr.DataArray) -> xr.DataArray:
 
 
 def _sorted_study(study: Study, modality: str | None, series: Mapping[str, str] | None) -> Images:
-    from cardiotrack.mr.views import sort_study
+    from cardiotrack.mr.sorting import sort_study
 
     if modality == "echo":
         raise InputError("The input is an MR study, so `modality` echo does not apply.")
@@ -132,7 +132,7 @@ def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[st
     is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), THINNEST_MR_MM)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
-    from cardiotrack.mr.views.tags import tag_waves
+    from cardiotrack.image.tags import tag_waves
 
     stack = in_usual_order(sequence)
     first, grid = stack[0].values, grid_of(stack)

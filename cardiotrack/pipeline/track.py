@@ -44,7 +44,7 @@ def track(
 
     ``options`` are those of ``prepare`` (``modality``, ``ed_phase``, ``clicks``, ``septum``,
     ``towards_base``, ``series``, ``atlas``), of ``track_echo`` (``models``, ``balance``,
-    ``exponent``, ``backward``, ``phase_weighting``) and of ``track_mr`` (``valve_points``,
+    ``exponent``, ``backward``, ``phase_weighting``) and of ``analyse_mr`` (``valve_points``,
     ``detector``).
     """
     settings = {name: options.pop(name, None) for name in (*ECHO_SETTINGS, *MR_SETTINGS)}
@@ -75,9 +75,9 @@ class Start:
         }
         if views is None:
             return track_echo(sequence, self.contour, ed_phase=ed_phase, **settings)
-        from cardiotrack.mr.pipeline import track_mr
+        from cardiotrack.mr.analysis import analyse_mr
 
-        return track_mr(views, self.contour, ed_phase=ed_phase, **settings)
+        return analyse_mr(views, self.contour, ed_phase=ed_phase, **settings).result
 
 
 def prepare(

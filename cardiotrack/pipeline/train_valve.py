@@ -13,9 +13,9 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study, open_study
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
-from cardiotrack.mr.valve import save_detector
-from cardiotrack.mr.valve.training import Example, simulated_examples, train_detector
+from cardiotrack.mr.valve_detection import save_detector
 from cardiotrack.progress import Progress, silent
+from cardiotrack.training.valve import LabelledFrame, simulated_examples, train_detector
 
 _POINTS = ("first", "second", "apex")
 _ON_SLICE_MM = 2.0
@@ -40,7 +40,7 @@ def train_valve(
     save_detector(train_detector(groups, progress=progress), out)
 
 
-def read_examples(table: Path, *, data: Path | None = None) -> list[Example]:
+def read_examples(table: Path, *, data: Path | None = None) -> list[LabelledFrame]:
     """The frames that a table labels."""
     study_at = cache(open_study)
     rows, examples = read_cases(table), []
@@ -61,7 +61,7 @@ def read_examples(table: Path, *, data: Path | None = None) -> list[Example]:
     ]
 
 
-def _example(row: dict[str, str], study: Study) -> Example:
+def _example(row: dict[str, str], study: Study) -> LabelledFrame:
     if row["view"] not in VIEW_DEGREES:
         raise InputError(f"the view must be one of {', '.join(VIEW_DEGREES)}.")
     points = np.array([[float(row[f"{name}_{axis}"]) for axis in "xyz"] for name in _POINTS])
@@ -76,6 +76,6 @@ def _example(row: dict[str, str], study: Study) -> Example:
     if not 0 <= phase < len(cine):
         raise InputError(f"the view has the phases 0 to {len(cine) - 1}, not {phase}.")
     cavity_mm = float(length(points[:2].mean(axis=0) - points[2]))
-    return Example(
+    return LabelledFrame(
         row["view"], cine[phase].values, grids[nearest], points[:2], points[2], cavity_mm
     )

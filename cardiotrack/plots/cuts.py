@@ -180,7 +180,7 @@ def cut_on_slice(result: xr.Dataset, grid: Grid, name: str) -> Cut:
 def images_of(result: xr.Dataset, sequence: xr.DataArray, cuts: Sequence[Cut]) -> Floats:
     """``cut_images`` of the tracked sequence, with its slices aligned as the tracker had them."""
     if "slice_shifts" in result:
-        from cardiotrack.mr.alignment.aligning import shifted_stack
+        from cardiotrack.mr.alignment import shifted_stack
 
         sequence = shifted_stack(sequence, result["slice_shifts"].values)
     return cut_images(sequence, cuts, sector_only=result.attrs["modality"] == "echo")

@@ -8,7 +8,7 @@ import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.alignment.aligning import placed
+from cardiotrack.mr.alignment import placed
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 

@@ -16,7 +16,7 @@ from numba import njit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import trilinear
-from cardiotrack.registration.basis import Basis
+from cardiotrack.registration.bspline import Basis
 
 _LEAST_FLOOR = 1e-8
 
@@ -113,6 +113,18 @@ class Samples:
     """Each point's share of the cost."""
     patches: Array
     basis: Basis
+
+
+def choose_samples(
+    weights: Floats, grid: Grid, lattice: Grid, *, step_mm: float, patch_mm: float | None
+) -> Samples:
+    """The voxels of positive weight, about ``step_mm`` apart, each standing for those skipped."""
+    strides = np.maximum(np.round(step_mm / grid.spacing), 1).astype(int)
+    strides[np.array(grid.shape[::-1]) == 1] = 1
+    kept = weights[:: strides[2], :: strides[1], :: strides[0]]
+    points = grid.to_lps(np.argwhere(kept > 0)[:, ::-1] * strides)
+    shares = (kept[kept > 0] * strides.prod()).astype(np.float32)
+    return Samples(points, shares, patches_of(points, grid, patch_mm), Basis(lattice, points))
 
 
 class Correlation:

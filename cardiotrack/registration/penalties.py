@@ -10,7 +10,7 @@ from numba import njit
 
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
-from cardiotrack.registration.basis import Basis
+from cardiotrack.registration.bspline import Basis
 
 
 @njit(nogil=True, cache=True, fastmath=True)

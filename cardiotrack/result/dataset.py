@@ -14,7 +14,7 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
-from cardiotrack.registration.deformation import Deformation
+from cardiotrack.registration.bspline import Deformation
 
 POSITION_DIMS = ("phase", "vertex", "xyz")
 IMAGE_DIMS = ("z", "y", "x")

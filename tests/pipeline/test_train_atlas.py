@@ -8,7 +8,7 @@ from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import default_atlas, load_atlas, segment_ed
-from cardiotrack.mr.views import views_of_sequence
+from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.pipeline.train_atlas import train_atlas
 from cardiotrack.simulate.mr import simulate_mr
 from cardiotrack.simulate.tissue import Tissue, tissue_at

@@ -4,7 +4,7 @@ import pytest
 
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
-from cardiotrack.mr.valve.detector import SHIPPED
+from cardiotrack.mr.valve_detection import SHIPPED
 from cardiotrack.pipeline.train_valve import read_examples, train_valve
 from cardiotrack.simulate.mr import simulate_mr, write_dicom
 
@@ -53,5 +53,7 @@ def test_a_bad_row_is_named_and_nothing_is_written(labelled, tmp_path, cells, ca
 
 
 def test_the_shipped_labels_fit_their_public_study(real_data):
-    examples = read_examples(SHIPPED.with_name("mvnet_labels.csv"), data=real_data)
+    examples = read_examples(
+        SHIPPED.parents[1] / "training" / "mvnet_valve_labels.csv", data=real_data
+    )
     assert [example.view for example in examples] == 6 * ["2ch"] + 6 * ["4ch"]

@@ -6,9 +6,9 @@ import pytest
 
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
-from cardiotrack.mr.pipeline import analyse_mr
+from cardiotrack.mr.analysis import analyse_mr
 from cardiotrack.mr.segmentation.segment import analyse_ed
-from cardiotrack.mr.views import sort_study
+from cardiotrack.mr.sorting import sort_study
 from cardiotrack.plots import mr_steps
 from cardiotrack.plots.drawing import Raster
 from cardiotrack.plots.loop import loop_of

@@ -6,13 +6,10 @@ from scipy.spatial.transform import Rotation
 
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.registration.basis import Basis, lattice_around
-from cardiotrack.registration.correlation import Correlation
-from cardiotrack.registration.deformation import Deformation
-from cardiotrack.registration.descent import descend
-from cardiotrack.registration.levels import Level, subdivision
+from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
+from cardiotrack.registration.correlation import Correlation, choose_samples
+from cardiotrack.registration.optimiser import SplineLevel, descend, subdivision
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
-from cardiotrack.registration.pyramid import choose_samples
 
 AXES = Rotation.from_euler("xyz", [25, -40, 10], degrees=True).as_matrix()
 
@@ -130,7 +127,7 @@ def test_a_level_limits_motion_through_the_plane(through_plane):
     scene = Scene(12)
     basis, normal = Basis(scene.lattice, scene.points), scene.grid.normal
     wanted = 2 + np.sin(scene.points @ AXES[:, 0] / 6)
-    level = Level(scene.lattice, spacing_mm=8, reach_mm=3, through_plane=through_plane)
+    level = SplineLevel(scene.lattice, spacing_mm=8, reach_mm=3, through_plane=through_plane)
     cost = Landmarks(basis, np.outer(wanted, normal), 1.0)
     found = basis.evaluate(level.minimise([cost], 0 * scene.random(), steps=60)) @ normal
     terms = np.column_stack([scene.points, np.ones(200)])

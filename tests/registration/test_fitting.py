@@ -1,6 +1,6 @@
 import numpy as np
 
-from cardiotrack.registration.fitting import DeformationFitter
+from cardiotrack.registration.bspline import DeformationFitter
 from tests.shapes import half_ellipsoid
 
 

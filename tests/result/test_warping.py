@@ -4,7 +4,7 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from cardiotrack.image.grid import Grid
-from cardiotrack.registration.deformation import Deformation
+from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.warping import MaskWarper
 
 TURN = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix()

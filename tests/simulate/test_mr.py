@@ -8,7 +8,7 @@ from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import open_study
 from cardiotrack.messages import InputError
-from cardiotrack.mr.views import sort_study
+from cardiotrack.mr.sorting import sort_study
 from cardiotrack.simulate.mr import SERIES, simulate_mr, write_dicom
 
 

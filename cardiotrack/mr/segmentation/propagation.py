@@ -14,10 +14,8 @@ from numba import njit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sampling import sample, trilinear
 from cardiotrack.mr.segmentation.atlas import GRID, LENGTH_MM, RADIUS_MM
-from cardiotrack.registration.basis import Basis, lattice_around
-from cardiotrack.registration.deformation import Deformation
-from cardiotrack.registration.descent import descend
-from cardiotrack.registration.levels import Cost, Level
+from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
+from cardiotrack.registration.optimiser import Cost, SplineLevel, descend
 from cardiotrack.registration.penalties import Bending
 
 STAGES = ("affine", "locally affine", "non-rigid")
@@ -171,7 +169,7 @@ def _fit_spline(misfit: _Misfit, posed: Floats) -> Deformation:
         basis.pull_back(slopes, gradient)
         return value
 
-    level = Level(lattice, spacing_mm=_LATTICE_MM, reach_mm=_LATTICE_MM)
+    level = SplineLevel(lattice, spacing_mm=_LATTICE_MM, reach_mm=_LATTICE_MM)
     costs: list[Cost] = [match, Bending(lattice, _STIFFNESS / _LATTICE_MM**2)]
     coefficients = level.minimise(costs, np.zeros((*lattice.shape, 3), np.float32), steps=25)
     return Deformation(coefficients[np.newaxis], lattice)

@@ -16,8 +16,8 @@ from cardiotrack.messages import InputError
 from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.motion_model.store import default_model
 from cardiotrack.motion_model.training import LEAST_HEARTS, train_motion_model
-from cardiotrack.mr import pipeline as mr
-from cardiotrack.mr.alignment.aligning import seat_contour
+from cardiotrack.mr import analysis as mr
+from cardiotrack.mr.alignment import seat_contour
 from cardiotrack.pipeline.evaluate.patients import Patient, Trial
 from cardiotrack.pipeline.evaluate.scoring import Score, score
 from cardiotrack.progress import Progress, silent

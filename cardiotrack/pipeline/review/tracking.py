@@ -10,8 +10,8 @@ from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.echo.weights import Weighting
 from cardiotrack.messages import InputError
-from cardiotrack.mr.pipeline import METHODS as MR_METHODS
-from cardiotrack.mr.pipeline import MrAnalysis, analyse_mr
+from cardiotrack.mr.analysis import METHODS as MR_METHODS
+from cardiotrack.mr.analysis import MrAnalysis, analyse_mr
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.review.edits import Edits, edits_of, with_edits
 from cardiotrack.progress import Progress, silent

@@ -1,4 +1,4 @@
-"""A figure for each step of the MR method. Each takes what ``mr.pipeline.analyse_mr`` returns."""
+"""A figure for each step of the MR method. Each takes what ``analyse_mr`` returns."""
 
 from cardiotrack.plots.mr_steps.aligning import alignment, tag_removal
 from cardiotrack.plots.mr_steps.anatomy import segmentation, weights

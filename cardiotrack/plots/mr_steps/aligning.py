@@ -9,11 +9,10 @@ from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
+from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
-from cardiotrack.mr.pipeline import MrAnalysis
-from cardiotrack.mr.tracking.images import is_volume
-from cardiotrack.mr.tracking.wall import wall_of
-from cardiotrack.mr.views.model import Tagged, Views
+from cardiotrack.mr.views import TaggedStack, Views, is_volume
+from cardiotrack.mr.wall import wall_of
 from cardiotrack.plots.cuts import Cut, cut_on_slice, to_grey
 from cardiotrack.plots.drawing import Drawing, Line, Raster, joined
 from cardiotrack.plots.mr_slices import positions_in, slice_of
@@ -59,7 +58,7 @@ def alignment(analysis: MrAnalysis, phase: int | None = None) -> hv.Layout:
     return in_rows([*before, *after], len(before))
 
 
-def _nearest_frame(stack: Tagged, analysis: MrAnalysis, phase: int) -> Floats:
+def _nearest_frame(stack: TaggedStack, analysis: MrAnalysis, phase: int) -> Floats:
     positions = positions_in(stack.sequence, analysis.result, tagged=True)
     reached = np.flatnonzero(np.isfinite(positions))
     return stack.sequence[round(positions[reached[np.abs(reached - phase).argmin()]])].values

@@ -3,7 +3,7 @@
 import holoviews as hv
 import numpy as np
 
-from cardiotrack.mr.pipeline import MrAnalysis
+from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.segmentation.segment import Segmentation
 from cardiotrack.mr.segmentation.tissues import MYOCARDIUM
 from cardiotrack.plots.cuts import cut_on_slice, to_grey

@@ -11,9 +11,9 @@ from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.motion import displacement_components
 from cardiotrack.mr import tag_grid
-from cardiotrack.mr.pipeline import MrAnalysis
-from cardiotrack.mr.tracking.images import is_volume
-from cardiotrack.mr.tracking.wall import wall_of
+from cardiotrack.mr.analysis import MrAnalysis
+from cardiotrack.mr.views import is_volume
+from cardiotrack.mr.wall import wall_of
 from cardiotrack.plots.blending import blend
 from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cut_on_slice, cuts_of
 from cardiotrack.plots.drawing import Drawing, Line

@@ -7,7 +7,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Points
-from cardiotrack.mr.views.model import Views
+from cardiotrack.mr.views import Views
 from cardiotrack.plots.drawing import Drawing
 from cardiotrack.plots.figure import draw, side_by_side
 from cardiotrack.plots.mr_slices import VIEW_NAMES, Slice, slice_of

@@ -4,7 +4,7 @@ import holoviews as hv
 import numpy as np
 
 from cardiotrack.image.sequence import times_of
-from cardiotrack.mr.pipeline import MrAnalysis
+from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.plots.chart import Chart, Series
 from cardiotrack.plots.drawing import joined
 from cardiotrack.plots.figure import plot

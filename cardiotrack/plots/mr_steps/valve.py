@@ -5,8 +5,9 @@ import numpy as np
 
 from cardiotrack.arrays import Array, Points
 from cardiotrack.messages import InputError
-from cardiotrack.mr.pipeline import MrAnalysis
-from cardiotrack.mr.valve.surface import Detection, Valve
+from cardiotrack.mr.analysis import MrAnalysis
+from cardiotrack.mr.valve import Valve
+from cardiotrack.mr.valve_detection import ValveDetection
 from cardiotrack.plots.cuts import Cut, to_grey
 from cardiotrack.plots.drawing import Dots, Drawing, Line, Raster, Shape, joined
 from cardiotrack.plots.mr_slices import VIEW_NAMES, slice_of
@@ -67,7 +68,7 @@ def _box(grey: Array, title: str, shapes: list[Shape]) -> Drawing:
     return Drawing([Raster(np.dstack([grey] * 3), bounds), *shapes], bounds, title)
 
 
-def _pairs(found: Detection) -> list[Shape]:
+def _pairs(found: ValveDetection) -> list[Shape]:
     best = found.candidates[np.argsort(found.scores)[-_PAIRS_SHOWN:]] * (1, -1)
     chosen = found.pair * (1, -1)
     return [Line(joined(best), _FAINT, 0.5), Line(chosen, _CHOSEN), Dots(chosen, _CHOSEN)]

@@ -12,7 +12,7 @@ from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.measure import Measures
 from cardiotrack.measures.regions import with_handedness
-from cardiotrack.mr.pipeline import MrAnalysis
+from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.review.reading import Reading
 from cardiotrack.pipeline.review.state import Review

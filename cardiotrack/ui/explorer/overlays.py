@@ -6,7 +6,7 @@ import xarray as xr
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.mr.pipeline import MrAnalysis
+from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.pipeline.review.state import Review
 from cardiotrack.pipeline.review.tracking import Recipe, Tracking

@@ -12,7 +12,7 @@ from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import segment_ed
-from cardiotrack.mr.views import sort_study, views_of_sequence
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.simulate.mr import simulate_mr
 
 

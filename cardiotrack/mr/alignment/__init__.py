@@ -1,1 +1,0 @@
-"""Step 3: undo the shifts between breath-holds."""

@@ -1,0 +1,156 @@
+"""Track an MR study: every step from sorted views to the result."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.arrays import Points
+from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.messages import InputError
+from cardiotrack.mr.alignment import (
+    Alignment,
+    align_views,
+    describe,
+    seat_contour,
+    to_acquired,
+    to_aligned,
+)
+from cardiotrack.mr.lone_stack import plan_tracking, refine_for_short_axis
+from cardiotrack.mr.segmentation import Atlas, default_atlas, segment_ed
+from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
+from cardiotrack.mr.timing import holds_whole_beat
+from cardiotrack.mr.tracking import gather_evidence, wall_warnings
+from cardiotrack.mr.valve import Valve, find_valve
+from cardiotrack.mr.valve_detection import ValveDetector
+from cardiotrack.mr.views import Views
+from cardiotrack.mr.wall import wall_of
+from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
+from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import Corrections, check_corrections, correct
+from cardiotrack.result.dataset import build_result
+
+METHODS = tuple(METHOD_SETTINGS)
+"""The first is the most accurate."""
+
+
+@dataclass(frozen=True, eq=False)
+class MrAnalysis:
+    """The result, and what each step made on the way."""
+
+    result: xr.Dataset
+    views: Views
+    """As acquired."""
+    alignment: Alignment
+    contour: Contour
+    """At ED, in the aligned frame."""
+    images: list[TrackedImage]
+    """What was compared, with each image's weight map."""
+    valve: Valve | None
+
+
+def _images_used(images: list[TrackedImage]) -> str:
+    counts = Counter(image.name for image in images)
+    names = [name if number == 1 else f"{number} {name}s" for name, number in counts.items()]
+    return f"Tracked in: {', '.join(names)}."
+
+
+def _record_alignment(result: xr.Dataset, alignment: Alignment, valve: Valve | None) -> None:
+    """Store what relates the aligned frame to the acquired images, and the hinges as they show."""
+    if alignment.slice_shifts is not None:
+        result["slice_shifts"] = (("z", "xyz"), alignment.slice_shifts, {"units": "mm"})
+    for view, matrix in alignment.placements.items():
+        result.attrs[f"placement_{view}"] = matrix.ravel()
+    if valve is not None:
+        hinges = to_acquired(valve.points, np.repeat(valve.views, 2), alignment)
+        facts = {"units": "mm", "views": " ".join(valve.views)}
+        result["valve_points"] = (("phase", "hinge", "xyz"), hinges, facts)
+
+
+@serial_algebra
+def analyse_mr(
+    views: Views,
+    contour: Contour | None = None,
+    *,
+    ed_phase: int | None = None,
+    method: str | None = None,
+    settings: MrSettings | None = None,
+    valve_points: Points | None = None,
+    atlas: Atlas | None = None,
+    detector: ValveDetector | None = None,
+    corrections: Corrections | None = None,
+    progress: Progress = silent,
+) -> MrAnalysis:
+    """Track the ventricle in whatever ``views`` holds, and keep each step's product.
+
+    Without a ``contour``, the ventricle and its ED phase are found. ``valve_points`` are the mitral
+    hinges at ED, in place of the detected ones. ``settings`` replace those of the ``method``.
+    """
+    method = method or METHODS[0]
+    if method not in METHODS:
+        raise InputError(f"MR has no method {method!r}. Choose from {', '.join(METHODS)}.")
+    settings, corrections = settings or METHOD_SETTINGS[method], corrections or {}
+    if contour is None:
+        progress("Finding the ventricle", 0.0)
+        contour = segment_ed(views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
+    ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
+    check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
+    is_tagged = any(stack.sequence is views.reference for stack in views.tagged)
+    full_cycle = holds_whole_beat(views.reference, contour.endo, tagged=is_tagged)
+
+    progress("Aligning the slices", 0.25)
+    alignment = align_views(
+        views,
+        wall_of(contour),
+        # The shifts matter where tissue is followed from slice to slice, as in a pair it is not.
+        labels=contour.labels if len(views.reference) >= FEW_PHASES else None,
+        full_cycle=full_cycle,
+        phase_count=settings.alignment_phases,
+    )
+    contour = seat_contour(contour, alignment.slice_shifts)
+    wall = wall_of(contour)
+    progress("Tracking the valve", 0.35)
+    if valve_points is not None:
+        valve_points = to_aligned(valve_points, views, alignment)
+    valve = find_valve(
+        alignment.views, contour, ed_phase=ed_phase, points=valve_points, detector=detector
+    )
+    images = prepare_images(
+        alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
+    )
+    plan = plan_tracking(images, wall, valve, settings)
+    is_lone = len(images) == 1 and views.short_axis and not shows_long_axis(images, wall)
+    if is_lone and settings.reads_tissue and not images[0].tagged:
+        plan = refine_for_short_axis(
+            plan,
+            alignment.views.reference,
+            (atlas or default_atlas()).network,
+            ed_phase=ed_phase,
+            from_mask=contour.labels is not None,
+        )
+    track = plan.run(ed_phase, full_cycle=full_cycle, progress=progress)
+    evidence = gather_evidence(track, wall, ed_phase)
+    deformation, positions = correct(
+        track.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
+    )
+    result = build_result(
+        views.reference,
+        contour,
+        deformation,
+        ed_phase=ed_phase,
+        modality="tagged" if all(image.tagged for image in images) else "mr",
+        method=method,
+        full_cycle=full_cycle,
+        confidence=evidence["visibility"] * (1 - evidence["residual"]),
+        parameters=asdict(settings),
+        positions=positions,
+        evidence=evidence,
+        notes=[*views.notes, _images_used(images), *describe(alignment), *plan.notes],
+        warnings=[*(valve.warnings if valve else ()), *wall_warnings(deformation, wall, images)],
+    )
+    result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
+    result.attrs["tags_seen"] = int(any(image.tagged for image in images))
+    _record_alignment(result, alignment, valve)
+    return MrAnalysis(result, views, alignment, contour, plan.images, valve)

@@ -1,0 +1,73 @@
+"""The two MR methods, as settings of one tracker.
+
+Lengths are millimetres of an adult's heart, and shrink with a smaller one. Weights are relative to
+one minus the mean correlation.
+"""
+
+from dataclasses import dataclass
+
+FEW_PHASES = 8
+"""With fewer, features cannot be followed from one to the next, and outlines must be matched."""
+
+
+@dataclass(frozen=True)
+class MrSettings:
+    spacing_mm: float = 6.0
+    """Between the finest control points."""
+    steps: int = 10
+    """Of the optimiser, for each level and phase. A pair, which moves further, gets more."""
+    patch_mm: float | None = 30.0
+    """The width over which correlation is taken. None is the paper's: each whole image."""
+    edge_blur_mm: float | None = None
+    """The blur of the paper's edge weights. None weighs the ventricle's neighbourhood evenly."""
+    blend_frames: bool = True
+    """Between a series' frames in time. The paper takes the nearest."""
+    alignment_phases: int = 6
+    """How many phases a slice's shift is found from. The paper takes the middle one."""
+    reads_tissue: bool = True
+    """Whether a lone short-axis cine may be read by the network and matched by outlines."""
+    memory: float = 0.3
+    """The previous phase's share in the image that a phase is matched to. ED has the rest."""
+    momentum: float = 0.6
+    """The share of the last step's motion by which a phase starts ahead of its neighbour."""
+    tag_weight: float = 0.3
+    """Of all tagged images together, relative to all cine. More pulls the endocardium outwards."""
+    stiffness: float = 0.12
+    cavity_stiffness: float = 5.0
+    """Relative to the wall's. Blood has no features that move with the tissue."""
+    outside_stiffness: float = 0.3
+    """Relative to the wall's. The heart slides in its sac."""
+    long_axis_stiffness: float = 4.0
+    """Relative to that within a slice."""
+    ring_weight: float = 0.02
+    """Keeps the motion of each ring of the wall near to an affine one."""
+    cap_weight: float = 0.002
+    """Does the same for the mitral rim and the cap across it."""
+    incompressibility: float = 0.4
+    descent_weight: float = 0.008
+    """Of the long-axis shortening that contraction predicts, where no image shows it."""
+    valve_weight: float = 0.003
+
+
+METHOD_SETTINGS = {
+    "patchwise": MrSettings(),
+    "paper": MrSettings(
+        steps=18,
+        patch_mm=None,
+        edge_blur_mm=4.0,
+        blend_frames=False,
+        alignment_phases=1,
+        reads_tissue=False,
+        memory=0.0,
+        momentum=0.0,
+        tag_weight=1.0,
+        stiffness=1.0,
+        cavity_stiffness=1.0,
+        outside_stiffness=1.0,
+        long_axis_stiffness=1.0,
+        ring_weight=0.0,
+        cap_weight=0.0,
+        descent_weight=0.0,
+    ),
+}
+"""The first is the more accurate, and the default."""

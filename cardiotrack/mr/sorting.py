@@ -1,0 +1,339 @@
+"""Decide what each series of a study shows. Descriptions are never read, since they mislead."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import HeartFrame
+from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.stack import parallel_groups, stack_slices
+from cardiotrack.io.study import Study
+from cardiotrack.messages import InputError
+from cardiotrack.mr.segmentation.atlas import default_atlas
+from cardiotrack.mr.segmentation.finding import (
+    Sighting,
+    base_direction,
+    find_heart,
+    glance,
+    septum_direction,
+    ventricle_slices,
+)
+from cardiotrack.mr.segmentation.pose import long_axis_ends
+from cardiotrack.mr.segmentation.reading import Reading
+from cardiotrack.mr.segmentation.stack import Stack
+from cardiotrack.mr.views import (
+    TaggedStack,
+    UnusedSlice,
+    Views,
+    ordered_along,
+    series_name,
+    split_tagged,
+    waves_of,
+    without_repeats,
+)
+
+ROLES = ("sa", *sorted(VIEW_DEGREES), "tagged", "unused")
+
+USUAL_BASE = unit(np.array([-0.62, 0.64, 0.45]))
+"""In patient axes, the base lies to the right of the apex, behind it and above it."""
+_USUAL_SEPTUM = np.array([-1.0, -1.0, 0.0])
+_SEEN = 0.5
+_LARGEST_TILT = np.sin(np.radians(30))
+_LARGEST_MISS = 0.5  # Of the epicardium's radius.
+
+_STACK = 3  # Fewer parallel slices than this may as well be a repeated long-axis view.
+_USUAL, _POSSIBLE = 0.7, 0.5  # Cosines between a slice's normal and the usual long axis.
+_SAME_PROTOCOL = 1.5  # The factor by which phase counts and pixel sizes differ within one stack.
+
+_LARGEST_TURN_DEGREES = 45.0
+
+
+def views_of_sequence(sequence: xr.DataArray, modality: str = "mr") -> Views:
+    """The views of a single sequence: tagged, the long-axis view that it names, or short-axis."""
+    sequence = sequence.assign_attrs(modality=modality)
+    slices = tuple(sequence.isel(z=[z]) for z in range(sequence.sizes["z"]))
+    if modality == "tagged":
+        waves = waves_of(sequence, is_tagged=True)
+        return Views(sequence, tagged=(TaggedStack(sequence, slices, waves),))
+    if (view := sequence.attrs.get("view")) in VIEW_DEGREES and len(slices) == 1:
+        return Views(sequence, long_axis={view: sequence})
+    return Views(sequence, short_axis=slices)
+
+
+@serial_algebra
+def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> Views:
+    """Sort a study's slices. ``overrides`` gives series one of ``ROLES``: ``{"7": "3ch"}``."""
+    told = _by_role(study.series, {str(name): role for name, role in (overrides or {}).items()})
+    unused = [UnusedSlice(piece, "left out on request") for piece in told["unused"]]
+    unused += [UnusedSlice(piece, "a single image") for piece in told["still"]]
+    said_tagged = {series_name(piece) for piece in told["tagged"]}
+    cine, tagged, repeats = split_tagged([*told["any"], *told["tagged"]], said_tagged)
+    chosen = {name: _only(told[name], name) for name in VIEW_DEGREES if told[name]}
+    if not (cine or tagged or chosen or told["sa"]):
+        raise InputError("The study holds no time series of the heart, only single images.")
+
+    across, bearings = find_short_axis(cine, tagged, told=told["sa"]) or (
+        ShortAxis(()),
+        long_axis_bearings([*chosen.values(), *cine]),
+    )
+    others = [piece for piece in cine if not across.holds(piece)]
+    named, left_over = name_long_axis(others, bearings, taken=chosen)
+    long_axis = {name: s.assign_attrs(view=name) for name, s in sorted((chosen | named).items())}
+    short_axis = () if across.tagged else across.slices
+    if across.tagged:
+        tagged = [across.tagged, *(stack for stack in tagged if stack.slices is not across.slices)]
+    reference = across.stacked() if across.slices else _fallback(long_axis, tagged)
+    notes = list(study.notes)
+    if named and bearings.seen_septum is None:
+        notes.append("Long-axis views were named from how a heart usually lies in the chest.")
+    return Views(
+        reference,
+        tuple(ordered_along(short_axis, -bearings.towards_base)),
+        long_axis,
+        tuple(tagged),
+        (*unused, *repeats, *across.unused, *left_over),
+        tuple(notes),
+    )
+
+
+def _by_role(
+    slices: Sequence[xr.DataArray], overrides: Mapping[str, str]
+) -> dict[str, list[xr.DataArray]]:
+    """The slices under the user's role, ``still`` for single images, or ``any``."""
+    slices = [piece.assign_attrs(series_name=f"#{n}") for n, piece in enumerate(slices)]
+    names = dict.fromkeys(map(series_name, slices))
+    for name, role in overrides.items():
+        if name not in names:
+            raise InputError(f"The study has no series {name}. It has {', '.join(names)}.")
+        if role not in ROLES:
+            raise InputError(f"Series {name} cannot be {role!r}. Choose {', '.join(ROLES)}.")
+    roles = defaultdict(list)
+    for piece in slices:
+        role = overrides.get(series_name(piece), "any")
+        if piece.sizes["phase"] < 2 and role not in ("any", "unused"):
+            raise InputError(
+                f"Series {series_name(piece)} is a single image, so it cannot be used."
+            )
+        roles["still" if piece.sizes["phase"] < 2 else role].append(piece)
+    return roles
+
+
+def _only(slices: list[xr.DataArray], view: str) -> xr.DataArray:
+    """The slice that the user named as a view: the middle one, if the series has several."""
+    if len(names := dict.fromkeys(map(series_name, slices))) > 1:
+        raise InputError(f"Only one series can be {view}, but {' and '.join(names)} were named.")
+    return ordered_along(slices, grid_of(slices[0]).normal)[len(slices) // 2]
+
+
+def _fallback(long_axis: Mapping[str, xr.DataArray], tagged: list[TaggedStack]) -> xr.DataArray:
+    """The reference of a study without short-axis slices."""
+    if long_axis:
+        return next(long_axis[name] for name in VIEW_DEGREES if name in long_axis)
+    if tagged:
+        return tagged[0].sequence
+    raise InputError(
+        "No series shows the left ventricle in a short- or long-axis view. "
+        "If one does, name its view with `series`, as in 7=4ch."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class VentricleLocation:
+    towards_base: Floats
+    centre: Points | None = None
+    """None if the ventricle was not seen, and planes can be judged by their direction alone."""
+    radius_mm: float = 35.0
+    seen_septum: Floats | None = None
+
+    @property
+    def septum(self) -> Floats:
+        """Where the right ventricle was seen, or else where it usually lies."""
+        rough = _USUAL_SEPTUM if self.seen_septum is None else self.seen_septum
+        sideways = across(rough, self.towards_base)
+        return unit(sideways) if length(sideways) > 0.1 else any_perpendicular(self.towards_base)
+
+    def miss(self, piece: xr.DataArray) -> float:
+        """How far a slice passes from the ventricle's centre, in radii."""
+        grid = grid_of(piece)
+        offset = np.zeros(3) if self.centre is None else self.centre - grid.affine[:3, 3]
+        return float(abs(offset @ grid.normal)) / self.radius_mm
+
+    def objection(self, piece: xr.DataArray) -> str | None:
+        """Why a slice is no long-axis view of the left ventricle."""
+        if abs(grid_of(piece).normal @ self.towards_base) > _LARGEST_TILT:
+            return "neither in the short-axis stack nor along the left ventricle's axis"
+        if (miss := self.miss(piece)) > _LARGEST_MISS:
+            return f"passes {miss * self.radius_mm:.0f} mm from the left ventricle's centre"
+        return None
+
+
+def sight(
+    sequence: xr.DataArray, waves: Floats | None = None, *, short_axis: bool | None = None
+) -> Sighting | None:
+    sighting = find_heart(Stack(sequence, short_axis, waves), default_atlas().network)
+    return sighting if sighting and sighting.score > _SEEN else None
+
+
+def _reading(sighting: Sighting) -> Reading:
+    image = sighting.stack.image(sighting.phase)
+    return glance(sighting, image, default_atlas().network, count=len(image))
+
+
+def short_axis_bearings(stack: xr.DataArray, sighting: Sighting | None) -> VentricleLocation:
+    normal = grid_of(stack).normal
+    rings = ventricle_slices(_reading(sighting)) if sighting else {}
+    widening = base_direction(rings)
+    towards_base = (
+        normal if normal @ (USUAL_BASE if widening is None else widening) > 0 else -normal
+    )
+    if not rings:
+        return VentricleLocation(towards_base)
+    outlines = list(rings.values())
+    centre = np.average([one.centre for one in outlines], 0, [one.area for one in outlines])
+    radius = max(one.radius for one in outlines)
+    return VentricleLocation(towards_base, centre, radius, septum_direction(outlines))
+
+
+def long_axis_bearings(slices: Sequence[xr.DataArray]) -> VentricleLocation:
+    """The axis, seen in one slice, on which most of the others that show a ventricle agree."""
+    seen = []
+    for piece in slices:
+        if (found := sight(piece, short_axis=False)) and (outline := _reading(found).outlines[0]):
+            base, apex = long_axis_ends(outline)
+            bearings = VentricleLocation(unit(base - apex), outline.centre, 0.8 * outline.radius)
+            seen.append((piece, found.score, bearings))
+
+    def support(bearings: VentricleLocation) -> float:
+        return sum(score for piece, score, _ in seen if not bearings.objection(piece))
+
+    return max(
+        (bearings for *_, bearings in seen), key=support, default=VentricleLocation(USUAL_BASE)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ShortAxis:
+    """Parallel cine slices or a tagged stack, and the rest of its orientation's slices."""
+
+    slices: Sequence[xr.DataArray]
+    unused: Sequence[UnusedSlice] = ()
+    tagged: TaggedStack | None = None
+
+    @property
+    def squareness(self) -> float:
+        return float(abs(grid_of(self.slices[0]).normal @ USUAL_BASE))
+
+    @property
+    def is_stack(self) -> bool:
+        return len(self.slices) >= _STACK
+
+    def holds(self, piece: xr.DataArray) -> bool:
+        return any(piece is own for own in [*self.slices, *(u.sequence for u in self.unused)])
+
+    def stacked(self) -> xr.DataArray:
+        return (
+            self.tagged.sequence
+            if self.tagged
+            else stack_slices(self.slices).assign_attrs(view="sa")
+        )
+
+
+def find_short_axis(
+    cine: list[xr.DataArray], tagged: list[TaggedStack], *, told: list[xr.DataArray]
+) -> tuple[ShortAxis, VentricleLocation] | None:
+    """The user's choice, else the first candidate that shows a ring, else the likeliest stack."""
+    if told:
+        return _confirmed(_named_by_user(cine, told), is_known=True)
+    candidates = [_of_cines(group) for group in parallel_groups(cine)]
+    candidates += [ShortAxis(stack.slices, tagged=stack) for stack in tagged]
+    candidates.sort(
+        key=lambda one: (
+            not one.is_stack,
+            bool(one.tagged),
+            -one.squareness * min(len(one.slices), 8),
+        )
+    )
+    for one in candidates:
+        # A globular ventricle looks round along its axis too, so few slices need a possible angle.
+        if one.is_stack or one.squareness > _POSSIBLE or len(candidates) == 1:
+            is_known = one.is_stack and one.squareness > _USUAL and not one.tagged
+            if found := _confirmed(one, is_known=is_known):
+                return found
+    usual = [one for one in candidates if one.is_stack and one.squareness > _POSSIBLE]
+    return _confirmed(usual[0], is_known=True) if usual else None
+
+
+def _confirmed(one: ShortAxis, *, is_known: bool) -> tuple[ShortAxis, VentricleLocation] | None:
+    if one.tagged:
+        named = one.tagged.sequence.assign_attrs(view="sa")
+        one = replace(one, tagged=replace(one.tagged, sequence=named))
+    stack = one.stacked()
+    waves = one.tagged.waves if one.tagged else None
+    sighting = sight(stack, waves, short_axis=is_known or None)
+    if is_known or (sighting and sighting.stack.short_axis):
+        return one, short_axis_bearings(stack, sighting)
+    return None
+
+
+def _named_by_user(cine: list[xr.DataArray], told: list[xr.DataArray]) -> ShortAxis:
+    """The named slices, with those parallel to them, since a stack may be a series a slice."""
+    if len(parallel_groups(told)) > 1:
+        raise InputError("The series that were named sa are not parallel.")
+    [group] = [group for group in parallel_groups([*told, *cine]) if group[0] is told[0]]
+    return _of_cines(group, told={series_name(piece) for piece in told})
+
+
+def _of_cines(group: Sequence[xr.DataArray], *, told: Collection[str] = ()) -> ShortAxis:
+    """Mapping, perfusion and flow series are planned on the cine's planes, and must stay out."""
+    protocols = np.log([[len(piece), grid_of(piece).spacing[0]] for piece in group])
+    alike = np.all(abs(protocols[:, np.newaxis] - protocols) < np.log(_SAME_PROTOCOL), axis=-1)
+    # Of protocols with equally many slices, that with the most phases.
+    model = 0 if told else np.lexsort([protocols[:, 0], alike.sum(axis=1)])[-1]
+    members = [piece for piece, is_alike in zip(group, alike[model], strict=True) if is_alike]
+    kept, repeats = without_repeats(members, prefer=told)
+    others = [
+        UnusedSlice(piece, "parallel to the short-axis cine, but with other phases or pixels")
+        for piece, is_alike in zip(group, alike[model], strict=True)
+        if not is_alike
+    ]
+    return ShortAxis(kept, [*repeats, *others])
+
+
+def name_long_axis(
+    slices: Sequence[xr.DataArray], bearings: VentricleLocation, *, taken: Collection[str]
+) -> tuple[dict[str, xr.DataArray], list[UnusedSlice]]:
+    """Give each view that is not ``taken`` to the slice that suits it best."""
+    unused = [
+        UnusedSlice(piece, reason) for piece in slices if (reason := bearings.objection(piece))
+    ]
+    # Of slices that suit equally the first is chosen, and that should be the latest.
+    fitting = [piece for piece in slices if not bearings.objection(piece)][::-1]
+    names = [name for name in VIEW_DEGREES if name not in taken]
+    angles = np.array([_cut_degrees(piece, bearings) for piece in fitting])
+    wanted = np.array([VIEW_DEGREES[name][0] for name in names])
+    turns = abs((angles[:, np.newaxis] - wanted + 90) % 180 - 90) / _LARGEST_TURN_DEGREES
+    misses = np.array([bearings.miss(piece) for piece in fitting])[:, np.newaxis]
+    # A mapping series has few frames, and is planned on the cine's plane.
+    phases = np.array([len(piece) for piece in fitting])[:, np.newaxis]
+    costs = turns**2 + misses**2 + 0.5 * (phases < 0.5 * phases.max(initial=0))
+    rows, columns = linear_sum_assignment(np.where(turns < 1, costs, 2))
+    chosen = {row: names[n] for row, n in zip(rows, columns, strict=True) if turns[row, n] < 1}
+    unused += [
+        UnusedSlice(piece, "another series is closer to the standard long-axis view")
+        for row, piece in enumerate(fitting)
+        if row not in chosen
+    ]
+    return {name: fitting[row] for row, name in chosen.items()}, unused
+
+
+def _cut_degrees(piece: xr.DataArray, bearings: VentricleLocation) -> float:
+    frame = HeartFrame(np.zeros(3), np.zeros(3), -bearings.towards_base, bearings.septum)
+    return float(frame.degrees(np.cross(grid_of(piece).normal, bearings.towards_base)))

@@ -1,1 +1,0 @@
-"""One deformation for all of a study's images, phase after phase."""

@@ -1,0 +1,204 @@
+"""Train the valve detector on long-axis frames whose hinges are known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, map_coordinates, zoom
+
+from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.vectors import length, unit
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
+from cardiotrack.mr.valve_detection import (
+    DERIVED,
+    SHAPE,
+    TREE_DEPTH,
+    BoostedTrees,
+    Cascade,
+    HingePrior,
+    ValveDetector,
+    box_on,
+    candidates,
+    classify_tissue,
+    first_layer,
+    haar_features,
+    redraw,
+    steerable_features,
+)
+from cardiotrack.progress import Progress, silent
+from cardiotrack.simulate.heart import KINDS
+from cardiotrack.simulate.mr import simulate_mr
+
+FIRST_SEED = 5000  # Benchmarks and tests draw their hearts from below this.
+_WRONG_PIXELS = 3.5
+_NEGATIVES = 10  # For each positive, as in the paper.
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame:
+    """One labelled frame of a long-axis view."""
+
+    view: str
+    frame: Array
+    grid: Grid
+    hinges: Points
+    """``(2, 3)``: first the anterior, anteroseptal or lateral one."""
+    apex: Points
+    length_mm: float
+    """The cavity's length at ED."""
+
+
+def simulated_examples(count: int, *, progress: Progress = silent) -> Iterator[LabelledFrame]:
+    """Six phases of each long-axis view of ``count`` simulated hearts."""
+    for n in range(count):
+        progress("Simulating long-axis views", n / count)
+        kind, seed = KINDS[n % len(KINDS)], FIRST_SEED + n
+        simulated = simulate_mr(kind, seed=seed, series=VIEW_DEGREES, phases=5, shift_mm=1.5)
+        apex = simulated.heart.endo[0]
+        for view, cine in zip(simulated.names, simulated.study.series, strict=True):
+            hinges = simulated.valve_points(view, np.arange(len(cine)) / len(cine))
+            cavity_mm = float(length(hinges[0].mean(axis=0) - apex))
+            for frame, pair in zip(cine.values, hinges, strict=True):
+                yield LabelledFrame(view, frame, grid_of(cine), pair, apex, cavity_mm)
+
+
+def train_detector(
+    groups: Sequence[Sequence[LabelledFrame]],
+    *,
+    pictures: int = 500,
+    rounds: int = 250,
+    progress: Progress = silent,
+) -> ValveDetector:
+    """Fit each view's cascade to ``pictures`` randomly altered examples.
+
+    Every group is drawn from equally, so that a few real frames weigh as much as many simulated.
+    """
+    detector, rng = {}, np.random.default_rng(0)
+    for n, view in enumerate(VIEW_DEGREES):
+        progress(f"Training the {view} detector", n / len(VIEW_DEGREES))
+        own = [[example for example in group if example.view == view] for group in groups]
+        if not any(own):
+            raise InputError(f"There is no labelled {view} view to learn from.")
+        # A hinge in muscle looks much the same in every view, so the first layer learns from all.
+        shared = _draw([_both_ways(group, view) for group in groups], pictures, rng)
+        hinge = _train_first_layer(shared, rounds, rng)
+        drawn = _draw(own, pictures, rng)
+        pairs = np.array([pair.ravel() for _, pair, _ in drawn])
+        prior = HingePrior(pairs.mean(axis=0), np.cov(pairs.T) + 4 * np.eye(4))
+        second = drawn if view == DERIVED[0] else shared
+        detector[view] = Cascade(
+            hinge, _train_second_layer(second, view, hinge, rounds, rng), prior
+        )
+    return detector
+
+
+Drawn = tuple[Floats, Floats, str]
+"""A search box's picture, its hinges in pixels, and the view that it came from."""
+
+
+def _both_ways(group: Sequence[LabelledFrame], view: str) -> list[LabelledFrame]:
+    """A view's examples, and as many from the 2- and 4-chamber views turned either way."""
+    others = [example for example in group if example.view != DERIVED[0]]
+    turned = [replace(example, hinges=example.hinges[::-1]) for example in others]
+    return 4 * [example for example in group if example.view == view] + others + turned
+
+
+def _draw(
+    groups: Sequence[Sequence[LabelledFrame]], count: int, rng: np.random.Generator
+) -> list[Drawn]:
+    filled = [group for group in groups if group]
+    chosen = (filled[n % len(filled)] for n in range(count))
+    return [_altered(group[int(rng.integers(len(group)))], rng) for group in chosen]
+
+
+def _altered(example: LabelledFrame, rng: np.random.Generator) -> Drawn:
+    """The example in a box that is misplaced as a contour's would be, warped and recoloured."""
+    middle = example.hinges.mean(axis=0)
+    axis = unit(middle - example.apex)
+    centre = middle + example.length_mm * (0.035 * rng.normal(size=3) + 0.08 * rng.normal() * axis)
+    side, size = example.hinges[0] - middle, example.length_mm * rng.lognormal(0, 0.1)
+    box = box_on(example.grid, centre, axis + rng.normal(0, 0.1, 3), side, size)
+    picture, hinges = redraw(example.frame, example.grid, box), box.to_index(example.hinges)[:, :2]
+
+    def field(cells: int) -> Floats:
+        return zoom(rng.standard_normal((cells, cells)), np.divide(SHAPE, cells), order=2)
+
+    warp = np.array([1.6 * field(8) + 0.6 * field(18) for _ in SHAPE])
+    picture = map_coordinates(picture, np.indices(SHAPE) + warp, order=1, mode="nearest")
+    pulled = hinges
+    for _ in range(5):  # The warp pulls the picture, so a point's new place is its fixed point.
+        shifts = [map_coordinates(part, pulled.T[::-1], order=1) for part in warp[::-1]]
+        pulled = hinges - np.transpose(shifts)
+    picture = gaussian_filter(picture, rng.uniform(0, 1.1)) ** rng.lognormal(0, 0.25)
+    picture *= 1 + 0.08 * field(4) + rng.uniform(0, 0.08) * field(24)
+    picture += rng.uniform(0, 0.04) * field(64)
+    return np.clip(picture, 0, 1.3).astype(np.float32), pulled, example.view
+
+
+def _some(indices: Array, count: int, rng: np.random.Generator) -> Array:
+    return rng.permutation(indices)[:count]
+
+
+def _train_first_layer(drawn: list[Drawn], rounds: int, rng: np.random.Generator) -> BoostedTrees:
+    samples, answers = [], []
+    for picture, hinges, view in drawn:
+        tissue = classify_tissue(picture)
+        for side in (side for side in (0, 1) if (view, side) != DERIVED):
+            pixels = candidates(tissue, side)
+            misses = length(pixels - hinges[side])
+            near = _some(np.flatnonzero((misses > _WRONG_PIXELS) & (misses < 10)), 3, rng)
+            far = _some(np.flatnonzero(misses >= 10), _NEGATIVES - len(near), rng)
+            right = np.clip(np.rint(hinges[side]), 0, np.subtract(SHAPE[::-1], 1)).astype(int)
+            samples.append(
+                haar_features(picture, np.vstack([right, pixels[near], pixels[far]]), side)
+            )
+            answers.append(np.arange(len(samples[-1])) == 0)
+    return boost(np.vstack(samples), np.concatenate(answers), rounds=rounds)
+
+
+def _train_second_layer(
+    drawn: list[Drawn], view: str, hinge: BoostedTrees, rounds: int, rng: np.random.Generator
+) -> BoostedTrees:
+    """Its negatives are the first layer's mistakes, half of them with one hinge right."""
+    samples, answers = [], []
+    for picture, hinges, _ in drawn:
+        pairs, _ = first_layer(picture, view, hinge)
+        misses = length(pairs - hinges)
+        is_wrong = misses.max(axis=1) > _WRONG_PIXELS + 1
+        half_right = _some(np.flatnonzero(is_wrong & (misses.min(axis=1) < 2.5)), _NEGATIVES, rng)
+        wrong = np.append(half_right, _some(np.flatnonzero(is_wrong), _NEGATIVES, rng))
+        right = hinges + rng.normal(0, 0.7, (2, 2, 2))
+        samples.append(steerable_features(picture, np.vstack([right, pairs[wrong]])))
+        answers.append(np.arange(len(samples[-1])) < len(right))
+    return boost(np.vstack(samples), np.concatenate(answers), rounds=rounds)
+
+
+def boost(samples: Floats, is_positive: Array, *, rounds: int) -> BoostedTrees:
+    """Fit a classifier in which both classes weigh the same, however rare the positives."""
+    from sklearn import config_context
+    from sklearn.ensemble import AdaBoostClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
+    # Each split sees a few features, so the vote cannot rest on one cue that real images lack.
+    weak = DecisionTreeClassifier(max_depth=TREE_DEPTH, max_features=12)
+    weights = 1 / np.bincount(is_positive)[is_positive.astype(int)]
+    with config_context(assume_finite=True):
+        fitted = AdaBoostClassifier(weak, n_estimators=rounds, learning_rate=0.5, random_state=0)
+        fitted.fit(np.asfortranarray(samples, np.float32), is_positive, sample_weight=weights)
+    features, thresholds, votes = [], [], []
+    shares = fitted.estimator_weights_ / fitted.estimator_weights_.sum()
+    for estimator, share in zip(fitted.estimators_, shares, strict=False):
+        tree, nodes = estimator.tree_, [0]
+        for n in range(2**TREE_DEPTH - 1):  # An early leaf stands for both of its own children.
+            children = tree.children_left[nodes[n]], tree.children_right[nodes[n]]
+            nodes += [child if child >= 0 else nodes[n] for child in children]
+        splits, leaves = nodes[: 2**TREE_DEPTH - 1], nodes[2**TREE_DEPTH - 1 :]
+        features.append(np.maximum(tree.feature[splits], 0))
+        thresholds.append(tree.threshold[splits])
+        votes.append(share * (2 * tree.value[leaves, 0].argmax(axis=1) - 1))
+    return BoostedTrees(
+        np.array(features, np.int16), np.array(thresholds, "f4"), np.array(votes, "f4")
+    )
