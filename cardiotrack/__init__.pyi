@@ -9,8 +9,11 @@ from .anatomy.volume import enclosed_volume as enclosed_volume
 from .echo.combination import prepare_combination as prepare_combination
 from .echo.finder import contour_from_clicks as contour_from_clicks
 from .echo.finder import find_contour as find_contour
-from .flow.lucas_kanade import lucas_kanade as lucas_kanade
-from .flow.pyramid import build_pyramid as build_pyramid
+from .echo.motion_model import default_model as default_model
+from .echo.motion_model import load_model as load_model
+from .echo.motion_model import save_model as save_model
+from .echo.motion_model import train_motion_model as train_motion_model
+from .image.pyramid import build_pyramid as build_pyramid
 from .image.sequence import grid_of as grid_of
 from .image.sequence import make_sequence as make_sequence
 from .io.beats import find_beats as find_beats
@@ -31,10 +34,6 @@ from .measures.measure import measure as measure
 from .measures.regions import with_handedness as with_handedness
 from .measures.strain import green_lagrange as green_lagrange
 from .messages import InputError as InputError
-from .motion_model.store import default_model as default_model
-from .motion_model.store import load_model as load_model
-from .motion_model.store import save_model as save_model
-from .motion_model.training import train_motion_model as train_motion_model
 from .mr.pipeline import analyse_mr as analyse_mr
 from .mr.segmentation.segment import segment_ed as segment_ed
 from .mr.valve.finding import find_valve as find_valve
@@ -57,6 +56,7 @@ from .plots.movie import render_movie as render_movie
 from .plots.report import render_report as render_report
 from .plots.saving import save_figure as save_figure
 from .plots.surface import surface as surface
+from .registration.optical_flow import lucas_kanade as lucas_kanade
 from .result.field import motion_field as motion_field
 from .result.field import move_points as move_points
 from .result.labels import move_labels as move_labels

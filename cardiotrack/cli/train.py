@@ -40,7 +40,7 @@ def motion(
     if bool(sequences) == (simulated is not None) or (sequences and kind):
         raise InputError("Give either contour sequences, or --simulated N and any --kind.")
     with show_progress() as progress:
-        from cardiotrack.motion_model.store import save_model
+        from cardiotrack.echo.motion_model import save_model
         from cardiotrack.pipeline.train_motion import simulated_motion_model, train_motion
         from cardiotrack.simulate.heart import KINDS
 

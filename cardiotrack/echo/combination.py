@@ -1,41 +1,150 @@
 """The paper's three trackers, as one stepwise blend of local and global motion (equation 13)."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.spatial import KDTree
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.global_tracker import GlobalMotion, global_motion
-from cardiotrack.echo.local_tracker import local_flows
-from cardiotrack.echo.scene import Scene, prepare_scene
-from cardiotrack.echo.spans import spans_of
+from cardiotrack.echo.motion_model import MotionModel, default_model, model_times
+from cardiotrack.echo.region import HeartRegion, prepare_region
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
-from cardiotrack.echo.weights import Steepness, Weighting, steepness_of
-from cardiotrack.flow.patches import match_patches, patch_offsets
-from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.image.filters import gradient_norm, smooth
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sampling import sample
-from cardiotrack.motion_model.model import MotionModel
-from cardiotrack.motion_model.store import default_model
-from cardiotrack.motion_model.timing import model_times
+from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.messages import InputError
+from cardiotrack.registration.flow_equation import match_patches, patch_offsets
+from cardiotrack.registration.optical_flow import FlowField, lucas_kanade
 from cardiotrack.result.corrections import Corrections
+
+_IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.5, 3.5)
+"""The lattice's spacing and the window's standard deviation, in units."""
+_BAND = 8.0
+
+
+def _lattice_over(grid: Grid, cell_mm: float) -> Grid:
+    x, y, z = (int(count) + 1 for count in (grid.size - 1) * grid.spacing / cell_mm)
+    return Grid.from_axes((z, y, x), grid.directions * cell_mm, grid.affine[:3, 3])
+
+
+def _band(region: HeartRegion, lattice: Grid) -> Array:
+    """The nodes near any place that the wall passes as it closes in on the cavity."""
+    endo = region.contour.endo
+    centre = endo.mean(axis=0)
+    swept = np.concatenate([centre + share * (endo - centre) for share in (0.4, 0.7, 1.0)])
+    reach = _BAND * region.unit_mm
+    distances, _ = KDTree(swept).query(lattice.centres(), distance_upper_bound=reach)
+    return distances < reach
+
+
+def local_flows(region: HeartRegion) -> list[FlowField]:
+    """The flow from each phase to the next, in the order of ``region.pairs()``."""
+    cell, window = _IN_VOLUME if region.plane is None else _IN_PLANE
+    lattice = _lattice_over(region.levels[-1].grid, cell * region.unit_mm)
+    band = _band(region, lattice)
+    return map_tasks(
+        lambda phases: lucas_kanade(
+            region.levels, phases, lattice, window_mm=window * region.unit_mm, band=band
+        ),
+        region.pairs(),
+    )
+
+
+_SPREAD = 2.0
+"""In units. Unsmoothed, the weight of a point would flicker with the speckle under it."""
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The settings of the combination."""
+
+    balance: float = 0.5
+    """0 is the global tracker, 1 the local one, and 0.5 the paper's weights."""
+    exponent: float = 2.0
+    backward: bool = True
+    """Whether to track from both ends of the cycle as well, and blend."""
+    phase_weighting: float = 0.0
+    """The share of the local weight that has gone to the global tracker after a whole cycle."""
+
+    def __post_init__(self) -> None:
+        for name in ("balance", "phase_weighting"):
+            if not 0 <= (value := getattr(self, name)) <= 1:
+                raise InputError(f"The {name.replace('_', ' ')} must lie from 0 to 1, not {value}.")
+        if not 0 <= self.exponent < np.inf:
+            raise InputError(f"The exponent must be 0 or more, not {self.exponent}.")
+
+    def local_share(self, gradient_magnitude: Floats, tracked_share: float = 0.0) -> Floats:
+        if self.balance in (0, 1):
+            return np.full_like(gradient_magnitude, self.balance)
+        weight = gradient_magnitude**self.exponent * (1 - self.phase_weighting * tracked_share)
+        return self.balance * weight / (self.balance * weight + (1 - self.balance) * (1 - weight))
+
+
+@dataclass(frozen=True, eq=False)
+class GradientMagnitude:
+    """Each phase's gradient norm, scaled to run from 0 to 1."""
+
+    frames: Floats
+    grid: Grid
+
+    def at(self, points: Points, phase: int) -> Floats:
+        return sample(self.frames[phase], self.grid, points, outside=0)
+
+
+def _scaled_gradient_magnitude(region: HeartRegion) -> GradientMagnitude:
+    """The paper scales by the whole image's extremes. The sector's edge or one bright reflector
+    would then hand the whole wall to the global tracker, so the wall's own range is used.
+    """
+    level = region.levels[1]
+    norms = gradient_norm(make_sequence(level.frames, level.grid.affine)) * level.usable
+    spread = smooth(norms, _SPREAD * region.unit_mm, spacing_mm=_SPREAD * region.unit_mm)
+    frames, grid = spread.values, grid_of(spread)
+    on_wall = sample(
+        frames[region.ed_phase], grid, region.contour.endo[region.contour.template.is_wall]
+    )
+    lowest, highest = float(frames.min()), float(np.percentile(on_wall, 99))
+    return GradientMagnitude(np.clip((frames - lowest) / (highest - lowest + 1e-6), 0, 1), grid)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Successive phases. The ends of a partial cycle are the only ones that may be unknown."""
+
+    phases: list[int]
+    starts_known: bool = True
+    ends_known: bool = True
+
+
+def spans_of(region: HeartRegion) -> list[Span]:
+    count, known = region.phase_count, sorted(region.anchors)
+    ends = [*known, known[0] + count] if region.full_cycle else sorted({0, *known, count - 1})
+    return [
+        Span([p % count for p in range(first, last + 1)], first in known, last % count in known)
+        for first, last in pairwise(ends)
+    ]
+
 
 _METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
 _RESIDUAL_BOX = 10.0
 
 
-def _residual(scene: Scene, positions: Points) -> Floats:
+def _residual(region: HeartRegion, positions: Points) -> Floats:
     """One minus the correlation between successive phases, in a box around each tracked vertex."""
-    level = scene.levels[-1]
+    level = region.levels[-1]
     boxes = np.empty((4, positions.shape[1], len(positions), 3), np.float32)
     boxes[0] = positions.swapaxes(0, 1)
-    boxes[1:] = _RESIDUAL_BOX * scene.unit_mm * level.grid.directions.T[:, np.newaxis, np.newaxis]
-    offsets = patch_offsets((2, 2, 3) if scene.plane is None else (8, 8, 1))
-    match = match_patches(level, boxes, 1, offsets, np.array(scene.pairs()))
+    boxes[1:] = _RESIDUAL_BOX * region.unit_mm * level.grid.directions.T[:, np.newaxis, np.newaxis]
+    offsets = patch_offsets((2, 2, 3) if region.plane is None else (8, 8, 1))
+    match = match_patches(level, boxes, 1, offsets, np.array(region.pairs()))
     mismatch, contrast = (values.mean(axis=1) + 1e-6 for values in (match.mismatch, match.contrast))
     return np.minimum(mismatch / contrast, 1)
 
@@ -46,10 +155,10 @@ class Combination:
     The methods take the fields of ``Weighting`` as keywords.
     """
 
-    def __init__(self, scene: Scene, models: Sequence[MotionModel] = ()) -> None:
-        self.scene, self._models = scene, models
-        self.flows = local_flows(scene)
-        contour = scene.contour
+    def __init__(self, region: HeartRegion, models: Sequence[MotionModel] = ()) -> None:
+        self.region, self._models = region, models
+        self.flows = local_flows(region)
+        contour = region.contour
         wall = np.flatnonzero(contour.template.is_wall)
         # A stride that does not divide a ring spirals evenly over a surface.
         self._fitted = wall[::5] if contour.template.geometry == "surface" else wall
@@ -57,9 +166,9 @@ class Combination:
 
     @cached_property
     def global_motion(self) -> GlobalMotion:
-        scene = self.scene
-        times = model_times(self.local_positions, scene.ed_phase, full_cycle=scene.full_cycle)
-        return global_motion(scene, self._models or [default_model()], times)
+        region = self.region
+        times = model_times(self.local_positions, region.ed_phase, full_cycle=region.full_cycle)
+        return global_motion(region, self._models or [default_model()], times)
 
     @cached_property
     def local_positions(self) -> Points:
@@ -70,21 +179,21 @@ class Combination:
         return self.positions(balance=0)
 
     @cached_property
-    def steepness(self) -> Steepness:
-        return steepness_of(self.scene)
+    def gradient_magnitude(self) -> GradientMagnitude:
+        return _scaled_gradient_magnitude(self.region)
 
     @cached_property
     def _wall_motion(self) -> WallMotion:
-        return WallMotion(self.scene, self._fitted, self._ed_outer)
+        return WallMotion(self.region, self._fitted, self._ed_outer)
 
     def weight_at(self, points: Points, phase: int, **weighting: Any) -> Floats:
         """The local tracker's share at any points."""
-        return Weighting(**weighting).local_share(self.steepness.at(points, phase))
+        return Weighting(**weighting).local_share(self.gradient_magnitude.at(points, phase))
 
     def _run(self, phases: list[int], weighting: Weighting, *, backwards: bool) -> Points:
         """Step through ``phases`` from a known contour, each time from the blended position."""
-        scene, endo = self.scene, self.scene.anchors[phases[-1 if backwards else 0]]
-        outer = self._ed_outer + (endo - scene.contour.endo)[self._fitted][: len(self._ed_outer)]
+        region, endo = self.region, self.region.anchors[phases[-1 if backwards else 0]]
+        outer = self._ed_outer + (endo - region.contour.endo)[self._fitted][: len(self._ed_outer)]
         track = [np.concatenate([endo, outer])]
         ordered = phases[::-1] if backwards else phases
         for count, phase in enumerate(ordered[:-1]):
@@ -95,7 +204,7 @@ class Combination:
                 model = self.global_motion
                 modelled = (model.backwards if backwards else model.forwards)(pair, points)
                 share = weighting.local_share(
-                    self.steepness.at(points, phase), count / scene.phase_count
+                    self.gradient_magnitude.at(points, phase), count / region.phase_count
                 )
                 moved = modelled + share[:, np.newaxis] * (moved - modelled)
             track.append(moved)
@@ -103,11 +212,11 @@ class Combination:
 
     def _track(self, weighting: Weighting) -> tuple[Points, Points, dict[str, Floats]]:
         """The endocardium, the points behind it, and the gaps between independent runs."""
-        scene, endo = self.scene, self.scene.contour.endo
-        tracked = np.empty((scene.phase_count, len(endo) + len(self._ed_outer), 3))
-        disagreement = np.zeros((scene.phase_count, len(endo)))
+        region, endo = self.region, self.region.contour.endo
+        tracked = np.empty((region.phase_count, len(endo) + len(self._ed_outer), 3))
+        disagreement = np.zeros((region.phase_count, len(endo)))
         evidence: dict[str, Floats] = {}
-        for span in spans_of(scene):
+        for span in spans_of(region):
             run = self._run(span.phases, weighting, backwards=not span.starts_known)
             if span.starts_known and span.ends_known:
                 back = self._run(span.phases, weighting, backwards=True)
@@ -115,7 +224,7 @@ class Combination:
                     :, : len(endo)
                 ]
                 evidence["disagreement_mm"] = disagreement
-                if not scene.corrections:
+                if not region.corrections:
                     evidence["closure_mm"] = gaps[-1]
                 share = np.linspace(0, 1, len(run)) if weighting.backward else np.eye(len(run))[-1]
                 run += share[:, np.newaxis, np.newaxis] * (back - run)
@@ -136,9 +245,9 @@ class Combination:
             sample(f.confidence, f.lattice, p) for f, p in zip(flows, positions, strict=True)
         ]
         evidence["visibility"] = np.array(
-            [self.steepness.at(p, phase) for phase, p in enumerate(positions)]
+            [self.gradient_magnitude.at(p, phase) for phase, p in enumerate(positions)]
         )
-        evidence["residual"] = _residual(self.scene, positions)
+        evidence["residual"] = _residual(self.region, positions)
         notes = (
             []
             if settings.balance == 1
@@ -165,4 +274,4 @@ def prepare_combination(
     corrections: Corrections | None = None,
 ) -> Combination:
     """Compute the local flow once, ready for any weights. Of several models, the best fit wins."""
-    return Combination(prepare_scene(sequence, contour, ed_phase, corrections), models)
+    return Combination(prepare_region(sequence, contour, ed_phase, corrections), models)

@@ -8,12 +8,12 @@ import numpy as np
 from cardiotrack.anatomy.procrustes import fit_similarity
 from cardiotrack.anatomy.template import ANGLES, LEVELS, SURFACE, template_of
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.echo.scene import Scene
-from cardiotrack.flow.pyramid import Level
-from cardiotrack.flow.systems import flow_systems, window_offsets
+from cardiotrack.echo.motion_model import MotionModel
+from cardiotrack.echo.region import HeartRegion
 from cardiotrack.image.parallel import map_tasks
+from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.model import MotionModel
+from cardiotrack.registration.flow_equation import flow_systems, window_offsets
 
 _WARPS = 3
 _WINDOW_COUNT, _WINDOW_WIDTH = 300, 6.0
@@ -50,15 +50,15 @@ def _apply(affine: Floats, points: Points) -> Points:
 class _PlacedModel:
     """A model laid over one heart, on that sequence's own phases."""
 
-    def __init__(self, model: MotionModel, scene: Scene, times: Floats) -> None:
-        self._model, self._times, self._pairs = model, times, np.array(scene.pairs())
-        shape, geometry = model.mean_shape, scene.contour.template.geometry
+    def __init__(self, model: MotionModel, region: HeartRegion, times: Floats) -> None:
+        self._model, self._times, self._pairs = model, times, np.array(region.pairs())
+        shape, geometry = model.mean_shape, region.contour.template.geometry
         if (learnt := template_of(shape).geometry) != geometry:
             if learnt != "surface":
                 raise InputError(f"A motion model of {learnt} contours cannot track a {geometry}.")
             shape = shape[_IN_SURFACE[geometry]]
-        self._to_lps = fit_similarity(shape, scene.contour.endo).matrix
-        normal = np.zeros(4) if scene.plane is None else np.append(scene.plane.normal, 0)
+        self._to_lps = fit_similarity(shape, region.contour.endo).matrix
+        normal = np.zeros(4) if region.plane is None else np.append(region.plane.normal, 0)
         self._in_view = np.eye(4) - np.outer(normal, normal)
 
     def from_ed(self, weights: Floats) -> Floats:
@@ -77,20 +77,20 @@ class _PlacedModel:
 
 
 def _fit_on_level(
-    scene: Scene, placed: _PlacedModel, level: Level, weights: Floats
+    region: HeartRegion, placed: _PlacedModel, level: PyramidLevel, weights: Floats
 ) -> tuple[Floats, float]:
     """Build ``R c = e`` over all phases (equation 12) about the present weights, and solve it."""
-    wall = scene.contour.endo[scene.contour.template.is_wall]
+    wall = region.contour.endo[region.contour.template.is_wall]
     ed_points = wall[:: max(1, len(wall) // _WINDOW_COUNT) | 1]
     offsets = window_offsets(
-        level.grid, _WINDOW_WIDTH * scene.unit_mm, 3 if scene.plane is None else 8
+        level.grid, _WINDOW_WIDTH * region.unit_mm, 3 if region.plane is None else 8
     )
     moves, steps = placed.from_ed(weights), placed.steps(weights)
     # Composing the model's steps onto the sequence's phases is not linear in the weights.
     by_mode = (placed.steps(weights + _NUDGE * np.eye(len(weights))) - steps)[:, :, :3] / _NUDGE
 
     def equations(pair: int) -> tuple[Floats, Floats, float]:
-        phases = scene.pairs()[pair]
+        phases = region.pairs()[pair]
         centres = _apply(moves[phases[0]], ed_points)
         flow = _apply(steps[pair], centres) - centres
         systems = flow_systems(level, phases, centres, flow, offsets)
@@ -114,15 +114,17 @@ def _fit_on_level(
     return weights + np.linalg.solve(matrix, np.sum(vectors, axis=0) - noise * weights), mismatch
 
 
-def _fit_model(scene: Scene, model: MotionModel, times: Floats) -> GlobalMotion:
-    placed = _PlacedModel(model, scene, times)
+def _fit_model(region: HeartRegion, model: MotionModel, times: Floats) -> GlobalMotion:
+    placed = _PlacedModel(model, region, times)
     weights: Floats = np.zeros(len(model.modes))
-    for level in scene.levels[:2]:
+    for level in region.levels[:2]:
         for _ in range(_WARPS):
-            weights, mismatch = _fit_on_level(scene, placed, level, weights)
+            weights, mismatch = _fit_on_level(region, placed, level, weights)
     return GlobalMotion(placed.steps(weights), weights, mismatch, model)
 
 
-def global_motion(scene: Scene, models: Sequence[MotionModel], times: Floats) -> GlobalMotion:
+def global_motion(
+    region: HeartRegion, models: Sequence[MotionModel], times: Floats
+) -> GlobalMotion:
     """Fit each model at these shares of its cycle, and keep the one that matches best."""
-    return min((_fit_model(scene, model, times) for model in models), key=lambda fit: fit.mismatch)
+    return min((_fit_model(region, model, times) for model in models), key=lambda fit: fit.mismatch)

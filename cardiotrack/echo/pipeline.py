@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.echo.combination import Combination
+from cardiotrack.echo.combination import Combination, Weighting
 from cardiotrack.echo.joint.tracker import track_jointly
-from cardiotrack.echo.scene import prepare_scene
-from cardiotrack.echo.weights import Weighting
+from cardiotrack.echo.motion_model import MotionModel
+from cardiotrack.echo.region import prepare_region
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.model import MotionModel
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections
 
@@ -50,11 +49,11 @@ def track_echo(
             "The joint tracker takes no motion model or weights. Use the method 'combined'."
         )
     progress("Reading the heart", 0.0)
-    scene = prepare_scene(sequence, contour, ed_phase, corrections)
+    region = prepare_region(sequence, contour, ed_phase, corrections)
     progress("Tracking the wall", 0.3)
     if method == "joint":
-        return track_jointly(scene, progress)
-    combination = Combination(scene, models)
+        return track_jointly(region, progress)
+    combination = Combination(region, models)
     progress("Combining the trackers", 0.7)
     return combination.result(
         balance={"local": 1.0, "global": 0.0}.get(method, balance),

@@ -8,9 +8,9 @@ import xarray as xr
 
 from cardiotrack.anatomy.template import ANGLES, CAP_RINGS, template_of
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.echo.scene import Scene
+from cardiotrack.echo.motion_model import returns_to_start
+from cardiotrack.echo.region import HeartRegion
 from cardiotrack.messages import CaseWarning
-from cardiotrack.motion_model.timing import returns_to_start
 from cardiotrack.registration.fitting import DeformationFitter
 from cardiotrack.result.dataset import build_result
 
@@ -47,8 +47,8 @@ def _cavity_points(positions: Points) -> Points:
     )
 
 
-def _warnings(scene: Scene, residual: Floats) -> list[CaseWarning]:
-    if scene.phase_count > 3 or np.median(residual) < _WORST_LEAP_RESIDUAL:
+def _warnings(region: HeartRegion, residual: Floats) -> list[CaseWarning]:
+    if region.phase_count > 3 or np.median(residual) < _WORST_LEAP_RESIDUAL:
         return []
     cause = "The few phases differ too much to be matched surely."
     return [CaseWarning("too-few-phases", cause, "Give the whole sequence.")]
@@ -57,10 +57,10 @@ def _warnings(scene: Scene, residual: Floats) -> list[CaseWarning]:
 class WallMotion:
     """Turns tracks into a result, given some of the endocardium's vertices and points behind it."""
 
-    def __init__(self, scene: Scene, vertices: Array, ed_outer: Points) -> None:
-        self._scene, self._vertices = scene, vertices
-        ed_points = self._points(scene.contour.endo[np.newaxis], ed_outer[np.newaxis])[0]
-        self._fitter = DeformationFitter(ed_points, _LATTICE * scene.unit_mm, plane=scene.plane)
+    def __init__(self, region: HeartRegion, vertices: Array, ed_outer: Points) -> None:
+        self._region, self._vertices = region, vertices
+        ed_points = self._points(region.contour.endo[np.newaxis], ed_outer[np.newaxis])[0]
+        self._fitter = DeformationFitter(ed_points, _LATTICE * region.unit_mm, plane=region.plane)
 
     def _points(self, positions: Points, outer: Points) -> Points:
         return np.concatenate(
@@ -78,22 +78,22 @@ class WallMotion:
         parameters: Mapping[str, Any],
         notes: Iterable[str] = (),
     ) -> xr.Dataset:
-        scene = self._scene
-        corrected = sorted(int(phase) for phase in scene.corrections)
+        region = self._region
+        corrected = sorted(int(phase) for phase in region.corrections)
         return build_result(
-            scene.sequence,
-            scene.contour,
+            region.sequence,
+            region.contour,
             self._fitter.fit(self._points(positions, outer)),
-            ed_phase=scene.ed_phase,
+            ed_phase=region.ed_phase,
             modality="echo",
             method=method,
-            full_cycle=scene.sequence.attrs.get(
-                "full_cycle", scene.full_cycle and returns_to_start(positions)
+            full_cycle=region.sequence.attrs.get(
+                "full_cycle", region.full_cycle and returns_to_start(positions)
             ),
             confidence=confidence,
             parameters={**parameters, "corrected_phases": corrected} if corrected else parameters,
             positions=positions,
             evidence=evidence,
             notes=notes,
-            warnings=_warnings(scene, evidence["residual"]),
+            warnings=_warnings(region, evidence["residual"]),
         )

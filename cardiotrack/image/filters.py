@@ -3,8 +3,10 @@
 import numpy as np
 import xarray as xr
 from numba import njit
+from scipy import ndimage
 
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 
 _NARROWEST_SIGMA = 0.3
@@ -90,3 +92,11 @@ def gradient_norm(sequence: xr.DataArray) -> xr.DataArray:
         _gradient_norm, spacing=grid_of(sequence).spacing, meta=np.empty((0,) * 4, np.float32)
     )
     return sequence.copy(data=lazy)
+
+
+def blur(volume: Array, grid: Grid, sigma_mm: float) -> Floats:
+    """Smooth the last three axes by a Gaussian. Slices too far apart for it stay unmixed."""
+    sigmas = np.where(sigma_mm > 0.3 * grid.spacing, sigma_mm / grid.spacing, 0)[::-1]
+    return ndimage.gaussian_filter(
+        volume, sigmas, axes=(-3, -2, -1), output=np.float32, mode="nearest", truncate=3
+    )

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.registration.pyramid import blur
 
 _NEGLIGIBLE = 0.02
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
+from cardiotrack.echo.motion_model import load_model
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.opening import open_input
@@ -20,7 +21,6 @@ from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.regions import with_handedness
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.store import load_model
 from cardiotrack.pipeline.choices import measured_with, with_choices
 from cardiotrack.pipeline.images import Images, understand, with_modality
 from cardiotrack.pipeline.options import (

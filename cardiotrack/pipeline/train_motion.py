@@ -8,12 +8,16 @@ import numpy as np
 from cardiotrack.anatomy.template import ANGLES
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Points
+from cardiotrack.echo.motion_model import (
+    STEPS,
+    MotionModel,
+    returns_to_start,
+    save_model,
+    train_motion_model,
+    turned,
+)
 from cardiotrack.io.contour import open_contour_sequence
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.model import MotionModel
-from cardiotrack.motion_model.store import save_model
-from cardiotrack.motion_model.timing import STEPS, returns_to_start
-from cardiotrack.motion_model.training import train_motion_model, turned
 from cardiotrack.simulate.heart import KINDS, make_heart
 
 _TRAINING_SEED = 100_000

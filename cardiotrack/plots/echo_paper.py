@@ -16,7 +16,7 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.distance import distance_to_contour
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Points
-from cardiotrack.motion_model.model import MotionModel
+from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.plots.bullseye import bullseye
 from cardiotrack.plots.bullseye_layout import SegmentValues, by_segment
 from cardiotrack.plots.chart import Chart, Series, named_series

@@ -163,3 +163,15 @@ def local_correlation(first: Floats, second: Floats, patches: Array) -> Floats:
     count = int(patches.max()) + 1
     _, by_patch = _correlate(first, second, weights, patches, count, _LEAST_FLOOR, slopes)
     return by_patch[patches].mean(axis=1)
+
+
+def choose_samples(
+    weights: Floats, grid: Grid, lattice: Grid, *, step_mm: float, patch_mm: float | None
+) -> Samples:
+    """The voxels of positive weight, about ``step_mm`` apart, each standing for those skipped."""
+    strides = np.maximum(np.round(step_mm / grid.spacing), 1).astype(int)
+    strides[np.array(grid.shape[::-1]) == 1] = 1
+    kept = weights[:: strides[2], :: strides[1], :: strides[0]]
+    points = grid.to_lps(np.argwhere(kept > 0)[:, ::-1] * strides)
+    shares = (kept[kept > 0] * strides.prod()).astype(np.float32)
+    return Samples(points, shares, patches_of(points, grid, patch_mm), Basis(lattice, points))

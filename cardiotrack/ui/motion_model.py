@@ -8,8 +8,7 @@ from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.anatomy.vectors import dot
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.motion_model.model import MotionModel
-from cardiotrack.motion_model.store import default_model
+from cardiotrack.echo.motion_model import MotionModel, default_model
 from cardiotrack.plots.chart import Chart, named_series
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.ui import layers

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.combination import Combination, Weighting, prepare_combination
 from cardiotrack.echo.pipeline import track_echo
-from cardiotrack.echo.weights import Weighting
 from cardiotrack.pipeline.train_motion import simulated_motion_model
 from cardiotrack.simulate.echo import simulate_echo
 
@@ -58,12 +57,12 @@ def test_backward_tracking_removes_drift_at_the_end_of_the_cycle(echo, combinati
 
 
 def test_weights_follow_equation_14_and_fade_with_phase():
-    steepness = np.array([0.0, 0.5, 1.0])
-    assert Weighting().local_share(steepness, 0.9) == pytest.approx([0, 0.25, 1])
-    assert Weighting(phase_weighting=1).local_share(steepness, 0.6) == pytest.approx([0, 0.1, 0.4])
-    assert Weighting(balance=0.75).local_share(steepness)[1] == pytest.approx(0.5)
+    magnitude = np.array([0.0, 0.5, 1.0])
+    assert Weighting().local_share(magnitude, 0.9) == pytest.approx([0, 0.25, 1])
+    assert Weighting(phase_weighting=1).local_share(magnitude, 0.6) == pytest.approx([0, 0.1, 0.4])
+    assert Weighting(balance=0.75).local_share(magnitude)[1] == pytest.approx(0.5)
 
 
 def test_the_model_of_the_right_pathology_wins(combination):
     models = [simulated_motion_model(8, kinds=[kind]) for kind in ("dilated", "normal")]
-    assert Combination(combination.scene, models).global_motion.model is models[1]
+    assert Combination(combination.region, models).global_motion.model is models[1]

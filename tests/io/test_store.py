@@ -8,11 +8,11 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
+from cardiotrack.echo.motion_model import load_model
 from cardiotrack.io import limits
 from cardiotrack.io.store import open_arrays, open_result, save_arrays, save_result
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.store import load_model
 from cardiotrack.result.dataset import contour_of, deformation_of
 
 STORED = Path(__file__).with_name("stored")

@@ -4,8 +4,8 @@ import pytest
 from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.cli.main import main
+from cardiotrack.echo.motion_model import default_model, load_model
 from cardiotrack.io.nifti import write_nifti
-from cardiotrack.motion_model.store import default_model, load_model
 from cardiotrack.simulate.heart import make_heart
 from tests.shapes import centred_grid
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from cardiotrack.motion_model.store import default_model
+from cardiotrack.echo.motion_model import default_model
 from cardiotrack.plots import echo_paper
 
 TABLE = pd.DataFrame(

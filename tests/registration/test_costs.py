@@ -7,12 +7,11 @@ from scipy.spatial.transform import Rotation
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.registration.basis import Basis, lattice_around
-from cardiotrack.registration.correlation import Correlation
+from cardiotrack.registration.correlation import Correlation, choose_samples
 from cardiotrack.registration.deformation import Deformation
 from cardiotrack.registration.descent import descend
 from cardiotrack.registration.levels import Level, subdivision
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
-from cardiotrack.registration.pyramid import choose_samples
 
 AXES = Rotation.from_euler("xyz", [25, -40, 10], degrees=True).as_matrix()
 

@@ -9,7 +9,7 @@ from cardiotrack.anatomy.template import template_of
 from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.joint.equations import incidence
-from cardiotrack.echo.scene import Scene
+from cardiotrack.echo.region import HeartRegion
 
 # Standard deviations at end-systole, in units.
 _TRANSLATION = 6.0
@@ -68,16 +68,16 @@ def _symmetric_patterns(endo: Points) -> Floats:
     return np.einsum("vid,vh->vidh", directions, profiles).reshape(len(endo), 3, -1)
 
 
-def precision_in_space(scene: Scene, modes: Floats, mode_counts: tuple[int, ...]) -> Floats:
+def precision_in_space(region: HeartRegion, modes: Floats, mode_counts: tuple[int, ...]) -> Floats:
     """The prior's precision over ``(coefficient, xyz)``, flattened.
 
     It leaves the symmetric patterns nearly free, so a hidden wall moves as the visible ones do.
     """
-    wall = scene.contour.template.is_wall
-    patterns = _symmetric_patterns(scene.contour.endo)[wall].reshape(wall.sum(), -1)
+    wall = region.contour.template.is_wall
+    patterns = _symmetric_patterns(region.contour.endo)[wall].reshape(wall.sum(), -1)
     blocks = []
     for count in mode_counts:
-        basis = modes[wall, :count] / scene.unit_mm
+        basis = modes[wall, :count] / region.unit_mm
         fitted = np.linalg.solve(basis.T @ basis + 0.01 * np.eye(count), basis.T @ patterns)
         blocks.append(fitted.reshape(3 * count, -1))
     free = linalg.block_diag(*blocks)
@@ -85,11 +85,11 @@ def precision_in_space(scene: Scene, modes: Floats, mode_counts: tuple[int, ...]
     return (np.eye(len(free)) - eased).astype(np.float32)
 
 
-def precision_in_time(scene: Scene, coefficients: Floats) -> Floats:
+def precision_in_time(region: HeartRegion, coefficients: Floats) -> Floats:
     """The prior's precision over phases: a random walk from ED, and the rhythm found so far."""
-    count = scene.phase_count
-    steps = incidence(np.array(scene.pairs()), count).astype(float)
-    moving = np.arange(count) != scene.ed_phase
+    count = region.phase_count
+    steps = incidence(np.array(region.pairs()), count).astype(float)
+    moving = np.arange(count) != region.ed_phase
     walk = np.linalg.inv((steps.T @ steps)[np.ix_(moving, moving)])
     courses = coefficients[:_BROAD_MODES, moving].swapaxes(0, 1).reshape(count - 1, -1)
     rhythm = courses.astype(float) @ courses.T

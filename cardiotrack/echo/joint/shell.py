@@ -14,8 +14,68 @@ from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.anatomy.template import Template
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.echo.joint.stages import Stage
-from cardiotrack.echo.scene import Scene
+from cardiotrack.echo.region import HeartRegion
+
+
+@dataclass(frozen=True)
+class JointStage:
+    layers: tuple[int, int]
+    """Layers of patches in the cavity and in the wall. The wall's fill its thickness."""
+    pitch: float
+    """A patch's width around the ventricle, in units."""
+    level_stride: int
+    """A patch's length, in the template's levels."""
+    samples: tuple[int, int, int]
+    """Along, around and through each patch."""
+    mode_counts: tuple[int, int, int]
+    """For the constant, linear and square terms in depth."""
+    warps: int
+    information: float
+    """The independent samples that a patch is worth, which weighs the images against the prior."""
+    lags: tuple[int, ...]
+    """Each phase is compared with those so many later."""
+    anchored: bool = False
+    """Whether each phase is also compared with ED."""
+    least_warped_phases: int = 0
+    """Few phases mean long steps, which take more warps to reach and cost little to warp."""
+
+
+VOLUME_STAGES = (
+    JointStage(
+        (1, 2),
+        13,
+        3,
+        (3, 3, 2),
+        (25, 12, 4),
+        warps=6,
+        information=1.0,
+        lags=(1,),
+        least_warped_phases=60,
+    ),
+    JointStage((1, 2), 9, 2, (4, 4, 2), (50, 30, 12), warps=3, information=2.0, lags=(1, 2)),
+    JointStage(
+        (1, 2), 6, 1, (3, 4, 4), (90, 50, 20), 3, information=0.7, lags=(1, 2), anchored=True
+    ),
+)
+
+# Tissue leaves a plane as the heart twists, so comparing with ED holds a 2-D track back. Real
+# trabeculae carry much of a 2-D view's signal, hence the second layer in the cavity.
+PLANE_STAGES = (
+    JointStage(
+        (1, 2),
+        0,
+        1,
+        (2, 1, 4),
+        (8, 6, 3),
+        warps=8,
+        information=0.3,
+        lags=(1,),
+        least_warped_phases=60,
+    ),
+    JointStage((2, 3), 0, 1, (4, 1, 3), (14, 10, 4), warps=5, information=0.8, lags=(1, 2)),
+    JointStage((2, 3), 0, 1, (8, 1, 6), (18, 12, 6), warps=5, information=1.5, lags=(1, 2, 3)),
+)
+
 
 _DEPTH_TERMS = (1.0, 0.07, 0.003)
 """The expected sizes of ``u0``, ``u1`` and ``u2``, for depth in units."""
@@ -24,7 +84,7 @@ _THINNEST, _USUAL, _THICKEST = 7.0, 8.5, 14.0
 
 
 @dataclass(frozen=True, eq=False)
-class Shell:
+class PatchShell:
     """Patches in the order site, then layer. A patch has four parts: its centre and three edges.
 
     The last edge runs through the wall. In a 2-D view the middle one is the plane's normal.
@@ -96,33 +156,33 @@ def _on_sites(
 def _through_wall(on_sites: Floats, depths: Floats, thickness: float, order: int) -> Floats:
     """The ``(part, patch, n)`` parts of ``depth ** order`` times a field."""
     centre_and_sides = on_sites[:, :, np.newaxis] * depths[:, np.newaxis] ** order
-    slopes = order * depths ** max(order - 1, 0) * thickness
-    outwards = on_sites[:1, :, np.newaxis] * slopes[:, np.newaxis]
+    gradients = order * depths ** max(order - 1, 0) * thickness
+    outwards = on_sites[:1, :, np.newaxis] * gradients[:, np.newaxis]
     return np.concatenate([centre_and_sides, outwards]).reshape(4, -1, on_sites.shape[-1])
 
 
-def _wall_mm(scene: Scene) -> float:
-    contour = scene.contour
+def _wall_mm(region: HeartRegion) -> float:
+    contour = region.contour
     if contour.epi is None:
-        return _USUAL * scene.unit_mm
+        return _USUAL * region.unit_mm
     measured = np.median(length(contour.epi - contour.endo)[contour.template.is_wall])
-    return float(np.clip(measured, _THINNEST * scene.unit_mm, _THICKEST * scene.unit_mm))
+    return float(np.clip(measured, _THINNEST * region.unit_mm, _THICKEST * region.unit_mm))
 
 
-def build_shell(scene: Scene, modes: Floats, stage: Stage) -> Shell:
+def build_shell(region: HeartRegion, modes: Floats, stage: JointStage) -> PatchShell:
     """Cover the wall, and the cavity next to it, with patches."""
-    endo, unit = scene.contour.endo, scene.unit_mm
+    endo, unit = region.contour.endo, region.unit_mm
     in_cavity, in_wall = stage.layers
-    thickness = _wall_mm(scene) / in_wall
+    thickness = _wall_mm(region) / in_wall
     depths = (np.arange(-in_cavity, in_wall) + 0.5) * thickness
     fields = np.column_stack([endo, outward_normals(endo), modes[:, : stage.mode_counts[0]]])
     sites, on_sites = _on_sites(
-        fields, scene.contour.template, stage.pitch * unit, stage.level_stride
+        fields, region.contour.template, stage.pitch * unit, stage.level_stride
     )
     rest = _through_wall(on_sites[..., :3], depths, thickness, 0)
     rest += _through_wall(on_sites[..., 3:6], depths, thickness, 1)
-    if scene.plane is not None:
-        rest[2] = scene.plane.normal * unit
+    if region.plane is not None:
+        rest[2] = region.plane.normal * unit
     terms = [
         _through_wall(on_sites[..., 6 : 6 + count], depths, thickness, order) * size / unit**order
         for order, (count, size) in enumerate(zip(stage.mode_counts, _DEPTH_TERMS, strict=True))
@@ -131,4 +191,4 @@ def build_shell(scene: Scene, modes: Floats, stage: Stage) -> Shell:
     features[:, np.tile(depths < 0, len(sites)), stage.mode_counts[0] :] = 0
     on_surface = np.zeros((len(endo), features.shape[-1]), np.float32)
     on_surface[:, : stage.mode_counts[0]] = fields[:, 6:]
-    return Shell(sites, depths, rest.astype(np.float32), features, on_surface)
+    return PatchShell(sites, depths, rest.astype(np.float32), features, on_surface)

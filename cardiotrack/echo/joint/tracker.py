@@ -1,30 +1,235 @@
-"""From a scene to a result."""
+"""Fit the wall's motion to the images, from coarse to fine."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
+from scipy import linalg
 
-from cardiotrack.echo.joint.evidence import fit_evidence
-from cardiotrack.echo.joint.solver import fit_wall
-from cardiotrack.echo.scene import Scene
+from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.echo.joint.equations import (
+    NormalEquations,
+    Preconditioner,
+    image_stiffness,
+    incidence,
+    solve,
+    volume_change,
+    volume_gradients,
+)
+from cardiotrack.echo.joint.prior import precision_in_space, precision_in_time, wall_modes
+from cardiotrack.echo.joint.shell import (
+    PLANE_STAGES,
+    VOLUME_STAGES,
+    JointStage,
+    PatchShell,
+    build_shell,
+)
+from cardiotrack.echo.joint.visibility import site_weights, wall_visibility
+from cardiotrack.echo.region import HeartRegion
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
+from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.progress import Progress, silent
+from cardiotrack.registration.flow_equation import PatchMatch, match_patches, patch_offsets
 from cardiotrack.result.corrections import spread_over_phases
 
+_VOLUME_TOLERANCE = 0.7
+"""The change in volume that 100 cubic units of wall are allowed. It steadies a hidden wall and
+yields to a visible one, since trabeculae compact and muscle can leave a plane."""
+_BEST_MATCH = 0.1
+"""No patch counts as matching better than to this share of its contrast, as clutter would."""
+_PERSISTENT_GRADIENTS = 0.6
+"""The share of the squared gradients that both phases have. The rest is noise, and would shorten
+the steps."""
+_CORRECTION_STIFFNESS = 300.0
+_CONJUGATE_STEPS = 5
 
-def track_jointly(scene: Scene, progress: Progress = silent) -> xr.Dataset:
-    fit = fit_wall(scene, progress)
-    shell, endo = fit.shell, scene.contour.endo
+
+@dataclass(frozen=True, eq=False)
+class WallFit:
+    coefficients: Floats
+    equations: NormalEquations
+    pulls: Floats
+    """``(patch, pair, 3)``: the images' force on each pair's second phase, before the last step."""
+    match: PatchMatch
+    visibility: Floats
+
+    @property
+    def shell(self) -> PatchShell:
+        return self.equations.shell
+
+
+def _pairs(region: HeartRegion, stage: JointStage) -> Array:
+    pairs = {pair for lag in stage.lags for pair in region.pairs(lag)}
+    if stage.anchored:
+        pairs |= {
+            (region.ed_phase, p)
+            for p in range(region.phase_count)
+            if (p, region.ed_phase) not in pairs
+        }
+    return np.array(sorted(pair for pair in pairs if pair[0] != pair[1]))
+
+
+def _match_weights(match: PatchMatch, shell: PatchShell) -> Floats:
+    """A ``(patch, pair)`` counts by its correlation over its noise, as in mutual information."""
+
+    def steadied(values: Floats) -> Floats:
+        columns = shell.by_site(values)
+        return (columns + columns.mean(axis=1, keepdims=True)).reshape(values.shape)
+
+    covered = np.maximum(steadied(match.coverage), 1e-3)
+    mismatch, contrast = (
+        steadied(match.mismatch) / covered,
+        steadied(match.contrast) / covered + 1e-3,
+    )
+    correlation = np.clip(1 - mismatch / contrast, 0, 1)
+    return correlation / (mismatch + _BEST_MATCH * (contrast + 0.2 * contrast.mean()))
+
+
+def _volume_terms(region: HeartRegion, shell: PatchShell, patches: Floats) -> tuple[Floats, Floats]:
+    """Each patch's ``volume_gradients`` and change in volume, in multiples of what it is allowed."""
+    volumes = np.linalg.det(shell.rest[1:].swapaxes(0, 1))
+    strictness = 1 / (
+        _VOLUME_TOLERANCE * np.sqrt(100 * region.unit_mm**3 * np.abs(volumes)) + 1e-12
+    )
+    strictness *= np.tile(shell.depths_mm > 0, len(shell.sites))
+    gradients = volume_gradients(patches) * strictness[:, np.newaxis, np.newaxis]
+    return gradients, volume_change(gradients, patches[1:]) / 3 - (volumes * strictness)[
+        :, np.newaxis
+    ]
+
+
+def _with_corrections(
+    region: HeartRegion, equations: NormalEquations, pulls: Floats, patches: Floats
+) -> tuple[NormalEquations, Floats]:
+    """Add a stiff spring from ED to each corrected phase, on the patches that follow the border."""
+    shell, phases = equations.shell, list(region.corrections)
+    wanted = np.stack(
+        [(region.corrections[p] - region.contour.endo)[shell.sites] for p in phases], axis=1
+    )
+    moved = patches[0][:, phases] - shell.rest[0][:, np.newaxis]
+    stiffness = np.zeros((*moved.shape[:2], 1), np.float32)
+    stiffness[:: shell.layer_count] = _CORRECTION_STIFFNESS / region.unit_mm**2
+    stretch = moved - np.repeat(wanted, shell.layer_count, axis=0).astype(np.float32)
+    isotropic = stiffness * np.array([1, 0, 0, 1, 0, 1], np.float32)
+    extended = replace(
+        equations,
+        pairs=np.concatenate([equations.pairs, [(region.ed_phase, phase) for phase in phases]]),
+        tensors=np.concatenate([equations.tensors, isotropic], axis=1),
+    )
+    return extended, np.concatenate([pulls, stiffness * stretch], axis=1)
+
+
+def _run_stage(
+    region: HeartRegion,
+    level: PyramidLevel,
+    stage: JointStage,
+    modes: Floats,
+    visibility: Floats,
+    coefficients: Floats,
+) -> WallFit:
+    shell = build_shell(region, modes, stage)
+    pairs, offsets = _pairs(region, stage), patch_offsets(stage.samples)
+    priors = (
+        precision_in_time(region, coefficients),
+        precision_in_space(region, modes, stage.mode_counts),
+    )
+    worth = np.repeat(stage.information * visibility[shell.sites], shell.layer_count).astype(
+        np.float32
+    )
+    precondition = None
+    for _ in range(max(stage.warps, stage.least_warped_phases // region.phase_count)):
+        patches = shell.patches(coefficients)
+        match = match_patches(level, patches, shell.layer_count, offsets, pairs)
+        weights = (worth[:, np.newaxis] * _match_weights(match, shell))[..., np.newaxis]
+        gradients, volume_changes = _volume_terms(region, shell, patches)
+        images = NormalEquations(
+            shell, pairs, _PERSISTENT_GRADIENTS * weights * match.tensors, gradients, *priors
+        )
+        image_pulls: Floats = weights * match.pulls
+        equations, pulls = images, image_pulls
+        if region.corrections:
+            equations, pulls = _with_corrections(region, images, pulls, patches)
+        forces = incidence(equations.pairs, region.phase_count).T @ pulls
+        gradient = equations.gather(coefficients, forces, volume_changes)
+        precondition = precondition or Preconditioner(equations, region.ed_phase)
+        coefficients = coefficients - solve(equations, gradient, precondition, _CONJUGATE_STEPS)
+    return WallFit(coefficients, images, image_pulls, match, visibility)
+
+
+def _with_more_modes(coefficients: Floats, had: tuple[int, ...], wanted: tuple[int, ...]) -> Floats:
+    terms = zip(np.split(coefficients, np.cumsum(had)[:-1]), wanted, strict=True)
+    return np.concatenate([np.pad(term, [(0, n - len(term)), (0, 0), (0, 0)]) for term, n in terms])
+
+
+def fit_wall(region: HeartRegion, progress: Progress) -> WallFit:
+    modes = wall_modes(region.contour.endo, region.unit_mm)
+    stages = VOLUME_STAGES if region.plane is None else PLANE_STAGES
+    visibility = wall_visibility(region, build_shell(region, modes, stages[1]), stages[1].samples)
+    coefficients, counts = np.zeros((0, region.phase_count, 3), np.float32), (0, 0, 0)
+    for number, (stage, level) in enumerate(zip(stages, region.levels, strict=True)):
+        progress("Tracking the wall", 0.3 + 0.2 * number)
+        start = _with_more_modes(coefficients, counts, stage.mode_counts)
+        fit = _run_stage(region, level, stage, modes, visibility, start)
+        coefficients, counts = fit.coefficients, stage.mode_counts
+    return fit
+
+
+_HALF_CONFIDENCE = 0.8
+"""The uncertainty, in units, at which the confidence is one half."""
+
+
+def _drift(region: HeartRegion, fit: WallFit, step_errors: Floats) -> dict[str, Floats]:
+    """How far tracking from each phase to the next alone would stray from the joint solution."""
+    gaps = np.tensordot(fit.shell.surface_features, step_errors, 1).swapaxes(0, 1)
+    walked = np.concatenate([np.zeros_like(gaps[:1]), np.cumsum(gaps, axis=0)])
+    evidence = {"disagreement_mm": length(walked[: region.phase_count] - walked[region.ed_phase])}
+    return evidence | {"closure_mm": length(walked[-1])} if region.full_cycle else evidence
+
+
+def fit_evidence(region: HeartRegion, fit: WallFit) -> tuple[Floats, dict[str, Floats]]:
+    """Each vertex's confidence, and the evidence that ``build_result`` describes."""
+    shell, equations = fit.shell, fit.equations
+    numbers = {(first, second): n for n, (first, second) in enumerate(equations.pairs.tolist())}
+    steps = [numbers[pair] for pair in region.pairs()]
+    stiffness = image_stiffness(shell, equations.tensors[:, steps].mean(axis=1))
+    factor = linalg.cholesky(stiffness.astype(float) + equations.in_space, lower=True)
+
+    pulls = np.tensordot(shell.features[0].T, fit.pulls[:, steps], 1).swapaxes(1, 2)
+    errors = linalg.cho_solve((factor, True), pulls.reshape(len(factor), -1))
+    evidence = _drift(region, fit, errors.reshape(pulls.shape).swapaxes(1, 2))
+
+    normals = outward_normals(region.contour.endo)[shell.sites]
+    outwards = shell.surface_features[shell.sites, :, np.newaxis] * normals[:, np.newaxis]
+    spread = linalg.solve_triangular(factor, outwards.reshape(len(normals), -1).T, lower=True)
+    nearby = site_weights(region, shell)
+    uncertainty = nearby @ np.linalg.norm(spread, axis=0)
+
+    mismatch, contrast, coverage = (
+        nearby @ shell.by_site(values[:, steps]).mean(axis=(1, 2))
+        for values in (fit.match.mismatch, fit.match.contrast, fit.match.coverage)
+    )
+    evidence["residual"] = np.clip((mismatch + 1e-6) / (contrast + 1e-6), 0, 1)
+    evidence["visibility"] = fit.visibility * coverage
+    evidence["uncertainty_mm"] = uncertainty
+    return 1 / (1 + (uncertainty / (_HALF_CONFIDENCE * region.unit_mm)) ** 2), evidence
+
+
+def track_jointly(region: HeartRegion, progress: Progress = silent) -> xr.Dataset:
+    fit = fit_wall(region, progress)
+    shell, endo = fit.shell, region.contour.endo
     positions = endo + np.tensordot(shell.surface_features, fit.coefficients, 1).swapaxes(0, 1)
     # The modes are too smooth to meet a corrected contour exactly.
-    misses = {phase: known - positions[phase] for phase, known in scene.anchors.items()}
-    nudges = spread_over_phases(misses, scene.phase_count, full_cycle=scene.full_cycle)
+    misses = {phase: known - positions[phase] for phase, known in region.anchors.items()}
+    nudges = spread_over_phases(misses, region.phase_count, full_cycle=region.full_cycle)
     centres, _, _, through = shell.patches(fit.coefficients)
     outer_faces = shell.by_site(centres + through / 2)[:, shell.depths_mm > 0]
     # Every other site will do, since the wall moves more smoothly than its border.
     outer = (outer_faces.transpose(2, 0, 1, 3) + nudges[:, shell.sites, np.newaxis])[:, ::2]
-    outer = outer.reshape(scene.phase_count, -1, 3)
-    confidence, evidence = fit_evidence(scene, fit)
-    return WallMotion(scene, shell.sites, outer[scene.ed_phase]).result(
+    outer = outer.reshape(region.phase_count, -1, 3)
+    confidence, evidence = fit_evidence(region, fit)
+    return WallMotion(region, shell.sites, outer[region.ed_phase]).result(
         with_valve_on_rim(positions + nudges, endo),
         outer,
         method="joint",

@@ -6,12 +6,12 @@ import numpy as np
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats
+from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.mr.alignment.slices import Glimpse
 from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
 from cardiotrack.registration.information import register_rigidly
-from cardiotrack.registration.pyramid import blur
 
 _VOXEL_MM = 1.6
 _BLUR = 0.22  # Of the tag spacing: about what removing the tags does to an edge.

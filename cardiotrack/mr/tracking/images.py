@@ -8,6 +8,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
@@ -17,7 +18,6 @@ from cardiotrack.mr.tracking.wall import Wall
 from cardiotrack.mr.views.model import Tagged, Views
 from cardiotrack.mr.views.tags import THROUGH_PLANE_MM
 from cardiotrack.mr.weights import neighbourhood_weights, tagged_weights, untagged_weights
-from cardiotrack.registration.pyramid import blur
 
 BOX_MARGIN_MM = 20.0
 NEIGHBOURHOOD_MM = 9.0

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.arrays import Floats
+from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.mr.tracking.images import TrackedImage
 from cardiotrack.mr.tracking.settings import Settings
-from cardiotrack.registration.correlation import Correlation, Samples
-from cardiotrack.registration.pyramid import blur, choose_samples
+from cardiotrack.registration.correlation import Correlation, Samples, choose_samples
 
 _FLOOR = 0.02  # The variance of noise, where blood and muscle differ by 1.
 _BLUR, _STEP = 0.1, 0.27  # Shares of the level's control point spacing.

@@ -12,11 +12,11 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats, Points
+from cardiotrack.echo.motion_model import STEPS
 from cardiotrack.image.sequence import Modality, grid_of
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.contours.placing import check_on_image
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.timing import STEPS
 from cardiotrack.pipeline.case import open_case
 from cardiotrack.pipeline.cases import Case, read_cohort
 from cardiotrack.pipeline.images import Images

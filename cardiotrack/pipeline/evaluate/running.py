@@ -11,11 +11,14 @@ import xarray as xr
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats
 from cardiotrack.echo import pipeline as echo
+from cardiotrack.echo.motion_model import (
+    LEAST_HEARTS,
+    MotionModel,
+    default_model,
+    train_motion_model,
+)
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.model import MotionModel
-from cardiotrack.motion_model.store import default_model
-from cardiotrack.motion_model.training import LEAST_HEARTS, train_motion_model
 from cardiotrack.mr import pipeline as mr
 from cardiotrack.mr.alignment.aligning import seat_contour
 from cardiotrack.pipeline.evaluate.patients import Patient, Trial

@@ -5,10 +5,9 @@ from threading import Lock
 
 import xarray as xr
 
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.combination import Combination, Weighting, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
-from cardiotrack.echo.weights import Weighting
 from cardiotrack.messages import InputError
 from cardiotrack.mr.pipeline import METHODS as MR_METHODS
 from cardiotrack.mr.pipeline import MrAnalysis, analyse_mr

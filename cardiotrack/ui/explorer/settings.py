@@ -3,7 +3,7 @@
 import param
 
 from cardiotrack.anatomy.aha import APEX
-from cardiotrack.echo.weights import Weighting
+from cardiotrack.echo.combination import Weighting
 from cardiotrack.pipeline.options import Options
 from cardiotrack.pipeline.review.tracking import Recipe
 

@@ -6,10 +6,10 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.flow.pyramid import Level, build_pyramid
+from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.pyramid import PyramidLevel, build_pyramid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.motion_model.timing import ventricle_size
 from cardiotrack.result.corrections import Corrections, check_corrections
 from cardiotrack.result.cycle import ends_where_it_began
 
@@ -21,14 +21,14 @@ _PLANE_SCALES = ((3.0, 2.0), (1.3, 1.0), (0.5, 0.5))
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class HeartRegion:
     sequence: xr.DataArray
     contour: Contour
     ed_phase: int
     corrections: Corrections
     unit_mm: float
     """A millimetre of an adult's heart, scaled to this one. The trackers' lengths are in units."""
-    levels: list[Level]
+    levels: list[PyramidLevel]
     full_cycle: bool
 
     @property
@@ -52,9 +52,9 @@ class Scene:
         return [(p, (p + lag) % count) for p in range(count if self.full_cycle else count - lag)]
 
 
-def prepare_scene(
+def prepare_region(
     sequence: xr.DataArray, contour: Contour, ed_phase: int, corrections: Corrections | None = None
-) -> Scene:
+) -> HeartRegion:
     """Read and blur the box around the heart."""
     corrections = corrections or {}
     check_corrections(corrections, contour.endo, ed_phase, len(sequence))
@@ -66,4 +66,4 @@ def prepare_scene(
     full_cycle = sequence.attrs.get("full_cycle")
     if full_cycle is None:
         full_cycle = ends_where_it_began(levels[0].frames, levels[0].grid, contour.endo)
-    return Scene(sequence, contour, ed_phase, corrections, unit, levels, bool(full_cycle))
+    return HeartRegion(sequence, contour, ed_phase, corrections, unit, levels, bool(full_cycle))

@@ -19,7 +19,7 @@ _SECTOR_SHARE = 0.96
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class PyramidLevel:
     """Blurred ``(phase, z, y, x)`` frames as bytes, and the voxels that are clear of the edge."""
 
     frames: Array
@@ -47,7 +47,9 @@ def _blurred(sequence: xr.DataArray, scales: Sequence[tuple[float, float]]) -> l
     return levels[::-1]
 
 
-def build_pyramid(sequence: xr.DataArray, scales: Sequence[tuple[float, float]]) -> list[Level]:
+def build_pyramid(
+    sequence: xr.DataArray, scales: Sequence[tuple[float, float]]
+) -> list[PyramidLevel]:
     """Read a sequence into a level for each ``(blur_mm, spacing_mm)``, coarsest first."""
     surveyed = np.unique(np.linspace(0, len(sequence) - 1, _SURVEYED_PHASES).astype(int))
     survey = sequence.isel(phase=surveyed).values
@@ -62,6 +64,6 @@ def build_pyramid(sequence: xr.DataArray, scales: Sequence[tuple[float, float]])
         [mask.data[0] for mask in masks],
     )
     return [
-        Level(voxels, (share > _SECTOR_SHARE).astype(np.uint8), grid_of(image), blur)
+        PyramidLevel(voxels, (share > _SECTOR_SHARE).astype(np.uint8), grid_of(image), blur)
         for voxels, share, image, (blur, _) in zip(frames, shares, images, scales, strict=True)
     ]

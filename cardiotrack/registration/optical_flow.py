@@ -7,11 +7,11 @@ import numpy as np
 from numba import njit
 
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.flow.pyramid import Level
-from cardiotrack.flow.systems import flow_systems, window_offsets
 from cardiotrack.image.filters import filter_volume, gaussian_matrix
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.image.sampling import sample
+from cardiotrack.registration.flow_equation import flow_systems, window_offsets
 
 _WARPS = 2
 _DAMPING = 0.01
@@ -66,7 +66,7 @@ def _solve(systems: Floats, previous: Floats, damping: float) -> Floats:
 
 
 def lucas_kanade(
-    levels: Sequence[Level],
+    levels: Sequence[PyramidLevel],
     phases: tuple[int, int],
     lattice: Grid,
     *,

@@ -2,11 +2,18 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.echo.motion_model import (
+    END_SYSTOLE,
+    KIND,
+    default_model,
+    load_model,
+    model_times,
+    returns_to_start,
+    save_model,
+    train_motion_model,
+)
 from cardiotrack.io.store import save_arrays
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.store import KIND, default_model, load_model, save_model
-from cardiotrack.motion_model.timing import END_SYSTOLE, model_times, returns_to_start
-from cardiotrack.motion_model.training import train_motion_model
 from tests.shapes import half_ellipse, half_ellipsoid, turn
 
 SQUEEZES = np.linspace(0.15, 0.35, 7)

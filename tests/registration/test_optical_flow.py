@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from cardiotrack.flow.lucas_kanade import lucas_kanade
-from cardiotrack.flow.pyramid import build_pyramid
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.pyramid import build_pyramid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import make_sequence
+from cardiotrack.registration.optical_flow import lucas_kanade
 from tests.shapes import turn
 
 SCALES = [(3.0, 2.0), (1.5, 1.0), (0.6, 1.0)]

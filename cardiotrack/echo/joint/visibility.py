@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.normals import outward_normals
 from cardiotrack.arrays import Floats
-from cardiotrack.echo.joint.shell import Shell
-from cardiotrack.echo.scene import Scene
-from cardiotrack.flow.patches import match_patches, patch_offsets
+from cardiotrack.echo.joint.shell import PatchShell
+from cardiotrack.echo.region import HeartRegion
 from cardiotrack.image.sampling import sample
+from cardiotrack.registration.flow_equation import match_patches, patch_offsets
 
 _IN_VOLUME, _IN_PLANE = 4.5, 8.0
 """The reach of the neighbourhood. A plane needs a longer one to average as much speckle."""
@@ -25,13 +25,13 @@ _FAINTEST = 0.3
 _COMPARED_PHASES = 12
 
 
-def _border_clarity(scene: Scene, shell: Shell, nearby: Floats) -> Floats:
+def _border_clarity(region: HeartRegion, shell: PatchShell, nearby: Floats) -> Floats:
     """The contrast between wall and blood at ED, from 0 to 1 for the clearer third of the wall."""
-    level, endo = scene.levels[1], scene.contour.endo
-    sites, outwards = endo[shell.sites], scene.unit_mm * outward_normals(endo)[shell.sites]
+    level, endo = region.levels[1], region.contour.endo
+    sites, outwards = endo[shell.sites], region.unit_mm * outward_normals(endo)[shell.sites]
     wall, blood = (
         sample(
-            level.frames[scene.ed_phase], level.grid, sites + np.multiply.outer(depths, outwards)
+            level.frames[region.ed_phase], level.grid, sites + np.multiply.outer(depths, outwards)
         ).mean(axis=0)
         for depths in (_WALL_DEPTHS, _BLOOD_DEPTHS)
     )
@@ -43,13 +43,17 @@ def _border_clarity(scene: Scene, shell: Shell, nearby: Floats) -> Floats:
     return np.clip((relative - _FAINTEST) / (1 - _FAINTEST), 0, 1) ** 2
 
 
-def _lasting_share(scene: Scene, shell: Shell, samples: tuple[int, ...], nearby: Floats) -> Floats:
+def _lasting_share(
+    region: HeartRegion, shell: PatchShell, samples: tuple[int, ...], nearby: Floats
+) -> Floats:
     """How like ED a fixed place looks in its least alike phases, against its most alike ones."""
-    others = np.delete(np.arange(scene.phase_count), scene.ed_phase)
+    others = np.delete(np.arange(region.phase_count), region.ed_phase)
     others = others[:: max(1, len(others) // _COMPARED_PHASES)]
-    pairs = np.column_stack([np.full_like(others, scene.ed_phase), others])
-    still = np.repeat(shell.rest[:, :, np.newaxis], scene.phase_count, axis=2)
-    match = match_patches(scene.levels[-1], still, shell.layer_count, patch_offsets(samples), pairs)
+    pairs = np.column_stack([np.full_like(others, region.ed_phase), others])
+    still = np.repeat(shell.rest[:, :, np.newaxis], region.phase_count, axis=2)
+    match = match_patches(
+        region.levels[-1], still, shell.layer_count, patch_offsets(samples), pairs
+    )
     correlation = np.maximum(1 - match.mismatch / (match.contrast + 1e-6), -1) * (
         match.coverage > 0
     )
@@ -58,18 +62,18 @@ def _lasting_share(scene: Scene, shell: Shell, samples: tuple[int, ...], nearby:
     return least / (likeness[:, -2:].mean(axis=1) + 0.02)
 
 
-def site_weights(scene: Scene, shell: Shell) -> Floats:
+def site_weights(region: HeartRegion, shell: PatchShell) -> Floats:
     """The ``(vertex, site)`` matrix that averages the sites near each vertex."""
-    endo = scene.contour.endo / scene.unit_mm
+    endo = region.contour.endo / region.unit_mm
     squares = cdist(endo, endo[shell.sites], "sqeuclidean")
-    reach = _IN_VOLUME if scene.plane is None else _IN_PLANE
+    reach = _IN_VOLUME if region.plane is None else _IN_PLANE
     weights = np.exp(-0.5 * (squares - squares.min(axis=1, keepdims=True)) / reach**2)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def wall_trust(scene: Scene, shell: Shell, samples: tuple[int, ...]) -> Floats:
+def wall_visibility(region: HeartRegion, shell: PatchShell, samples: tuple[int, ...]) -> Floats:
     """How far the images at each vertex show the wall, from 0 to 1."""
-    nearby = site_weights(scene, shell)
-    clarity = _border_clarity(scene, shell, nearby)
-    moving = np.clip(1 - _lasting_share(scene, shell, samples, nearby), 0, 1) ** 4
+    nearby = site_weights(region, shell)
+    clarity = _border_clarity(region, shell, nearby)
+    moving = np.clip(1 - _lasting_share(region, shell, samples, nearby), 0, 1) ** 4
     return np.clip((clarity + (1 - clarity) * moving - 0.05) / 0.95, 0, 1)

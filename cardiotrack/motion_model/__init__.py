@@ -1,1 +1,0 @@
-"""The statistical model of the ventricle's motion."""
