@@ -12,12 +12,12 @@ from scipy import ndimage
 from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
 from cardiotrack.mr.timing import frame_positions, frames_at
-from cardiotrack.registration.pyramid import blur
 from cardiotrack.registration.rigid import register_rigidly
 
 _VOXEL_MM = 1.6

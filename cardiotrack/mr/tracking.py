@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats
+from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
@@ -27,7 +28,6 @@ from cardiotrack.registration.correlation import (
     patches_of,
 )
 from cardiotrack.registration.optimiser import SplineLevel, ThroughPlane
-from cardiotrack.registration.pyramid import blur
 
 _FLOOR = 0.02  # The variance of noise, where blood and muscle differ by 1.
 _BLUR, _STEP = 0.1, 0.27  # Shares of the level's control point spacing.

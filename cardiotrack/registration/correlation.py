@@ -16,7 +16,7 @@ from numba import njit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import trilinear
-from cardiotrack.registration.basis import Basis
+from cardiotrack.registration.bspline import Basis
 
 _LEAST_FLOOR = 1e-8
 

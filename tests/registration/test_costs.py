@@ -6,17 +6,10 @@ from scipy.spatial.transform import Rotation
 
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.registration.bspline import Basis
-from cardiotrack.registration.bspline import Deformation
-from cardiotrack.registration.bspline import lattice_around
-from cardiotrack.registration.correlation import Correlation
-from cardiotrack.registration.correlation import choose_samples
-from cardiotrack.registration.optimiser import SplineLevel
-from cardiotrack.registration.optimiser import descend
-from cardiotrack.registration.optimiser import subdivision
-from cardiotrack.registration.penalties import Bending
-from cardiotrack.registration.penalties import Landmarks
-from cardiotrack.registration.penalties import VolumeChange
+from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
+from cardiotrack.registration.correlation import Correlation, choose_samples
+from cardiotrack.registration.optimiser import SplineLevel, descend, subdivision
+from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 
 AXES = Rotation.from_euler("xyz", [25, -40, 10], degrees=True).as_matrix()
 

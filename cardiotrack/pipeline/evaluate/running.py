@@ -11,20 +11,19 @@ import xarray as xr
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats
 from cardiotrack.echo import pipeline as echo
-from cardiotrack.echo.motion_model import LEAST_HEARTS
-from cardiotrack.echo.motion_model import MotionModel
-from cardiotrack.echo.motion_model import default_model
-from cardiotrack.echo.motion_model import train_motion_model
+from cardiotrack.echo.motion_model import (
+    LEAST_HEARTS,
+    MotionModel,
+    default_model,
+    train_motion_model,
+)
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.mr import analysis as mr
 from cardiotrack.mr.alignment import seat_contour
-from cardiotrack.pipeline.evaluate.patients import Patient
-from cardiotrack.pipeline.evaluate.patients import Trial
-from cardiotrack.pipeline.evaluate.scoring import Score
-from cardiotrack.pipeline.evaluate.scoring import score
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.pipeline.evaluate.patients import Patient, Trial
+from cardiotrack.pipeline.evaluate.scoring import Score, score
+from cardiotrack.progress import Progress, silent
 
 
 @dataclass(frozen=True, eq=False)

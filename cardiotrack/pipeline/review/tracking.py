@@ -5,21 +5,15 @@ from threading import Lock
 
 import xarray as xr
 
-from cardiotrack.echo.combination import Combination
-from cardiotrack.echo.combination import Weighting
-from cardiotrack.echo.combination import prepare_combination
+from cardiotrack.echo.combination import Combination, Weighting, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import METHODS as MR_METHODS
-from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.analysis import analyse_mr
+from cardiotrack.mr.analysis import MrAnalysis, analyse_mr
 from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.review.edits import Edits
-from cardiotrack.pipeline.review.edits import edits_of
-from cardiotrack.pipeline.review.edits import with_edits
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.pipeline.review.edits import Edits, edits_of, with_edits
+from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import parameters_of
 
 BALANCES = {"local": 1.0, "global": 0.0}
