@@ -16,8 +16,7 @@ from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contour import open_contour
-from cardiotrack.io.contours.sunnybrook import CAVITY, outline_masks
+from cardiotrack.io.contour import CAVITY, open_contour, outline_masks
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import list_sources
 from cardiotrack.mr.sorting import sort_study

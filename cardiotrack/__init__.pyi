@@ -21,7 +21,7 @@ from .io.beats import select_beat as select_beat
 from .io.contour import open_contour as open_contour
 from .io.contour import open_contour_sequence as open_contour_sequence
 from .io.nifti import write_sequence as write_sequence
-from .io.opening import open_input as open_input
+from .io.sequence import open_input as open_input
 from .io.sequence import open_sequence as open_sequence
 from .io.store import open_result as open_result
 from .io.store import save_result as save_result

@@ -1,31 +1,64 @@
-"""Open a starting contour in any form."""
+"""Open a starting contour in any format."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.io.contours.masks import as_labels, contour_of_mask, phase_in_name
-from cardiotrack.io.contours.placing import contour_of_shape, fit_shape
-from cardiotrack.io.contours.points import POINT_SUFFIXES, read_point_list
-from cardiotrack.io.contours.sunnybrook import contour_of_outlines, is_sunnybrook
-from cardiotrack.io.forms import MESH_SUFFIXES, form_of, read_image
-from cardiotrack.io.frames import is_named_as_mask, join_frames, with_time_found
-from cardiotrack.io.mesh import Mesh, read_mesh
-from cardiotrack.io.numbering import numbered_series, without_extension
+from cardiotrack.anatomy.voxelise import voxelise_polygon
+from cardiotrack.arrays import Array
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.frames import (
+    MESH_SUFFIXES,
+    form_of,
+    is_named_as_mask,
+    join_frames,
+    numbered_series,
+    read_image,
+    with_time_found,
+    without_extension,
+)
+from cardiotrack.io.masks import as_labels, contour_of_mask, phase_in_name
+from cardiotrack.io.mesh import (
+    POINT_SUFFIXES,
+    Mesh,
+    contour_of_shape,
+    fit_shape,
+    read_mesh,
+    read_point_list,
+)
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.sequence import main_stack
-from cardiotrack.io.source import PathLike, Source, is_collection, list_sources, several_sequences
+from cardiotrack.io.source import (
+    PathLike,
+    Source,
+    is_collection,
+    list_sources,
+    reading,
+    several_sequences,
+)
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 
 ROLES = ("cavity", "myocardium")
 Labels = Mapping[str, int] | str | None
+
+CAVITY, MYOCARDIUM = 1, 2
+# The files do not say. The experts' contours lie on the images' edges when counted from 1.
+FIRST_PIXEL_CENTRE = 1.0
+
+_NAME = re.compile(r"(\d+)-([io])contour.*\.txt", re.IGNORECASE)
 
 
 def open_contour(
@@ -154,3 +187,60 @@ def _read_shape(source: Source) -> Mesh:
         f"{source} is in no form that cardiotrack reads. A contour is a mask in NIfTI, NRRD or "
         f"MetaImage, or ends in {', '.join(MESH_SUFFIXES + POINT_SUFFIXES)}."
     )
+
+
+def is_sunnybrook(source: Source) -> bool:
+    return bool(_NAME.search(source.name))
+
+
+def contour_of_outlines(
+    sources: list[Source], sequence: xr.DataArray, phase: int | None
+) -> Contour:
+    masks = outline_masks(sources, sequence)
+    if phase is None:
+        phase = max(masks, key=lambda n: np.count_nonzero(masks[n] == CAVITY))
+    if phase not in masks:
+        raise InputError(
+            f"There are contours for the phases {sorted(masks)}, and none for {phase}."
+        )
+    mask = masks[phase]
+    has_cavity, has_wall = ((mask == label).any(axis=(1, 2)) for label in (CAVITY, MYOCARDIUM))
+    notes = []
+    if has_wall.any() and not has_wall[has_cavity].all():
+        mask, has_wall = mask * (mask == CAVITY), has_wall & False
+        notes.append("Some slices lack an epicardial contour, so the epicardium was left out.")
+    wall = MYOCARDIUM if has_wall.any() else None
+    contour = fit_mask(mask, grid_of(sequence), cavity=CAVITY, myocardium=wall)
+    return replace(contour, phase=phase, notes=(*contour.notes, *notes))
+
+
+def outline_masks(sources: list[Source], sequence: xr.DataArray) -> dict[int, Array]:
+    """A label mask on the sequence's grid for each phase that has contours."""
+    places = _places_by_number(sequence)
+    shape = grid_of(sequence).shape
+    pixels = Grid((1, *shape[1:]), np.eye(4))
+    masks: dict[int, Array] = defaultdict(lambda: np.zeros(shape, np.uint8))
+    named = [(match, source) for source in sources if (match := _NAME.search(source.name))]
+    # The epicardium first, so that the cavity is drawn over it.
+    for match, source in sorted(named, key=lambda pair: pair[0][2].lower() == "i"):
+        if int(match[1]) not in places:
+            raise InputError(f"{source} belongs to DICOM file {match[1]}, which the images lack.")
+        phase, z = places[int(match[1])]
+        with reading(source, "a list of x and y"):
+            outline = np.loadtxt(StringIO(source.text()), usecols=(0, 1), ndmin=2)
+        polygon = np.column_stack([outline - FIRST_PIXEL_CENTRE, np.zeros(len(outline))])
+        label = CAVITY if match[2].lower() == "i" else MYOCARDIUM
+        masks[phase][z][voxelise_polygon(polygon, pixels)[0]] = label
+    return dict(masks)
+
+
+def _places_by_number(sequence: xr.DataArray) -> dict[int, tuple[int, int]]:
+    """The phase and slice of each file, by the last number in its name."""
+    files = sequence.attrs.get("files", ())
+    slices = [files] if files and isinstance(files[0], str) else files
+    return {
+        int(numbers[-1]): (phase, z)
+        for z, names in enumerate(slices)
+        for phase, name in enumerate(names)
+        if (numbers := re.findall(r"\d+", without_extension(name)))
+    }

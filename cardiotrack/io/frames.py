@@ -1,6 +1,8 @@
-"""Decide which frames make up a sequence: a third axis that is time, or a file a frame."""
+"""Read image files other than DICOM, and find their time axis: in a file, or across files."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -9,12 +11,22 @@ import numpy as np
 
 from cardiotrack.arrays import Array
 from cardiotrack.io.beats import FEWEST_PHASES, thumbnail
-from cardiotrack.io.block import Block
-from cardiotrack.io.forms import form_of, read_image
-from cardiotrack.io.numbering import frame_numbers, numbered_series
+from cardiotrack.io.nrrd_metaimage import read_metaimage, read_nrrd
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source
+from cardiotrack.io.voxels import Block
 from cardiotrack.messages import InputError
+
+SUFFIXES = {
+    "nifti": (".nii", ".nii.gz"),
+    "nrrd": (".nrrd", ".nhdr"),
+    "metaimage": (".mha", ".mhd"),
+    "video": (".mp4", ".avi", ".mov", ".m4v", ".mkv"),
+}
+MESH_SUFFIXES = (".vtk", ".vtp", ".vtu", ".stl", ".obj", ".ply")
+
+_DIGITS = re.compile(r"(\d+)")
+_EXTENSION = re.compile(r"(\.[a-z][a-z0-9]*)+$")
 
 # The least correlation between distant planes is over 0.75 in whole cines and over 0.5 in tagged
 # ones that are cropped to the heart. It is under 0.4 in ACDC's stacks and in 3-D echo.
@@ -22,6 +34,89 @@ SAME_SCENE = 0.5
 OTHER_SCENE = 0.3
 
 _MASK_NAME = re.compile(r"(?<![a-z])(gt|seg|segmentation|labels?|masks?|contours?)(?![a-z])")
+
+
+def form_of(source: Source) -> str | None:
+    """The name of the module that reads this image file, if it is one other than DICOM."""
+    return next((form for form, ends in SUFFIXES.items() if source.has_suffix(*ends)), None)
+
+
+def is_dicom(source: Source) -> bool:
+    """DICOM goes by its content, since its files bear any name. Old files have no preamble."""
+    if form_of(source) or source.name.upper() == "DICOMDIR":
+        return False
+    if source.has_suffix(".dcm", ".ima", ".dicom"):
+        return True
+    start = source.head(132)
+    return start[128:] == b"DICM" or start[:4] in (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00")
+
+
+def read_image(source: Source) -> Recording:
+    """Calls ``read_nifti``, ``read_nrrd``, ``read_metaimage`` or ``read_video``."""
+    form = form_of(source)
+    if form is None:
+        raise InputError(
+            f"{source} is in no form that cardiotrack reads. Images are DICOM, or end in "
+            f"{', '.join(suffix for ends in SUFFIXES.values() for suffix in ends)}."
+        )
+    if source.size == 0:
+        raise InputError(f"{source} is empty.")
+    # Imported on use, since nibabel and PyAV each slow the start of every command.
+    if form == "nifti":
+        from cardiotrack.io.nifti import read_nifti
+
+        return read_nifti(source)
+    if form == "video":
+        from cardiotrack.io.video import read_video
+
+        return read_video(source)
+    return read_nrrd(source) if form == "nrrd" else read_metaimage(source)
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts ``frame2`` before ``frame10``, in any case.
+
+    >>> sorted(["F10", "f2"], key=natural_key)
+    ['f2', 'F10']
+    """
+    return [int(part) if n % 2 else part for n, part in enumerate(_DIGITS.split(name.casefold()))]
+
+
+def without_extension(name: str) -> str:
+    """The name in lower case, without extensions such as ``.nii.gz``."""
+    return _EXTENSION.sub("", name.casefold())
+
+
+def numbers_in(source: Source) -> list[int]:
+    return [int(digits) for digits in _DIGITS.findall(without_extension(source.name))]
+
+
+def numbered_series(sources: Iterable[Source]) -> list[list[Source]]:
+    """Group files of one folder whose names differ only in their last number that varies."""
+    alike = defaultdict(list)
+    for source in sources:
+        alike[
+            source.path.parent,
+            _DIGITS.sub("#", without_extension(source.name)),
+            source.path.suffix.lower(),
+        ].append(source)
+    series = defaultdict(list)
+    for pattern, group in alike.items():
+        counter = _counter_position(group)
+        for source in sorted(group, key=numbers_in):
+            series[pattern, *numbers_in(source)[:counter]].append(source)
+    return list(series.values())
+
+
+def frame_numbers(series: list[Source]) -> list[int]:
+    """The number that counts the files of a series."""
+    counter = _counter_position(series)
+    return [numbers_in(source)[counter] for source in series]
+
+
+def _counter_position(group: list[Source]) -> int:
+    columns = zip(*map(numbers_in, group), strict=True)
+    return max((n for n, column in enumerate(columns) if len(set(column)) > 1), default=0)
 
 
 def is_named_as_mask(source: Source) -> bool:

@@ -1,19 +1,44 @@
-"""Read and write surface meshes."""
+"""Read and write meshes, read point lists, and place either on an image as a contour."""
 
+import csv
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import xarray as xr
 
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.section import section
+from cardiotrack.anatomy.template import Geometry, template_of
 from cardiotrack.arrays import Array, Points
-from cardiotrack.io import limits
-from cardiotrack.io.source import PathLike, Source, reading
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.recording import MM_PER_UNIT
+from cardiotrack.io.source import (
+    WHOLE_FILE_BYTES,
+    PathLike,
+    Source,
+    check_limit,
+    reading,
+)
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.io.tables import points_in
 from cardiotrack.messages import InputError
 
 _SPACE_MARK = re.compile(rb"SPACE=(LPS|RAS)")
+
+POINT_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt")
+
+HALF_TURN = np.array([-1.0, -1.0, 1.0])
+"""Takes RAS to LPS, and back."""
+ON_IMAGE = 0.6
+"""The share of a contour that must lie in the image. A stack may miss the base and the apex."""
+CLEARLY_BETTER = 1.5
+BESIDE_BORDER = 0.15  # Of the distance from the cavity's centre: within a normal wall.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +53,7 @@ class Mesh:
 def read_mesh(source: Source) -> Mesh:
     import pyvista
 
-    limits.check_limit(str(source), source.size, limits.WHOLE_FILE_BYTES, "bytes")
+    check_limit(str(source), source.size, WHOLE_FILE_BYTES, "bytes")
     content = source.head(-1)
     # VTK reads paths only, and reports damage in its log while it returns what it got.
     with reading(source, "a mesh"), TemporaryDirectory() as folder:
@@ -67,3 +92,118 @@ def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool =
     ]
     with atomic_file(path) as temporary:
         temporary.write_bytes(b"".join(parts))
+
+
+def read_point_list(source: Source) -> Mesh:
+    with reading(source, "a list of points"):
+        if source.has_suffix(".json"):
+            points, space = _markups(json.loads(source.text()))
+        elif source.has_suffix(".fcsv"):
+            points, space = _fiducials(source.text())
+        else:
+            points, space = points_in(source), "LPS"
+        return Mesh(points.reshape(-1, 3), np.empty((0, 3), int), space)
+
+
+def _markups(document: dict) -> tuple[Points, str]:
+    """Several curves, as one a slice, make one contour."""
+    markups = document["markups"]
+    points = [
+        np.array(point["position"], float) * MM_PER_UNIT.get(str(markup.get("coordinateUnits")), 1)
+        for markup in markups
+        for point in markup.get("controlPoints", [])
+        if point.get("positionStatus", "defined") == "defined"
+    ]
+    return np.array(points), markups[0].get("coordinateSystem", "LPS")
+
+
+def _fiducials(text: str) -> tuple[Points, str]:
+    """Older files name their coordinate system by a number, of which 0 is RAS."""
+    is_lps = re.search(r"^# *CoordinateSystem *= *(LPS|1)", text, re.MULTILINE)
+    rows = csv.reader(line for line in text.splitlines() if line and not line.startswith("#"))
+    return np.array([row[1:4] for row in rows], float), "LPS" if is_lps else "RAS"
+
+
+def plane_geometry(sequence: xr.DataArray) -> Geometry | None:
+    """What a single slice shows, where its view says."""
+    view = sequence.attrs.get("view")
+    return None if not view else "apical" if view.endswith("ch") else "ring"
+
+
+def check_on_image(vertices: Points, grid: Grid) -> None:
+    if _share_on(vertices, grid) < ON_IMAGE:
+        centre, middle = vertices.mean(axis=0), grid.corners().mean(axis=0)
+        raise InputError(
+            f"The contour lies off the image: it is centred on {_point(centre)} and the image on "
+            f"{_point(middle)}, in LPS mm."
+        )
+
+
+def _point(position: Points) -> str:
+    return f"({', '.join(f'{value:.0f}' for value in position)})"
+
+
+def _share_on(vertices: Points, grid: Grid) -> float:
+    """A surface meets a single slice in a line only, so that line is what counts."""
+    return float(grid.contains(_as_seen(vertices, grid)).mean())
+
+
+def _as_seen(vertices: Points, grid: Grid) -> Points:
+    if not grid.is_plane or template_of(vertices).geometry != "surface":
+        return vertices
+    lines = section(vertices, grid.affine[:3, 3], grid.normal)
+    return lines[0] if lines else vertices
+
+
+def fit_shape(shape: Mesh, geometry: Geometry | None = None) -> Contour:
+    """The contour of a mesh or of points, in mm, and in LPS if the file names its system."""
+    from cardiotrack.anatomy.fit_shapes import fit_mesh, fit_points
+
+    vertices = shape.vertices * (HALF_TURN if shape.space == "RAS" else 1)
+    in_metres = 0 < np.ptp(vertices, axis=0).max() < 0.5
+    vertices = vertices * (1000 if in_metres else 1)
+    if len(shape.faces):
+        contour = fit_mesh(vertices, shape.faces)
+    else:
+        contour = fit_points(vertices, geometry=geometry)
+    notes = ["The contour is in metres, and was converted to millimetres."] * bool(in_metres)
+    return replace(contour, notes=(*contour.notes, *notes))
+
+
+def contour_of_shape(shape: Mesh, sequence: xr.DataArray, phase: int | None) -> Contour:
+    grid = grid_of(sequence)
+    contour = fit_shape(shape, plane_geometry(sequence))
+    if shape.space is None and _is_in_ras(contour.endo, sequence, phase):
+        contour = replace(
+            contour,
+            endo=contour.endo * HALF_TURN,
+            epi=None if contour.epi is None else contour.epi * HALF_TURN,
+            notes=(*contour.notes, "The contour fits the image in RAS, and was converted to LPS."),
+        )
+    check_on_image(contour.endo, grid)
+    if grid.is_plane and contour.template.geometry == "surface":
+        cut = Mesh(_as_seen(contour.endo, grid), np.empty((0, 3), int), "LPS")
+        notes = (*contour.notes, "The surface was cut by the image's plane.")
+        contour = replace(fit_shape(cut, plane_geometry(sequence)), notes=notes)
+    return replace(contour, phase=phase)
+
+
+def _is_in_ras(vertices: Points, sequence: xr.DataArray, phase: int | None) -> bool:
+    """An image around the origin holds both readings. The one that lies on a border wins."""
+    grid = grid_of(sequence)
+    readings = [vertices, vertices * HALF_TURN]
+    as_lps, as_ras = (_share_on(reading, grid) >= ON_IMAGE for reading in readings)
+    if not (as_lps and as_ras):
+        return as_ras
+    frame = sequence.isel(
+        phase=sequence.attrs.get("ed_phase", 0) if phase is None else phase
+    ).values
+    as_stated, turned = (_border_strength(_as_seen(r, grid), frame, grid) for r in readings)
+    return turned > CLEARLY_BETTER * as_stated
+
+
+def _border_strength(vertices: Points, frame: np.ndarray, grid: Grid) -> float:
+    """The step in brightness across a contour, counted as far as it is the same all around."""
+    outwards = BESIDE_BORDER * (vertices - vertices.mean(axis=0))
+    steps = sample(frame, grid, vertices + outwards) - sample(frame, grid, vertices - outwards)
+    return float(abs(np.median(steps)) * abs(np.sign(steps).mean()))

@@ -18,18 +18,18 @@ from nibabel.nifti2 import Nifti2Header
 from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
-from cardiotrack.io.block import GZIP_MAGIC, Block
-from cardiotrack.io.header import (
+from cardiotrack.io.recording import (
     MM_PER_UNIT,
     MS_PER_UNIT,
     RAS_TO_LPS,
+    Recording,
     with_sound_geometry,
     with_stated_axes,
     with_times,
 )
-from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import PathLike, Source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.io.voxels import GZIP_MAGIC, Block
 from cardiotrack.messages import InputError
 
 SAME_SPACING = 0.002  # Well above rounding, and under 1 % in volume.

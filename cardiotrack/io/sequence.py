@@ -1,16 +1,41 @@
-"""Open an image sequence in any form."""
+"""Open an image sequence or an MR study, in any format."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
-from cardiotrack.image.sequence import with_notes
-from cardiotrack.io.opening import open_input
-from cardiotrack.io.source import PathLike
+from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
+from cardiotrack.io.beats import select_beat
+from cardiotrack.io.dicom import DicomFile
+from cardiotrack.io.frames import (
+    are_separate_cines,
+    image_series,
+    is_dicom,
+    join_frames,
+    read_image,
+    with_time_found,
+)
+from cardiotrack.io.recording import Recording, with_times
+from cardiotrack.io.source import (
+    PathLike,
+    Source,
+    is_collection,
+    list_sources,
+    reading,
+    several_sequences,
+)
 from cardiotrack.io.stack import parallel_groups, stack_slices
-from cardiotrack.io.study import Study
-from cardiotrack.io.supplied import Spacing
+from cardiotrack.io.study import Study, study_of
+from cardiotrack.io.ultrasound import is_ultrasound, read_ultrasound
 from cardiotrack.messages import InputError
+
+Spacing = float | Sequence[float]
+
+_VIEW = re.compile(r"(?<![a-z0-9])(?:a([234])c|([234])ch)(?![a-z0-9])")
 
 
 def open_sequence(
@@ -44,3 +69,145 @@ def main_stack(study: Study, name: str = "The study") -> xr.DataArray:
         )
     left_out = [f"{len(others)} other views of the study were left out."] * bool(others)
     return with_notes(stack_slices(largest), *study.notes, *left_out)
+
+
+def open_input(
+    path: PathLike,
+    *,
+    spacing: Spacing | None = None,
+    frame_ms: float | None = None,
+    beat: int | None = None,
+    root: PathLike | None = None,
+) -> xr.DataArray | Study:
+    """Open MR DICOM as a ``Study``, and anything else as ``open_sequence`` does."""
+    name = Path(path).absolute().name
+    sources = list_sources(path, root)
+    files = [DicomFile(source) for source in sources if is_dicom(source)]
+    numbered = image_series(sources) if is_collection(Path(path)) else [sources] * (not files)
+    if any(map(is_ultrasound, files)):
+        recording = read_ultrasound(files, name)
+    elif any(file.has_pixels for file in files) or (files and not numbered):
+        study = study_of(files, name)
+        series = (_as_asked(one, spacing, frame_ms, beat) for one in study.series)
+        return replace(study, series=tuple(series))
+    else:
+        recording = _only_sequence(numbered, name, is_time=frame_ms is not None)
+    _check_content(recording)
+    return _as_asked(recording.to_sequence(), spacing, frame_ms, beat)
+
+
+def _as_asked(
+    sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None, beat: int | None
+) -> xr.DataArray:
+    supplied = with_supplied(sequence, spacing, frame_ms)
+    return supplied if beat is None else select_beat(supplied, beat)
+
+
+def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:
+    """A file with a time axis goes before a file a frame, and that before a lone 3-D file."""
+    if not series:
+        raise InputError(f"{name} holds no images in a form that cardiotrack reads.")
+    singles = {files[0]: read_image(files[0]) for files in series if len(files) == 1}
+    numbered = [files for files in series if len(files) > 1]
+    if not numbered and all(recording.phases == 1 for recording in singles.values()):
+        singles = {source: with_time_found(one, is_time=is_time) for source, one in singles.items()}
+    candidates = [[source] for source, one in singles.items() if one.phases > 1] or numbered
+    if len(candidates) > 1:
+        raise several_sequences(name, [files[0] for files in candidates])
+    if not candidates:
+        raise InputError(
+            f"{next(iter(singles))} holds a single frame, and tracking needs at least two. "
+            "For a file a frame, give their folder. If its third axis is time, give `frame_ms`."
+        )
+    [files] = candidates
+    if len(files) == 1:
+        return with_sidecar(singles[files[0]], files[0])
+    joined = join_frames(files)
+    if are_separate_cines(joined):
+        raise several_sequences(name, files)
+    return with_sidecar(joined, files[0])
+
+
+def _check_content(recording: Recording) -> None:
+    """Reads no more than the first frame of a sound recording."""
+    frames = map(recording.frame, range(recording.phases))
+    if all(frame.min() == frame.max() for frame in frames):
+        raise InputError(f"{recording.name} is a constant image: it shows nothing to track.")
+
+
+def with_supplied(
+    sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None
+) -> xr.DataArray:
+    if spacing is not None:
+        sequence = _with_spacing(sequence, spacing)
+    if frame_ms is not None:
+        sequence = _with_frame_time(sequence, frame_ms)
+    if not sequence.attrs["spacing_known"]:
+        sequence = with_notes(
+            sequence,
+            "The input states no spacing, so positions are in pixels, and volumes and lengths "
+            "are left out. Supply it with `spacing`, in mm.",
+        )
+    if times_of(sequence) is None:
+        sequence = with_notes(
+            sequence,
+            "The input states no usable frame time, so times and rates are left out. "
+            "Supply it with `frame_ms`, in ms.",
+        )
+    return sequence
+
+
+def _with_spacing(sequence: xr.DataArray, spacing: Spacing) -> xr.DataArray:
+    """Keeps the stated grid as an attribute, since masks that go with the file lie on that."""
+    grid = grid_of(sequence)
+    given = np.atleast_1d(np.asarray(spacing, float))
+    axes = 2 if grid.is_plane else 3
+    if len(given) not in (1, axes, 3) or not np.all(np.isfinite(given) & (given > 0)):
+        raise InputError(f"The spacing must be 1 or {axes} positive numbers in mm, not {spacing}.")
+    sizes = grid.spacing
+    sizes[: max(axes, len(given))] = given
+    affine = grid.affine @ np.diag([*(sizes / grid.spacing), 1])
+    facts = {**sequence.attrs, "spacing_known": True, "stated_affine": grid.affine}
+    respaced = make_sequence(sequence.data, affine, time_ms=times_of(sequence), **facts)
+    text = " x ".join(f"{size:g}" for size in sizes[:axes])
+    return with_notes(respaced, f"The spacing of {text} mm was supplied by the user.")
+
+
+def _with_frame_time(sequence: xr.DataArray, frame_ms: float) -> xr.DataArray:
+    if not 0 < frame_ms < np.inf:
+        raise InputError(f"The frame time must be a positive number of ms, not {frame_ms}.")
+    counts = np.array(sequence.attrs.get("frame_numbers", range(sequence.sizes["phase"])))
+    steps = (counts - counts[0]) / (np.diff(counts).min() if len(counts) > 2 else 1)
+    timed = sequence.assign_coords(time_ms=("phase", steps * frame_ms))
+    return with_notes(timed, f"The frame time of {frame_ms:g} ms was supplied by the user.")
+
+
+def with_sidecar(recording: Recording, source: Source) -> Recording:
+    """Add what the file's name and any ``Info`` file beside it say of view, timing and ED."""
+    named = _VIEW.search(source.name.casefold())
+    view = f"{named[1] or named[2]}ch" if named and recording.grid.is_plane else None
+    if view and "view" not in recording.facts:
+        recording = recording.noting(view=view)
+    sidecar = source.beside(f"Info_{view.upper()}.cfg" if view else "Info.cfg")
+    if sidecar is None:
+        return recording
+    with reading(sidecar, "a list of 'name: value' lines"):
+        info = dict(re.findall(r"^(\w+):\s*(\S+)", sidecar.text(), re.MULTILINE))
+        return _with_info(recording, info) if {"ED", "ES", "NbFrame"} <= set(info) else recording
+
+
+def _with_info(recording: Recording, info: dict[str, str]) -> Recording:
+    ed, es = int(info["ED"]), int(info["ES"])
+    if recording.phases == int(info["NbFrame"]):
+        numbers = list(range(1, recording.phases + 1))
+    else:
+        numbers = list(recording.facts.get("frame_numbers", ()))
+    if ed not in numbers or es not in numbers:
+        return recording
+    recording = recording.noting(ed_phase=numbers.index(ed), es_phase=numbers.index(es))
+    if "FrameRate" in info:  # CAMUS, whose sequences span ED and ES.
+        timed = with_times(recording, (np.array(numbers) - 1) * 1000 / float(info["FrameRate"]))
+        return timed.noting(modality="echo", full_cycle=False)
+    if "Group" in info:  # ACDC, whose orientation is a placeholder.
+        return replace(recording, orientation="unknown").noting(modality="mr")
+    return recording

@@ -1,4 +1,4 @@
-"""Files on disk and in zips behind one interface, confined to a root where one is given."""
+"""Files on disk and in zips behind one interface, within size limits and an optional root."""
 
 import os
 import posixpath
@@ -7,15 +7,38 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
+from math import prod
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from cardiotrack.io import limits
 from cardiotrack.messages import InputError
+
+GIB = 2**30
+
+FRAME_VOXELS = 512**3
+PHASES = 10_000
+FILES = 50_000
+UNPACKED_BYTES = 16 * GIB
+WHOLE_FILE_BYTES = 2 * GIB
+"""For files that are loaded whole: results, models, meshes and tables."""
 
 PathLike = str | os.PathLike[str]
 
 SMALL_MEMBER_BYTES = 2**20
+
+
+def check_limit(name: str, count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise InputError(f"{name} is too large: it has {count:,} {unit}; the limit is {limit:,}.")
+
+
+def check_shape(name: str, shape: tuple[int, ...], itemsize: int) -> None:
+    """Refuse a ``(phase, z, y, x)`` shape that is empty or past the limits."""
+    if min(shape) < 1:
+        raise InputError(f"{name} holds no voxels: its header gives the size {shape[::-1]}.")
+    check_limit(name, prod(shape[1:]), FRAME_VOXELS, "voxels a frame")
+    check_limit(name, shape[0], PHASES, "phases")
+    check_limit(name, prod(shape) * itemsize, UNPACKED_BYTES, "bytes of voxels")
 
 
 @contextmanager
@@ -62,9 +85,9 @@ class Archive:
             for member in members
             if not member.is_dir()
         }
-        limits.check_limit(path.name, len(members), limits.FILES, "files")
+        check_limit(path.name, len(members), FILES, "files")
         unpacked = sum(member.file_size for member in members)
-        limits.check_limit(path.name, unpacked, limits.UNPACKED_BYTES, "bytes once unpacked")
+        check_limit(path.name, unpacked, UNPACKED_BYTES, "bytes once unpacked")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive, (self.path,)
@@ -111,7 +134,7 @@ class Source:
             return stream.read(self.size if count < 0 else count)
 
     def text(self) -> str:
-        limits.check_limit(str(self), self.size, limits.WHOLE_FILE_BYTES, "bytes")
+        check_limit(str(self), self.size, WHOLE_FILE_BYTES, "bytes")
         with reading(self, "UTF-8 text (in a spreadsheet, save as 'CSV UTF-8')"):
             return self.head(-1).decode("utf-8-sig")
 
@@ -184,5 +207,5 @@ def _walk(folder: Path, root: PathLike | None) -> list[Path]:
         seen.add(real)
         folders[:] = [name for name in folders if not _is_hidden(name)]
         files += [Path(parent, name) for name in names if not _is_hidden(name)]
-        limits.check_limit(folder.name, len(files) + len(seen), limits.FILES, "files or more")
+        check_limit(folder.name, len(files) + len(seen), FILES, "files or more")
     return [file for file in files if file.is_file()]

@@ -8,8 +8,14 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array
-from cardiotrack.io import limits
-from cardiotrack.io.source import PathLike, Source, file_source, reading
+from cardiotrack.io.source import (
+    WHOLE_FILE_BYTES,
+    PathLike,
+    Source,
+    check_limit,
+    file_source,
+    reading,
+)
 from cardiotrack.io.staging import atomic_file
 from cardiotrack.messages import InputError
 
@@ -53,7 +59,7 @@ def _check_self_contained(stream: Any, source: Source) -> None:
         if linked or any(array.external or array.is_virtual for array in arrays):
             raise InputError(f"{source} refers to other files, which a result never does.")
         size = sum(array.nbytes for array in arrays)
-        limits.check_limit(str(source), size, limits.WHOLE_FILE_BYTES, "bytes once unpacked")
+        check_limit(str(source), size, WHOLE_FILE_BYTES, "bytes once unpacked")
 
 
 def save_arrays(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:
@@ -68,7 +74,7 @@ def open_arrays(path: PathLike, kind: str, *, root: PathLike | None = None) -> d
     source = file_source(path, root)
     with reading(source, f"a cardiotrack {kind}"), source.open() as stream:
         size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
-        limits.check_limit(str(source), size, limits.WHOLE_FILE_BYTES, "bytes once unpacked")
+        check_limit(str(source), size, WHOLE_FILE_BYTES, "bytes once unpacked")
         stream.seek(0)
         arrays = dict(np.load(stream, allow_pickle=False))
         _check_format(source, arrays.pop("format", None), arrays.pop("format_version", None), kind)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cardiotrack.arrays import Points
-from cardiotrack.io.header import MM_PER_UNIT
+from cardiotrack.io.recording import MM_PER_UNIT
 from cardiotrack.io.source import PathLike, Source, file_source, reading
 from cardiotrack.io.staging import atomic_file
 from cardiotrack.messages import InputError

@@ -9,10 +9,9 @@ import av
 import numpy as np
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.io.header import with_times
-from cardiotrack.io.recording import Recording, Shape
+from cardiotrack.io.recording import Recording, Shape, with_times
 from cardiotrack.io.source import Source, reading
-from cardiotrack.io.spool import Piece, Spool
+from cardiotrack.io.voxels import Piece, Spool
 from cardiotrack.messages import InputError
 
 # FFmpeg would also take a playlist, whatever its name, and fetch what that lists.

@@ -13,7 +13,7 @@ from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import load_model
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
-from cardiotrack.io.opening import open_input
+from cardiotrack.io.sequence import open_input
 from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study

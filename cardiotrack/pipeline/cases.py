@@ -11,7 +11,7 @@ from typing import Any, get_origin, get_type_hints
 
 from cyclopts import CycloptsError, convert
 
-from cardiotrack.io.numbering import without_extension
+from cardiotrack.io.frames import without_extension
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.options import Options, parse_corrections

@@ -14,8 +14,8 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.finder import contour_from_clicks, find_contour
 from cardiotrack.echo.finding.phase import phase_of_contour
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contours.masks import contour_from_other_grid
-from cardiotrack.io.contours.placing import check_on_image
+from cardiotrack.io.masks import contour_from_other_grid
+from cardiotrack.io.mesh import check_on_image
 from cardiotrack.measures.border_fit import border_warnings
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images, name_of

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cardiotrack.arrays import Points
-from cardiotrack.io.forms import MESH_SUFFIXES, SUFFIXES
+from cardiotrack.io.frames import MESH_SUFFIXES, SUFFIXES
 from cardiotrack.io.source import confine
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.options import parse_numbers

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cardiotrack.image.grid import Grid
-from cardiotrack.io import limits
+from cardiotrack.io import source
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
 from cardiotrack.messages import InputError
@@ -143,7 +143,7 @@ def test_a_zip_past_the_limits(tmp_path, monkeypatch, limit, unit):
     path = writers.write_zip(
         tmp_path / "a.zip", writers.save_all(writers.mr_images(voxels()), tmp_path / "in")
     )
-    monkeypatch.setattr(limits, limit, 10)
+    monkeypatch.setattr(source, limit, 10)
     with pytest.raises(InputError, match=f"a.zip is too large.*{unit}"):
         open_study(path)
 

@@ -5,7 +5,7 @@ import pytest
 
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence, times_of
-from cardiotrack.io import spool
+from cardiotrack.io import voxels
 from cardiotrack.io.beats import find_beats
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.messages import InputError
@@ -46,7 +46,7 @@ def test_a_simulated_beat_is_found_once_and_three_of_them_thrice(small_echo):
 
 @pytest.mark.parametrize("name", ["long.nii", "long.nii.gz", "long.seq.nrrd"])
 def test_one_beat_of_a_long_recording_is_read_without_holding_the_rest(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(spool, "HELD_BYTES", 10**6)
+    monkeypatch.setattr(voxels, "HELD_BYTES", 10**6)
     beat = np.repeat(beating(20, 96), 24, axis=1)
     values, grid = np.tile(beat, (20, 1, 1, 1)), Grid(beat.shape[1:], np.eye(4))
     if name.endswith("nrrd"):

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
 from cardiotrack.echo.motion_model import load_model
-from cardiotrack.io import limits
 from cardiotrack.io.store import open_arrays, open_result, save_arrays, save_result
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
@@ -95,7 +94,7 @@ def test_a_cut_result(stored):
 
 
 def test_a_result_past_the_limit(stored, monkeypatch):
-    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 1000)
+    monkeypatch.setattr("cardiotrack.io.store.WHOLE_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="too large"):
         open_result(stored)
 

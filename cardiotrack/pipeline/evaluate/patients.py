@@ -15,7 +15,7 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import STEPS
 from cardiotrack.image.sequence import Modality, grid_of
 from cardiotrack.io.contour import open_contour, open_contour_sequence
-from cardiotrack.io.contours.placing import check_on_image
+from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import open_case
 from cardiotrack.pipeline.cases import Case, read_cohort

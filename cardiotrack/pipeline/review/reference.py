@@ -7,8 +7,7 @@ import xarray as xr
 
 from cardiotrack.arrays import Points
 from cardiotrack.io.contour import open_contour, open_contour_sequence
-from cardiotrack.io.forms import form_of, read_image
-from cardiotrack.io.frames import with_time_found
+from cardiotrack.io.frames import form_of, read_image, with_time_found
 from cardiotrack.io.source import Source
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.start import placed_contour

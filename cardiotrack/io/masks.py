@@ -16,11 +16,8 @@ from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contours.hollow import with_enclosed_cavity
-from cardiotrack.io.contours.placing import check_on_image, plane_geometry
-from cardiotrack.io.contours.segments import merge_segments
-from cardiotrack.io.frames import slices_as_phases
-from cardiotrack.io.numbering import without_extension
+from cardiotrack.io.frames import slices_as_phases, without_extension
+from cardiotrack.io.mesh import check_on_image, plane_geometry
 from cardiotrack.io.recording import Recording
 from cardiotrack.messages import InputError
 
@@ -28,6 +25,12 @@ Labels = Mapping[str, Any]
 """The values of ``cavity`` and ``myocardium``, where given."""
 
 AS_LARGE = 0.98  # A cycle that starts at ED ends at much the same volume.
+
+_SMALLEST_CAVITY = 0.1  # Of the ring's area. Papillary muscles may be larger, but lie off centre.
+
+_MYOCARDIUM = re.compile(r"myo|wall|epi")
+_CAVITY = re.compile(r"(?<![a-z])lv(?![a-z])|left.?ventric|cavity|blood|endo")
+_ELSEWHERE = re.compile(r"(?<![a-z])(rv|la|ra)(?![a-z])|right|atri|aort|papil")
 
 
 def contour_of_mask(
@@ -161,3 +164,75 @@ def phase_in_name(stem: str, sequence: xr.DataArray) -> int | None:
         return int(numbered[1]) - 1  # ACDC counts from 1.
     named = re.search(r"(?<![a-z0-9])(ed|es)(?![a-z0-9])", stem)
     return attrs.get(f"{named[1]}_phase") if named else None
+
+
+def with_enclosed_cavity(
+    values: Array, labels: Mapping[str, int]
+) -> tuple[Array, Mapping[str, int], tuple[str, ...]]:
+    """The mask, its labels and a note, with the inside of a lone ring labelled as the cavity.
+
+    Taken for a cavity with a hole, the ring would give the epicardium's strain as endocardial.
+    """
+    present = np.unique(values[values != 0])
+    if len(present) != 1 or "cavity" in labels:
+        return values, labels, ()
+    wall = int(present[0])
+    if labels.get("myocardium", wall) != wall:
+        return values, labels, ()
+    inside = _inside_of_ring(values == wall)
+    if inside is None:
+        if "myocardium" in labels:
+            raise InputError(
+                "The mask holds the myocardium alone, and not as a closed ring in one slice. "
+                "Label the cavity as well."
+            )
+        return values, labels, ()
+    cavity = 2 if wall == 1 else 1
+    note = (
+        f"The mask is a ring, so label {wall} was taken as the myocardium, "
+        f"and its inside became the cavity with label {cavity}."
+    )
+    filled = np.where(inside, cavity, values).astype(values.dtype)
+    return filled, {"cavity": cavity, "myocardium": wall}, (note,)
+
+
+def _inside_of_ring(wall: Array) -> Array | None:
+    """The hole at the centre of a mask that lies in one slice."""
+    slices = np.flatnonzero(wall.any(axis=(1, 2)))
+    if len(slices) > 1:
+        return None
+    ring = wall[slices[0]]
+    solid = ndimage.binary_fill_holes(ring)
+    holes, _ = ndimage.label(solid & ~ring)
+    central = holes[tuple(np.rint(ndimage.center_of_mass(solid)).astype(int))]
+    inside = np.zeros_like(wall)
+    inside[slices[0]] = holes == central
+    return inside if central and inside.sum() > _SMALLEST_CAVITY * ring.sum() else None
+
+
+def merge_segments(segmentation: Recording) -> tuple[Array, dict[str, int]]:
+    """One mask, and the labels of cavity and myocardium where the names leave no doubt."""
+    segments = segmentation.facts["segments"]
+    layers = [segmentation.frame(layer) for layer in range(segmentation.phases)]
+    stored = [value for _, _, value in segments]
+    labels = stored if len(set(stored)) == len(stored) else range(1, len(stored) + 1)
+    regions = {
+        label: layers[layer] == value
+        for label, (_, layer, value) in zip(labels, segments, strict=True)
+    }
+    merged = np.zeros(segmentation.shape[1:], np.min_scalar_type(max(labels)))
+    # The largest first, so that a filled epicardium does not hide the cavity.
+    for label in sorted(regions, key=lambda label: -np.count_nonzero(regions[label])):
+        merged[regions[label]] = label
+    names = {label: name.casefold() for label, (name, _, _) in zip(labels, segments, strict=True)}
+    left = {
+        label: name
+        for label, name in names.items()
+        if regions[label].any() and not _ELSEWHERE.search(name)
+    }
+    walls = [label for label, name in left.items() if _MYOCARDIUM.search(name)]
+    cavities = [
+        label for label, name in left.items() if _CAVITY.search(name) and label not in walls
+    ]
+    roles = {"cavity": cavities, "myocardium": walls}
+    return merged, {role: found[0] for role, found in roles.items() if len(found) == 1}

@@ -4,7 +4,7 @@ import numpy as np
 import pydicom
 import pytest
 
-from cardiotrack.io.dicom.file import DicomFile
+from cardiotrack.io.dicom import DicomFile
 from cardiotrack.io.source import file_source
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"

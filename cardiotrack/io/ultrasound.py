@@ -10,12 +10,14 @@ from pydicom.uid import EnhancedUSVolumeStorage
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.io import limits
-from cardiotrack.io.block import Block
-from cardiotrack.io.dicom.file import DicomFile, frame_headers, number
-from cardiotrack.io.header import with_sound_geometry, with_times
-from cardiotrack.io.recording import Recording
-from cardiotrack.io.source import several_sequences
+from cardiotrack.io.dicom import DicomFile, frame_headers, number
+from cardiotrack.io.recording import Recording, with_sound_geometry, with_times
+from cardiotrack.io.source import (
+    PHASES,
+    check_limit,
+    several_sequences,
+)
+from cardiotrack.io.voxels import Block
 from cardiotrack.messages import InputError
 
 QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
@@ -95,7 +97,7 @@ def _recording(file: DicomFile, indices: Array, affine: Floats, **more: Any) -> 
 
 def _loop(file: DicomFile) -> Recording:
     count = file.options["number_of_frames"]
-    limits.check_limit(str(file.source), count, limits.PHASES, "phases")
+    check_limit(str(file.source), count, PHASES, "phases")
     indices = np.arange(count)[:, np.newaxis]
     spacing, notes = _loop_spacing(file)
     affine = np.diag([*(spacing or (1.0, 1.0)), 1, 1])

@@ -1,1 +1,0 @@
-"""Starting contours: masks, meshes and point lists, placed on a sequence."""

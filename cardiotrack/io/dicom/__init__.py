@@ -1,1 +1,0 @@
-"""DICOM: cine MR as planes that are sorted into slices, and ultrasound loops and volumes."""
