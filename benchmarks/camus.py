@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.arrays import Array
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.running import CARDIOTRACK, run, write_case
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
-from cardiotrack.simulate.cohort import cohort
+from cardiotrack.simulate.echo import cohort
 
 RUNS = 3
 IMPORTS = (sys.executable, "-c", "import dask.array, nibabel, numba, scipy.ndimage, xarray")

@@ -17,12 +17,11 @@ from benchmarks.camus import camus_cases
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.distance import surface_distance
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.echo.finder import contour_from_clicks, find_contour
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.simulate.cohort import cohort
+from cardiotrack.simulate.echo import cohort
 
 CLICK_ERROR_MM = 1.5
 """The standard deviation, along each axis, by which a simulated user misses."""

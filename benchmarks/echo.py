@@ -20,15 +20,13 @@ from benchmarks.camus import CAVITY, MYOCARDIUM, CamusCase, camus_cases
 from benchmarks.echo_peers import IN_PLANE, IN_VOLUME, SLOW, EchoPeer
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
-from cardiotrack.anatomy.distance import surface_distance
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.arrays import Array, Points
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.result.labels import labels_at
-from cardiotrack.simulate.cohort import cohort
-from cardiotrack.simulate.echo import SimulatedEcho
+from cardiotrack.result.motion import labels_at
+from cardiotrack.simulate.echo import SimulatedEcho, cohort
 
 Tracker = str | EchoPeer
 """One of cardiotrack's methods, or a peer."""

@@ -17,7 +17,7 @@ from benchmarks.tables import print_table
 from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.measures.apical_views import biplane_volume, combine_apical_views
 from cardiotrack.measures.glossary import describe

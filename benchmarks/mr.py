@@ -26,8 +26,8 @@ from benchmarks.mr_cases import (
 )
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
@@ -35,7 +35,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.pipeline import METHODS, track_mr
 from cardiotrack.mr.views import Views, views_of_sequence
 from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.labels import labels_at
+from cardiotrack.result.motion import labels_at
 
 Scores = Iterator[tuple[str, list[float]]]
 _TAG_VOXEL_MM = 1.75

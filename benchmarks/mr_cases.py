@@ -10,9 +10,8 @@ import pyvista
 import xarray as xr
 
 from benchmarks.simulated import cached_mr
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.fit_shapes import fit_mesh
-from cardiotrack.anatomy.template import SURFACE
 from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.sequence import grid_of

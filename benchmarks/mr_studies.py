@@ -17,8 +17,8 @@ import pyvista
 
 from benchmarks.mr_cases import data_folder, simulated_studies, wall_points
 from benchmarks.tables import print_table
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.vectors import across, length
-from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study

@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks.tables import print_table
 from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.volume import cavity_size
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.messages import InputError

@@ -18,7 +18,7 @@ from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.pipeline.batch import run_batch
-from cardiotrack.simulate.cohort import cohort
+from cardiotrack.simulate.echo import cohort
 
 Row = list[object]
 

@@ -15,8 +15,7 @@ from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour, LabelMap
-from cardiotrack.anatomy.distance import surface_distance
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of

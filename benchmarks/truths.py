@@ -13,7 +13,7 @@ from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
 from cardiotrack.pipeline.track import track
-from cardiotrack.simulate.cohort import cohort
+from cardiotrack.simulate.echo import cohort
 
 
 @dataclass(frozen=True, eq=False)

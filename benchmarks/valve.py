@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.mr_cases import data_folder
 from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
-from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.sequence import grid_of

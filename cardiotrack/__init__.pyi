@@ -1,11 +1,11 @@
-from .anatomy.aha import bullseye_coordinates as bullseye_coordinates
+from .anatomy.axes import bullseye_coordinates as bullseye_coordinates
 from .anatomy.axes import heart_frame as heart_frame
 from .anatomy.contour import Contour as Contour
-from .anatomy.distance import distance_to_contour as distance_to_contour
-from .anatomy.distance import surface_distance as surface_distance
 from .anatomy.fit import fit_mask as fit_mask
-from .anatomy.procrustes import fit_similarity as fit_similarity
-from .anatomy.volume import enclosed_volume as enclosed_volume
+from .anatomy.geometry import distance_to_contour as distance_to_contour
+from .anatomy.geometry import enclosed_volume as enclosed_volume
+from .anatomy.geometry import surface_distance as surface_distance
+from .anatomy.vectors import fit_similarity as fit_similarity
 from .echo.combination import prepare_combination as prepare_combination
 from .echo.finder import contour_from_clicks as contour_from_clicks
 from .echo.finder import find_contour as find_contour
@@ -31,8 +31,8 @@ from .io.tables import read_points as read_points
 from .measures.agreement import agreement as agreement
 from .measures.apical_views import combine_apical_views as combine_apical_views
 from .measures.measure import measure as measure
-from .measures.regions import with_handedness as with_handedness
 from .measures.strain import green_lagrange as green_lagrange
+from .measures.ventricle import with_handedness as with_handedness
 from .messages import InputError as InputError
 from .mr.pipeline import analyse_mr as analyse_mr
 from .mr.segmentation.segment import segment_ed as segment_ed
@@ -57,11 +57,11 @@ from .plots.report import render_report as render_report
 from .plots.saving import save_figure as save_figure
 from .plots.surface import surface as surface
 from .registration.optical_flow import lucas_kanade as lucas_kanade
-from .result.field import motion_field as motion_field
-from .result.field import move_points as move_points
-from .result.labels import move_labels as move_labels
+from .result.motion import motion_field as motion_field
+from .result.motion import move_labels as move_labels
+from .result.motion import move_points as move_points
 from .simulate.echo import simulate_echo as simulate_echo
 from .simulate.heart import make_heart as make_heart
-from .simulate.mr.study import simulate_mr as simulate_mr
+from .simulate.mr import simulate_mr as simulate_mr
 
 __version__: str

@@ -1,24 +1,32 @@
-"""Fit the template to a label mask."""
+"""Fit the template to a label mask, by casting rays from the cavity's centre to its border."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
-from cardiotrack.anatomy.axes import HeartFrame, heart_frame, septum_across
-from cardiotrack.anatomy.border import Border
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.labels import (
+from cardiotrack.anatomy.axes import COLUMN_DEGREES, HeartFrame, heart_frame, septum_across
+from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour, Geometry
+from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume
+from cardiotrack.anatomy.landmarks import CavityLandmarks, find_landmarks, sample_points
+from cardiotrack.anatomy.masks import (
+    VentricleMask,
     identify_labels,
     neighbours,
+    repair_mask,
     septum_from_labels,
 )
-from cardiotrack.anatomy.pose import Pose, find_pose, sample_points
-from cardiotrack.anatomy.template import Geometry
-from cardiotrack.anatomy.tissue import Tissue, tissue_of
-from cardiotrack.anatomy.vectors import any_perpendicular, length, unit, without_sign
-from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
+from cardiotrack.anatomy.slices import thick_axis
+from cardiotrack.anatomy.vectors import (
+    across,
+    any_perpendicular,
+    dot,
+    length,
+    resample_line,
+    unit,
+    without_sign,
+)
 from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.anatomy.wrap import wrap_apical, wrap_ring, wrap_surface
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.messages import CaseWarning, InputError
@@ -46,7 +54,7 @@ def fit_mask(
     short-axis ``"ring"``, which MR more often is. ``towards_base`` need only be roughly right.
     """
     labels = identify_labels(values, grid, cavity=cavity, myocardium=myocardium)
-    tissue = tissue_of(labels)
+    tissue = repair_mask(labels)
     blood, whole, part, notes = tissue.blood, tissue.whole, tissue.grid, list(tissue.notes)
     if not part.is_plane:
         geometry = "surface"
@@ -57,7 +65,7 @@ def fit_mask(
             notes.append(
                 f"The cavity's shape was taken to show a {view}-axis view. `view` overrides this."
             )
-    pose = None if geometry == "ring" else find_pose(tissue, towards_base)
+    pose = None if geometry == "ring" else find_landmarks(tissue, towards_base)
     frame = _rough_frame(tissue, pose, towards_base)
     if septum is None and (found := septum_from_labels(labels, frame)) is not None:
         septum = found[0]
@@ -89,7 +97,9 @@ def _plane_geometry(blood: Array, whole: Array | None, grid: Grid, is_mr: bool) 
     return "apical" if long > (1.15 if is_open else 1.7) ** 2 * short else "ring"
 
 
-def _rough_frame(tissue: Tissue, pose: Pose | None, towards_base: Floats | None) -> HeartFrame:
+def _rough_frame(
+    tissue: VentricleMask, pose: CavityLandmarks | None, towards_base: Floats | None
+) -> HeartFrame:
     """The frame that the vertices are laid out in, as long as the septum is unknown."""
     grid = tissue.grid
     if pose is None:
@@ -103,9 +113,9 @@ def _rough_frame(tissue: Tissue, pose: Pose | None, towards_base: Floats | None)
     return HeartFrame(pose.base, pose.apex, axis, -side)
 
 
-def _wrap(mask: Array, grid: Grid, frame: HeartFrame, pose: Pose | None) -> Points:
+def _wrap(mask: Array, grid: Grid, frame: HeartFrame, pose: CavityLandmarks | None) -> Points:
     """The template on a mask's border, scaled by the little that makes their sizes equal."""
-    border = Border.of(mask, grid, None if pose is None else -pose.valve_normal)
+    border = BorderLevelSet.of(mask, grid, None if pose is None else -pose.valve_normal)
     if pose is None:
         vertices = wrap_ring(border, frame)
     else:
@@ -135,10 +145,138 @@ def _warnings(endo: Points, blood: Array, grid: Grid) -> tuple[CaseWarning, ...]
     return ()
 
 
-def _pose_notes(pose: Pose | None) -> tuple[str, ...]:
+def _pose_notes(pose: CavityLandmarks | None) -> tuple[str, ...]:
     if pose is None or pose.is_sure:
         return ()
     return (
         "The mask's two ends look alike, so base and apex may be swapped. That leaves volumes as "
         "they are. Label the myocardium as well to settle it.",
     )
+
+
+_RAY_STEPS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class BorderLevelSet:
+    """A smooth field that is positive inside a mask, which must not touch its grid's edge."""
+
+    field: Floats
+    grid: Grid
+
+    @classmethod
+    def of(cls, mask: Array, grid: Grid, towards_apex: Floats | None = None) -> "BorderLevelSet":
+        axis = thick_axis(grid)
+        if axis is None:
+            # Just enough blur to take the steps out of the voxels.
+            return cls(ndimage.gaussian_filter(mask - np.float32(0.5), 0.6), grid)
+        slope = 0.0 if towards_apex is None else float(towards_apex @ grid.directions[:, axis])
+        pixel = np.delete(grid.spacing, axis)[::-1]
+        field = _between_slices(np.moveaxis(mask, 2 - axis, 0), pixel, slope)
+        return cls(np.moveaxis(field, 0, 2 - axis), grid)
+
+    def cast(self, origin: Points, rays: Floats) -> Points:
+        """Where ``(..., 3)`` rays from ``origin`` last leave the mask."""
+        start = self.grid.to_index(origin)
+        heading = self.grid.to_index(origin + rays) - start
+        if self.grid.is_plane:
+            start[2] = heading[..., 2] = 0
+        room = np.where(heading > 0, self.grid.size - 1 - start, start)
+        reach = (room / np.maximum(np.abs(heading), 1e-12))[..., : 3 - self.grid.is_plane].min(-1)
+        step = reach[..., np.newaxis] / (_RAY_STEPS - 1)
+        index = start + (step * np.arange(_RAY_STEPS))[..., np.newaxis] * heading[..., None, :]
+        values = ndimage.map_coordinates(
+            self.field, np.moveaxis(index, -1, 0)[::-1], order=1, mode="nearest"
+        )
+        values[..., 0] = np.maximum(values[..., 0], 1e-6)
+        last = _RAY_STEPS - 2 - (values[..., -2::-1] > 0).argmax(axis=-1, keepdims=True)
+        inside, outside = (np.take_along_axis(values, last + n, axis=-1) for n in (0, 1))
+        return origin + rays * step * (last + inside / (inside - np.minimum(outside, 0)))
+
+
+def _between_slices(mask: Array, pixel: Floats, apex_slope: float) -> Floats:
+    """Each slice's signed distance to its outline. Interpolating it blends the outlines."""
+    filled = np.flatnonzero(mask.any(axis=(1, 2)))
+    field = np.full(mask.shape, -length(pixel * mask.shape[1:]), np.float32)
+    for n in filled:
+        inward = ndimage.distance_transform_edt(mask[n], pixel)
+        outward = ndimage.distance_transform_edt(~mask[n], pixel)
+        field[n] = np.where(mask[n], inward - pixel.min() / 2, pixel.min() / 2 - outward)
+    for end, step in ((filled[0], -1), (filled[-1], 1)):
+        if step * apex_slope > 0.8:
+            field[end + step] = field[end] - 1.2 * field[end].max()  # A tip beyond the last slice.
+        else:
+            field[end + step] = -np.abs(field[end])  # A flat end, half a slice further.
+    return field
+
+
+_RAYS = 97
+# The rim is where the border's normal has turned this far from the valve's towards the wall's.
+_CORNER = np.radians(40)
+
+
+def _outlines(border: BorderLevelSet, frame: HeartFrame, sideways: Floats) -> Points:
+    """The border from the apex to the valve's middle, ``(line, ray, 3)``, on each given side."""
+    angle = np.linspace(0, np.pi, _RAYS)[:, np.newaxis]
+    rays = np.cos(angle) * frame.towards_apex + 0.8 * np.sin(angle) * sideways[:, np.newaxis]
+    return border.cast(frame.base + 0.4 * (frame.apex - frame.base), unit(rays))
+
+
+def _corners(outlines: Points, sideways: Floats, valve_normal: Floats) -> Floats:
+    """Where along each outline the wall meets the valve, as a fractional ray number."""
+    outwards = unit(across(sideways, valve_normal))
+    diagonal = np.cos(_CORNER) * valve_normal + np.sin(_CORNER) * outwards
+    reach = dot(outlines, diagonal[:, np.newaxis])
+    size = length(outlines[0, 0] - outlines[0, -1])
+    weights = np.exp((reach - reach.max(axis=1, keepdims=True)) / (0.002 * size))
+    return weights @ np.arange(_RAYS) / weights.sum(axis=1)
+
+
+def _part(outline: Points, first: float, last: float, count: int) -> Points:
+    rays = np.linspace(first, last, 2 * _RAYS)
+    line = np.column_stack([np.interp(rays, np.arange(_RAYS), values) for values in outline.T])
+    return resample_line(line, count)
+
+
+def _smooth(values: Floats, sigma: float, axis: int, mode: str) -> Floats:
+    """Blur, then restore what the blur took from large shapes, so that nothing shrinks."""
+    blurred = ndimage.gaussian_filter1d(values, sigma, axis, mode=mode)
+    return blurred + ndimage.gaussian_filter1d(values - blurred, sigma, axis, mode=mode)
+
+
+def _smooth_line(line: Points, sigma: float) -> Points:
+    """Smooth along the second last axis. Both ends stay where they are."""
+    margin = int(8 * sigma)
+    widths = [(0, 0)] * (line.ndim - 2) + [(margin, margin), (0, 0)]
+    continued = np.pad(line, widths, mode="reflect", reflect_type="odd")
+    return _smooth(continued, sigma, -2, "nearest")[..., margin:-margin, :]
+
+
+def wrap_surface(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats) -> Points:
+    sideways = frame.direction(COLUMN_DEGREES)
+    outlines = _smooth(_outlines(border, frame, sideways), 1.2, 0, "wrap")
+    corners = _smooth(_corners(outlines, sideways, valve_normal), 2.5, 0, "wrap")
+    pairs = list(zip(outlines, corners, strict=True))
+    walls = np.stack([_part(line, 0, corner, 2 * LEVELS + 1) for line, corner in pairs])
+    caps = np.stack([_part(line, corner, _RAYS - 1, CAP_RINGS + 2) for line, corner in pairs])
+    # Each meridian joins the opposite one, so that the apex is smoothed like any other point.
+    opposite = np.roll(walls, len(walls) // 2, axis=0)[:, :0:-1]
+    walls = _smooth_line(np.concatenate([opposite, walls], axis=1), 1.5)[:, 2 * LEVELS :: 2]
+    rings = np.concatenate([walls[:, 1:], caps[:, 1:-1]], axis=1).swapaxes(0, 1)
+    return np.vstack([walls[:, 0].mean(axis=0), rings.reshape(-1, 3), caps[0, -1]])
+
+
+def wrap_apical(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats) -> Points:
+    """The curve whose first hinge is on the side of ``frame.septum``, which lies in the plane."""
+    sideways = np.stack([frame.septum, frame.lateral])
+    outlines = _outlines(border, frame, sideways)
+    corners = _corners(outlines, sideways, valve_normal)
+    first, second = (
+        _part(line, 0, corner, 2 * LEVELS + 1)
+        for line, corner in zip(outlines, corners, strict=True)
+    )
+    return _smooth_line(np.vstack([first[:0:-1], second]), 1.0)[::2]
+
+
+def wrap_ring(border: BorderLevelSet, frame: HeartFrame) -> Points:
+    return _smooth(border.cast(frame.base, frame.direction(COLUMN_DEGREES)), 1.0, 0, "wrap")

@@ -9,9 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, KDTree
 
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.template import Geometry
 from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.anatomy.voxelise import voxelise_mesh, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points

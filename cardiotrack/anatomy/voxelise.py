@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from cardiotrack.anatomy.template import SURFACE, template_of
+from cardiotrack.anatomy.contour import SURFACE, template_of
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 

@@ -47,7 +47,7 @@ def evaluate(
     with show_progress() as progress:
         from cardiotrack.io.staging import check_output
         from cardiotrack.pipeline.evaluate import patients, running, tables, writing
-        from cardiotrack.simulate.cohort import cohort
+        from cardiotrack.simulate.echo import cohort
 
         check_output(out, overwrite=overwrite)
         if cases is not None:

@@ -57,8 +57,7 @@ def echo(
     with show_progress() as progress:
         from cardiotrack.io.staging import staged_output
         from cardiotrack.pipeline import simulation
-        from cardiotrack.simulate.cohort import cohort
-        from cardiotrack.simulate.echo import simulate_echo
+        from cardiotrack.simulate.echo import cohort, simulate_echo
 
         with staged_output(out, overwrite=overwrite) as stage:
             if count is None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardiotrack.anatomy.procrustes import fit_similarity
-from cardiotrack.anatomy.template import ANGLES, LEVELS, SURFACE, template_of
+from cardiotrack.anatomy.contour import ANGLES, LEVELS, SURFACE, template_of
+from cardiotrack.anatomy.vectors import fit_similarity
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.echo.region import HeartRegion

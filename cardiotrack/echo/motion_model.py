@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotrack.anatomy.procrustes import align_shapes
-from cardiotrack.anatomy.template import SURFACE, template_of
+from cardiotrack.anatomy.contour import SURFACE, template_of
+from cardiotrack.anatomy.vectors import align_shapes
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.io.store import open_arrays, save_arrays
 from cardiotrack.messages import InputError

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.template import ANGLES, CAP_RINGS, template_of
+from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, template_of
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.motion_model import returns_to_start
 from cardiotrack.echo.region import HeartRegion

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.aha import APEX, VIEW_DEGREES
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.volume import disc_diameters
+from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
+from cardiotrack.anatomy.geometry import disc_diameters
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.quality import RELIABLE

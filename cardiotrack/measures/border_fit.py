@@ -4,9 +4,9 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.normals import outward_normals, vertex_weights
+from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import outward_normals, vertex_weights
 from cardiotrack.anatomy.slices import slice_normal
-from cardiotrack.anatomy.template import template_of
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid

@@ -1,5 +1,6 @@
 """Everything that is measured on a result."""
 
+import json
 from collections.abc import Iterable, Iterator, KeysView
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.aha import APEX
+from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
-from cardiotrack.measures import mechanics, volumes
+from cardiotrack.measures import strain, volumes
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.quality import RELIABLE, Quality, assess, closure_error
-from cardiotrack.measures.sheet import Beat, Sheet
+from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
 from cardiotrack.messages import InputError
 
 
@@ -61,17 +62,21 @@ class Measures:
 
 
 def measure(
-    result: xr.Dataset, *, bsa_m2: float | None = None, excluded: Iterable[int] = ()
+    result: xr.Dataset, *, bsa_m2: float | None = None, excluded: Iterable[int] | None = None
 ) -> Measures:
     """Volumes, strain, motion and quality of a tracked ventricle.
 
     ``bsa_m2``, the body surface area, adds indexed volumes. Segments in ``excluded`` are left out
     of global strain and the dyssynchrony index. Volumes always take in the whole cavity.
+    Both default to what the result was tracked with, and ``excluded=()`` excludes nothing.
     """
-    beat = Beat.of(result)
+    record = json.loads(result.attrs.get("record", "{}"))
+    bsa_m2 = record.get("bsa") if bsa_m2 is None else bsa_m2
+    excluded = record.get("exclude", ()) if excluded is None else excluded
+    beat = TrackedVentricle.of(result)
     regions = beat.regions
     included = _included(regions.numbers, list(excluded))
-    sheet = Sheet(beat, summary={"ed_phase": beat.ed, "es_phase": beat.es})
+    sheet = MeasureTables(beat, summary={"ed_phase": beat.ed, "es_phase": beat.es})
     sheet.curves = {"phase": result["phase"].values, "time_ms": result["time_ms"].values}
     sheet.segments = {
         "segment": regions.numbers,
@@ -83,9 +88,9 @@ def measure(
     volumes.add_flow(sheet)
     if bsa_m2 is not None:
         sheet.put(**volumes.indexed(sheet.summary, bsa_m2))
-    mechanics.add_strains(sheet, included)
-    mechanics.add_displacements(sheet)
-    mechanics.add_rotation(sheet)
+    strain.add_strains(sheet, included)
+    strain.add_displacements(sheet)
+    strain.add_rotation(sheet)
     volumes.add_regional_volumes(sheet, included)
     quality = _add_quality(sheet)
     sheet.segments["excluded"] = ~included
@@ -121,7 +126,7 @@ def _included(numbers: Array, excluded: list[int]) -> Array:
     return included
 
 
-def _add_quality(sheet: Sheet) -> Quality:
+def _add_quality(sheet: MeasureTables) -> Quality:
     quality = assess(sheet.beat)
     if sheet.can("cycle spacing", "closure_error_mm"):
         if (closure := closure_error(sheet.beat)) is None:
@@ -135,7 +140,7 @@ def _add_quality(sheet: Sheet) -> Quality:
     return quality
 
 
-def _notes(beat: Beat, included: Array) -> list[str]:
+def _notes(beat: TrackedVentricle, included: Array) -> list[str]:
     regions, geometry, notes = beat.regions, beat.template.geometry, []
     if not regions.walls_named:
         options = "`view` and `septum`" if geometry == "apical" else "`septum`"

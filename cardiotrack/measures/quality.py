@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame, long_axis
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.measures.sheet import Beat
+from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
 from cardiotrack.result.dataset import deformation_of, warnings_of
 
@@ -34,7 +34,7 @@ class Quality:
         return self.confidence >= RELIABLE
 
 
-def _evidence(beat: Beat, name: str, default: float) -> Floats:
+def _evidence(beat: TrackedVentricle, name: str, default: float) -> Floats:
     """A tracker's evidence at each vertex, averaged over the phases but for ED."""
     if name not in beat.result:
         return np.full(beat.template.vertex_count, default)
@@ -42,12 +42,12 @@ def _evidence(beat: Beat, name: str, default: float) -> Floats:
     return np.delete(values, beat.ed, axis=0).mean(axis=0) if values.ndim == 2 else values
 
 
-def _is_folded(beat: Beat) -> Array:
+def _is_folded(beat: TrackedVentricle) -> Array:
     gradient = deformation_of(beat.result).gradient(beat.endo[beat.ed], beat.es)
     return np.linalg.det(gradient) <= 0
 
 
-def _risk(beat: Beat) -> Floats:
+def _risk(beat: TrackedVentricle) -> Floats:
     """Each vertex's likely error, as a multiple of the largest that is still reliable.
 
     The weights follow a regression of errors on evidence, over simulated and real cases.
@@ -66,7 +66,7 @@ def _risk(beat: Beat) -> Floats:
     return likely_error / (_RELIABLE_ERROR * radius) + 2 * _is_folded(beat)
 
 
-def _apex_moves_for_base(beat: Beat) -> bool:
+def _apex_moves_for_base(beat: TrackedVentricle) -> bool:
     """In a beating heart the valve travels to the apex, which hardly moves."""
     if beat.lacks("length long-axis"):
         return False
@@ -76,7 +76,7 @@ def _apex_moves_for_base(beat: Beat) -> bool:
     return bool(rise > 0.06 * frame.length and rise > 3 * descent)
 
 
-def _warnings(beat: Beat) -> list[CaseWarning]:
+def _warnings(beat: TrackedVentricle) -> list[CaseWarning]:
     warnings = warnings_of(beat.result)
     relative = beat.size / beat.size[beat.ed]
     if relative.max() > 1 + _MOST_GROWTH:
@@ -97,7 +97,7 @@ def _warnings(beat: Beat) -> list[CaseWarning]:
     return warnings
 
 
-def assess(beat: Beat) -> Quality:
+def assess(beat: TrackedVentricle) -> Quality:
     """Judge a result by the evidence that its tracker left, and by its own plausibility."""
     risk, warnings = _risk(beat), _warnings(beat)
     ceiling = 0.8 * RELIABLE if warnings else 1.0
@@ -113,7 +113,7 @@ def assess(beat: Beat) -> Quality:
     )
 
 
-def closure_error(beat: Beat) -> float | None:
+def closure_error(beat: TrackedVentricle) -> float | None:
     """The wall's mean distance from its start after a full cycle, before drift correction."""
     if "closure_mm" not in beat.result:
         return None

@@ -1,11 +1,119 @@
-"""Strain: the change since ED in the length, area or thickness that belongs to each vertex."""
+"""Strain, displacement and rotation: by vertex, by segment and for the whole wall."""
 
 import numpy as np
 
-from cardiotrack.anatomy.normals import outward_normals, vertex_areas
-from cardiotrack.anatomy.template import template_of
-from cardiotrack.anatomy.vectors import dot, length, unit
+from cardiotrack.anatomy.axes import heart_frame, long_axis
+from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import outward_normals, vertex_areas
+from cardiotrack.anatomy.vectors import across, dot, length, unit
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.measures.glossary import GLOBAL_STRAINS
+from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
+
+_NEEDS = {
+    "longitudinal": "length long-axis",
+    "circumferential": "girth",
+    "radial": "epi",
+    "area": "surface long-axis",
+}
+_DISPLACEMENT_NEEDS = {
+    "radial": "",
+    "circumferential": "girth handed",
+    "longitudinal": "length long-axis",
+}
+
+
+def add_strains(sheet: MeasureTables, included: Array) -> None:
+    beat, members = sheet.beat, sheet.beat.regions.members
+    sizes = wall_sizes(beat.endo, beat.epi, beat.ed)
+    for kind, short in GLOBAL_STRAINS.items():
+        if not sheet.can(_NEEDS[kind], f"{short}_percent"):
+            continue
+        by_segment = strain(sizes[kind] @ members, beat.ed)
+        whole = strain(sizes[kind] @ members @ included, beat.ed)
+        if np.isnan(whole).any():
+            sheet.absent[f"{short}_percent"] = "The segments that are left do not show it."
+            continue
+        sheet.maps[f"{kind}_percent"] = strain(sizes[kind], beat.ed)
+        sheet.segment_curves[f"{kind}_percent"] = by_segment
+        sheet.curves[f"{short}_percent"] = whole
+        if sheet.can("time phases"):
+            sheet.segment_curves[f"{kind}_rate_per_s"] = beat.clock.slope(by_segment / 100)
+            sheet.curves[f"{short}_rate_per_s"] = beat.clock.slope(whole / 100)
+        sign = 1 if kind == "radial" else -1
+        sheet.segments |= _features(beat, by_segment, kind, sign)
+        sheet.put(**_features(beat, whole, short, sign))
+        sheet.can("time systole", f"{short}_peak_rate_per_s", f"{short}_time_to_peak_ms")
+    sheet.summary["strain_measure"] = sheet.segments["strain_measure"] = STRAIN_MEASURE
+
+
+def _features(beat: TrackedVentricle, curves: Floats, name: str, sign: int) -> dict[str, Floats]:
+    """What is read off strain curves. ``sign`` is that of a contraction's strain."""
+    falling = -sign * curves
+    features = {
+        f"{name}_percent": curves[beat.es],
+        f"{name}_peak_percent": -sign * falling.min(axis=0),
+    }
+    if not beat.lacks("time systole"):
+        slope = beat.clock.least_slope(falling / 100, len(beat.systole))
+        features[f"{name}_peak_rate_per_s"] = -sign * slope
+        peak_time = beat.clock.time_to_least(falling)
+        # A segment that never contracts has no peak to time.
+        features[f"{name}_time_to_peak_ms"] = np.where(
+            (falling.min(axis=0) < 0) | (curves.ndim == 1), peak_time, np.nan
+        )
+    return features
+
+
+def add_displacements(sheet: MeasureTables) -> None:
+    beat = sheet.beat
+    if sheet.can("length long-axis spacing", "mapse_mm"):
+        sheet.curves["annulus_mm"] = descent = annular_descent(beat.endo, beat.ed)
+        sheet.put(mapse_mm=descent[beat.systole].max())
+    if sheet.can("spacing"):
+        _add_map(sheet, "displacement_mm", length(beat.endo - beat.endo[beat.ed]))
+        components = displacement_components(beat.endo, beat.ed, beat.towards_base)
+        components["circumferential"] *= beat.regions.turn
+        for direction, values in components.items():
+            if sheet.can(_DISPLACEMENT_NEEDS[direction]):
+                _add_map(sheet, f"{direction}_displacement_mm", values)
+        if beat.epi is not None:
+            _add_map(sheet, "thickness_mm", wall_thickness(beat.endo, beat.epi))
+
+
+def _add_map(sheet: MeasureTables, name: str, values: Floats) -> None:
+    beat = sheet.beat
+    sheet.maps[name] = np.where(beat.template.is_wall, values, np.nan)
+    sheet.segment_curves[name] = beat.regions.means(values)
+    sheet.segments[name] = sheet.segment_curves[name][beat.es]
+
+
+def add_rotation(sheet: MeasureTables) -> None:
+    beat, regions = sheet.beat, sheet.beat.regions
+    signed = ("basal_rotation_deg", "apical_rotation_deg", "twist_deg", "torsion_deg_cm")
+    has_twist = sheet.can("surface", *signed)
+    if not sheet.can("girth"):
+        return
+    turned = regions.turn * rotation(beat.endo, beat.ed, beat.towards_base)
+    if regions.handed:
+        _add_map(sheet, "rotation_deg", turned)
+    if not has_twist:
+        if sheet.can("handed", "rotation_deg"):
+            sheet.curves["rotation_deg"] = turned @ regions.weights
+            sheet.put(rotation_deg=sheet.curves["rotation_deg"][beat.es])
+        return
+    basal, apical = level_rotations(turned, regions.depth, beat.template.rings)
+    if sheet.can("handed", *signed):
+        curves = {"basal_rotation_deg": basal, "apical_rotation_deg": apical}
+        curves["twist_deg"] = apical - basal
+        if sheet.can("spacing", "torsion_deg_cm"):
+            apart_cm = np.ptp(TWIST_DEPTHS) * heart_frame(beat.endo[beat.ed]).length / 10
+            curves["torsion_deg_cm"] = (apical - basal) / apart_cm
+    else:
+        curves = {"twist_magnitude_deg": np.abs(apical - basal)}
+    sheet.curves |= curves
+    sheet.put(**{name: curve[beat.es] for name, curve in curves.items()})
+
 
 STRAIN_MEASURE = "(L - L0) / L0 from ED; endocardial, but radial across the wall"
 
@@ -61,3 +169,65 @@ def wall_sizes(endo: Points, epi: Points | None, ed_phase: int) -> dict[str, Flo
 def strain(sizes: Floats, ed_phase: int) -> Floats:
     """The change of ``(phase, ...)`` sizes in per cent, and NaN where there is no size at ED."""
     return 100 * (sizes / np.where(sizes[ed_phase] > 0, sizes[ed_phase], np.nan) - 1)
+
+
+TWIST_DEPTHS = (1 / 6, 5 / 6)
+"""The middles of the basal and apical thirds, as shares of the long axis at ED."""
+
+
+def annular_descent(positions: Points, ed_phase: int) -> Floats:
+    """How far the mitral rim has moved towards the apex along the ED long axis, by phase."""
+    base, apex = long_axis(positions)
+    return (base - base[ed_phase]) @ unit(apex[ed_phase] - base[ed_phase])
+
+
+def displacement_components(
+    positions: Points, ed_phase: int, towards_base: Floats | None = None
+) -> dict[str, Floats]:
+    """Each ``(phase, vertex)``'s displacement since ED in the ED ventricle's cylindrical axes.
+
+    Positive is towards the long axis, counter-clockwise seen from the apex, and towards the apex.
+    """
+    ed = positions[ed_phase]
+    frame = heart_frame(ed, towards_base=towards_base)
+    outwards = frame.direction(frame.degrees(ed))
+    moved = positions - ed
+    is_off_axis = length(across(ed - frame.base, frame.towards_apex)) > 1e-6 * frame.length
+    return {
+        "radial": -dot(moved, outwards) * is_off_axis,
+        "circumferential": dot(moved, np.cross(frame.towards_apex, outwards)) * is_off_axis,
+        "longitudinal": moved @ frame.towards_apex,
+    }
+
+
+def rotation(positions: Points, ed_phase: int, towards_base: Floats | None = None) -> Floats:
+    """Each ``(phase, vertex)``'s turn about its ring's centre since ED, in degrees.
+
+    Counter-clockwise seen from the apex is positive. A swing of the long axis is no turn.
+    """
+    template = template_of(positions)
+    rings = positions[:, template.rings]
+    spokes = rings - rings.mean(axis=2, keepdims=True)
+    ed_axis = heart_frame(positions[ed_phase], towards_base=towards_base).towards_apex
+    if template.geometry == "surface":
+        base, apex = long_axis(positions)
+        axis = unit(apex - base)[:, np.newaxis, np.newaxis]
+        # Two reflections make the smallest rotation that takes the axis back to where it was.
+        for mirror in (axis, unit(axis + ed_axis)):
+            spokes = spokes - 2 * dot(spokes, mirror)[..., np.newaxis] * mirror
+    spokes = across(spokes, ed_axis)
+    start = spokes[ed_phase]
+    turned = np.zeros(positions.shape[:2])
+    turned[:, template.rings] = np.arctan2(
+        dot(np.cross(ed_axis, start), spokes), dot(start, spokes)
+    )
+    if template.geometry == "surface":
+        turned[:, template.apex] = turned[:, template.rings[0]].mean(axis=1)
+    return np.degrees(turned)
+
+
+def level_rotations(turned: Floats, depth: Floats, rings: Array) -> Floats:
+    """The mean of ``(phase, vertex)`` rotations at each of ``TWIST_DEPTHS``: ``(level, phase)``."""
+    ring_depths = np.maximum.accumulate(depth[rings[::-1]].mean(axis=1))
+    by_ring = turned[:, rings[::-1]].mean(axis=2)
+    return np.stack([np.interp(TWIST_DEPTHS, ring_depths, phase) for phase in by_ring], axis=1)

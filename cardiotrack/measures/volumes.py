@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from cardiotrack.anatomy.aha import APEX
-from cardiotrack.anatomy.axes import heart_frame, long_axis
-from cardiotrack.anatomy.volume import cone_volumes, enclosed_volume
+from cardiotrack.anatomy.axes import APEX, heart_frame, long_axis
+from cardiotrack.anatomy.geometry import cone_volumes, enclosed_volume
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.measures.sheet import Beat, Sheet
+from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
 from cardiotrack.messages import InputError
 
 MYOCARDIUM_G_PER_ML = 1.05
@@ -14,7 +13,7 @@ INDEXED = ("edv_ml", "esv_ml", "sv_ml", "cardiac_output_l_min", "mass_g")
 _METHODS = {"surface": "closed 3-D surface", "apical": "single-plane method of discs"}
 
 
-def add_volumes(sheet: Sheet) -> None:
+def add_volumes(sheet: MeasureTables) -> None:
     beat = sheet.beat
     volume = beat.size / 1000
     emptied = 100 * (1 - volume[beat.es] / volume[beat.ed])
@@ -33,7 +32,7 @@ def add_volumes(sheet: Sheet) -> None:
     sheet.curves["size_percent"] = 100 * beat.size / beat.size[beat.ed]
 
 
-def add_shape(sheet: Sheet) -> None:
+def add_shape(sheet: MeasureTables) -> None:
     beat = sheet.beat
     axis_length = heart_frame(beat.endo[beat.ed]).length
     if sheet.can("surface epi spacing", "mass_g") and beat.epi is not None:
@@ -45,7 +44,7 @@ def add_shape(sheet: Sheet) -> None:
         sheet.put(sphericity=beat.size[beat.ed] / (np.pi * axis_length**3 / 6))
 
 
-def add_flow(sheet: Sheet) -> None:
+def add_flow(sheet: MeasureTables) -> None:
     beat, clock = sheet.beat, sheet.beat.clock
     volume = beat.size / 1000
     if sheet.can("rate", "heart_rate_bpm", "cardiac_output_l_min") and clock.cycle_ms:
@@ -70,7 +69,7 @@ def indexed(summary: dict[str, float], bsa_m2: float) -> dict[str, float]:
     return {"bsa_m2": bsa_m2} | {f"{k}_m2": summary[k] / bsa_m2 for k in INDEXED if k in summary}
 
 
-def regional_volumes(beat: Beat) -> Floats:
+def regional_volumes(beat: TrackedVentricle) -> Floats:
     """The ``(phase, segment)`` volumes in mm3 between each segment and the cavity's centre.
 
     The cone under the valve is shared among the basal segments, so they add up to the cavity.
@@ -83,7 +82,7 @@ def regional_volumes(beat: Beat) -> Floats:
     return cone_volumes(beat.endo, faces, np.mean(long_axis(beat.endo), axis=0)) @ shares
 
 
-def add_regional_volumes(sheet: Sheet, included: Array) -> None:
+def add_regional_volumes(sheet: MeasureTables, included: Array) -> None:
     beat, clock = sheet.beat, sheet.beat.clock
     if not sheet.can("surface", "dyssynchrony_percent"):
         return

@@ -19,7 +19,7 @@ from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import Measures, measure
-from cardiotrack.measures.regions import with_handedness
+from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.choices import measured_with, with_choices
 from cardiotrack.pipeline.images import Images, understand, with_modality

@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM
-from cardiotrack.anatomy.storage_order import in_usual_order
+from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.echo.finding.beam import is_fan
 from cardiotrack.echo.finding.phase import wall_contrast
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.store import open_result

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.template import TEMPLATES
+from cardiotrack.anatomy.contour import TEMPLATES
 from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import times_of
 from cardiotrack.io.mesh import write_mesh
@@ -23,10 +23,8 @@ from cardiotrack.messages import with_flags
 from cardiotrack.pipeline.choices import measured_with
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.field import motion_field, move_points
-from cardiotrack.result.labels import move_labels
-from cardiotrack.result.stored import stored_grid_of
+from cardiotrack.result.dataset import notes_of, stored_grid_of
+from cardiotrack.result.motion import motion_field, move_labels, move_points
 
 SUMMARY = "summary.json"
 RESULT = "result.nc"

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.axes import VIEW_DEGREES
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.tables import write_table
 from cardiotrack.pipeline.outputs import write_surfaces

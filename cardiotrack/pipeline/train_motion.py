@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotrack.anatomy.template import ANGLES
-from cardiotrack.anatomy.volume import cavity_size
+from cardiotrack.anatomy.contour import ANGLES
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import (
     STEPS,

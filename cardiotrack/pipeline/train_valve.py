@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study, open_study

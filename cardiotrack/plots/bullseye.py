@@ -6,7 +6,7 @@ import holoviews as hv
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cardiotrack.anatomy.aha import segment_at
+from cardiotrack.anatomy.axes import segment_at
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye_layout import SegmentValues, bullseye_drawing, known_samples
 from cardiotrack.plots.figure import draw

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cardiotrack.anatomy.aha import APEX, CAP_SHARE, SEGMENTS, Segment, segment_at
+from cardiotrack.anatomy.axes import APEX, CAP_SHARE, SEGMENTS, Segment, segment_at
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.messages import InputError
 from cardiotrack.plots.blending import blend

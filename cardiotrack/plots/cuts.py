@@ -12,9 +12,9 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.section import section
+from cardiotrack.anatomy.contour import RING, template_of
+from cardiotrack.anatomy.geometry import section
 from cardiotrack.anatomy.slices import thick_axis
-from cardiotrack.anatomy.template import RING, template_of
 from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid

@@ -13,8 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.distance import distance_to_contour
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume
 from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.plots.bullseye import bullseye

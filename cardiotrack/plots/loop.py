@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.anatomy.slices import thick_axis
-from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import times_of
-from cardiotrack.measures.timing import Clock
+from cardiotrack.measures.ventricle import CycleTiming
 from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cuts_of, images_of, to_grey
 from cardiotrack.plots.drawing import Drawing
 from cardiotrack.plots.overlays import contours_of, cut_drawing
@@ -94,7 +94,7 @@ def _pictures(
 
 
 def _phase_ms(result: xr.Dataset) -> float:
-    clock = Clock.of(result)
+    clock = CycleTiming.of(result)
     if clock.time_ms is None:
         return UNTIMED_LOOP_MS / clock.phase_count
     return float(np.diff(clock.time_ms).mean())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cardiotrack.anatomy.aha import APEX, LEVEL_NAMES, SEGMENTS
+from cardiotrack.anatomy.axes import APEX, LEVEL_NAMES, SEGMENTS
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
 from cardiotrack.measures.measure import Measures

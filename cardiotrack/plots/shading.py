@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cardiotrack.anatomy.axes import HeartFrame
-from cardiotrack.anatomy.template import SURFACE, template_of
+from cardiotrack.anatomy.contour import SURFACE, template_of
 from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.messages import InputError

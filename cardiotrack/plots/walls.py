@@ -4,8 +4,8 @@ from typing import Literal
 
 import xarray as xr
 
-from cardiotrack.anatomy.aha import Segment
-from cardiotrack.measures.regions import regions_of
+from cardiotrack.anatomy.axes import Segment
+from cardiotrack.measures.ventricle import wall_segments_of
 
 KnownWalls = Literal["all", "septum", "none"]
 """``septum`` where the image may be mirrored, so that anterior cannot be told from inferior."""
@@ -27,7 +27,7 @@ def known_walls(septum_known: bool, handedness_known: bool) -> KnownWalls:
 
 
 def known_walls_of(result: xr.Dataset) -> KnownWalls:
-    regions = regions_of(result)
+    regions = wall_segments_of(result)
     return known_walls(regions.walls_named, regions.handed)
 
 

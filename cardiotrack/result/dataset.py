@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import xarray as xr
 
 from cardiotrack import __version__
 from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.slices import reordered
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
@@ -144,3 +145,43 @@ def notes_of(result: xr.Dataset) -> list[str]:
 def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
     stored = json.loads(result.attrs["warnings"])
     return [CaseWarning(**one | {"measures": tuple(one["measures"])}) for one in stored]
+
+
+def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
+    """``(phase, z, y, x, ...)`` values on the tracked grid, and that grid, in the input's order."""
+    grid = image_grid_of(result)
+    if "stored_axes" not in result.attrs:
+        return values, grid
+    return reordered(values, grid, np.reshape(result.attrs["stored_axes"], (3, 3)))
+
+
+def stored_grid_of(result: xr.Dataset) -> Grid:
+    no_phases = np.empty((0, *image_grid_of(result).shape))
+    return as_stored(no_phases, result)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class SliceShifts:
+    """What undid each slice's breath-hold, as ``(z, xyz)`` mm. None if nothing was shifted."""
+
+    grid: Grid
+    by_slice: Floats | None = None
+
+    def acquired_to_aligned(self, points: Points) -> Points:
+        return points + self._shift_at(points, aligned=False)
+
+    def aligned_to_acquired(self, points: Points) -> Points:
+        return points - self._shift_at(points, aligned=True)
+
+    def _shift_at(self, points: Points, *, aligned: bool) -> Floats:
+        if self.by_slice is None:
+            return np.zeros(3)
+        slices = self.grid.to_lps(np.outer(np.arange(self.grid.shape[0]), [0, 0, 1]))
+        heights = self.grid.to_index(slices + aligned * self.by_slice)[:, 2]
+        z, order = self.grid.to_index(points)[..., 2], np.argsort(heights)
+        return np.stack([np.interp(z, heights[order], mm) for mm in self.by_slice[order].T], -1)
+
+
+def shifts_of(result: xr.Dataset) -> SliceShifts:
+    by_slice = result["slice_shifts"].values if "slice_shifts" in result else None
+    return SliceShifts(image_grid_of(result), by_slice)

@@ -13,7 +13,7 @@ from numba import njit
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.registration.deformation import Deformation
-from cardiotrack.result.shifts import SliceShifts
+from cardiotrack.result.dataset import SliceShifts
 
 # Motion is taken as linear within a cell. At a third of the control points' spacing, that errs by
 # under 3 % of the change in displacement from one control point to the next.

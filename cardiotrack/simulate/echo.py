@@ -1,27 +1,25 @@
 """Simulated apical echo of a heart whose motion is known."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.axes import VIEW_DEGREES
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.messages import InputError
 from cardiotrack.progress import Progress, silent
-from cardiotrack.simulate.heart import Heart, cycle_fractions, make_heart
-from cardiotrack.simulate.probe import Probe
-from cardiotrack.simulate.scatterers import scatter_tissue
-from cardiotrack.simulate.tissue import Anatomy
-from cardiotrack.simulate.window import WINDOWS, draw_window
+from cardiotrack.simulate.heart import KINDS, Heart, cycle_fractions, make_heart
+from cardiotrack.simulate.tissue import HeartAnatomy
+from cardiotrack.simulate.ultrasound import WINDOWS, Probe, draw_window, scatter_tissue
 
 
 @dataclass(frozen=True)
-class _Scanner:
+class _EchoSettings:
     counts: tuple[int, int, int]
     """Voxels across the fan, through it and in depth."""
     spacing_mm: tuple[float, float, float]
@@ -32,9 +30,9 @@ class _Scanner:
 
 # The small scanner is the paper's at a lower frequency, so its speckle is as large in voxels.
 _SCANNERS = {
-    "paper": _Scanner((160, 144, 208), (1.0, 1.0, 0.7), 0.85, 0.55, 0.62),
-    "small": _Scanner((72, 64, 80), (2.0, 2.0, 1.8), 1.7, 1.3, 1.46),
-    "plane": _Scanner((384, 1, 320), (0.46, 0.46, 0.46), 0.55, 0.4, 0.5),
+    "paper": _EchoSettings((160, 144, 208), (1.0, 1.0, 0.7), 0.85, 0.55, 0.62),
+    "small": _EchoSettings((72, 64, 80), (2.0, 2.0, 1.8), 1.7, 1.3, 1.46),
+    "plane": _EchoSettings((384, 1, 320), (0.46, 0.46, 0.46), 0.55, 0.4, 0.5),
 }
 SIZES = tuple(_SCANNERS)
 _FOUR_CHAMBER_DEGREES = VIEW_DEGREES["4ch"][0]
@@ -78,7 +76,7 @@ def simulate_echo(
     rng = np.random.default_rng([seed, 2])
     probe = _probe(_SCANNERS[size], scale)
     heart = _under_probe(heart, rng, in_plane=probe.grid.is_plane)
-    anatomy = Anatomy(heart)
+    anatomy = HeartAnatomy(heart)
     acoustics = draw_window(window, heart, probe, rng)
     scatterers = scatter_tissue(anatomy, probe, rng)
     frames: Array = np.empty((phases, *probe.grid.shape), np.uint8)
@@ -102,7 +100,7 @@ def simulate_echo(
     return SimulatedEcho(sequence, contour, heart, endo, epi, acoustics.dropout(endo).mean(axis=0))
 
 
-def _probe(scanner: _Scanner, scale: float) -> Probe:
+def _probe(scanner: _EchoSettings, scale: float) -> Probe:
     """A probe at the origin that looks along z."""
     counts, spacing = np.array(scanner.counts), scale * np.array(scanner.spacing_mm)
     first, (across, through, deep) = -spacing * (counts - 1) / 2 * [1, 1, 0], scanner.counts
@@ -160,3 +158,19 @@ def _apical_curves(heart: Heart, depth: float, times: Floats) -> Points:
             unit = heart.shape.onto_wall(slid, depth)
         curves.append(heart.move(heart.unit_to_lps(unit), time) * [1, 0, 1])
     return np.stack(curves)
+
+
+def cohort(count: int, *, first_seed: int = 0) -> list[dict[str, Any]]:
+    """Keywords of ``simulate_echo`` for patients of every kind in turn, a third with poor windows.
+
+    >>> cohort(2, first_seed=1)[1]
+    {'kind': 'hypertrophic', 'seed': 2, 'window': 'poor'}
+    """
+    return [
+        {
+            "kind": KINDS[seed % len(KINDS)],
+            "seed": seed,
+            "window": "poor" if seed % 3 == 2 else "good",
+        }
+        for seed in range(first_seed, first_seed + count)
+    ]

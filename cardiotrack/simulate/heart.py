@@ -6,12 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.messages import InputError
-from cardiotrack.simulate.motion import Motion, Region, Rhythm
-from cardiotrack.simulate.shape import RIM_HEIGHT, Patch, Shape
+from cardiotrack.simulate.motion import (
+    RIM_HEIGHT,
+    HeartMotion,
+    RegionalContraction,
+    Rhythm,
+    VentricleShape,
+    WallPatch,
+)
 
 Range = tuple[float, float]
 _CHUNK = 32768  # Points a step, so that the intermediate arrays stay in the processor's cache.
@@ -48,7 +54,7 @@ class Heart:
     seed: int
     scale: float
     cycle_ms: float
-    motion: Motion
+    motion: HeartMotion
     axes: Floats
     """The unit directions to the lateral wall, the anterior wall and the base, as columns."""
     centre: Points
@@ -56,7 +62,7 @@ class Heart:
     """The tilt of the mitral plane against the long axis."""
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> VentricleShape:
         return self.motion.shape
 
     @property
@@ -151,55 +157,64 @@ def cycle_fractions(phases: int) -> Floats:
     return np.arange(phases) / phases
 
 
-def _disease(kind: str, rng: np.random.Generator) -> tuple[list[Region], list[tuple[Patch, float]]]:
+def _disease(
+    kind: str, rng: np.random.Generator
+) -> tuple[list[RegionalContraction], list[tuple[WallPatch, float]]]:
     """The regions that move abnormally, and those whose wall is abnormally thick or thin."""
     if kind == "infarcted":
         territories = [(120, -0.6), (255, -0.05), (350, -0.1)]  # LAD, RCA, LCX
         degrees, height = territories[rng.integers(len(territories))]
-        scar = Patch(degrees + rng.normal(0, 12), height, rng.uniform(3, 5))
-        return [Region(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
+        scar = WallPatch(degrees + rng.normal(0, 12), height, rng.uniform(3, 5))
+        return [RegionalContraction(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
     if kind == "dyssynchronous":
-        early = Region(Patch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
-        return [early, Region(Patch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16))], []
+        early = RegionalContraction(WallPatch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
+        return [
+            early,
+            RegionalContraction(WallPatch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16)),
+        ], []
     if kind == "hypertrophic":
-        septum = Patch(rng.normal(165, 12), rng.uniform(-0.2, 0.2), 3.5)
-        return [Region(septum, 0.7)], [(septum, rng.uniform(0.25, 0.55))]
+        septum = WallPatch(rng.normal(165, 12), rng.uniform(-0.2, 0.2), 3.5)
+        return [RegionalContraction(septum, 0.7)], [(septum, rng.uniform(0.25, 0.55))]
     return [], []
 
 
-def _random_patch(rng: np.random.Generator) -> Patch:
-    return Patch(rng.uniform(0, 360), rng.uniform(-0.8, 0.4), rng.uniform(3, 7))
+def _random_patch(rng: np.random.Generator) -> WallPatch:
+    return WallPatch(rng.uniform(0, 360), rng.uniform(-0.8, 0.4), rng.uniform(3, 7))
 
 
 def _draw_shape(
     population: _Population,
-    thickenings: list[tuple[Patch, float]],
+    thickenings: list[tuple[WallPatch, float]],
     scale: float,
     rng: np.random.Generator,
-) -> Shape:
+) -> VentricleShape:
     radius, flattening = scale * rng.uniform(*population.radius_mm), rng.uniform(0.94, 1.0)
     half_length = scale * rng.uniform(*population.length_mm) / (1 + RIM_HEIGHT)
-    return Shape(
+    return VentricleShape(
         radii_mm=(radius * flattening, radius / flattening, half_length),
         wall_mm=scale * rng.uniform(*population.wall_mm),
         taper=rng.uniform(-0.02, 0.05),
         shoulder=rng.uniform(0.06, 0.18),
         bulges=tuple((_random_patch(rng), rng.uniform(-0.08, 0.08)) for _ in range(3)),
-        thickenings=((Patch(190, 0.0, 2.0), rng.uniform(0, 0.2)), *thickenings),
+        thickenings=((WallPatch(190, 0.0, 2.0), rng.uniform(0, 0.2)), *thickenings),
     )
 
 
 def _draw_motion(
-    shape: Shape, diseased: list[Region], population: _Population, rng: np.random.Generator
-) -> Motion:
+    shape: VentricleShape,
+    diseased: list[RegionalContraction],
+    population: _Population,
+    rng: np.random.Generator,
+) -> HeartMotion:
     uneven = [
-        Region(_random_patch(rng), rng.uniform(0.8, 1.2), rng.normal(0, 0.015)) for _ in range(3)
+        RegionalContraction(_random_patch(rng), rng.uniform(0.8, 1.2), rng.normal(0, 0.015))
+        for _ in range(3)
     ]
     twist, apical_share = (
         np.radians(rng.uniform(*population.twist_degrees)),
         rng.uniform(0.55, 0.75),
     )
-    return Motion(
+    return HeartMotion(
         shape,
         Rhythm(end_systole=rng.uniform(0.33, 0.44), early_filling=rng.uniform(0.6, 0.82)),
         regions=(*uneven, *diseased),
@@ -213,7 +228,7 @@ def _draw_motion(
     )
 
 
-def _calibrate(motion: Motion, ejection_fraction: float, ring_descent: float) -> Motion:
+def _calibrate(motion: HeartMotion, ejection_fraction: float, ring_descent: float) -> HeartMotion:
     """Set the two main amplitudes so that the ventricle ejects and shortens as much as asked."""
     ed = motion.shape.surface()
     for _ in range(8):

@@ -1,4 +1,10 @@
-"""The simulated heartbeat, as a chain of maps of unit space that each have an exact inverse.
+"""The simulated left ventricle's shape at end-diastole.
+
+Shape and motion are defined in *unit space*, where the endocardium is close to the unit sphere.
+There x points to the lateral wall, y to the anterior wall and z to the base, and arrays are
+shaped ``(3, n)``. One affine takes unit space to the patient.
+
+The simulated heartbeat, as a chain of maps of unit space that each have an exact inverse.
 
 In the ventricle's wall every map keeps volume, so the wall is incompressible by construction:
 
@@ -14,10 +20,108 @@ from functools import lru_cache
 
 import numpy as np
 
+from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, LEVELS
 from cardiotrack.arrays import Floats
-from cardiotrack.simulate.shape import RIM_HEIGHT, Patch, Shape, lengths, smoothstep
 
-_RIGHT_VENTRICLE = Patch(180.0, 0.0, 3.0)
+RIM_HEIGHT = 0.55
+OUTFLOW_DEGREES = 150.0
+
+
+def smoothstep(value: Floats | float, start: float, stop: float) -> Floats:
+    """Rise from 0 at ``start`` to 1 at ``stop``, with no slope at either."""
+    share = np.clip((value - start) / (stop - start), 0.0, 1.0)
+    return share * share * (3 - 2 * share)
+
+
+def lengths(vectors: Floats) -> Floats:
+    """The length of each column, kept above zero so that it can divide."""
+    return np.sqrt(np.einsum("i...,i...->...", vectors, vectors)) + 1e-12
+
+
+@dataclass(frozen=True)
+class WallPatch:
+    """A soft-edged region of the wall, ``height`` running from -1 at the apex to 0.6 at the rim."""
+
+    degrees: float
+    height: float
+    sharpness: float
+
+    def weight(self, rays: Floats) -> Floats:
+        """1 in the patch's centre and 0 far from it, for unit vectors from the cavity's centre."""
+        angle, across = np.radians(self.degrees), np.sqrt(1 - self.height**2)
+        centre = np.array([across * np.cos(angle), across * np.sin(angle), self.height], rays.dtype)
+        return np.exp(self.sharpness * (centre @ rays - 1))
+
+
+_OUTFLOW = WallPatch(OUTFLOW_DEGREES, 0.6, 7.0)
+
+
+@dataclass(frozen=True)
+class VentricleShape:
+    """A ventricle as a radius along each ray from its centre."""
+
+    radii_mm: tuple[float, float, float]
+    wall_mm: float
+    taper: float
+    """How much narrower than an ellipsoid the apical half is."""
+    shoulder: float
+    """How far the wall curves in towards the mitral ring."""
+    bulges: tuple[tuple[WallPatch, float], ...]
+    """Regions of the endocardium, each with the share by which it stands out."""
+    thickenings: tuple[tuple[WallPatch, float], ...]
+    """Regions of the wall, each with the share by which it is thicker."""
+
+    def endo_radius(self, rays: Floats) -> Floats:
+        height = rays[2]
+        outflow = _OUTFLOW.weight(rays)
+        radius = 1 - self.shoulder * smoothstep(height, 0.25, 0.8) * (1 - 1.5 * outflow)
+        radius -= self.taper * np.minimum(height, 0) ** 2 * (1 - height**2) * 4
+        for patch, share in self.bulges:
+            radius += share * patch.weight(rays) * (1 - height**2)
+        return radius
+
+    def units_per_mm(self, rays: Floats) -> Floats:
+        """The step along each ray that takes a point one millimetre further from the wall."""
+        return lengths(rays / np.array(self.radii_mm, rays.dtype)[:, np.newaxis])
+
+    def wall_depth(self, rays: Floats) -> Floats:
+        """The distance from endocardium to epicardium along each ray, in unit space."""
+        share = 1 - 0.35 * smoothstep(-rays[2], 0.6, 1.0) - 0.5 * smoothstep(rays[2], 0.3, 0.62)
+        for patch, gain in self.thickenings:
+            share *= 1 + gain * patch.weight(rays)
+        return self.wall_mm * share * self.units_per_mm(rays)
+
+    def onto_wall(self, points: Floats, depth: float = 0.0) -> Floats:
+        """Move points along their rays to a layer, from 0 (endocardium) to 1 (epicardium)."""
+        rays = points / lengths(points)
+        return rays * (self.endo_radius(rays) + depth * self.wall_depth(rays))
+
+    def surface(self, depth: float = 0.0) -> Floats:
+        """Template vertices of a layer, in unit space."""
+        angles = np.radians((np.arange(ANGLES) + 0.5) * 360 / ANGLES)
+        meridians = np.stack([self.meridian(angle, depth) for angle in angles], axis=-1)
+        rim = meridians[:, -1]
+        centre = rim.mean(axis=1, keepdims=True)
+        cap = [centre + share * (rim - centre) for share in np.linspace(1, 0, CAP_RINGS + 2)[1:-1]]
+        return np.hstack([meridians[:, 0, :1], meridians[:, 1:].reshape(3, -1), *cap, centre])
+
+    def meridian(self, angle: float, depth: float = 0.0) -> Floats:
+        """``LEVELS + 1`` evenly spaced points from the apex to the rim, at a bull's-eye angle."""
+        radii = np.array(self.radii_mm)
+        turn = np.arctan2(np.sin(angle) / radii[1], np.cos(angle) / radii[0])
+        polar = np.linspace(0, 0.85 * np.pi, 300)
+        rays = np.stack(
+            [np.sin(polar) * np.cos(turn), np.sin(polar) * np.sin(turn), -np.cos(polar)]
+        )
+        line = self.onto_wall(rays, depth)
+        arc = np.cumsum(lengths(np.diff(line, prepend=line[:, :1]) * radii[:, np.newaxis]))
+        crossing = int(np.argmax(line[2] > RIM_HEIGHT))
+        around = slice(crossing - 1, crossing + 1)
+        stops = np.linspace(0, np.interp(RIM_HEIGHT, line[2, around], arc[around]), LEVELS + 1)
+        return np.stack([np.interp(stops, arc, coordinate) for coordinate in line])
+
+
+_RIGHT_VENTRICLE = WallPatch(180.0, 0.0, 3.0)
 _RIGHT_VENTRICLE_VOLUME = 14.0  # In cubed radii, from the septum to the free wall.
 _ATRIUM_FLOOR, _ATRIUM_HEIGHT = RIM_HEIGHT + 0.04, 0.9
 
@@ -48,21 +152,21 @@ class Rhythm:
 
 
 @dataclass(frozen=True)
-class Region:
+class RegionalContraction:
     """A part of the wall that contracts more, less or later than the rest."""
 
-    patch: Patch
+    patch: WallPatch
     strength: float = 1.0
     delay: float = 0.0
 
 
 @dataclass(frozen=True)
-class Motion:
+class HeartMotion:
     """Amplitudes are those at end-systole, in unit space and radians."""
 
-    shape: Shape
+    shape: VentricleShape
     rhythm: Rhythm
-    regions: tuple[Region, ...]
+    regions: tuple[RegionalContraction, ...]
     ejection: float
     shortening: float
     apical_turn: float
@@ -133,7 +237,9 @@ class Motion:
 
 
 @lru_cache(maxsize=256)
-def _sway_terms(motion: Motion, time: float) -> tuple[float, list[float], list[float], list[float]]:
+def _sway_terms(
+    motion: HeartMotion, time: float
+) -> tuple[float, list[float], list[float], list[float]]:
     """The length factor, swing, rocking and shift. Each has its timing, so paths are loops."""
     now, early, late = (motion.rhythm.contraction(time, delay=d) for d in (0.0, -0.06, 0.06))
     length = 1 - motion.shortening * motion.rhythm.contraction(time, delay=0.015)

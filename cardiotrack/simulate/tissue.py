@@ -8,16 +8,17 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
-from cardiotrack.anatomy.contour import LabelMap
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.contour import SURFACE, LabelMap
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
 from cardiotrack.simulate.heart import Heart
-from cardiotrack.simulate.shape import OUTFLOW_DEGREES, RIM_HEIGHT, lengths, smoothstep
+from cardiotrack.simulate.motion import OUTFLOW_DEGREES, RIM_HEIGHT, lengths, smoothstep
 
 
-class Tissue(IntEnum):
+class TissueType(IntEnum):
     OUTSIDE = 0
     CAVITY = 1
     MYOCARDIUM = 2
@@ -33,8 +34,8 @@ class Tissue(IntEnum):
     FAT = 12
 
 
-BLOOD = tuple(Tissue(value) for value in (1, 3, 4, 5, 6, 7))
-Layers = dict[Tissue, Floats]
+BLOOD = tuple(TissueType(value) for value in (1, 3, 4, 5, 6, 7))
+Layers = dict[TissueType, Floats]
 """Each tissue's signed distance at some points. Later entries cover earlier ones."""
 
 
@@ -64,7 +65,7 @@ def _merge(first: Floats, second: Floats, fillet: float = 5.0) -> Floats:
     return np.minimum(first, second) - overlap**2 / (4 * fillet)
 
 
-class Anatomy:
+class HeartAnatomy:
     """The chambers, vessels and valve around one heart's left ventricle."""
 
     def __init__(self, heart: Heart) -> None:
@@ -151,18 +152,18 @@ class Anatomy:
         # Blood above the valve reaches just through its plane, so that no seam shows there.
         seam = np.where(endo < 0, below_valve - 3, below_valve)
         return {
-            Tissue.FAT: hull - self._fat_mm,
-            Tissue.RIGHT_WALL: right_wall,
-            Tissue.RIGHT_ATRIUM: right_atrium,
-            Tissue.RIGHT_VENTRICLE: right,
-            Tissue.VESSEL: np.minimum(artery, sinus),
-            Tissue.ATRIAL_WALL: np.maximum(atrium - 2, below_valve - 1),
-            Tissue.MYOCARDIUM: epi,
-            Tissue.LEFT_ATRIUM: np.maximum(atrium, seam),
-            Tissue.AORTIC_WALL: np.maximum(aorta - 2, below_valve),
-            Tissue.AORTA: np.maximum(aorta, seam),
-            Tissue.CAVITY: np.maximum(endo, points[2]),
-            Tissue.PAPILLARY: self.papillary_muscles(ed_points, 0.0),
+            TissueType.FAT: hull - self._fat_mm,
+            TissueType.RIGHT_WALL: right_wall,
+            TissueType.RIGHT_ATRIUM: right_atrium,
+            TissueType.RIGHT_VENTRICLE: right,
+            TissueType.VESSEL: np.minimum(artery, sinus),
+            TissueType.ATRIAL_WALL: np.maximum(atrium - 2, below_valve - 1),
+            TissueType.MYOCARDIUM: epi,
+            TissueType.LEFT_ATRIUM: np.maximum(atrium, seam),
+            TissueType.AORTIC_WALL: np.maximum(aorta - 2, below_valve),
+            TissueType.AORTA: np.maximum(aorta, seam),
+            TissueType.CAVITY: np.maximum(endo, points[2]),
+            TissueType.PAPILLARY: self.papillary_muscles(ed_points, 0.0),
         }
 
     def labels(self, grid: Grid) -> LabelMap:
@@ -200,7 +201,10 @@ class Anatomy:
 
 
 def paint(
-    layers: Layers, values: Mapping[Tissue, Floats | float], background: Floats | float, edge: float
+    layers: Layers,
+    values: Mapping[TissueType, Floats | float],
+    background: Floats | float,
+    edge: float,
 ) -> Floats:
     """Give each tissue its value, blending over ``edge`` millimetres at the borders."""
     image = np.asarray(background, np.float32)
@@ -210,8 +214,16 @@ def paint(
 
 
 def tissue_at(heart: Heart, ed_points: Points) -> Array:
-    """The ``Tissue`` at each of ``(..., 3)`` LPS points at ED."""
+    """The ``TissueType`` at each of ``(..., 3)`` LPS points at ED."""
     labels = np.zeros(ed_points.size // 3, np.uint8)
-    for tissue, distance in Anatomy(heart).layers(ed_points).items():
+    for tissue, distance in HeartAnatomy(heart).layers(ed_points).items():
         labels[distance < 0] = tissue
     return labels.reshape(ed_points.shape[:-1])
+
+
+def texture(points: Points, grain_mm: float, rng: np.random.Generator) -> Floats:
+    """A smooth random field with unit variance."""
+    cells = 48
+    noise = gaussian_filter(rng.standard_normal((cells,) * 3, np.float32), 1.0, mode="wrap")
+    noise = np.pad(noise / noise.std(), (0, 1), mode="wrap")
+    return sample(noise, Grid(noise.shape, np.eye(4)), points / grain_mm % cells)

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.contour import Contour, template_of
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.plots.palette import ColourScale, line_colour

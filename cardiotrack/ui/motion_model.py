@@ -4,9 +4,8 @@ import numpy as np
 import panel as pn
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import enclosed_volume, outward_normals
 from cardiotrack.anatomy.vectors import dot
-from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import MotionModel, default_model
 from cardiotrack.plots.chart import Chart, named_series

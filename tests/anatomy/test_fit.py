@@ -4,10 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
-from cardiotrack.anatomy.distance import surface_distance
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.image.grid import Grid
 from cardiotrack.messages import InputError

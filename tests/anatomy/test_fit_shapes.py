@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.distance import surface_distance
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.fit_shapes import fit_mesh, fit_points
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.messages import InputError
 from tests.shapes import circle, half_ellipse, half_ellipsoid, turn
 

@@ -1,15 +1,23 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.aha import SEGMENTS, segment_at, vertex_segments
-from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
-from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
-from cardiotrack.anatomy.normals import outward_normals, vertex_areas
-from cardiotrack.anatomy.procrustes import align_shapes, fit_similarity
-from cardiotrack.anatomy.section import section
-from cardiotrack.anatomy.template import SURFACE, template_of
-from cardiotrack.anatomy.vectors import area_vector, dot, length, unit
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.axes import (
+    SEGMENTS,
+    heart_frame,
+    segment_at,
+    septum_from_patient_axes,
+    vertex_segments,
+)
+from cardiotrack.anatomy.contour import SURFACE, template_of
+from cardiotrack.anatomy.geometry import (
+    distance_to_contour,
+    enclosed_volume,
+    outward_normals,
+    section,
+    surface_distance,
+    vertex_areas,
+)
+from cardiotrack.anatomy.vectors import align_shapes, area_vector, dot, fit_similarity, length, unit
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from tests.shapes import SEPTUM, centred_grid, circle, half_ellipse, half_ellipsoid, turn
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.anatomy.storage_order import in_usual_order, reordered
+from cardiotrack.anatomy.slices import in_usual_order, reordered
 from cardiotrack.image.sequence import grid_of, make_sequence
 from tests.io.writers import OBLIQUE, assert_same, voxels
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numba import njit
 
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.cli.display import COMPILING, show_progress
 from cardiotrack.cli.main import main
 from cardiotrack.image.grid import Grid

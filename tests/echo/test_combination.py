@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.echo.combination import Combination, Weighting, prepare_combination
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.pipeline.train_motion import simulated_motion_model

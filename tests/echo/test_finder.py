@@ -3,8 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.echo.finder import contour_from_clicks, find_contour
 from cardiotrack.image.sequence import grid_of, make_sequence

@@ -6,15 +6,18 @@ import pytest
 
 from benchmarks.camus import CAVITY, camus_cases
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.distance import surface_distance
-from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
+from cardiotrack.anatomy.geometry import (
+    enclosed_area,
+    enclosed_volume,
+    outward_normals,
+    surface_distance,
+)
 from cardiotrack.echo.pipeline import METHODS, track_echo
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import deformation_of, warnings_of
-from cardiotrack.result.labels import labels_at
+from cardiotrack.result.motion import labels_at
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import centred_grid, circle, turn
 

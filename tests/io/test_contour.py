@@ -7,9 +7,8 @@ import pytest
 import pyvista
 from scipy import ndimage
 
-from cardiotrack.anatomy.section import section
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_area, enclosed_volume
+from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume, section
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.beats import find_beats
 from cardiotrack.io.contour import open_contour

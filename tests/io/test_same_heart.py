@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of
 from cardiotrack.io.mesh import write_mesh

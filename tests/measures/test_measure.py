@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.anatomy.aha import vertex_segments
+from cardiotrack.anatomy.axes import vertex_segments
+from cardiotrack.anatomy.contour import ANGLES
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.template import ANGLES
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.regions import with_handedness
+from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from tests.shapes import (
     SEPTUM,

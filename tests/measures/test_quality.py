@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from cardiotrack.anatomy.aha import vertex_segments
+from cardiotrack.anatomy.axes import vertex_segments
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.border_fit import border_fit
 from cardiotrack.measures.measure import measure

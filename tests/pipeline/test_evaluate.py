@@ -12,8 +12,7 @@ from cardiotrack.pipeline.evaluate.patients import labelled_patients, simulated_
 from cardiotrack.pipeline.evaluate.running import Evaluation, evaluate_echo
 from cardiotrack.pipeline.evaluate.scoring import score
 from cardiotrack.pipeline.evaluate.tables import as_markdown, error_table, paired_tests
-from cardiotrack.simulate.cohort import cohort
-from cardiotrack.simulate.echo import simulate_echo
+from cardiotrack.simulate.echo import cohort, simulate_echo
 from tests.shapes import half_ellipsoid, result_of, scaled, squeeze
 
 SPHERE = half_ellipsoid(30, 30)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.pipeline.images import understand

@@ -13,8 +13,7 @@ from cardiotrack.pipeline.images import understand
 from cardiotrack.pipeline.outputs import write_labels
 from cardiotrack.pipeline.track import prepare, track
 from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.field import motion_field
-from cardiotrack.result.labels import labels_at
+from cardiotrack.result.motion import labels_at, motion_field
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.mr import simulate_mr
 

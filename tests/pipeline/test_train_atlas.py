@@ -11,7 +11,7 @@ from cardiotrack.mr.segmentation import default_atlas, load_atlas, segment_ed
 from cardiotrack.mr.views import views_of_sequence
 from cardiotrack.pipeline.train_atlas import train_atlas
 from cardiotrack.simulate.mr import simulate_mr
-from cardiotrack.simulate.tissue import Tissue, tissue_at
+from cardiotrack.simulate.tissue import TissueType, tissue_at
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +19,8 @@ def case():
     simulated = simulate_mr(size="small", series=("sa",), phases=2, shift_mm=0)
     cine = stack_slices(simulated.study.series)
     tissue = tissue_at(simulated.heart, grid_of(cine).centres())
-    is_cavity = np.isin(tissue, [Tissue.CAVITY, Tissue.PAPILLARY])
-    masks = [is_cavity, tissue == Tissue.MYOCARDIUM, tissue == Tissue.RIGHT_VENTRICLE]
+    is_cavity = np.isin(tissue, [TissueType.CAVITY, TissueType.PAPILLARY])
+    masks = [is_cavity, tissue == TissueType.MYOCARDIUM, tissue == TissueType.RIGHT_VENTRICLE]
     return cine, np.select(masks, [3, 2, 1]).astype(np.uint8)
 
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from cardiotrack.anatomy.aha import bullseye_coordinates
+from cardiotrack.anatomy.axes import bullseye_coordinates
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.regions import with_handedness
+from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.plots.bullseye import bullseye, measure_bullseye
 from cardiotrack.plots.bullseye_layout import bullseye_drawing, known_samples, segment_under

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.field import motion_field, move_points
-from cardiotrack.result.labels import labels_at, move_labels
+from cardiotrack.result.motion import labels_at, motion_field, move_labels, move_points
 
 
 @pytest.mark.parametrize("has_mask", [True, False])

@@ -2,15 +2,14 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.template import APICAL, SURFACE
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.contour import APICAL, SURFACE
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.simulate.probe import Probe
-from cardiotrack.simulate.window import draw_window
+from cardiotrack.simulate.ultrasound import Probe, draw_window
 
 
 @pytest.fixture(scope="module")

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import heart_frame, long_axis, septum_from_patient_axes
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.messages import InputError
-from cardiotrack.simulate.cohort import cohort
+from cardiotrack.simulate.echo import cohort
 from cardiotrack.simulate.heart import KINDS, make_heart
-from cardiotrack.simulate.tissue import Tissue, tissue_at
+from cardiotrack.simulate.tissue import TissueType, tissue_at
 
 TIMES = np.arange(40) / 40
 
@@ -82,7 +82,12 @@ def test_vertices_and_chambers_lie_as_in_a_patient():
     assert frame.anterior @ heart.axes[:, 1] > 0.99
     assert septum_from_patient_axes(heart.endo) @ heart.septum > 0.9
     places = frame.to_lps(np.array([[0, 0, 35], [-45, 0, 25], [5, -5, -20], [150, 0, 0]]))
-    expected = [Tissue.CAVITY, Tissue.RIGHT_VENTRICLE, Tissue.LEFT_ATRIUM, Tissue.OUTSIDE]
+    expected = [
+        TissueType.CAVITY,
+        TissueType.RIGHT_VENTRICLE,
+        TissueType.LEFT_ATRIUM,
+        TissueType.OUTSIDE,
+    ]
     assert tissue_at(heart, places).tolist() == expected
 
 

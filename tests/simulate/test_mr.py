@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, times_of

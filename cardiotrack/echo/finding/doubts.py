@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cardiotrack.anatomy.normals import vertex_weights
-from cardiotrack.anatomy.template import LEVELS, template_of
+from cardiotrack.anatomy.contour import LEVELS, template_of
+from cardiotrack.anatomy.geometry import vertex_weights
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Points
 from cardiotrack.echo.finding.phase import wall_rises

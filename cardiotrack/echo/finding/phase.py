@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.spatial.distance import pdist, squareform
 
-from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.filters import smooth
 from cardiotrack.image.grid import Grid

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES
-from cardiotrack.anatomy.template import CAP_RINGS, LEVELS
+from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS
 from cardiotrack.anatomy.vectors import resample_line
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.finding.beam import Beam

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.template import template_of
+from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.joint.equations import incidence

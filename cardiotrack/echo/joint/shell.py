@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.template import Template
+from cardiotrack.anatomy.contour import Template
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.echo.region import HeartRegion

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import linalg
 
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.echo.joint.equations import (

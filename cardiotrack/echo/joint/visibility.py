@@ -8,7 +8,7 @@ and a dim wall that moves takes its texture with it, so both are still tracked.
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.arrays import Floats
 from cardiotrack.echo.joint.shell import PatchShell
 from cardiotrack.echo.region import HeartRegion

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.anatomy.masks import identify_labels
 from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points

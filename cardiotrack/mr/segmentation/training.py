@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.labels import septum_from_labels
+from cardiotrack.anatomy.masks import septum_from_labels
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid

@@ -7,7 +7,7 @@ shows the ventricle would count the slice's blood as ejected.
 
 import numpy as np
 
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.image.grid import Grid
 from cardiotrack.mr.tracking.tissue import Tissue
 from cardiotrack.mr.tracking.wall import Wall

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats
 from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.tracking.images import TrackedImage

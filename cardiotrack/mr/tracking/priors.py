@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cardiotrack.anatomy.template import ANGLES, SURFACE
+from cardiotrack.anatomy.contour import ANGLES, SURFACE
 from cardiotrack.anatomy.vectors import across
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.normals import outward_normals
-from cardiotrack.anatomy.template import Template, template_of
+from cardiotrack.anatomy.contour import Contour, Template, template_of
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points

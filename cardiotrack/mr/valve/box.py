@@ -9,8 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.axes import HeartFrame
+from cardiotrack.anatomy.axes import VIEW_DEGREES, HeartFrame
 from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid

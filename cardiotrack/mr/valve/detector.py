@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.arrays import Floats
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.store import open_arrays, save_arrays

@@ -7,8 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
+from cardiotrack.anatomy.axes import VIEW_DEGREES, heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points

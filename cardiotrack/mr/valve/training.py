@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates, zoom
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid

@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.axes import HeartFrame
+from cardiotrack.anatomy.axes import VIEW_DEGREES, HeartFrame
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.views.bearings import Bearings
 from cardiotrack.mr.views.model import Unused

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.volume import cavity_size
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import STEPS
 from cardiotrack.image.sequence import Modality, grid_of

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.measures.quality import assess
-from cardiotrack.measures.sheet import Beat
+from cardiotrack.measures.ventricle import TrackedVentricle
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ def score(result: xr.Dataset, truth: Mapping[int, Points], dropout: Floats | Non
 
     Each vertex's ``dropout`` gives the errors where over half, and under a tenth, of it is lost.
     """
-    beat, known = Beat.of(result), np.array(sorted(truth))
+    beat, known = TrackedVentricle.of(result), np.array(sorted(truth))
     true = np.stack([truth[phase] for phase in known])
     volumes, true_volumes = beat.size[known] / 1000, enclosed_volume(true) / 1000
     count, is_ed = beat.clock.phase_count, known == beat.ed

@@ -7,7 +7,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.normals import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot
 from cardiotrack.arrays import Points
 from cardiotrack.result.corrections import Corrections

@@ -9,7 +9,7 @@ from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.measures.motion import displacement_components
+from cardiotrack.measures.strain import displacement_components
 from cardiotrack.mr import tag_grid
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.mr.tracking.images import is_volume

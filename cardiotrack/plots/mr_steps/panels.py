@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import holoviews as hv
 import xarray as xr
 
-from cardiotrack.anatomy.volume import cavity_size
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Points
 from cardiotrack.mr.views.model import Views
 from cardiotrack.plots.drawing import Drawing

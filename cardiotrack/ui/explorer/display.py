@@ -11,7 +11,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.regions import with_handedness
+from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.mr.pipeline import MrAnalysis
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.review.reading import Reading

@@ -2,7 +2,7 @@
 
 import param
 
-from cardiotrack.anatomy.aha import APEX
+from cardiotrack.anatomy.axes import APEX
 from cardiotrack.echo.combination import Weighting
 from cardiotrack.pipeline.options import Options
 from cardiotrack.pipeline.review.tracking import Recipe

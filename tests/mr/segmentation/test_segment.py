@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.distance import distance_to_contour, surface_distance
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour

@@ -6,8 +6,8 @@ import pytest
 from benchmarks.mr_cases import acdc_cases, sunnybrook_cases, wall_points
 from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.vectors import across, length
-from cardiotrack.anatomy.volume import enclosed_volume
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
@@ -20,7 +20,7 @@ from cardiotrack.mr.tracking.evidence import least_volume_ratio
 from cardiotrack.mr.tracking.wall import wall_of
 from cardiotrack.mr.views import views_of_sequence
 from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
-from cardiotrack.result.labels import labels_at
+from cardiotrack.result.motion import labels_at
 from cardiotrack.simulate.mr import simulate_mr
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cardiotrack.anatomy.masks import VentricleMask
 from cardiotrack.anatomy.slices import slice_normal, thick_axis
-from cardiotrack.anatomy.tissue import Tissue
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
@@ -15,7 +15,7 @@ _NEAR = np.cos(np.radians(35))
 
 
 @dataclass(frozen=True, eq=False)
-class Pose:
+class CavityLandmarks:
     """A point just inside each end of the cavity, and the valve plane's outward normal."""
 
     base: Points
@@ -107,7 +107,7 @@ def _end(points: Points, direction: Floats, share: float) -> Points:
     return np.average(points, axis=0, weights=np.sqrt(beyond))
 
 
-def _rough_base(tissue: Tissue) -> tuple[Floats, bool]:
+def _rough_base(tissue: VentricleMask) -> tuple[Floats, bool]:
     """The way to the base, and whether it is clear: the wall's opening, or else the wider end."""
     if tissue.whole is not None:
         gap = _opening(tissue.blood, tissue.whole, tissue.grid)
@@ -119,7 +119,7 @@ def _rough_base(tissue: Tissue) -> tuple[Floats, bool]:
     return direction, taper > 0.05
 
 
-def find_pose(tissue: Tissue, towards_base: Floats | None = None) -> Pose:
+def find_landmarks(tissue: VentricleMask, towards_base: Floats | None = None) -> CavityLandmarks:
     """The cavity's pose. ``towards_base`` need only be roughly right."""
     grid = tissue.grid
     points = sample_points(tissue.blood, grid)
@@ -131,4 +131,4 @@ def find_pose(tissue: Tissue, towards_base: Floats | None = None) -> Pose:
     stacked = slice_normal(grid)
     is_stack = stacked is not None and length(np.cross(stacked, valve_normal)) < 1e-6
     apex = _end(points, -valve_normal if is_stack else unit(centre - base), 0.02)
-    return Pose(base, apex, valve_normal, is_sure)
+    return CavityLandmarks(base, apex, valve_normal, is_sure)

@@ -1,0 +1,198 @@
+"""Normals, areas, volumes, distances and cross-sections of a contour."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from cardiotrack.anatomy.axes import long_axis
+from cardiotrack.anatomy.contour import ANGLES, SURFACE, template_of
+from cardiotrack.anatomy.vectors import area_vector, dot, length, unit
+from cardiotrack.arrays import Array, Floats, Points
+
+
+def outward_normals(vertices: Points) -> Floats:
+    """Unit normals of ``(..., vertex, 3)`` positions. A curve's lie in its plane.
+
+    The rim's are those of the wall, unmixed with the valve's.
+    """
+    geometry = template_of(vertices).geometry
+    if geometry == "surface":
+        return _surface_normals(vertices)
+    if geometry == "ring":
+        tangents = np.roll(vertices, -1, axis=-2) - np.roll(vertices, 1, axis=-2)
+    else:
+        tangents = np.asarray(np.gradient(vertices, axis=-2))
+    return unit(np.cross(tangents, area_vector(vertices)[..., np.newaxis, :]))
+
+
+def _surface_normals(vertices: Points) -> Floats:
+    leading = vertices.shape[:-2]
+    rings = vertices[..., 1:-1, :].reshape(*leading, -1, ANGLES, 3)
+    apex, centre = (
+        np.broadcast_to(vertices[..., pole, None, None, :], (*leading, 1, ANGLES, 3))
+        for pole in (0, -1)
+    )
+    columns = np.concatenate([apex, rings, centre], axis=-3)
+    along = columns[..., 2:, :, :] - columns[..., :-2, :, :]
+    rim = len(SURFACE.rings) - 1
+    along[..., rim, :, :] = rings[..., rim, :, :] - rings[..., rim - 1, :, :]
+    around = np.roll(rings, -1, axis=-2) - np.roll(rings, 1, axis=-2)
+    normals = [
+        area_vector(rings[..., :1, :, :]),
+        np.cross(along, around).reshape(*leading, -1, 3),
+        -area_vector(rings[..., -1:, :, :]),
+    ]
+    return unit(np.concatenate(normals, axis=-2))
+
+
+def vertex_areas(vertices: Points) -> Floats:
+    """The wall's area, or a curve's length, that belongs to each of ``(..., vertex, 3)``.
+
+    Vertices across the valve have none.
+    """
+    template = template_of(vertices)
+    count = template.vertex_count
+    if template.geometry == "surface":
+        cells = template.faces[template.is_wall[template.faces].all(axis=1)]
+        a, b, c = (vertices.take(corner, axis=-2) for corner in cells.T)
+        sizes: Floats = length(np.cross(b - a, c - a)) / 2
+    else:
+        starts = np.arange(count - (template.geometry == "apical"))
+        cells = np.column_stack([starts, (starts + 1) % count])
+        sizes = length(vertices[..., cells[:, 1], :] - vertices[..., cells[:, 0], :])
+    corners = cells.shape[1]
+    shares = np.repeat(sizes.reshape(-1, len(cells)) / corners, corners, axis=1)
+    areas = [np.bincount(cells.ravel(), row, count) for row in shares]
+    return np.reshape(areas, vertices.shape[:-1])
+
+
+def vertex_weights(vertices: Points) -> Floats:
+    """``vertex_areas`` as shares of the wall."""
+    areas = vertex_areas(vertices)
+    return areas / areas.sum(axis=-1, keepdims=True)
+
+
+# Scanners use 20 discs. More of them give the same volume without its dependence on the count.
+DISCS = 100
+
+
+def cone_volumes(vertices: Points, faces: Array, tip: Points) -> Floats:
+    """The signed volume between each face and ``tip``, shaped ``(..., face)``."""
+    centred = vertices - tip[..., np.newaxis, :]
+    a, b, c = (centred.take(corner, axis=-2) for corner in faces.T)
+    return dot(a, np.cross(b, c)) / 6
+
+
+def enclosed_volume(vertices: Points) -> Floats:
+    """The volume in mm3 of ``(..., vertex, 3)`` positions.
+
+    An apical curve's is by the single-plane method of discs. A ring has none.
+    """
+    if template_of(vertices).geometry == "surface":
+        return cone_volumes(vertices, SURFACE.faces, vertices.mean(axis=-2)).sum(axis=-1)
+    diameters, height = disc_diameters(vertices)
+    return np.pi / 4 * (diameters**2).mean(axis=-1) * height
+
+
+def enclosed_area(curve: Points) -> Floats:
+    """The area in mm2 inside a ring, or inside an apical curve and its mitral line."""
+    return length(area_vector(curve))
+
+
+def cavity_size(vertices: Points) -> Floats:
+    """The volume, or a ring's area: what is least at end-systole."""
+    is_ring = template_of(vertices).geometry == "ring"
+    return enclosed_area(vertices) if is_ring else enclosed_volume(vertices)
+
+
+def disc_diameters(curve: Points) -> tuple[Floats, Floats]:
+    """An apical curve's ``(..., DISCS)`` widths from mitral centre to apex, and that length.
+
+    Discs are at right angles to the long axis. Where the mitral line is oblique, the corner that
+    it cuts from the first discs equals the corner that lies below them, so they run to the wall.
+    """
+    base, apex = long_axis(curve)
+    axis = unit(apex - base)
+    sideways = np.cross(unit(area_vector(curve)), axis)
+    centred = curve - base[..., np.newaxis, :]
+    height = dot(centred, axis[..., np.newaxis, :])
+    offset = dot(centred, sideways[..., np.newaxis, :])
+    # Continue both walls from the hinges to below the first disc.
+    below = np.minimum(height.min(axis=-1, keepdims=True), 0) - 1
+    height = np.concatenate([below, height, below], axis=-1)
+    offset = np.concatenate([offset[..., :1], offset, offset[..., -1:]], axis=-1)
+
+    axis_length = length(apex - base)
+    levels = (axis_length[..., np.newaxis] * (np.arange(DISCS) + 0.5) / DISCS)[..., np.newaxis]
+    start, end = height[..., np.newaxis, :-1], height[..., np.newaxis, 1:]
+    crossing = (end > levels).astype(float) - (start > levels)
+    share = (levels - start) / np.where(end == start, 1.0, end - start)
+    met = offset[..., np.newaxis, :-1] + share * np.diff(offset)[..., np.newaxis, :]
+    return np.abs((crossing * met).sum(axis=-1)), axis_length
+
+
+# The nearest face is among those with the nearest centres, but for slivers at the very apex.
+_CANDIDATE_FACES = 8
+
+
+def _to_edges(points: Points, starts: Points, ends: Points) -> Floats:
+    edges = ends - starts
+    share = np.clip(dot(points - starts, edges) / np.maximum(dot(edges, edges), 1e-30), 0, 1)
+    return length(points - starts - share[..., np.newaxis] * edges)
+
+
+def _to_triangles(points: Points, corners: Points) -> Floats:
+    following = np.roll(corners, -1, axis=-2)
+    edges, offsets = following - corners, points[..., np.newaxis, :] - corners
+    normals = unit(np.cross(edges[..., 0, :], edges[..., 1, :]))
+    is_over = (dot(np.cross(edges, offsets), normals[..., np.newaxis, :]) > 0).all(axis=-1)
+    to_border = _to_edges(points[..., np.newaxis, :], corners, following).min(axis=-1)
+    return np.where(is_over, np.abs(dot(offsets[..., 0, :], normals)), to_border)
+
+
+def distance_to_contour(points: Points, vertices: Points) -> Floats:
+    """The distance in mm from each of ``(point, 3)`` to one phase's surface or curve."""
+    template = template_of(vertices)
+    if template.geometry == "surface":
+        corners = vertices[template.faces]
+        _, nearest = KDTree(corners.mean(axis=1)).query(points, _CANDIDATE_FACES)
+        return _to_triangles(points[:, np.newaxis], corners[nearest]).min(axis=1)
+    return _to_edges(points[:, np.newaxis], vertices, np.roll(vertices, -1, axis=0)).min(axis=1)
+
+
+def surface_distance(first: Points, second: Points) -> Floats:
+    """The symmetric mean distance in mm between two walls, shaped like their leading axes.
+
+    Each wall's points count by the area around them, and go to the nearest point of the other
+    contour, so the vertices need not correspond.
+    """
+    distances = np.empty(first.shape[:-2])
+    for n in np.ndindex(distances.shape):
+        there = vertex_weights(first[n]) @ distance_to_contour(first[n], second[n])
+        back = vertex_weights(second[n]) @ distance_to_contour(second[n], first[n])
+        distances[n] = (there + back) / 2
+    return distances[()]
+
+
+def section(vertices: Points, origin: Points, normal: Floats) -> list[Points]:
+    """The closed lines in which a plane cuts one phase's surface, the longest first.
+
+    Each is ``(point, 3)`` and ends on its first point. A plane that misses gives none.
+    """
+    height = (vertices - origin) @ normal
+    starts, ends = SURFACE.faces, np.roll(SURFACE.faces, -1, axis=1)
+    above = height > 0
+    # A cut face has one edge that rises through the plane and one that falls. Its neighbour runs
+    # along the falling edge the other way, and so rises there.
+    rising, falling = ~above[starts] & above[ends], above[starts] & ~above[ends]
+    entries = zip(starts[rising].tolist(), ends[rising].tolist(), strict=True)
+    exits = zip(ends[falling].tolist(), starts[falling].tolist(), strict=True)
+    following = dict(zip(entries, exits, strict=True))
+    lines = []
+    while following:
+        edges = [next(iter(following))]
+        while edges[-1] in following:
+            edges.append(following.pop(edges[-1]))
+        low, high = np.transpose(edges)
+        share = (height[low] / (height[low] - height[high]))[:, np.newaxis]
+        lines.append(vertices[low] + share * (vertices[high] - vertices[low]))
+    return sorted(lines, key=len, reverse=True)

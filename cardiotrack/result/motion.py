@@ -1,0 +1,93 @@
+"""Move points, voxels and labels from ED to every phase of a result."""
+
+from collections.abc import Callable
+from functools import partial
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike
+
+from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.sequence import DIMS, make_sequence
+from cardiotrack.result.dataset import as_stored, deformation_of, image_grid_of, shifts_of
+from cardiotrack.result.warping import MaskWarper
+
+
+def move_points(result: xr.Dataset, ed_points: Points) -> xr.DataArray:
+    """Where tissue at ``(point, 3)`` LPS positions at ED lies, as ``(point, phase, xyz)``."""
+    ed_points = np.asarray(ed_points, dtype=float)
+    aligned = shifts_of(result).acquired_to_aligned(ed_points)
+    moved = (ed_points + deformation_of(result).trajectories(aligned) - aligned).swapaxes(0, 1)
+    coords = {**result.coords, "point": np.arange(len(ed_points))}
+    return xr.DataArray(moved, coords, dims=("point", "phase", "xyz"), attrs={"units": "mm"})
+
+
+def motion_field(result: xr.Dataset) -> xr.DataArray:
+    """Each voxel's displacement from ED in LPS mm, as a lazy ``(phase, z, y, x, xyz)`` array.
+
+    Only the ventricle is tracked. The field is zero beyond the deformation's control points.
+    """
+    grid, deformation = image_grid_of(result), deformation_of(result)
+    box = grid.box_around(deformation.lattice.corners(), 0.0)
+    centres = shifts_of(result).acquired_to_aligned(grid.crop(box).centres())
+
+    def displacement(phase: int) -> Floats:
+        field = np.zeros((*grid.shape, 3), np.float32)
+        field[box["z"], box["y"], box["x"]] = deformation.displacement(centres, phase)
+        return field
+
+    fields = stack_phases(displacement, result.sizes["phase"], (*grid.shape, 3), np.float32)
+    fields, _ = as_stored(fields, result)
+    return xr.DataArray(fields, result.coords, dims=(*DIMS, "xyz"), attrs={"units": "mm"})
+
+
+CAVITY = 1
+MYOCARDIUM = 2
+
+
+def move_labels(result: xr.Dataset) -> xr.DataArray:
+    """Every phase's labels, as a lazy ``(phase, z, y, x)`` sequence on the input's grid.
+
+    A result that started from a mask carries each of its labels, with its value. Otherwise the
+    surfaces are filled, with 1 for the cavity and 2 for the myocardium.
+    """
+    grid = image_grid_of(result)
+    dtype = result["ed_labels"].dtype if "ed_labels" in result else np.uint8
+    labels = stack_phases(_painter(result), result.sizes["phase"], grid.shape, dtype)
+    labels, grid = as_stored(labels, result)
+    spacing_known = bool(result.attrs["spacing_known"])
+    times = result["time_ms"].values
+    return make_sequence(labels, grid.affine, time_ms=times, spacing_known=spacing_known)
+
+
+def labels_at(result: xr.Dataset, phase: int) -> Array:
+    """One phase of ``move_labels``, as a ``(z, y, x)`` array."""
+    return as_stored(_painter(result)(phase)[np.newaxis], result)[0][0]
+
+
+def _painter(result: xr.Dataset) -> Callable[[int], Array]:
+    if "ed_labels" in result:
+        mask = result["ed_labels"].values
+        return MaskWarper(mask, image_grid_of(result), deformation_of(result), shifts_of(result)).at
+    return partial(_fill_surfaces, result)
+
+
+def _fill_surfaces(result: xr.Dataset, phase: int) -> Array:
+    grid = image_grid_of(result)
+    labels = np.zeros(grid.shape, np.uint8)
+    for name, label in (("epi_positions", MYOCARDIUM), ("positions", CAVITY)):
+        if name in result:
+            vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
+            labels[voxelise(vertices, grid)] = label
+    return labels
+
+
+def stack_phases(
+    compute: Callable[[int], Array], phase_count: int, shape: tuple[int, ...], dtype: DTypeLike
+) -> da.Array:
+    """``compute(phase)`` for every phase on a new first axis, a chunk each."""
+    task = dask.delayed(compute, pure=False)
+    return da.stack([da.from_delayed(task(phase), shape, dtype) for phase in range(phase_count)])
