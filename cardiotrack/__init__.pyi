@@ -34,10 +34,10 @@ from .measures.measure import measure as measure
 from .measures.strain import green_lagrange as green_lagrange
 from .measures.ventricle import with_handedness as with_handedness
 from .messages import InputError as InputError
-from .mr.pipeline import analyse_mr as analyse_mr
+from .mr.analysis import analyse_mr as analyse_mr
 from .mr.segmentation.segment import segment_ed as segment_ed
-from .mr.valve.finding import find_valve as find_valve
-from .mr.views.sorting import sort_study as sort_study
+from .mr.sorting import sort_study as sort_study
+from .mr.valve import find_valve as find_valve
 from .pipeline.batch import run_batch as run_batch
 from .pipeline.case import run_case as run_case
 from .pipeline.outputs import write_outputs as write_outputs

@@ -8,11 +8,15 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
+from cardiotrack.anatomy.slices import THINNEST_MR_MM
+from cardiotrack.anatomy.slices import in_usual_order
 from cardiotrack.echo.finding.beam import is_fan
 from cardiotrack.echo.finding.phase import wall_contrast
-from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.beats import cut_to_beat, find_beats
+from cardiotrack.image.sequence import DIMS
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import with_notes
+from cardiotrack.io.beats import cut_to_beat
+from cardiotrack.io.beats import find_beats
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 
@@ -66,7 +70,7 @@ def understand(
     sequence = opened.assign_attrs(modality=modality)
     if modality == "echo":
         return Images(modality, sequence)
-    from cardiotrack.mr.views import views_of_sequence
+    from cardiotrack.mr.sorting import views_of_sequence
 
     views = views_of_sequence(in_usual_order(sequence), modality)
     return Images(modality, views.reference, views)
@@ -109,7 +113,7 @@ def held_in_memory(sequence: xr.DataArray) -> xr.DataArray:
 
 
 def _sorted_study(study: Study, modality: str | None, series: Mapping[str, str] | None) -> Images:
-    from cardiotrack.mr.views import sort_study
+    from cardiotrack.mr.sorting import sort_study
 
     if modality == "echo":
         raise InputError("The input is an MR study, so `modality` echo does not apply.")
@@ -131,7 +135,7 @@ def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[st
     is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), THINNEST_MR_MM)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
-    from cardiotrack.mr.views.tags import tag_waves
+    from cardiotrack.image.tags import tag_waves
 
     stack = in_usual_order(sequence)
     first, grid = stack[0].values, grid_of(stack)

@@ -12,18 +12,26 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import RING, template_of
+from cardiotrack.anatomy.contour import RING
+from cardiotrack.anatomy.contour import template_of
 from cardiotrack.anatomy.geometry import section
 from cardiotrack.anatomy.slices import thick_axis
-from cardiotrack.anatomy.vectors import across, unit
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.anatomy.vectors import across
+from cardiotrack.anatomy.vectors import unit
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.plots.drawing import Bounds, joined
-from cardiotrack.plots.walls import KnownWalls, known_walls_of, wall_name
-from cardiotrack.result.dataset import contour_of, image_grid_of
+from cardiotrack.plots.drawing import Bounds
+from cardiotrack.plots.drawing import joined
+from cardiotrack.plots.walls import KnownWalls
+from cardiotrack.plots.walls import known_walls_of
+from cardiotrack.plots.walls import wall_name
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import image_grid_of
 
 PIXELS = 192
 FIELD_OF_VIEW = 1.45
@@ -180,7 +188,7 @@ def cut_on_slice(result: xr.Dataset, grid: Grid, name: str) -> Cut:
 def images_of(result: xr.Dataset, sequence: xr.DataArray, cuts: Sequence[Cut]) -> Floats:
     """``cut_images`` of the tracked sequence, with its slices aligned as the tracker had them."""
     if "slice_shifts" in result:
-        from cardiotrack.mr.alignment.aligning import shifted_stack
+        from cardiotrack.mr.alignment import shifted_stack
 
         sequence = shifted_stack(sequence, result["slice_shifts"].values)
     return cut_images(sequence, cuts, sector_only=result.attrs["modality"] == "echo")

@@ -10,9 +10,10 @@ from itertools import permutations, product
 import numpy as np
 from numba import njit
 
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.registration.deformation import Deformation
+from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.dataset import SliceShifts
 
 # Motion is taken as linear within a cell. At a third of the control points' spacing, that errs by

@@ -19,8 +19,8 @@ from cardiotrack.echo.motion_model import (
 )
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
-from cardiotrack.mr import pipeline as mr
-from cardiotrack.mr.alignment.aligning import seat_contour
+from cardiotrack.mr import analysis as mr
+from cardiotrack.mr.alignment import seat_contour
 from cardiotrack.pipeline.evaluate.patients import Patient, Trial
 from cardiotrack.pipeline.evaluate.scoring import Score, score
 from cardiotrack.progress import Progress, silent
