@@ -18,17 +18,14 @@ import pyvista
 from benchmarks.mr_cases import data_folder, simulated_studies, wall_points
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
 from cardiotrack.measures.measure import measure
-from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.analysis import analyse_mr
+from cardiotrack.mr.analysis import MrAnalysis, analyse_mr
 from cardiotrack.mr.settings import MrSettings
-from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.sorting import views_of_sequence
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.mr.tracking import least_volume_ratio
 from cardiotrack.mr.views import Views
 from cardiotrack.mr.wall import wall_of

@@ -14,25 +14,17 @@ from benchmarks.mr_cases import Case, acdc_cases, cmac_case, data_folder, sunnyb
 from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import LabelMap
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.geometry import surface_distance
-from cardiotrack.anatomy.voxelise import dice
-from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
+from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.study import Study
-from cardiotrack.io.study import open_study
-from cardiotrack.mr.segmentation import Segmentation
-from cardiotrack.mr.segmentation import analyse_ed
-from cardiotrack.mr.segmentation import segment_ed
+from cardiotrack.io.study import Study, open_study
+from cardiotrack.mr.segmentation import Segmentation, analyse_ed, segment_ed
 from cardiotrack.mr.segmentation.finding import ventricle_slices
 from cardiotrack.mr.segmentation.propagation import STAGES
 from cardiotrack.mr.segmentation.surface import draw_outlines
-from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.sorting import views_of_sequence
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.mr.views import Views
 from cardiotrack.simulate.heart import KINDS
 

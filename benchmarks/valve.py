@@ -11,14 +11,12 @@ from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
 from cardiotrack.mr.segmentation import segment_ed
 from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.valve import Valve
-from cardiotrack.mr.valve import find_valve
+from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.views import Views
 from cardiotrack.simulate.heart import KINDS
 

@@ -4,9 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES
-from cardiotrack.anatomy.contour import CAP_RINGS
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import LEVELS
+from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour
 from cardiotrack.anatomy.vectors import resample_line
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence

@@ -6,12 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import ANGLES
-from cardiotrack.anatomy.contour import CAP_RINGS
-from cardiotrack.anatomy.contour import template_of
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, template_of
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.motion_model import returns_to_start
 from cardiotrack.echo.region import HeartRegion
 from cardiotrack.messages import CaseWarning

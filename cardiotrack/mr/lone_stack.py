@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.template import SURFACE
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Floats

@@ -4,22 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cardiotrack.anatomy.contour import ANGLES
-from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.contour import ANGLES, SURFACE
 from cardiotrack.anatomy.vectors import across
 from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.valve import Valve
 from cardiotrack.mr.wall import VentricleWall
 from cardiotrack.registration.bspline import Basis
 from cardiotrack.registration.optimiser import Cost
-from cardiotrack.registration.penalties import Bending
-from cardiotrack.registration.penalties import Landmarks
-from cardiotrack.registration.penalties import VolumeChange
+from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 
 # The ventricle shortens by about 16 % while its endocardial rings shorten by 30 %. It falls behind
 # that proportion where a thick wall closes the cavity.

@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.axes import HeartFrame
+from cardiotrack.anatomy.axes import VIEW_DEGREES, HeartFrame
 from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.parallel import serial_algebra

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.anatomy.vectors import across, length, unit
-from cardiotrack.anatomy.volume import cavity_size
 from cardiotrack.arrays import Floats
 from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid

@@ -12,8 +12,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates, shift
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import Delaunay
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
+from cardiotrack.anatomy.axes import VIEW_DEGREES, heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points

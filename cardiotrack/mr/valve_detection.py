@@ -10,8 +10,7 @@ import numpy as np
 from numba import njit
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter, uniform_filter
 
-from cardiotrack.anatomy.aha import VIEW_DEGREES
-from cardiotrack.anatomy.axes import HeartFrame
+from cardiotrack.anatomy.axes import VIEW_DEGREES, HeartFrame
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid

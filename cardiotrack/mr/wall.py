@@ -5,16 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import Template
-from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.contour import Contour, Template, template_of
 from cardiotrack.anatomy.geometry import outward_normals
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 
 _ADULT_RADIUS_MM = 20.0  # The cavity's at its widest, in a small adult.

@@ -8,15 +8,11 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM
-from cardiotrack.anatomy.slices import in_usual_order
+from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.echo.finding.beam import is_fan
 from cardiotrack.echo.finding.phase import wall_contrast
-from cardiotrack.image.sequence import DIMS
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import with_notes
-from cardiotrack.io.beats import cut_to_beat
-from cardiotrack.io.beats import find_beats
+from cardiotrack.image.sequence import DIMS, grid_of, with_notes
+from cardiotrack.io.beats import cut_to_beat, find_beats
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 

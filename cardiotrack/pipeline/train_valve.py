@@ -10,16 +10,12 @@ import numpy as np
 from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.study import Study
-from cardiotrack.io.study import open_study
+from cardiotrack.io.study import Study, open_study
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
 from cardiotrack.mr.valve_detection import save_detector
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
-from cardiotrack.training.valve import LabelledFrame
-from cardiotrack.training.valve import simulated_examples
-from cardiotrack.training.valve import train_detector
+from cardiotrack.progress import Progress, silent
+from cardiotrack.training.valve import LabelledFrame, simulated_examples, train_detector
 
 _POINTS = ("first", "second", "apex")
 _ON_SLICE_MM = 2.0

@@ -12,26 +12,18 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import RING
-from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.contour import RING, template_of
 from cardiotrack.anatomy.geometry import section
 from cardiotrack.anatomy.slices import thick_axis
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.vectors import across, unit
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.plots.drawing import Bounds
-from cardiotrack.plots.drawing import joined
-from cardiotrack.plots.walls import KnownWalls
-from cardiotrack.plots.walls import known_walls_of
-from cardiotrack.plots.walls import wall_name
-from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.plots.drawing import Bounds, joined
+from cardiotrack.plots.walls import KnownWalls, known_walls_of, wall_name
+from cardiotrack.result.dataset import contour_of, image_grid_of
 
 PIXELS = 192
 FIELD_OF_VIEW = 1.45

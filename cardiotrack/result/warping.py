@@ -10,8 +10,7 @@ from itertools import permutations, product
 import numpy as np
 from numba import njit
 
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.dataset import SliceShifts

@@ -10,10 +10,8 @@ from cardiotrack.io.study import open_study
 from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import segment_ed
 from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.valve import find_valve
-from cardiotrack.mr.valve import review_track
-from cardiotrack.mr.valve_detection import default_detector
-from cardiotrack.mr.valve_detection import redraw
+from cardiotrack.mr.valve import find_valve, review_track
+from cardiotrack.mr.valve_detection import default_detector, redraw
 from cardiotrack.mr.views import Views
 from cardiotrack.simulate.mr import simulate_mr
 

@@ -4,18 +4,14 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.nifti import write_nifti
-from cardiotrack.io.nifti import write_sequence
+from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
-from cardiotrack.mr.segmentation import default_atlas
-from cardiotrack.mr.segmentation import load_atlas
-from cardiotrack.mr.segmentation import segment_ed
+from cardiotrack.mr.segmentation import default_atlas, load_atlas, segment_ed
 from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.pipeline.train_atlas import train_atlas
 from cardiotrack.simulate.mr import simulate_mr
-from cardiotrack.simulate.tissue import TissueType
-from cardiotrack.simulate.tissue import tissue_at
+from cardiotrack.simulate.tissue import TissueType, tissue_at
 
 
 @pytest.fixture(scope="module")

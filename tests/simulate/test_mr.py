@@ -4,15 +4,12 @@ import pytest
 from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import times_of
+from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import open_study
 from cardiotrack.messages import InputError
 from cardiotrack.mr.sorting import sort_study
-from cardiotrack.simulate.mr import SERIES
-from cardiotrack.simulate.mr import simulate_mr
-from cardiotrack.simulate.mr import write_dicom
+from cardiotrack.simulate.mr import SERIES, simulate_mr, write_dicom
 
 
 @pytest.fixture(scope="module")

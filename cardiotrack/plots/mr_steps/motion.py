@@ -5,9 +5,7 @@ from dataclasses import replace
 import holoviews as hv
 import numpy as np
 
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
+from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
@@ -17,23 +15,18 @@ from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.views import is_volume
 from cardiotrack.mr.wall import wall_of
 from cardiotrack.plots.blending import blend
-from cardiotrack.plots.cuts import Cut
-from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS
-from cardiotrack.plots.cuts import cut_on_slice
-from cardiotrack.plots.cuts import cuts_of
-from cardiotrack.plots.drawing import Drawing
-from cardiotrack.plots.drawing import Line
-from cardiotrack.plots.mr_slices import Slice
-from cardiotrack.plots.mr_slices import slice_in
-from cardiotrack.plots.mr_steps.panels import cine_slices
-from cardiotrack.plots.mr_steps.panels import contours_at
-from cardiotrack.plots.mr_steps.panels import in_rows
-from cardiotrack.plots.mr_steps.panels import or_end_systole
-from cardiotrack.plots.mr_steps.panels import tagged_slices
-from cardiotrack.plots.overlays import cut_drawing
-from cardiotrack.plots.overlays import with_map
-from cardiotrack.plots.palette import ColourScale
-from cardiotrack.plots.palette import LINE_COLOURS
+from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cut_on_slice, cuts_of
+from cardiotrack.plots.drawing import Drawing, Line
+from cardiotrack.plots.mr_slices import Slice, slice_in
+from cardiotrack.plots.mr_steps.panels import (
+    cine_slices,
+    contours_at,
+    in_rows,
+    or_end_systole,
+    tagged_slices,
+)
+from cardiotrack.plots.overlays import cut_drawing, with_map
+from cardiotrack.plots.palette import LINE_COLOURS, ColourScale
 from cardiotrack.result.dataset import deformation_of
 
 COMPONENTS = {

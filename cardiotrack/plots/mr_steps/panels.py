@@ -9,11 +9,8 @@ from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Points
 from cardiotrack.mr.views import Views
 from cardiotrack.plots.drawing import Drawing
-from cardiotrack.plots.figure import draw
-from cardiotrack.plots.figure import side_by_side
-from cardiotrack.plots.mr_slices import Slice
-from cardiotrack.plots.mr_slices import VIEW_NAMES
-from cardiotrack.plots.mr_slices import slice_of
+from cardiotrack.plots.figure import draw, side_by_side
+from cardiotrack.plots.mr_slices import VIEW_NAMES, Slice, slice_of
 from cardiotrack.plots.overlays import contours_of
 
 

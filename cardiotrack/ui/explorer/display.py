@@ -16,22 +16,15 @@ from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.review.reading import Reading
 from cardiotrack.pipeline.review.state import Review
-from cardiotrack.pipeline.review.tracking import Recipe
-from cardiotrack.pipeline.review.tracking import Tracking
-from cardiotrack.plots.measure_views import LIMITS
-from cardiotrack.plots.measure_views import axis_label
+from cardiotrack.pipeline.review.tracking import Recipe, Tracking
+from cardiotrack.plots.measure_views import LIMITS, axis_label
 from cardiotrack.plots.palette import ColourScale
-from cardiotrack.plots.walls import KnownWalls
-from cardiotrack.plots.walls import known_walls
+from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import image_grid_of
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.settings import Settings
-from cardiotrack.ui.planes import SHORT_AXIS
-from cardiotrack.ui.planes import View
-from cardiotrack.ui.planes import blank_views
-from cardiotrack.ui.planes import echo_views
-from cardiotrack.ui.planes import mr_views
+from cardiotrack.ui.planes import SHORT_AXIS, View, blank_views, echo_views, mr_views
 
 SEPTUM = "septum"
 

@@ -2,20 +2,16 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.geometry import distance_to_contour
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.geometry import surface_distance
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import make_sequence
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.mr.segmentation import segment_ed
-from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.sorting import views_of_sequence
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.simulate.mr import simulate_mr
 
 
