@@ -11,13 +11,15 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.anatomy.masks import identify_labels
 from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.frames import slices_as_phases, without_extension
-from cardiotrack.io.mesh import check_on_image, plane_geometry
+from cardiotrack.io.frames import slices_as_phases
+from cardiotrack.io.frames import without_extension
+from cardiotrack.io.mesh import check_on_image
+from cardiotrack.io.mesh import plane_geometry
 from cardiotrack.io.recording import Recording
 from cardiotrack.messages import InputError
 
