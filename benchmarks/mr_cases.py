@@ -10,22 +10,17 @@ import pyvista
 import xarray as xr
 
 from benchmarks.simulated import cached_mr
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.fit_shapes import fit_mesh
 from cardiotrack.anatomy.voxelise import dice
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Array, Points
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contour import CAVITY
-from cardiotrack.io.contour import open_contour
-from cardiotrack.io.contour import outline_masks
+from cardiotrack.io.contour import CAVITY, open_contour, outline_masks
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import list_sources
 from cardiotrack.mr.sorting import sort_study
 from cardiotrack.mr.views import Views
-from cardiotrack.simulate.heart import Heart
-from cardiotrack.simulate.heart import KINDS
+from cardiotrack.simulate.heart import KINDS, Heart
 from cardiotrack.simulate.mr import SimulatedStudy
 
 

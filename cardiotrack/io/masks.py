@@ -16,10 +16,8 @@ from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.frames import slices_as_phases
-from cardiotrack.io.frames import without_extension
-from cardiotrack.io.mesh import check_on_image
-from cardiotrack.io.mesh import plane_geometry
+from cardiotrack.io.frames import slices_as_phases, without_extension
+from cardiotrack.io.mesh import check_on_image, plane_geometry
 from cardiotrack.io.recording import Recording
 from cardiotrack.messages import InputError
 

@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.section import section
-from cardiotrack.anatomy.template import Geometry, template_of
+from cardiotrack.anatomy.contour import Contour, Geometry, template_of
+from cardiotrack.anatomy.geometry import section
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample

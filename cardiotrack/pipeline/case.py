@@ -18,26 +18,21 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
-from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.measure import measure
+from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.choices import measured_with
-from cardiotrack.pipeline.choices import with_choices
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.images import understand
-from cardiotrack.pipeline.images import with_modality
-from cardiotrack.pipeline.options import Options
-from cardiotrack.pipeline.options import parse_corrections
-from cardiotrack.pipeline.options import parse_numbers
-from cardiotrack.pipeline.options import parse_pairs
-from cardiotrack.pipeline.options import parse_whole
-from cardiotrack.pipeline.outputs import ALWAYS_WRITTEN
-from cardiotrack.pipeline.outputs import REPORT
-from cardiotrack.pipeline.outputs import write_outputs
+from cardiotrack.pipeline.choices import measured_with, with_choices
+from cardiotrack.pipeline.images import Images, understand, with_modality
+from cardiotrack.pipeline.options import (
+    Options,
+    parse_corrections,
+    parse_numbers,
+    parse_pairs,
+    parse_whole,
+)
+from cardiotrack.pipeline.outputs import ALWAYS_WRITTEN, REPORT, write_outputs
 from cardiotrack.pipeline.track import prepare
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import contour_of
 
 

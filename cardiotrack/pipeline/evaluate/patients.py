@@ -11,24 +11,17 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import cavity_size
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import STEPS
-from cardiotrack.image.sequence import Modality
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contour import open_contour
-from cardiotrack.io.contour import open_contour_sequence
+from cardiotrack.image.sequence import Modality, grid_of
+from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import open_case
-from cardiotrack.pipeline.cases import Case
-from cardiotrack.pipeline.cases import read_cohort
+from cardiotrack.pipeline.cases import Case, read_cohort
 from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.options import Options
-from cardiotrack.pipeline.options import parse_corrections
-from cardiotrack.pipeline.options import parse_numbers
-from cardiotrack.pipeline.track import Start
-from cardiotrack.pipeline.track import prepare
+from cardiotrack.pipeline.options import Options, parse_corrections, parse_numbers
+from cardiotrack.pipeline.track import Start, prepare
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import make_heart
 from cardiotrack.simulate.mr import simulate_mr
