@@ -22,6 +22,7 @@ from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
+from cardiotrack.registration.bspline import lattice_around
 from cardiotrack.registration.flow_equation import match_patches, patch_offsets
 from cardiotrack.registration.optical_flow import FlowField, lucas_kanade
 from cardiotrack.result.corrections import Corrections
@@ -29,11 +30,6 @@ from cardiotrack.result.corrections import Corrections
 _IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.5, 3.5)
 """The lattice's spacing and the window's standard deviation, in units."""
 _BAND = 8.0
-
-
-def _lattice_over(grid: Grid, cell_mm: float) -> Grid:
-    x, y, z = (int(count) + 1 for count in (grid.size - 1) * grid.spacing / cell_mm)
-    return Grid.from_axes((z, y, x), grid.directions * cell_mm, grid.affine[:3, 3])
 
 
 def _band(region: HeartRegion, lattice: Grid) -> Array:
@@ -49,7 +45,10 @@ def _band(region: HeartRegion, lattice: Grid) -> Array:
 def local_flows(region: HeartRegion) -> list[FlowField]:
     """The flow from each phase to the next, in the order of ``region.pairs()``."""
     cell, window = _IN_VOLUME if region.plane is None else _IN_PLANE
-    lattice = _lattice_over(region.levels[-1].grid, cell * region.unit_mm)
+    grid = region.levels[-1].grid
+    lattice = lattice_around(
+        grid.corners(), grid.directions, cell * region.unit_mm, plane=grid.is_plane, margin=0
+    )
     band = _band(region, lattice)
     return map_tasks(
         lambda phases: lucas_kanade(

@@ -29,7 +29,7 @@ from cardiotrack.mr.views import Views
 from cardiotrack.mr.wall import wall_of
 from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.corrections import Corrections, check_corrections, correct
+from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
 from cardiotrack.result.dataset import build_result
 
 METHODS = tuple(METHOD_SETTINGS)
@@ -132,7 +132,7 @@ def analyse_mr(
         )
     track = plan.run(ed_phase, full_cycle=full_cycle, progress=progress)
     evidence = gather_evidence(track, wall, ed_phase)
-    deformation, positions = correct(
+    deformation, positions = correct_deformation(
         track.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
     )
     result = build_result(

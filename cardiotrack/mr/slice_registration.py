@@ -83,7 +83,7 @@ def align_to_anatomy(
     frames = blur(piece.frames, piece.grid, _BLUR * tag_mm)
     values = np.array([sample(frame, piece.grid, points) for frame in frames])
     shift, turn = np.divide(_RIGID_PENALTY, scale**2)
-    return register_rigidly(points, values, anatomy.frames, anatomy.grid, restraint=(shift, turn))
+    return register_rigidly(points, values, anatomy.frames, anatomy.grid, penalty=(shift, turn))
 
 
 def tag_spacing_mm(waves: Sequence[Floats]) -> float:

@@ -1,11 +1,15 @@
-"""The motion of space from end-diastole to every phase, as cubic B-splines."""
+"""Free-form deformation by cubic B-splines on a lattice of control points (Rueckert's model).
+
+``Deformation`` moves any point. ``Basis`` is the same map at fixed points, with its adjoint, for
+optimisation. ``DeformationFitter`` interpolates the known motion of scattered points.
+"""
 
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 from numba import njit
-from scipy import linalg, sparse
+from scipy import linalg
 
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.filters import filter_volume
@@ -20,6 +24,25 @@ _TOLERANCE = 0.004
 
 _MARGIN = 5
 """Control points beyond the outermost point, over which the motion fades."""
+
+
+def lattice_around(
+    points: Points, directions: Floats, spacing_mm: Floats | float, *, plane: bool, margin: int = 1, centred: bool = False,
+) -> Grid:
+    """The smallest lattice along ``directions`` (columns) that holds ``points``.
+
+    It has ``margin`` further nodes on each side; cubic splines need one. A ``plane`` has one ``z``.
+    Unless it is ``centred`` on the points, their least coordinates fall on nodes.
+    """
+    steps = directions * spacing_mm
+    index = points.reshape(-1, 3) @ np.linalg.inv(steps).T
+    low, high = index.min(axis=0), index.max(axis=0)
+    counts = np.floor(high - low).astype(int) + 2 + 2 * margin
+    first = (low + high - counts + 1) / 2 if centred else low - margin
+    if plane:
+        counts[2], first[2] = 1, (low[2] + high[2]) / 2
+    x, y, z = counts.tolist()
+    return Grid.from_axes((z, y, x), steps, steps @ first)
 
 
 @njit(inline="always")
@@ -92,20 +115,8 @@ class Deformation:
         return np.stack(columns, axis=-1) / (2 * step)
 
 
-def lattice_around(points: Points, directions: Floats, spacing_mm: Floats, *, plane: bool) -> Grid:
-    """The smallest lattice along ``directions`` (columns) whose splines cover ``points``."""
-    steps = directions * spacing_mm
-    index = points.reshape(-1, 3) @ np.linalg.inv(steps).T
-    low, high = index.min(axis=0), index.max(axis=0)
-    counts = np.floor(high - low).astype(int) + 4
-    if plane:
-        counts[2] = 1
-    x, y, z = counts.tolist()
-    return Grid.from_axes((z, y, x), steps, steps @ (low + high - counts + 1) / 2)
-
-
-def _axis_weights(fraction: Floats, *, slope: bool = False) -> Floats:
-    if not slope:
+def _axis_weights(fraction: Floats, *, derivative: bool = False) -> Floats:
+    if not derivative:
         # Its Python twin works on arrays, and keeps the spline's formula in one place.
         return np.stack(cast(Any, cubic_weights).py_func(fraction), axis=1)
     rest = 1 - fraction
@@ -154,7 +165,12 @@ def _gather(
 
 @njit(nogil=True, cache=True, fastmath=True)
 def _scatter(
-    forces: Floats, nodes: Array, starts: Array, order: Array, weights: Floats, gradient: Floats
+    point_gradients: Floats,
+    nodes: Array,
+    starts: Array,
+    order: Array,
+    weights: Floats,
+    gradient: Floats,
 ) -> None:
     width = nodes.shape[1]
     xs = np.zeros(width, np.float32)
@@ -162,7 +178,11 @@ def _scatter(
     for cell in range(len(nodes)):
         for n in range(starts[cell], starts[cell + 1]):
             row, point = weights[n], order[n]
-            x, y, z = forces[point, 0], forces[point, 1], forces[point, 2]
+            x, y, z = (
+                point_gradients[point, 0],
+                point_gradients[point, 1],
+                point_gradients[point, 2],
+            )
             for k in range(width):
                 xs[k] += row[k] * x
                 ys[k] += row[k] * y
@@ -176,12 +196,16 @@ def _scatter(
 
 
 class Basis:
-    """Takes float32 coefficients ``(z, y, x, 3)`` to displacements at ``points``, and back.
+    """Takes float32 coefficients ``(z, y, x, 3)`` to displacements at fixed ``points``, and back.
 
-    With ``slope_along``, an axis of the lattice, it gives their slope per mm along that axis.
+    The spline weights are computed once and grouped by lattice cell, which turns the map into short
+    dense products. With ``derivative_along``, an axis of the lattice, it gives the displacements'
+    derivative per mm along that axis.
     """
 
-    def __init__(self, lattice: Grid, points: Points, *, slope_along: int | None = None) -> None:
+    def __init__(
+        self, lattice: Grid, points: Points, *, derivative_along: int | None = None
+    ) -> None:
         size = lattice.size.astype(int)
         index = np.clip(lattice.to_index(points), -1, size)
         if lattice.is_plane:
@@ -191,13 +215,16 @@ class Basis:
         order = np.argsort(key, kind="stable")
         firsts = np.flatnonzero(np.diff(key[order], prepend=-1))
         fraction = (index - cell)[order].astype(np.float32)
-        factors = [_axis_weights(fraction[:, axis], slope=axis == slope_along) for axis in range(3)]
+        factors = [
+            _axis_weights(fraction[:, axis], derivative=axis == derivative_along)
+            for axis in range(3)
+        ]
         around = cell[order[firsts], :, np.newaxis] + np.arange(-1, 3)
         x, y, z = (np.clip(around[:, axis], 0, size[axis] - 1) for axis in range(3))
         if lattice.is_plane:
-            factors[2], z = np.full((len(order), 1), slope_along != 2, np.float32), z[:, :1]
-        if slope_along is not None:
-            factors[slope_along] /= np.float32(lattice.spacing[slope_along])
+            factors[2], z = np.full((len(order), 1), derivative_along != 2, np.float32), z[:, :1]
+        if derivative_along is not None:
+            factors[derivative_along] /= np.float32(lattice.spacing[derivative_along])
         nodes = (z[:, :, None, None] * size[1] + y[:, None, :, None]) * size[0] + x[:, None, None]
         self._tables = (
             nodes.reshape(len(firsts), 16 * z.shape[1]).astype(np.uint32),
@@ -209,22 +236,11 @@ class Basis:
     def evaluate(self, coefficients: Floats) -> Floats:
         return _gather(coefficients.reshape(-1, 3), *self._tables)
 
-    def pull_back(self, forces: Floats, gradient: Floats) -> None:
-        """Add a cost's slopes by each point's displacement to its ``gradient`` by coefficient."""
-        _scatter(forces.astype(np.float32, copy=False), *self._tables, gradient.reshape(-1, 3))
-
-
-def _lattice_around(points: Points, spacing_mm: float, plane: Grid | None) -> Grid:
-    axes = np.eye(3)
-    if plane is not None:
-        across = plane.directions[:, 0]
-        axes = np.column_stack([across, np.cross(plane.normal, across), plane.normal])
-    index = points @ axes / spacing_mm
-    first = index.min(axis=0) - _MARGIN
-    x, y, z = (int(count) + 1 for count in np.ceil(index.max(axis=0) + _MARGIN - first))
-    if plane is not None:
-        first[2], z = index[:, 2].mean(), 1
-    return Grid.from_axes((z, y, x), axes * spacing_mm, axes @ first * spacing_mm)
+    def pull_back(self, point_gradients: Floats, gradient: Floats) -> None:
+        """The adjoint: add a cost's gradients by displacement to its gradient by coefficient."""
+        _scatter(
+            point_gradients.astype(np.float32, copy=False), *self._tables, gradient.reshape(-1, 3)
+        )
 
 
 def _spline_weights(index: Floats, count: int) -> Floats:
@@ -233,19 +249,6 @@ def _spline_weights(index: Floats, count: int) -> Floats:
         return np.ones((len(index), 1))
     distance = np.abs(index[:, np.newaxis] - np.arange(count))
     return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
-
-
-def _row_products(along_axes: list[Floats], shape: tuple[int, int, int]) -> sparse.csr_array:
-    """The ``(point, control point)`` weights of the 3-D spline, from those along z, y and x."""
-    count = len(along_axes[0])
-    values, columns = np.ones((count, 1)), np.zeros((count, 1), int)
-    for weights, size in zip(along_axes, shape, strict=True):
-        taps = (weights > 0).argmax(axis=1)[:, np.newaxis] + np.arange(min(4, size))
-        tapped = np.take_along_axis(weights, taps, axis=1)
-        values = (values[..., np.newaxis] * tapped[:, np.newaxis]).reshape(count, -1)
-        columns = (columns[..., np.newaxis] * size + taps[:, np.newaxis]).reshape(count, -1)
-    starts = np.arange(count + 1) * values.shape[1]
-    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (count, np.prod(shape)))
 
 
 class DeformationFitter:
@@ -257,10 +260,16 @@ class DeformationFitter:
 
     def __init__(self, ed_points: Points, spacing_mm: float, *, plane: Grid | None = None) -> None:
         self._ed_points = ed_points
-        self._lattice = lattice = _lattice_around(ed_points, spacing_mm, plane)
+        axes = np.eye(3)
+        if plane is not None:
+            across = plane.directions[:, 0]
+            axes = np.column_stack([across, np.cross(plane.normal, across), plane.normal])
+        self._lattice = lattice = lattice_around(
+            ed_points, axes, spacing_mm, plane=plane is not None, margin=_MARGIN
+        )
         index = lattice.to_index(ed_points).T[::-1]
         along_axes = [_spline_weights(*axis) for axis in zip(index, lattice.shape, strict=True)]
-        self._weights = _row_products(along_axes, lattice.shape)
+        self._basis = Basis(lattice, ed_points)
         self._kernels = []
         covariance = _TOLERANCE**2 * np.eye(len(ed_points))
         for width, amplitude in _SCALES:
@@ -278,10 +287,13 @@ class DeformationFitter:
     def fit(self, trajectories: Points) -> Deformation:
         """The deformation that takes the ED points along ``(phase, point, 3)`` trajectories."""
         by_point = np.moveaxis(trajectories - self._ed_points, 0, 1)
-        loads = linalg.cho_solve(
+        dual_weights = linalg.cho_solve(
             self._factor, by_point.reshape(len(by_point), -1), check_finite=False
         )
-        spread = (self._weights.T @ loads).reshape(*self._lattice.shape, -1).astype(np.float32)
-        summed = np.sum([filter_volume(spread, kernels) for kernels in self._kernels], axis=0)
-        coefficients = np.moveaxis(summed.reshape(*self._lattice.shape, -1, 3), 3, 0)
-        return Deformation(np.ascontiguousarray(coefficients), self._lattice)
+        coefficients = np.zeros((len(trajectories), *self._lattice.shape, 3), np.float32)
+        for phase, at_nodes in enumerate(coefficients):
+            self._basis.pull_back(
+                np.ascontiguousarray(dual_weights[:, 3 * phase : 3 * phase + 3]), at_nodes
+            )
+            at_nodes[:] = sum(filter_volume(at_nodes, kernels) for kernels in self._kernels)
+        return Deformation(coefficients, self._lattice)

@@ -4,7 +4,7 @@ For each patch, with weighted moments of the reference ``a`` and the moved image
 
     correlation = (cov(a, b) + floor) / sqrt((var(a) + floor) * (var(b) + floor))
 
-It is 1 for equal images. The floor keeps a patch that holds only noise from pulling as hard as
+It is 1 for equal images. The floor keeps a patch that holds only noise from counting as much as
 one that holds an edge. One patch and no floor give the paper's measure.
 """
 
@@ -22,12 +22,12 @@ _LEAST_FLOOR = 1e-8
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def read_moved(
+def sample_moved(
     image: Floats, index: Floats, to_index: Floats, moves: Floats
 ) -> tuple[Floats, Floats]:
-    """The image's values at the moved points, and its slopes per LPS mm there."""
+    """The image's values at the moved points, and its gradients per LPS mm there."""
     values = np.empty(len(index), np.float32)
-    slopes = np.empty((len(index), 3), np.float32)
+    gradients = np.empty((len(index), 3), np.float32)
     depth, rows, columns = image.shape
     m = to_index
     for n in range(len(index)):
@@ -40,17 +40,23 @@ def read_moved(
         dy = dy if 0 <= y <= rows - 1 else 0.0
         dz = dz if 0 <= z <= depth - 1 else 0.0
         for axis in range(3):
-            slopes[n, axis] = dx * m[0, axis] + dy * m[1, axis] + dz * m[2, axis]
-    return values, slopes
+            gradients[n, axis] = dx * m[0, axis] + dy * m[1, axis] + dz * m[2, axis]
+    return values, gradients
 
 
 @njit(nogil=True, cache=True, fastmath=True)
 def _correlate(
-    a: Floats, b: Floats, weights: Floats, patches: Array, count: int, floor: float, slopes: Floats
+    a: Floats,
+    b: Floats,
+    weights: Floats,
+    patches: Array,
+    count: int,
+    floor: float,
+    gradients: Floats,
 ) -> tuple[float, Floats]:
     """The weighted sum of one minus correlation, and each patch's correlation.
 
-    ``slopes`` come in as the image's, and leave as the sum's by each point's displacement.
+    ``gradients`` come in as the image's, and leave as the sum's by each point's displacement.
     """
     sums = np.zeros((count, 6))
     for n in range(len(a)):
@@ -65,7 +71,7 @@ def _correlate(
             sums[p, 5] += wa * b[n]
     cost = 0.0
     correlations = np.zeros(count)
-    pulls = np.zeros((count, 3))
+    derivatives = np.zeros((count, 3))
     for p in range(count):
         total = sums[p, 0]
         if total <= 0:
@@ -77,14 +83,18 @@ def _correlate(
         correlations[p] = (sums[p, 5] / total - mean_a * mean_b + floor) * scale
         cost += total * (1 - correlations[p])
         by_b = correlations[p] / variance_b
-        pulls[p, 0], pulls[p, 1], pulls[p, 2] = -scale, by_b, scale * mean_a - by_b * mean_b
+        derivatives[p, 0], derivatives[p, 1], derivatives[p, 2] = (
+            -scale,
+            by_b,
+            scale * mean_a - by_b * mean_b,
+        )
     for n in range(len(a)):
-        pull = 0.0
+        by_value = 0.0
         for layer in range(patches.shape[1]):
             p = patches[n, layer]
-            pull += pulls[p, 0] * a[n] + pulls[p, 1] * b[n] + pulls[p, 2]
+            by_value += derivatives[p, 0] * a[n] + derivatives[p, 1] * b[n] + derivatives[p, 2]
         for axis in range(3):
-            slopes[n, axis] *= pull * weights[n] / patches.shape[1]
+            gradients[n, axis] *= by_value * weights[n] / patches.shape[1]
     return cost / patches.shape[1], correlations
 
 
@@ -148,20 +158,20 @@ class Correlation:
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
         moves = self.samples.basis.evaluate(coefficients)
-        values, slopes = read_moved(self._moving, self._index, self._to_index, moves)
+        values, gradients = sample_moved(self._moving, self._index, self._to_index, moves)
         patches, count = self.samples.patches, self._patch_count
         cost, _ = _correlate(
-            self._reference, values, self.weights, patches, count, self._floor, slopes
+            self._reference, values, self.weights, patches, count, self._floor, gradients
         )
-        self.samples.basis.pull_back(slopes, gradient)
+        self.samples.basis.pull_back(gradients, gradient)
         return cost
 
 
 def local_correlation(first: Floats, second: Floats, patches: Array) -> Floats:
     """The plain correlation of two float32 sets of values, around each of them."""
-    weights, slopes = np.ones_like(first), np.zeros((len(first), 3), np.float32)
+    weights, gradients = np.ones_like(first), np.zeros((len(first), 3), np.float32)
     count = int(patches.max()) + 1
-    _, by_patch = _correlate(first, second, weights, patches, count, _LEAST_FLOOR, slopes)
+    _, by_patch = _correlate(first, second, weights, patches, count, _LEAST_FLOOR, gradients)
     return by_patch[patches].mean(axis=1)
 
 

@@ -14,7 +14,7 @@ from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 
 Cost = Callable[[Floats, Floats], float]
-"""Called with coefficients, it adds its slopes to the second array and returns its value."""
+"""Called with coefficients, it adds its gradient to the second array and returns its value."""
 
 ThroughPlane = Literal["free", "affine", "none"]
 
@@ -55,9 +55,9 @@ def _affine_modes(lattice: Grid) -> Floats:
 class SplineLevel:
     """The changes to ``lattice``'s coefficients that control points ``spacing_mm`` apart allow.
 
-    They are held as cosine modes, scaled so that those longer than ``reach_mm`` move first. That
-    evens out the curvature that a bending penalty gives, and saves most of the steps.
-    ``through_plane`` limits the displacement along the lattice's ``z``.
+    The optimiser is preconditioned: its variables are cosine modes, with those shorter than
+    ``reach_mm`` scaled down. That evens out the curvature of a bending penalty, and saves most of
+    the steps. ``through_plane`` limits the displacement along the lattice's ``z``.
     """
 
     def __init__(
@@ -103,10 +103,11 @@ class SplineLevel:
             return value, np.concatenate([by_cosine, self._affine @ gradient.ravel()])
 
         nothing = np.zeros(count + len(self._affine), np.float32)
-        return coefficients_of(descend(objective, nothing, steps=steps, first_step=_FIRST_STEP_MM))
+        return coefficients_of(lbfgs(objective, nothing, steps=steps, first_step=_FIRST_STEP_MM))
 
 
 def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -> Floats:
+    """The quasi-Newton step, by the two-loop recursion."""
     direction, shares = -gradient, []
     for step, change, curvature in reversed(history):
         shares.append(float(step @ direction) / curvature)
@@ -118,18 +119,22 @@ def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -
     return direction
 
 
-def descend(objective: Objective, start: Floats, *, steps: int, first_step: float) -> Floats:
-    """Take up to ``steps`` steps downhill on ``objective``, which gives a value and its gradient.
+def lbfgs(objective: Objective, start: Floats, *, steps: int, first_step: float) -> Floats:
+    """Limited-memory BFGS with backtracking, on an ``objective`` that gives value and gradient.
 
-    ``first_step`` is the length of the first, for which no curvature is known yet.
+    ``first_step`` is the length of the first of ``steps``, for which no curvature is known yet.
+
+    Trackers stop after about ten steps, short of convergence, so the line search is part of the
+    method. On the ``bivme`` study SciPy's L-BFGS-B took up to 13 % longer, and moved EF by 0.35
+    points and a segment's strain by up to 1.7.
     """
     position = start
     value, gradient = objective(position)
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
     for _ in range(steps):
-        if (steepness := float(np.linalg.norm(gradient))) == 0:
+        if (norm := float(np.linalg.norm(gradient))) == 0:
             break
-        step = _direction(gradient, history) if history else gradient * (-first_step / steepness)
+        step = _direction(gradient, history) if history else gradient * (-first_step / norm)
         for _ in range(_TRIALS):
             new_value, new_gradient = objective(position + step)
             if new_value < value + _SUFFICIENT_DECREASE * float(step @ gradient):

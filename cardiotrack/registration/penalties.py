@@ -1,6 +1,6 @@
-"""What a deformation pays for being rough, changing volume, folding or missing a landmark.
+"""Regularisation of a deformation: bending energy, volume change, folding and landmark error.
 
-Each is a cost: called with coefficients, it adds its slopes to ``gradient`` and returns its value.
+Each is a ``Cost``: called with coefficients, it adds to ``gradient`` and returns its value.
 """
 
 from dataclasses import dataclass
@@ -18,16 +18,16 @@ def _bend(field: Floats, weights: Floats, one: int, other: int, gradient: Floats
     """Squared second differences of a flat ``field``, taken ``one`` and ``other`` entries on."""
     count = len(field) - one - other
     a, b, c, d = field[:count], field[one:], field[other:], field[one + other :]
-    pull = np.empty(count, np.float32)
+    by_value = np.empty(count, np.float32)
     cost = np.float32(0)
     for n in range(count):
         bend = a[n] - b[n] - c[n] + d[n]
-        pull[n] = np.float32(2) * weights[n] * bend
+        by_value[n] = np.float32(2) * weights[n] * bend
         cost += weights[n] * bend * bend
     for offset, sign in ((0, 1), (one, -1), (other, -1), (one + other, 1)):
         part, factor = gradient[offset:], np.float32(sign)
         for n in range(count):
-            part[n] += factor * pull[n]
+            part[n] += factor * by_value[n]
     return float(cost)
 
 
@@ -52,8 +52,8 @@ class Bending:
                 self._stencils.append((flat, int(strides[one]), int(strides[other])))
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
-        field, slopes = coefficients.reshape(-1), gradient.reshape(-1)
-        return sum(_bend(field, *stencil, slopes) for stencil in self._stencils)
+        field, flat_gradient = coefficients.reshape(-1), gradient.reshape(-1)
+        return sum(_bend(field, *stencil, flat_gradient) for stencil in self._stencils)
 
 
 @njit(inline="always")
@@ -69,7 +69,7 @@ def _cross(a: Floats, b: Floats, n: int) -> tuple[float, float, float]:
 def _volume_cost(
     a: Floats, b: Floats, c: Floats, axes: Floats, stiffness: Floats, least: Floats, barrier: float
 ) -> float:
-    """``a``, ``b`` and ``c`` come in as slopes along ``axes``, and leave as the cost's by them."""
+    """``a``, ``b`` and ``c``, the derivatives along ``axes``, become the cost's gradients."""
     unit_volume = 0.0
     for i, value in enumerate(_cross(axes[1:], axes[2:], 0)):
         unit_volume += axes[0, i] * value
@@ -83,14 +83,14 @@ def _volume_cost(
         ratio = (a[n, 0] * bc[0] + a[n, 1] * bc[1] + a[n, 2] * bc[2]) / unit_volume
         change, shortfall = ratio - 1, min(ratio - least[n], 0.0)
         cost += stiffness[n] * change**2 + barrier * shortfall**2
-        pull = 2 * (stiffness[n] * change + barrier * shortfall) / unit_volume
+        by_value = 2 * (stiffness[n] * change + barrier * shortfall) / unit_volume
         for i in range(3):
-            a[n, i], b[n, i], c[n, i] = pull * bc[i], pull * ca[i], pull * ab[i]
+            a[n, i], b[n, i], c[n, i] = by_value * bc[i], by_value * ca[i], by_value * ab[i]
     return cost
 
 
 class VolumeChange:
-    """Incompressibility and a bar to folding, from the volume ratio ``J`` at each point.
+    """Incompressibility and a barrier to folding, from the Jacobian determinant ``J`` at points.
 
     The cost is ``stiffness * (J - 1) ** 2``, and ``barrier * (J - least) ** 2`` below ``least``.
     On a 2-D lattice the ratio is that of areas.
@@ -99,15 +99,15 @@ class VolumeChange:
     def __init__(
         self, lattice: Grid, points: Points, *, stiffness: Floats, least: Floats, barrier: float
     ) -> None:
-        self._bases = [Basis(lattice, points, slope_along=axis) for axis in range(3)]
+        self._bases = [Basis(lattice, points, derivative_along=axis) for axis in range(3)]
         self._axes = np.ascontiguousarray(lattice.directions.T, dtype=np.float32)
         self._terms = stiffness.astype(np.float32), least.astype(np.float32), barrier
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
         a, b, c = (basis.evaluate(coefficients) for basis in self._bases)
         cost = _volume_cost(a, b, c, self._axes, *self._terms)
-        for basis, forces in zip(self._bases, (a, b, c), strict=True):
-            basis.pull_back(forces, gradient)
+        for basis, by_derivative in zip(self._bases, (a, b, c), strict=True):
+            basis.pull_back(by_derivative, gradient)
         return cost
 
 

@@ -1,4 +1,4 @@
-"""Contours that a user has corrected at phases other than ED, for any tracker."""
+"""Make a track pass through the contours that a user has corrected at phases other than ED."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,9 @@ def check_corrections(corrections: Corrections, endo: Points, ed_phase: int, cou
             raise InputError(f"The correction at phase {phase} must move the contour's vertices.")
 
 
-def spread_over_phases(at_anchors: Mapping[int, Floats], count: int, *, full_cycle: bool) -> Floats:
+def _interpolate_phases(
+    at_anchors: Mapping[int, Floats], count: int, *, full_cycle: bool
+) -> Floats:
     """Interpolate values at the known phases linearly onto all phases, on a new first axis."""
     known = sorted(at_anchors)
     period = count if full_cycle else None
@@ -35,7 +37,16 @@ def spread_over_phases(at_anchors: Mapping[int, Floats], count: int, *, full_cyc
     return np.tensordot(np.transpose(shares), [at_anchors[phase] for phase in known], 1)
 
 
-def correct(
+def offsets_to(known: Mapping[int, Points], positions: Points, *, full_cycle: bool) -> Floats:
+    """What to add to ``(phase, vertex, 3)`` positions so that they meet the ``known`` contours.
+
+    ``known`` holds ED and the corrections. An offset fades linearly in time to the next of them.
+    """
+    misses = {phase: vertices - positions[phase] for phase, vertices in known.items()}
+    return _interpolate_phases(misses, len(positions), full_cycle=full_cycle)
+
+
+def correct_deformation(
     deformation: Deformation,
     endo: Points,
     corrections: Corrections,
@@ -43,26 +54,18 @@ def correct(
     ed_phase: int,
     full_cycle: bool,
 ) -> tuple[Deformation, Points]:
-    """The corrected deformation, and positions that meet each correction exactly.
-
-    A correction fades linearly in time, to nothing at ED and at the next one.
-    """
+    """The positions of ``endo`` that meet each correction, and a smooth deformation near them."""
     positions, lattice = deformation.trajectories(endo), deformation.lattice
     if not corrections:
         return deformation, positions
+    offsets = offsets_to({ed_phase: endo, **corrections}, positions, full_cycle=full_cycle)
     spacing = float(lattice.spacing[0])
     level = SplineLevel(lattice, spacing_mm=spacing, reach_mm=spacing)
     basis, bending = Basis(lattice, endo), Bending(lattice, _STIFFNESS * spacing**2)
     rest = np.zeros_like(deformation.coefficients[0])
-    misses = {phase: wanted - positions[phase] for phase, wanted in corrections.items()}
     changes = {
-        phase: level.minimise([Landmarks(basis, miss, 1.0), bending], rest, steps=_STEPS)
-        for phase, miss in misses.items()
+        phase: level.minimise([Landmarks(basis, offsets[phase], 1.0), bending], rest, steps=_STEPS)
+        for phase in corrections
     }
-
-    def spread(at_corrections: dict[int, Floats], at_ed: Floats) -> Floats:
-        anchors = {**at_corrections, ed_phase: at_ed}
-        return spread_over_phases(anchors, len(positions), full_cycle=full_cycle)
-
-    corrected = Deformation(deformation.coefficients + spread(changes, rest), lattice)
-    return corrected, positions + spread(misses, np.zeros_like(endo))
+    change = _interpolate_phases({ed_phase: rest, **changes}, len(positions), full_cycle=full_cycle)
+    return Deformation(deformation.coefficients + change, lattice), positions + offsets

@@ -8,19 +8,19 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
 from cardiotrack.registration.correlation import Correlation, choose_samples
-from cardiotrack.registration.optimiser import SplineLevel, descend, subdivision
+from cardiotrack.registration.optimiser import SplineLevel, lbfgs, subdivision
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 
 AXES = Rotation.from_euler("xyz", [25, -40, 10], degrees=True).as_matrix()
 
 
-class Scene:
+class RandomImage:
     def __init__(self, depth):
         self.rng = np.random.default_rng(depth)
         self.grid = Grid.from_axes((depth, 24, 20), AXES * [2, 2, -3], np.array([5.0, -9.0, 2.0]))
         self.image = ndimage.gaussian_filter(self.rng.normal(size=self.grid.shape), 2.5) * 20
         self.lattice = lattice_around(
-            self.grid.corners(), self.grid.directions, np.array([8, 9, 10.0]), plane=depth == 1
+            self.grid.corners(), self.grid.directions, np.array([8, 9, 10.0]), plane=depth == 1, centred=True
         )
         self.points = self.grid.to_lps(self.rng.random((200, 3)) * (self.grid.size - 1))
 
@@ -49,7 +49,7 @@ class Scene:
 
 @pytest.fixture(params=[1, 12], ids=["plane", "volume"])
 def scene(request):
-    return Scene(request.param)
+    return RandomImage(request.param)
 
 
 def value_of(cost, coefficients):
@@ -124,7 +124,7 @@ def test_a_coarser_level_still_holds_straight_lines(count):
 
 @pytest.mark.parametrize("through_plane", ["none", "affine", "free"])
 def test_a_level_limits_motion_through_the_plane(through_plane):
-    scene = Scene(12)
+    scene = RandomImage(12)
     basis, normal = Basis(scene.lattice, scene.points), scene.grid.normal
     wanted = 2 + np.sin(scene.points @ AXES[:, 0] / 6)
     level = SplineLevel(scene.lattice, spacing_mm=8, reach_mm=3, through_plane=through_plane)
@@ -140,5 +140,5 @@ def test_descent_follows_a_curved_valley_and_rests_at_its_bottom():
     def objective(x):
         return rosen(x), rosen_der(x)
 
-    assert descend(objective, np.zeros(4), steps=80, first_step=0.1) == pytest.approx(1, abs=1e-3)
-    assert descend(objective, np.ones(4), steps=5, first_step=0.1) == pytest.approx(1)
+    assert lbfgs(objective, np.zeros(4), steps=80, first_step=0.1) == pytest.approx(1, abs=1e-3)
+    assert lbfgs(objective, np.ones(4), steps=5, first_step=0.1) == pytest.approx(1)

@@ -8,7 +8,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.registration.rigid import BINS, mutual_information, register_rigidly
 
 
-def test_slopes_agree_with_finite_differences():
+def test_gradients_agree_with_finite_differences():
     rng = np.random.default_rng(0)
     rows = rng.integers(0, BINS, 3000)
     values = np.clip(rows + rng.normal(0, 3, 3000), 0.1, BINS - 1.1)
@@ -27,6 +27,6 @@ def test_places_a_slice_of_unlike_contrast_in_three_dimensions():
     truth = turn.apply(points - 40) + 40 + [2.0, -1.5, 2.5]
     values = np.cos(sample(volume, grid, truth) / volume.std() + 1)
 
-    matrix = register_rigidly(points, values[None], volume[None], grid, restraint=(0, 0))
+    matrix = register_rigidly(points, values[None], volume[None], grid, penalty=(0, 0))
 
     assert np.linalg.norm(points @ matrix[:3, :3].T + matrix[:3, 3] - truth, axis=1).mean() < 0.3

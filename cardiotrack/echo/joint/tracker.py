@@ -32,7 +32,7 @@ from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
 from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.progress import Progress, silent
 from cardiotrack.registration.flow_equation import PatchMatch, match_patches, patch_offsets
-from cardiotrack.result.corrections import spread_over_phases
+from cardiotrack.result.corrections import offsets_to
 
 _VOLUME_TOLERANCE = 0.7
 """The change in volume that 100 cubic units of wall are allowed. It steadies a hidden wall and
@@ -221,8 +221,7 @@ def track_jointly(region: HeartRegion, progress: Progress = silent) -> xr.Datase
     shell, endo = fit.shell, region.contour.endo
     positions = endo + np.tensordot(shell.surface_features, fit.coefficients, 1).swapaxes(0, 1)
     # The modes are too smooth to meet a corrected contour exactly.
-    misses = {phase: known - positions[phase] for phase, known in region.anchors.items()}
-    nudges = spread_over_phases(misses, region.phase_count, full_cycle=region.full_cycle)
+    nudges = offsets_to(region.anchors, positions, full_cycle=region.full_cycle)
     centres, _, _, through = shell.patches(fit.coefficients)
     outer_faces = shell.by_site(centres + through / 2)[:, shell.depths_mm > 0]
     # Every other site will do, since the wall moves more smoothly than its border.

@@ -15,7 +15,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sampling import sample, trilinear
 from cardiotrack.mr.segmentation.atlas import GRID, LENGTH_MM, RADIUS_MM
 from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
-from cardiotrack.registration.optimiser import Cost, SplineLevel, descend
+from cardiotrack.registration.optimiser import Cost, SplineLevel, lbfgs
 from cardiotrack.registration.penalties import Bending
 
 STAGES = ("affine", "locally affine", "non-rigid")
@@ -156,7 +156,7 @@ def _fit_linear(misfit: _Misfit, basis: Floats, spreads_mm: Floats) -> Floats:
             spreads_mm * (basis.T @ slopes)
         ).ravel() + scores
 
-    scores = descend(objective, np.zeros(spreads_mm.size), steps=25, first_step=0.3)
+    scores = lbfgs(objective, np.zeros(spreads_mm.size), steps=25, first_step=0.3)
     return spreads_mm * scores.reshape(-1, 3)
 
 
