@@ -27,7 +27,13 @@ _MARGIN = 5
 
 
 def lattice_around(
-    points: Points, directions: Floats, spacing_mm: Floats | float, *, plane: bool, margin: int = 1, centred: bool = False,
+    points: Points,
+    directions: Floats,
+    spacing_mm: Floats | float,
+    *,
+    plane: bool,
+    margin: int = 1,
+    centred: bool = False,
 ) -> Grid:
     """The smallest lattice along ``directions`` (columns) that holds ``points``.
 
