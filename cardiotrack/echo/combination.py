@@ -47,7 +47,12 @@ def local_flows(region: HeartRegion) -> list[FlowField]:
     cell, window = _IN_VOLUME if region.plane is None else _IN_PLANE
     grid = region.levels[-1].grid
     lattice = lattice_around(
-        grid.corners(), grid.directions, cell * region.unit_mm, plane=grid.is_plane, margin=0
+        grid.corners(),
+        grid.directions,
+        cell * region.unit_mm,
+        plane=grid.is_plane,
+        margin=0,
+        centred=False,
     )
     band = _band(region, lattice)
     return map_tasks(

@@ -116,9 +116,7 @@ def lattice_for(wall: VentricleWall, grid: Grid, settings: MrSettings) -> Grid:
     directions = np.column_stack([x, np.cross(z, x), z])
     margins = NEIGHBOURHOOD_MM * wall.scale * np.array([[1, 1, 0.5], [-1, -1, -0.5]]) @ directions.T
     spacing = settings.spacing_mm * wall.scale * np.array([1, 1, _LONG_AXIS_SPACING])
-    return lattice_around(
-        wall.epi[:, np.newaxis] + margins, directions, spacing, plane=plane, centred=True
-    )
+    return lattice_around(wall.epi[:, np.newaxis] + margins, directions, spacing, plane=plane)
 
 
 class MrTracker:

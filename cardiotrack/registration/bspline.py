@@ -33,7 +33,7 @@ def lattice_around(
     *,
     plane: bool,
     margin: int = 1,
-    centred: bool = False,
+    centred: bool = True,
 ) -> Grid:
     """The smallest lattice along ``directions`` (columns) that holds ``points``.
 
@@ -271,7 +271,7 @@ class DeformationFitter:
             across = plane.directions[:, 0]
             axes = np.column_stack([across, np.cross(plane.normal, across), plane.normal])
         self._lattice = lattice = lattice_around(
-            ed_points, axes, spacing_mm, plane=plane is not None, margin=_MARGIN
+            ed_points, axes, spacing_mm, plane=plane is not None, margin=_MARGIN, centred=False
         )
         index = lattice.to_index(ed_points).T[::-1]
         along_axes = [_spline_weights(*axis) for axis in zip(index, lattice.shape, strict=True)]

@@ -20,11 +20,7 @@ class RandomImage:
         self.grid = Grid.from_axes((depth, 24, 20), AXES * [2, 2, -3], np.array([5.0, -9.0, 2.0]))
         self.image = ndimage.gaussian_filter(self.rng.normal(size=self.grid.shape), 2.5) * 20
         self.lattice = lattice_around(
-            self.grid.corners(),
-            self.grid.directions,
-            np.array([8, 9, 10.0]),
-            plane=depth == 1,
-            centred=True,
+            self.grid.corners(), self.grid.directions, np.array([8, 9, 10.0]), plane=depth == 1
         )
         self.points = self.grid.to_lps(self.rng.random((200, 3)) * (self.grid.size - 1))
 
