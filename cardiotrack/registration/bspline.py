@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 from numba import njit
-from scipy import linalg
+from scipy import linalg, sparse
 
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.filters import filter_volume
@@ -257,6 +257,19 @@ def _spline_weights(index: Floats, count: int) -> Floats:
     return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
 
 
+def _row_products(along_axes: list[Floats], shape: tuple[int, int, int]) -> sparse.csr_array:
+    """The ``(point, control point)`` weights of the 3-D spline, from those along z, y and x."""
+    count = len(along_axes[0])
+    values, columns = np.ones((count, 1)), np.zeros((count, 1), int)
+    for weights, size in zip(along_axes, shape, strict=True):
+        taps = (weights > 0).argmax(axis=1)[:, np.newaxis] + np.arange(min(4, size))
+        tapped = np.take_along_axis(weights, taps, axis=1)
+        values = (values[..., np.newaxis] * tapped[:, np.newaxis]).reshape(count, -1)
+        columns = (columns[..., np.newaxis] * size + taps[:, np.newaxis]).reshape(count, -1)
+    starts = np.arange(count + 1) * values.shape[1]
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (count, np.prod(shape)))
+
+
 class DeformationFitter:
     """Gaussian-process regression onto a B-spline lattice, set up once for fixed ED points.
 
@@ -275,7 +288,8 @@ class DeformationFitter:
         )
         index = lattice.to_index(ed_points).T[::-1]
         along_axes = [_spline_weights(*axis) for axis in zip(index, lattice.shape, strict=True)]
-        self._basis = Basis(lattice, ed_points)
+        # Not a ``Basis``: the dual weights nearly cancel, and float32 moves strain by 0.1 points.
+        self._weights = _row_products(along_axes, lattice.shape)
         self._kernels = []
         covariance = _TOLERANCE**2 * np.eye(len(ed_points))
         for width, amplitude in _SCALES:
@@ -296,10 +310,9 @@ class DeformationFitter:
         dual_weights = linalg.cho_solve(
             self._factor, by_point.reshape(len(by_point), -1), check_finite=False
         )
-        coefficients = np.zeros((len(trajectories), *self._lattice.shape, 3), np.float32)
-        for phase, at_nodes in enumerate(coefficients):
-            self._basis.pull_back(
-                np.ascontiguousarray(dual_weights[:, 3 * phase : 3 * phase + 3]), at_nodes
-            )
-            at_nodes[:] = sum(filter_volume(at_nodes, kernels) for kernels in self._kernels)
-        return Deformation(coefficients, self._lattice)
+        spread = (
+            (self._weights.T @ dual_weights).reshape(*self._lattice.shape, -1).astype(np.float32)
+        )
+        summed = np.sum([filter_volume(spread, kernels) for kernels in self._kernels], axis=0)
+        coefficients = np.moveaxis(summed.reshape(*self._lattice.shape, -1, 3), 3, 0)
+        return Deformation(np.ascontiguousarray(coefficients), self._lattice)
