@@ -19,8 +19,8 @@ from benchmarks.tables import print_table
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.echo.finder import contour_from_clicks, find_contour
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.segment.echo import contour_from_clicks, find_contour
 from cardiotrack.simulate.echo import cohort
 
 CLICK_ERROR_MM = 1.5

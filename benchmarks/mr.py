@@ -34,9 +34,9 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.analysis import METHODS, analyse_mr
 from cardiotrack.mr.sorting import views_of_sequence
-from cardiotrack.mr.views import Views
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.result.motion import labels_at
+from cardiotrack.segment.views import Views
 
 Scores = Iterator[tuple[str, list[float]]]
 _TAG_VOXEL_MM = 1.75

@@ -19,7 +19,7 @@ from cardiotrack.io.contour import CAVITY, open_contour, outline_masks
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import list_sources
 from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.views import Views
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS, Heart
 from cardiotrack.simulate.mr import SimulatedStudy
 

@@ -20,12 +20,11 @@ from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study, open_study
-from cardiotrack.mr.segmentation import Segmentation, analyse_ed, segment_ed
-from cardiotrack.mr.segmentation.finding import ventricle_slices
-from cardiotrack.mr.segmentation.propagation import STAGES
-from cardiotrack.mr.segmentation.surface import draw_outlines
 from cardiotrack.mr.sorting import sort_study, views_of_sequence
-from cardiotrack.mr.views import Views
+from cardiotrack.segment.atlas_registration import STAGES
+from cardiotrack.segment.mr import Segmentation, analyse_ed, segment_ed
+from cardiotrack.segment.outline import draw_outlines, ventricle_slices
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS
 
 LONG_AXIS = ("2ch", "3ch", "4ch")
@@ -59,7 +58,7 @@ def score_row(name: str, found: list[list[float]]) -> list[str]:
 def variants(views: Views, default: Segmentation) -> Iterator[tuple[str, Array]]:
     """The labels with and without each part of the method."""
     yield "Default", default.contour.labels.values
-    rings = list(ventricle_slices(default.readings[0]).values())
+    rings = list(ventricle_slices(default.predictions[0]).values())
     yield "Network without the atlas", draw_outlines(rings, default.contour.labels.grid)
     for count, stage in enumerate(STAGES, start=1):
         published = analyse_ed(views, refine=False, stages=STAGES[:count]).contour

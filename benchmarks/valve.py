@@ -14,10 +14,10 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
-from cardiotrack.mr.segmentation import segment_ed
 from cardiotrack.mr.sorting import sort_study
 from cardiotrack.mr.valve import Valve, find_valve
-from cardiotrack.mr.views import Views
+from cardiotrack.segment.mr import segment_ed
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS
 
 HEADER = ["Data", "Median mm", "At ED", "95th percentile", "Held still at ED", "Doubts"]

@@ -7,17 +7,15 @@ from .anatomy.geometry import enclosed_volume as enclosed_volume
 from .anatomy.geometry import surface_distance as surface_distance
 from .anatomy.vectors import fit_similarity as fit_similarity
 from .echo.combination import prepare_combination as prepare_combination
-from .echo.finder import contour_from_clicks as contour_from_clicks
-from .echo.finder import find_contour as find_contour
 from .echo.motion_model import default_model as default_model
 from .echo.motion_model import load_model as load_model
 from .echo.motion_model import save_model as save_model
 from .echo.motion_model import train_motion_model as train_motion_model
+from .image.cycle import find_beats as find_beats
+from .image.cycle import select_beat as select_beat
 from .image.pyramid import build_pyramid as build_pyramid
 from .image.sequence import grid_of as grid_of
 from .image.sequence import make_sequence as make_sequence
-from .io.beats import find_beats as find_beats
-from .io.beats import select_beat as select_beat
 from .io.contour import open_contour as open_contour
 from .io.contour import open_contour_sequence as open_contour_sequence
 from .io.nifti import write_sequence as write_sequence
@@ -35,7 +33,6 @@ from .measures.strain import green_lagrange as green_lagrange
 from .measures.ventricle import with_handedness as with_handedness
 from .messages import InputError as InputError
 from .mr.analysis import analyse_mr as analyse_mr
-from .mr.segmentation.segment import segment_ed as segment_ed
 from .mr.sorting import sort_study as sort_study
 from .mr.valve import find_valve as find_valve
 from .pipeline.batch import run_batch as run_batch
@@ -60,6 +57,9 @@ from .registration.optical_flow import lucas_kanade as lucas_kanade
 from .result.motion import motion_field as motion_field
 from .result.motion import move_labels as move_labels
 from .result.motion import move_points as move_points
+from .segment.echo import contour_from_clicks as contour_from_clicks
+from .segment.echo import find_contour as find_contour
+from .segment.mr import segment_ed as segment_ed
 from .simulate.echo import simulate_echo as simulate_echo
 from .simulate.heart import make_heart as make_heart
 from .simulate.mr import simulate_mr as simulate_mr

@@ -79,7 +79,7 @@ def atlas(
     """
     _check_new(out, overwrite)
     with show_progress() as progress:
-        from cardiotrack.pipeline.train_atlas import train_atlas, train_default_atlas
+        from cardiotrack.training.atlas import train_atlas, train_default_atlas
 
         if cases is None:
             train_default_atlas(out, progress=progress)

@@ -7,11 +7,11 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import ventricle_size
+from cardiotrack.image.cycle import ends_where_it_began
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.pyramid import PyramidLevel, build_pyramid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.corrections import Corrections, check_corrections
-from cardiotrack.result.cycle import ends_where_it_began
 
 _ADULT_SIZE_MM = {"surface": 36.0, "apical": 36.0, "ring": 25.0}
 _MARGIN = 18.0

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from cardiotrack.image.cycle import select_beat
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
-from cardiotrack.io.beats import select_beat
 from cardiotrack.io.dicom import DicomFile
 from cardiotrack.io.frames import (
     are_separate_cines,

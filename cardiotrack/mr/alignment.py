@@ -25,8 +25,8 @@ from cardiotrack.mr.slice_registration import (
     tag_spacing_mm,
 )
 from cardiotrack.mr.timing import frame_positions
-from cardiotrack.mr.views import Views, is_volume
 from cardiotrack.mr.wall import VentricleWall
+from cardiotrack.segment.views import Views, is_volume
 
 _PHASES = 6
 _AROUND_MM = 75.0

@@ -19,18 +19,19 @@ from cardiotrack.mr.alignment import (
     to_aligned,
 )
 from cardiotrack.mr.lone_stack import plan_tracking, refine_for_short_axis
-from cardiotrack.mr.segmentation import Atlas, default_atlas, segment_ed
 from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.timing import holds_whole_beat
 from cardiotrack.mr.tracking import gather_evidence, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
-from cardiotrack.mr.views import Views
 from cardiotrack.mr.wall import wall_of
 from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections, check_corrections, correct
 from cardiotrack.result.dataset import build_result
+from cardiotrack.segment.atlas import Atlas, default_atlas
+from cardiotrack.segment.mr import segment_ed
+from cardiotrack.segment.views import Views
 
 METHODS = tuple(METHOD_SETTINGS)
 """The first is the most accurate."""

@@ -16,10 +16,6 @@ from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.priors import BaseDescent, Constraint, valve_constraint
-from cardiotrack.mr.segmentation.network import PIXEL_MM, Weights
-from cardiotrack.mr.segmentation.reading import cut_windows, read_windows, window_grid
-from cardiotrack.mr.segmentation.stack import Stack
-from cardiotrack.mr.segmentation.tissues import CAVITY, MYOCARDIUM
 from cardiotrack.mr.settings import FEW_PHASES, MrSettings
 from cardiotrack.mr.tracking import MrTracker, TrackedMotion, lattice_for
 from cardiotrack.mr.valve import Valve
@@ -27,6 +23,15 @@ from cardiotrack.mr.wall import VentricleWall
 from cardiotrack.mr.weights import TrackedImage, shows_long_axis
 from cardiotrack.progress import Progress
 from cardiotrack.registration.optimiser import ThroughPlane
+from cardiotrack.segment.atlas_network import Weights, predict_windows
+from cardiotrack.segment.slices import (
+    CAVITY,
+    MYOCARDIUM,
+    PIXEL_MM,
+    SliceStack,
+    cut_windows,
+    window_grid,
+)
 
 _STARTS_AT = 0.4  # Of the whole analysis.
 # A mask reaches half a step beyond its last slice. Even a closed cavity stays short of the bound.
@@ -180,11 +185,11 @@ def read_phases(
     ed = phases.index(ed_phase)
     flips, order = _upright(cut_windows(frames[ed], grid, windows, order=1))
     # A pair has time for a careful reading, and nothing else to steady it.
-    slices, turns = Stack(stack, short_axis=True), 4 if len(phases) == 2 else 1
+    slices, turns = SliceStack(stack, short_axis=True), 4 if len(phases) == 2 else 1
 
     def read(frame: Floats) -> Floats:
         images = np.flip(cut_windows(frame, grid, windows, order=1), flips).transpose(order)
-        found = read_windows(images, windows, slices, network, turns=turns).tissues
+        found = predict_windows(images, windows, slices, network, turns=turns).tissues
         found = np.flip(found.transpose(*order, 3), flips)
         return np.stack([found[..., CAVITY], found[..., MYOCARDIUM]])
 

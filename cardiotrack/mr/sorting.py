@@ -16,19 +16,17 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import parallel_groups, stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
-from cardiotrack.mr.segmentation.atlas import default_atlas
-from cardiotrack.mr.segmentation.finding import (
-    Sighting,
+from cardiotrack.segment.atlas import default_atlas
+from cardiotrack.segment.mr_detection import HeartDetection, find_heart, predict_middle_slices
+from cardiotrack.segment.outline import (
+    SlicePrediction,
     base_direction,
-    find_heart,
-    glance,
+    long_axis_ends,
     septum_direction,
     ventricle_slices,
 )
-from cardiotrack.mr.segmentation.pose import long_axis_ends
-from cardiotrack.mr.segmentation.reading import Reading
-from cardiotrack.mr.segmentation.stack import Stack
-from cardiotrack.mr.views import (
+from cardiotrack.segment.slices import SliceStack
+from cardiotrack.segment.views import (
     TaggedStack,
     UnusedSlice,
     Views,
@@ -176,17 +174,17 @@ class VentricleLocation:
 
 def sight(
     sequence: xr.DataArray, waves: Floats | None = None, *, short_axis: bool | None = None
-) -> Sighting | None:
-    sighting = find_heart(Stack(sequence, short_axis, waves), default_atlas().network)
+) -> HeartDetection | None:
+    sighting = find_heart(SliceStack(sequence, short_axis, waves), default_atlas().network)
     return sighting if sighting and sighting.score > _SEEN else None
 
 
-def _reading(sighting: Sighting) -> Reading:
+def _reading(sighting: HeartDetection) -> SlicePrediction:
     image = sighting.stack.image(sighting.phase)
-    return glance(sighting, image, default_atlas().network, count=len(image))
+    return predict_middle_slices(sighting, image, default_atlas().network, count=len(image))
 
 
-def short_axis_bearings(stack: xr.DataArray, sighting: Sighting | None) -> VentricleLocation:
+def short_axis_bearings(stack: xr.DataArray, sighting: HeartDetection | None) -> VentricleLocation:
     normal = grid_of(stack).normal
     rings = ventricle_slices(_reading(sighting)) if sighting else {}
     widening = base_direction(rings)

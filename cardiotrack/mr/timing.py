@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.cycle import ends_where_it_began
 from cardiotrack.image.sequence import grid_of, times_of
-from cardiotrack.result.cycle import ends_where_it_began
 
 _WHOLE = 0.9  # Prospective gating misses about a tenth of the cycle.
 

@@ -33,7 +33,7 @@ from cardiotrack.mr.valve_detection import (
     redraw,
     search_boxes,
 )
-from cardiotrack.mr.views import Views
+from cardiotrack.segment.views import Views
 
 _SURE_MARGIN = 0.0
 _SURE_CORRELATION = 0.5

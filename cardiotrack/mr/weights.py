@@ -20,8 +20,8 @@ from cardiotrack.image.tags import THROUGH_PLANE_MM
 from cardiotrack.messages import InputError
 from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
-from cardiotrack.mr.views import Views, is_volume
 from cardiotrack.mr.wall import VentricleWall
+from cardiotrack.segment.views import Views, is_volume
 
 _NEGLIGIBLE = 0.02
 

@@ -168,7 +168,7 @@ def _start_settings(options: Options) -> dict[str, Any]:
         "towards_base": parse_numbers(options.towards_base, "`towards_base`", 3),
     }
     if options.atlas is not None:
-        from cardiotrack.mr.segmentation import load_atlas
+        from cardiotrack.segment.atlas import load_atlas
 
         settings["atlas"] = load_atlas(options.atlas)
     return settings

@@ -9,15 +9,15 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
-from cardiotrack.echo.finding.beam import is_fan
-from cardiotrack.echo.finding.phase import wall_contrast
+from cardiotrack.image.cycle import cut_to_beat, find_beats
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.beats import cut_to_beat, find_beats
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
+from cardiotrack.segment.echo_images import is_fan
+from cardiotrack.segment.wall_profiles import wall_contrast
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.views import Views
+    from cardiotrack.segment.views import Views
 
 MODALITIES = ("echo", "mr", "tagged")
 

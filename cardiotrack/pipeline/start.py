@@ -11,17 +11,17 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.echo.finder import contour_from_clicks, find_contour
-from cardiotrack.echo.finding.phase import phase_of_contour
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.masks import contour_from_other_grid
 from cardiotrack.io.mesh import check_on_image
-from cardiotrack.measures.border_fit import border_warnings
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images, name_of
+from cardiotrack.segment.checks import border_warnings
+from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.wall_profiles import phase_of_contour
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.segmentation import Atlas
+    from cardiotrack.segment.atlas import Atlas
 
 Direction = Floats | Sequence[float]
 
@@ -42,7 +42,7 @@ def found_contour(
 ) -> Contour:
     """The ventricle at ED, with that phase, from the images alone or from three clicks."""
     if images.views is not None:
-        from cardiotrack.mr.segmentation import segment_ed
+        from cardiotrack.segment.mr import segment_ed
 
         if clicks is not None:
             raise InputError("Clicks start an echo. For MR, give `contour` or nothing.")

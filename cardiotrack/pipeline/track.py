@@ -22,7 +22,7 @@ from cardiotrack.pipeline.start import (
 from cardiotrack.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.segmentation import Atlas
+    from cardiotrack.segment.atlas import Atlas
 
 ECHO_SETTINGS = ("models", "balance", "exponent", "backward", "phase_weighting")
 MR_SETTINGS = ("valve_points", "detector")

@@ -13,9 +13,9 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.timing import covers_cycle, frame_positions
-from cardiotrack.mr.views import Views
 from cardiotrack.plots.cuts import Cut, cut_images, grey_window, heart_cuts, to_grey
 from cardiotrack.plots.walls import KnownWalls
+from cardiotrack.segment.views import Views
 
 SHORT_AXIS = "Short axis"
 SHORT_AXIS_LEVELS = 9

@@ -6,10 +6,10 @@ from scipy.stats import spearmanr
 
 from cardiotrack.anatomy.axes import vertex_segments
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.measures.border_fit import border_fit
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.evaluate.scoring import score
 from cardiotrack.pipeline.track import track
+from cardiotrack.segment.checks import border_fit
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import SEPTUM, centred_grid, half_ellipsoid, result_of, scaled, squeeze
 

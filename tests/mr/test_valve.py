@@ -8,11 +8,11 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
 from cardiotrack.messages import InputError
-from cardiotrack.mr.segmentation import segment_ed
 from cardiotrack.mr.sorting import sort_study
 from cardiotrack.mr.valve import find_valve, review_track
 from cardiotrack.mr.valve_detection import default_detector, redraw
-from cardiotrack.mr.views import Views
+from cardiotrack.segment.mr import segment_ed
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.mr import simulate_mr
 
 NAMES = ("4ch", "2ch", "3ch")

@@ -7,13 +7,13 @@ import pytest
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import analyse_mr
-from cardiotrack.mr.segmentation.segment import analyse_ed
 from cardiotrack.mr.sorting import sort_study
 from cardiotrack.plots import mr_steps
 from cardiotrack.plots.drawing import Raster
 from cardiotrack.plots.loop import loop_of
 from cardiotrack.plots.mr_slices import long_axis_slices, slice_of
 from cardiotrack.plots.report import render_report
+from cardiotrack.segment.mr import analyse_ed
 from cardiotrack.simulate.mr import simulate_mr
 
 VIEWS = ["Short axis", "4-chamber", "2-chamber", "3-chamber"]

@@ -6,7 +6,7 @@ from cardiotrack.io.store import save_arrays
 from cardiotrack.messages import InputError
 from cardiotrack.mr.valve import find_valve
 from cardiotrack.mr.valve_detection import classify_tissue, load_detector, save_detector
-from cardiotrack.mr.views import Views
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.mr import simulate_mr
 from cardiotrack.training.valve import boost, simulated_examples, train_detector
 

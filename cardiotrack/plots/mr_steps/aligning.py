@@ -11,7 +11,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
-from cardiotrack.mr.views import TaggedStack, Views, is_volume
 from cardiotrack.mr.wall import wall_of
 from cardiotrack.plots.cuts import Cut, cut_on_slice, to_grey
 from cardiotrack.plots.drawing import Drawing, Line, Raster, joined
@@ -19,6 +18,7 @@ from cardiotrack.plots.mr_slices import positions_in, slice_of
 from cardiotrack.plots.mr_steps.panels import cine_series, in_rows, or_end_systole
 from cardiotrack.plots.overlays import cut_drawing
 from cardiotrack.plots.palette import LINE_COLOURS
+from cardiotrack.segment.views import TaggedStack, Views, is_volume
 
 _ISOLINE_BLUR_PIXELS = 1.5
 

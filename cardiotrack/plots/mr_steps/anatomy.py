@@ -4,13 +4,13 @@ import holoviews as hv
 import numpy as np
 
 from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.segmentation.segment import Segmentation
-from cardiotrack.mr.segmentation.tissues import MYOCARDIUM
 from cardiotrack.plots.cuts import cut_on_slice, to_grey
 from cardiotrack.plots.mr_steps.motion import tracking
 from cardiotrack.plots.mr_steps.panels import in_rows
 from cardiotrack.plots.overlays import cut_drawing, with_map
 from cardiotrack.plots.palette import ColourScale
+from cardiotrack.segment.mr import Segmentation
+from cardiotrack.segment.slices import MYOCARDIUM
 
 _SHARE = ColourScale(0, 1)
 _FAINT = 0.03
@@ -19,7 +19,7 @@ _FAINT = 0.03
 def segmentation(analysis: MrAnalysis, stages: Segmentation | None = None) -> hv.Layout:
     """The ED contour in every view.
 
-    Given the ``stages`` that ``mr.segmentation.analyse_ed`` returns, it shows instead the
+    Given the ``stages`` that ``segment.mr.analyse_ed`` returns, it shows instead the
     probability of myocardium: in the registered atlas, and once the image has refined it.
     """
     if stages is None:

@@ -12,7 +12,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.strain import displacement_components
 from cardiotrack.mr import tag_grid
 from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.views import is_volume
 from cardiotrack.mr.wall import wall_of
 from cardiotrack.plots.blending import blend
 from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cut_on_slice, cuts_of
@@ -28,6 +27,7 @@ from cardiotrack.plots.mr_steps.panels import (
 from cardiotrack.plots.overlays import cut_drawing, with_map
 from cardiotrack.plots.palette import LINE_COLOURS, ColourScale
 from cardiotrack.result.dataset import deformation_of
+from cardiotrack.segment.views import is_volume
 
 COMPONENTS = {
     "radial": "Radial, inwards",

@@ -7,11 +7,11 @@ import xarray as xr
 
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Points
-from cardiotrack.mr.views import Views
 from cardiotrack.plots.drawing import Drawing
 from cardiotrack.plots.figure import draw, side_by_side
 from cardiotrack.plots.mr_slices import VIEW_NAMES, Slice, slice_of
 from cardiotrack.plots.overlays import contours_of
+from cardiotrack.segment.views import Views
 
 
 def in_rows(drawings: Iterable[Drawing], columns: int = 4, *, width: int = 240) -> hv.Layout:

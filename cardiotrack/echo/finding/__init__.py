@@ -1,1 +1,0 @@
-"""The steps by which ``echo.finder`` finds the ventricle."""

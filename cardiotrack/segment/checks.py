@@ -1,0 +1,208 @@
+"""The checks that warn about a starting contour: a user's, or one found in echo or in MR."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage
+
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import LEVELS, Contour, template_of
+from cardiotrack.anatomy.geometry import outward_normals, vertex_weights
+from cardiotrack.anatomy.slices import slice_normal
+from cardiotrack.anatomy.vectors import across, length, unit
+from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.arrays import Array, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import CaseWarning
+from cardiotrack.segment.echo_images import CoarseEcho
+from cardiotrack.segment.mr_detection import HeartDetection
+from cardiotrack.segment.outline import SURE, Outline, SlicePrediction
+from cardiotrack.segment.pose_search import USUAL_POSES, PoseCandidate
+from cardiotrack.segment.shape_fit import Particles, search_grid
+from cardiotrack.segment.shape_model import APEX, BASE, WIDTH, wall_of
+from cardiotrack.segment.slices import CAVITY
+from cardiotrack.segment.wall_profiles import wall_steps
+
+_BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)
+"""Along the wall's normal, as shares of the ventricle's radius."""
+
+# Speckle and drop-out blur echo's border, most of all in a single plane.
+_LEAST_FIT = {"mr": 0.6, "echo": 0.5, "echo plane": 0.4}
+
+_LEAST_SCORE = 1.5  # Noise in a sector reaches 1.2 to 1.4, and ventricles 1.6 to 3.
+_LEAST_UNUSUAL_MARGIN = 12.0  # Log odds against the usual view.
+_LEAST_MARGIN = 4.0  # Log odds against a ventricle in another place.
+_APART = 0.3  # Of the long axis.
+_MOST_SPREAD = 0.06  # Of the long axis.
+_MOST_WIDTH = 0.43  # The radius as a share of the length. A dilated ventricle has 0.35 to 0.4.
+_MOST_UNSEEN = 0.25
+_MOST_FAINT = 0.35
+_FAINT_SHARE = 0.4  # Of the clearest side's edge,
+_FAINT_EDGE = (0.25, 0.6)  # but within these shares of the image's contrast.
+
+_CLEAR = 0.8
+_AGREED = 0.85
+_SHORTEST = 0.7  # A cavity's length over its epicardium's width. Even a globular one has more.
+_WIDEST_APEX = 0.6  # Of the largest slice's cavity.
+
+
+def border_fit(frame: Array, grid: Grid, endo: Points) -> float:
+    """The edge on the contour, as a share of the strongest edge near it, over the whole wall.
+
+    It is 1 for a contour on a clear border, bright or dark, and near 0 for one that is elsewhere.
+    """
+    template, normals, weights = template_of(endo), outward_normals(endo), vertex_weights(endo)
+    radius = weights @ length(endo - weights @ endo)
+    if (through := slice_normal(grid)) is not None:  # Thick slices show edges only within them.
+        normals = across(normals, through)
+        weights, normals = weights * (length(normals) > 0.7), unit(normals)
+    lines = template.rings if len(template.rings) else np.arange(len(endo))[np.newaxis]
+    weights = (weights * grid.contains(endo))[lines].ravel()
+    steps = radius * _BORDER_OFFSETS[:, np.newaxis] * normals[lines][..., np.newaxis, :]
+    profiles = sample(frame, grid, endo[lines][..., np.newaxis, :] + steps)
+    around = "wrap" if len(template.rings) else "nearest"
+    edges = ndimage.gaussian_filter(
+        profiles, 2, order=(0, 0, 1), mode=("nearest", around, "nearest")
+    ).reshape(len(weights), -1)
+    middle = len(_BORDER_OFFSETS) // 2
+    on_contour = np.abs(weights @ edges[:, middle - 1 : middle + 2]).max()
+    return float(on_contour / max(weights @ np.abs(edges).max(axis=1), 1e-30))
+
+
+def border_warnings(
+    sequence: xr.DataArray, endo: Points, phase: int, modality: str
+) -> list[CaseWarning]:
+    """A warning if the contour does not fit that phase's image. Fresh tags hide the border."""
+    if modality == "tagged":
+        return []
+    grid = grid_of(sequence)
+    least = _LEAST_FIT["echo plane" if modality == "echo" and grid.is_plane else modality]
+    if (fit := border_fit(sequence[phase].values, grid, endo)) >= least:
+        return []
+    cause = (
+        f"The contour hardly follows a border in phase {phase} (fit {fit:.2f}, expected {least} or "
+        "more). It may belong to another phase or patient, or the image may be too poor."
+    )
+    return [CaseWarning("contour-misfit", cause)]
+
+
+def search_warnings(
+    ranked: list[PoseCandidate], particles: Particles, echo: CoarseEcho
+) -> list[str]:
+    """What the search itself shows. ``particles`` is the thorough search of the first pose."""
+    best = ranked[0]
+    shapes, score = particles.shapes, particles.scores.mean()
+    wall = wall_of(shapes, *search_grid(is_plane=echo.is_plane))
+    outwards = ((wall.points - wall.points.mean(axis=0)) * wall.normals).sum(axis=-1)
+    rivals = [other for other in ranked[1:] if _lie_apart(other.particles, particles)]
+    margins = {other.pose: best.log_odds - other.log_odds for other in rivals}
+    findings = {
+        "the images show no sector, so the probe's place is unknown": not echo.beam.is_known,
+        "nothing in the images looks much like a ventricle": score < _LEAST_SCORE,
+        "the ventricle is not where an apical view shows it": (
+            margins.get(USUAL_POSES[0], np.inf) < _LEAST_UNUSUAL_MARGIN
+        ),
+        "the apex or the base could as well lie elsewhere": any(
+            margin < _LEAST_MARGIN for margin in margins.values()
+        ),
+        "several outlines fit about as well": (
+            outwards.std(axis=0).mean() > _MOST_SPREAD * wall.length.mean()
+        ),
+        "the cavity is as round as an atrium or a short-axis view": (
+            np.exp(shapes[:, WIDTH].mean()) > _MOST_WIDTH
+        ),
+    }
+    return [reason for reason, holds in findings.items() if holds]
+
+
+def _lie_apart(first: Particles, second: Particles) -> bool:
+    one, other = first.shapes.mean(axis=0), second.shapes.mean(axis=0)
+    gap = max(length(one[end] - other[end]) for end in (APEX, BASE))
+    return bool(gap > _APART * length(other[BASE] - other[APEX]))
+
+
+def wall_warnings(endo: Points, echo: CoarseEcho, phase: int) -> list[str]:
+    """How much of the wall is the shape model's guess."""
+    unseen = np.average(1 - echo.sees(endo), weights=vertex_weights(endo))
+    if unseen > _MOST_UNSEEN:
+        return [f"{unseen:.0%} of the wall lies outside the sector"]
+    # Whole meridians and wide bands, since the fit finds some narrow edge even in speckle.
+    rises = wall_steps(echo.frames[phase], echo.grid, endo, reach=0.28) / echo.contrast
+    sides = rises[template_of(endo).meridians[:, LEVELS // 5 :]].mean(axis=1)
+    faint = np.mean(sides < np.clip(_FAINT_SHARE * sides.max(), *_FAINT_EDGE))
+    return [f"{faint:.0%} of the wall hardly shows"] if faint > _MOST_FAINT else []
+
+
+def as_warning(subject: str, reasons: list[str], remedy: str) -> tuple[CaseWarning, ...]:
+    cause = f"{subject} may be wrong: {'; '.join(reasons)}."
+    return (CaseWarning("uncertain-contour", cause, remedy),) if reasons else ()
+
+
+def mr_warnings(
+    contour: Contour,
+    detection: HeartDetection,
+    rings: Mapping[int, Outline],
+    long_axis: Sequence[Outline],
+) -> Iterator[CaseWarning]:
+    """``rings`` and ``long_axis`` are the network's own outlines, without the atlas."""
+    if detection.stack.waves is not None:
+        yield CaseWarning(
+            "contour-from-tags",
+            "The wall was outlined from where tags persist, which is accurate to a few millimetres "
+            "only.",
+            "Check the contour, and do not rely on volumes or mass.",
+            ("edv_ml", "esv_ml", "sv_ml", "ef_percent", "mass_g"),
+        )
+    if detection.score < SURE:
+        yield CaseWarning(
+            "uncertain-contour",
+            "The left ventricle was not recognised with confidence.",
+            "Check the ED contour.",
+        )
+    outlines = [*rings.values(), *long_axis]
+    if np.average([o.certainty for o in outlines], weights=[o.area for o in outlines]) < _CLEAR:
+        yield CaseWarning(
+            "uncertain-contour",
+            "The border between blood and muscle is unclear.",
+            "Check the ED contour.",
+        )
+    if rings and (unread := max(rings) - min(rings) + 1 - len(rings)):
+        yield CaseWarning(
+            "uncertain-contour",
+            f"{unread} of the slices could not be read and were interpolated.",
+            "Check them.",
+        )
+    if contour.template.geometry == "apical":
+        yield CaseWarning(
+            "uncertain-contour",
+            "In one long-axis view, another chamber can pass for the ventricle.",
+            "Check it.",
+        )
+    elif not (long_axis or detection.stack.grid.is_plane or _spans(contour, list(rings.values()))):
+        cause = "The ventricle was not followed from base to apex, so its volumes may be too low."
+        yield CaseWarning("partial-coverage", cause)
+
+
+def disagreement_warnings(
+    predictions: Sequence[SlicePrediction], posteriors: Sequence[SlicePrediction]
+) -> Iterator[CaseWarning]:
+    """The network alone is a second opinion on what was labelled under the atlas."""
+    alone, final = (
+        np.concatenate([prediction.tissues[..., CAVITY].ravel() > 0.5 for prediction in own])
+        for own in (predictions, posteriors)
+    )
+    if not final.any() or dice(alone, final) < _AGREED:
+        yield CaseWarning(
+            "uncertain-contour",
+            "The atlas and the network disagree about the cavity.",
+            "Check the ED contour.",
+        )
+
+
+def _spans(contour: Contour, rings: list[Outline]) -> bool:
+    is_long = heart_frame(contour.endo).length > _SHORTEST * 2 * max(one.radius for one in rings)
+    areas = [one.area for one in rings]
+    return is_long and min(areas[0], areas[-1]) < _WIDEST_APEX * max(areas)

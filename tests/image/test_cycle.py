@@ -1,0 +1,73 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from cardiotrack.image.cycle import find_beats
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import make_sequence, times_of
+from cardiotrack.io import voxels
+from cardiotrack.io.sequence import open_sequence
+from cardiotrack.messages import InputError
+from tests.io import writers
+from tests.io.writers import beating, has_note
+
+
+def recording(*lengths, first=0):
+    frames = np.concatenate([beating(length) for length in lengths])[first:]
+    noise = np.random.default_rng(0).normal(0, 3, frames.shape)
+    return make_sequence(frames + noise, np.eye(4))
+
+
+def bounds(beats):
+    return [beats[0].start, *(beat.stop for beat in beats)]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [((30,), [0, 30]), ((20, 20), [0, 20, 40]), ((20, 23, 18, 20), [0, 20, 43, 61, 81])],
+)
+def test_beats_of_equal_and_unequal_length(lengths, expected):
+    assert bounds(find_beats(recording(*lengths))) == pytest.approx(expected, abs=1)
+
+
+def test_beats_start_at_the_anchor_and_broken_ones_are_left_out():
+    beats = find_beats(recording(20, 20, 20, 20, first=8).isel(phase=slice(65)), anchor=32)
+    assert bounds(beats) == pytest.approx([12, 32, 52], abs=1)
+
+
+def test_a_simulated_beat_is_found_once_and_three_of_them_thrice(small_echo):
+    one = small_echo.sequence
+    phases = one.sizes["phase"]
+    assert find_beats(one) == [range(phases)]
+    three = make_sequence(np.concatenate([one.values] * 3), np.eye(4))
+    assert bounds(find_beats(three)) == [0, phases, 2 * phases, 3 * phases]
+
+
+@pytest.mark.parametrize("name", ["long.nii", "long.nii.gz", "long.seq.nrrd"])
+def test_one_beat_of_a_long_recording_is_read_without_holding_the_rest(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(voxels, "HELD_BYTES", 10**6)
+    beat = np.repeat(beating(20, 96), 24, axis=1)
+    values, grid = np.tile(beat, (20, 1, 1, 1)), Grid(beat.shape[1:], np.eye(4))
+    if name.endswith("nrrd"):
+        writers.write_slicer_nrrd(tmp_path / name, values, grid, time_first=True, encoding="raw")
+    else:
+        writers.write_nifti(tmp_path / name, values, grid)
+    tracemalloc.start()
+    chosen = open_sequence(tmp_path / name, beat=17, frame_ms=40).compute()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 4
+    np.testing.assert_array_equal(chosen, beat)
+    assert (chosen.first_phase, chosen.cycle_ms, times_of(chosen)[0], chosen.phase[0]) == (
+        340,
+        800,
+        0,
+        0,
+    )
+    assert has_note(chosen, "frames 340 to 359")
+
+
+def test_a_beat_that_is_not_there(tmp_path):
+    with pytest.raises(InputError, match="no beat 2: it holds 2"):
+        open_sequence(writers.write_nifti(tmp_path / "a.nii", beating(40, period=20)), beat=2)
