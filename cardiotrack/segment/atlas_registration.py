@@ -12,29 +12,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numba import njit
 
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import any_perpendicular
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
-from cardiotrack.image.sampling import sample
-from cardiotrack.image.sampling import trilinear
-from cardiotrack.registration.bspline import Basis
-from cardiotrack.registration.bspline import Deformation
-from cardiotrack.registration.bspline import lattice_around
-from cardiotrack.registration.optimiser import Cost
-from cardiotrack.registration.optimiser import SplineLevel
-from cardiotrack.registration.optimiser import lbfgs
+from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.sampling import sample, trilinear
+from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
+from cardiotrack.registration.optimiser import Cost, SplineLevel, lbfgs
 from cardiotrack.registration.penalties import Bending
-from cardiotrack.segment.atlas import GRID
-from cardiotrack.segment.atlas import LENGTH_MM
-from cardiotrack.segment.atlas import RADIUS_MM
-from cardiotrack.segment.outline import Outline
-from cardiotrack.segment.outline import base_direction
-from cardiotrack.segment.outline import long_axis_ends
-from cardiotrack.segment.outline import septum_direction
+from cardiotrack.segment.atlas import GRID, LENGTH_MM, RADIUS_MM
+from cardiotrack.segment.outline import Outline, base_direction, long_axis_ends, septum_direction
 
 STAGES = ("affine", "locally affine", "non-rigid")
 _MIDDLE = np.array([0, 0, -LENGTH_MM / 2])
