@@ -13,6 +13,7 @@ from .echo.motion_model import save_model as save_model
 from .echo.motion_model import train_motion_model as train_motion_model
 from .image.cycle import find_beats as find_beats
 from .image.cycle import select_beat as select_beat
+from .image.filters import gradients as gradients
 from .image.pyramid import build_pyramid as build_pyramid
 from .image.sequence import grid_of as grid_of
 from .image.sequence import make_sequence as make_sequence
@@ -54,6 +55,7 @@ from .plots.report import render_report as render_report
 from .plots.saving import save_figure as save_figure
 from .plots.surface import surface as surface
 from .registration.optical_flow import lucas_kanade as lucas_kanade
+from .registration.optical_flow import optical_flow as optical_flow
 from .result.motion import motion_field as motion_field
 from .result.motion import move_labels as move_labels
 from .result.motion import move_points as move_points

@@ -1,4 +1,10 @@
-"""The paper's three trackers, as one stepwise blend of local and global motion (equation 13)."""
+"""The paper's local tracker, and its blend with the global one (equations 13 and 14).
+
+At each step a point moves by a weighted mean of the local optical flow and the motion model's
+affine. The local weight is high where the image gradient is, so the model fills in hidden walls.
+The local and global trackers are the two extremes of that weight. Lengths are in units: see
+``HeartRegion``.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -16,20 +22,23 @@ from cardiotrack.echo.global_tracker import GlobalMotion, global_motion
 from cardiotrack.echo.motion_model import MotionModel, default_model, model_times
 from cardiotrack.echo.region import HeartRegion, prepare_region
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
-from cardiotrack.image.filters import gradient_norm, smooth
+from cardiotrack.image.filters import GaussianResampler, image_gradients
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
-from cardiotrack.registration.bspline import lattice_around
-from cardiotrack.registration.flow_equation import match_patches, patch_offsets
-from cardiotrack.registration.optical_flow import FlowField, lucas_kanade
+from cardiotrack.registration.flow_equation import match_patches, patch_offsets, residual
+from cardiotrack.registration.optical_flow import FlowField, cells_over, lucas_kanade
 from cardiotrack.result.corrections import Corrections
 
 _IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.5, 3.5)
-"""The lattice's spacing and the window's standard deviation, in units."""
+"""The lattice's spacing and the window's standard deviation."""
 _BAND = 8.0
+"""How far from the wall's path the flow is computed."""
+_GRADIENT_BLUR = 2.0
+"""Unsmoothed, the weight of a point would flicker with the speckle under it."""
+_RESIDUAL_BOX = 10.0
+_METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
 
 
 def _band(region: HeartRegion, lattice: Grid) -> Array:
@@ -42,18 +51,10 @@ def _band(region: HeartRegion, lattice: Grid) -> Array:
     return distances < reach
 
 
-def local_flows(region: HeartRegion) -> list[FlowField]:
+def _local_flows(region: HeartRegion) -> list[FlowField]:
     """The flow from each phase to the next, in the order of ``region.pairs()``."""
     cell, window = _IN_VOLUME if region.plane is None else _IN_PLANE
-    grid = region.levels[-1].grid
-    lattice = lattice_around(
-        grid.corners(),
-        grid.directions,
-        cell * region.unit_mm,
-        plane=grid.is_plane,
-        margin=0,
-        centred=False,
-    )
+    lattice = cells_over(region.levels[-1].grid, cell * region.unit_mm)
     band = _band(region, lattice)
     return map_tasks(
         lambda phases: lucas_kanade(
@@ -63,10 +64,6 @@ def local_flows(region: HeartRegion) -> list[FlowField]:
     )
 
 
-_SPREAD = 2.0
-"""In units. Unsmoothed, the weight of a point would flicker with the speckle under it."""
-
-
 @dataclass(frozen=True)
 class Weighting:
     """The settings of the combination."""
@@ -74,6 +71,7 @@ class Weighting:
     balance: float = 0.5
     """0 is the global tracker, 1 the local one, and 0.5 the paper's weights."""
     exponent: float = 2.0
+    """The power of the gradient magnitude in equation 14."""
     backward: bool = True
     """Whether to track from both ends of the cycle as well, and blend."""
     phase_weighting: float = 0.0
@@ -82,66 +80,52 @@ class Weighting:
     def __post_init__(self) -> None:
         for name in ("balance", "phase_weighting"):
             if not 0 <= (value := getattr(self, name)) <= 1:
-                raise InputError(f"The {name.replace('_', ' ')} must lie from 0 to 1, not {value}.")
+                raise InputError(f"`{name}` must lie from 0 to 1, not {value}.")
         if not 0 <= self.exponent < np.inf:
-            raise InputError(f"The exponent must be 0 or more, not {self.exponent}.")
+            raise InputError(f"`exponent` must be 0 or more, not {self.exponent}.")
 
     def local_share(self, gradient_magnitude: Floats, tracked_share: float = 0.0) -> Floats:
+        """Equation 14's weight with its odds shifted by ``balance``, some way through the cycle."""
         if self.balance in (0, 1):
             return np.full_like(gradient_magnitude, self.balance)
         weight = gradient_magnitude**self.exponent * (1 - self.phase_weighting * tracked_share)
         return self.balance * weight / (self.balance * weight + (1 - self.balance) * (1 - weight))
 
 
-@dataclass(frozen=True, eq=False)
 class GradientMagnitude:
-    """Each phase's gradient norm, scaled to run from 0 to 1."""
+    """Each phase's smoothed gradient magnitude, scaled to run from 0 to 1.
 
-    frames: Floats
-    grid: Grid
+    The paper scales by the whole image's extremes. The sector's edge or one bright reflector
+    would then hand the whole wall to the global tracker, so the ED wall's own range is used.
+    """
+
+    def __init__(self, region: HeartRegion) -> None:
+        level, blur_mm = region.levels[1], _GRADIENT_BLUR * region.unit_mm
+        resample = GaussianResampler(level.grid, blur_mm, blur_mm)
+
+        def of_phase(frame: Array) -> Floats:
+            magnitude = np.linalg.norm(image_gradients(frame, level.grid), axis=-1)
+            return resample(magnitude * level.usable)
+
+        frames = np.array(map_tasks(of_phase, level.frames))
+        wall = region.contour.endo[region.contour.template.is_wall]
+        on_wall = sample(frames[region.ed_phase], resample.grid, wall)
+        lowest, highest = float(frames.min()), float(np.percentile(on_wall, 99))
+        self._frames = np.clip((frames - lowest) / (highest - lowest + 1e-6), 0, 1)
+        self._grid = resample.grid
 
     def at(self, points: Points, phase: int) -> Floats:
-        return sample(self.frames[phase], self.grid, points, outside=0)
+        return sample(self._frames[phase], self._grid, points, outside=0)
 
 
-def _scaled_gradient_magnitude(region: HeartRegion) -> GradientMagnitude:
-    """The paper scales by the whole image's extremes. The sector's edge or one bright reflector
-    would then hand the whole wall to the global tracker, so the wall's own range is used.
-    """
-    level = region.levels[1]
-    norms = gradient_norm(make_sequence(level.frames, level.grid.affine)) * level.usable
-    spread = smooth(norms, _SPREAD * region.unit_mm, spacing_mm=_SPREAD * region.unit_mm)
-    frames, grid = spread.values, grid_of(spread)
-    on_wall = sample(
-        frames[region.ed_phase], grid, region.contour.endo[region.contour.template.is_wall]
-    )
-    lowest, highest = float(frames.min()), float(np.percentile(on_wall, 99))
-    return GradientMagnitude(np.clip((frames - lowest) / (highest - lowest + 1e-6), 0, 1), grid)
-
-
-@dataclass(frozen=True)
-class Span:
-    """Successive phases. The ends of a partial cycle are the only ones that may be unknown."""
-
-    phases: list[int]
-    starts_known: bool = True
-    ends_known: bool = True
-
-
-def spans_of(region: HeartRegion) -> list[Span]:
+def _spans(region: HeartRegion) -> list[list[int]]:
+    """The runs of phases from one known contour to the next, or to an end of a partial cycle."""
     count, known = region.phase_count, sorted(region.anchors)
     ends = [*known, known[0] + count] if region.full_cycle else sorted({0, *known, count - 1})
-    return [
-        Span([p % count for p in range(first, last + 1)], first in known, last % count in known)
-        for first, last in pairwise(ends)
-    ]
+    return [[p % count for p in range(first, last + 1)] for first, last in pairwise(ends)]
 
 
-_METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
-_RESIDUAL_BOX = 10.0
-
-
-def _residual(region: HeartRegion, positions: Points) -> Floats:
+def _residual_along(region: HeartRegion, positions: Points) -> Floats:
     """One minus the correlation between successive phases, in a box around each tracked vertex."""
     level = region.levels[-1]
     boxes = np.empty((4, positions.shape[1], len(positions), 3), np.float32)
@@ -149,24 +133,26 @@ def _residual(region: HeartRegion, positions: Points) -> Floats:
     boxes[1:] = _RESIDUAL_BOX * region.unit_mm * level.grid.directions.T[:, np.newaxis, np.newaxis]
     offsets = patch_offsets((2, 2, 3) if region.plane is None else (8, 8, 1))
     match = match_patches(level, boxes, 1, offsets, np.array(region.pairs()))
-    mismatch, contrast = (values.mean(axis=1) + 1e-6 for values in (match.mismatch, match.contrast))
-    return np.minimum(mismatch / contrast, 1)
+    return residual(match.mismatch.mean(axis=1), match.variance.mean(axis=1))
 
 
 class Combination:
-    """All that does not depend on the weights, kept so that re-weighting takes milliseconds.
+    """The local flow and the model's fit, kept so that re-weighting takes milliseconds.
 
     The methods take the fields of ``Weighting`` as keywords.
     """
 
     def __init__(self, region: HeartRegion, models: Sequence[MotionModel] = ()) -> None:
         self.region, self._models = region, models
-        self.flows = local_flows(region)
+        self.flows = _local_flows(region)
         contour = region.contour
         wall = np.flatnonzero(contour.template.is_wall)
         # A stride that does not divide a ring spirals evenly over a surface.
         self._fitted = wall[::5] if contour.template.geometry == "surface" else wall
         self._ed_outer = np.empty((0, 3)) if contour.epi is None else contour.epi[self._fitted]
+
+    def __repr__(self) -> str:
+        return f"<Combination of {self.region.phase_count} phases>"
 
     @cached_property
     def global_motion(self) -> GlobalMotion:
@@ -184,7 +170,7 @@ class Combination:
 
     @cached_property
     def gradient_magnitude(self) -> GradientMagnitude:
-        return _scaled_gradient_magnitude(self.region)
+        return GradientMagnitude(self.region)
 
     @cached_property
     def _wall_motion(self) -> WallMotion:
@@ -220,19 +206,19 @@ class Combination:
         tracked = np.empty((region.phase_count, len(endo) + len(self._ed_outer), 3))
         disagreement = np.zeros((region.phase_count, len(endo)))
         evidence: dict[str, Floats] = {}
-        for span in spans_of(region):
-            run = self._run(span.phases, weighting, backwards=not span.starts_known)
-            if span.starts_known and span.ends_known:
-                back = self._run(span.phases, weighting, backwards=True)
-                disagreement[span.phases] = gaps = np.linalg.norm(run - back, axis=-1)[
-                    :, : len(endo)
-                ]
+        for span in _spans(region):
+            starts_known, ends_known = span[0] in region.anchors, span[-1] in region.anchors
+            run = self._run(span, weighting, backwards=not starts_known)
+            if starts_known and ends_known:
+                back = self._run(span, weighting, backwards=True)
+                gaps = np.linalg.norm(run - back, axis=-1)[:, : len(endo)]
+                disagreement[span] = gaps
                 evidence["disagreement_mm"] = disagreement
                 if not region.corrections:
                     evidence["closure_mm"] = gaps[-1]
                 share = np.linspace(0, 1, len(run)) if weighting.backward else np.eye(len(run))[-1]
                 run += share[:, np.newaxis, np.newaxis] * (back - run)
-            tracked[span.phases] = run
+            tracked[span] = run
         positions = with_valve_on_rim(tracked[:, : len(endo)], endo)
         # The model's own cycle always closes, which shows nothing.
         return positions, tracked[:, len(endo) :], evidence if weighting.balance else {}
@@ -242,6 +228,7 @@ class Combination:
         return self._track(Weighting(**weighting))[0]
 
     def result(self, **weighting: Any) -> xr.Dataset:
+        """The track under these weights, as ``track`` would return it."""
         settings = Weighting(**weighting)
         positions, outer, evidence = self._track(settings)
         flows = [self.flows[min(phase, len(self.flows) - 1)] for phase in range(len(positions))]
@@ -251,7 +238,7 @@ class Combination:
         evidence["visibility"] = np.array(
             [self.gradient_magnitude.at(p, phase) for phase, p in enumerate(positions)]
         )
-        evidence["residual"] = _residual(self.region, positions)
+        evidence["residual"] = _residual_along(self.region, positions)
         notes = (
             []
             if settings.balance == 1
@@ -277,5 +264,15 @@ def prepare_combination(
     models: Sequence[MotionModel] = (),
     corrections: Corrections | None = None,
 ) -> Combination:
-    """Compute the local flow once, ready for any weights. Of several models, the best fit wins."""
+    """Compute the paper's local flow once, ready to be blended under any weights.
+
+    Parameters
+    ----------
+    sequence, contour
+        A 2-D or 3-D echo, and its ventricle at the phase ``ed_phase``.
+    models
+        Motion models, of which the best fit wins. By default the shipped one.
+    corrections
+        The endocardium's vertices in LPS mm at further phases, for the track to pass through.
+    """
     return Combination(prepare_region(sequence, contour, ed_phase, corrections), models)

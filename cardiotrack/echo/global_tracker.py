@@ -1,4 +1,8 @@
-"""The global tracker: the motion model inside the flow equation (equations 8 to 12)."""
+"""The paper's global tracker: the motion model inside the flow equation (equations 8 to 12).
+
+The flow at the wall is a function of the model's few weights. Putting it into the flow equation of
+every pair of phases gives one small linear system, which is solved again after each warp.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +17,11 @@ from cardiotrack.echo.region import HeartRegion
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.messages import InputError
-from cardiotrack.registration.flow_equation import flow_systems, window_offsets
+from cardiotrack.registration.flow_equation import SYMMETRIC, match_cubes
 
 _WARPS = 3
 _WINDOW_COUNT, _WINDOW_WIDTH = 300, 6.0
-_NUDGE = 1e-3
+_FINITE_STEP = 1e-3
 
 _IN_SURFACE = {
     "apical": np.concatenate([SURFACE.meridians[ANGLES // 2, :0:-1], SURFACE.meridians[0]]),
@@ -28,6 +32,8 @@ _IN_SURFACE = {
 
 @dataclass(frozen=True, eq=False)
 class GlobalMotion:
+    """A motion model fitted to one sequence."""
+
     steps: Floats
     """The ``(pair, 4, 4)`` affines in LPS from each phase to the next."""
     weights: Floats
@@ -62,18 +68,15 @@ class _PlacedModel:
         self._in_view = np.eye(4) - np.outer(normal, normal)
 
     def from_ed(self, weights: Floats) -> Floats:
-        moves = (
-            self._to_lps
-            @ self._model.transforms(weights, self._times)
-            @ np.linalg.inv(self._to_lps)
-        )
+        """The LPS affines from ED to each phase. A 2-D view keeps the part within its plane."""
+        in_model = self._model.transforms(weights, self._times)
+        moves = self._to_lps @ in_model @ np.linalg.inv(self._to_lps)
         return np.eye(4) + self._in_view @ (moves - np.eye(4))
 
     def steps(self, weights: Floats) -> Floats:
-        moves = self.from_ed(weights)
-        return moves[..., self._pairs[:, 1], :, :] @ np.linalg.inv(
-            moves[..., self._pairs[:, 0], :, :]
-        )
+        """The LPS affines from the first phase of each pair to the second."""
+        moves, (first, second) = self.from_ed(weights), self._pairs.T
+        return moves[..., second, :, :] @ np.linalg.inv(moves[..., first, :, :])
 
 
 def _fit_on_level(
@@ -82,29 +85,22 @@ def _fit_on_level(
     """Build ``R c = e`` over all phases (equation 12) about the present weights, and solve it."""
     wall = region.contour.endo[region.contour.template.is_wall]
     ed_points = wall[:: max(1, len(wall) // _WINDOW_COUNT) | 1]
-    offsets = window_offsets(
-        level.grid, _WINDOW_WIDTH * region.unit_mm, 3 if region.plane is None else 8
-    )
+    width_mm, samples = _WINDOW_WIDTH * region.unit_mm, 3 if region.plane is None else 8
     moves, steps = placed.from_ed(weights), placed.steps(weights)
     # Composing the model's steps onto the sequence's phases is not linear in the weights.
-    by_mode = (placed.steps(weights + _NUDGE * np.eye(len(weights))) - steps)[:, :, :3] / _NUDGE
+    nudged = placed.steps(weights + _FINITE_STEP * np.eye(len(weights)))
+    step_jacobians = ((nudged - steps)[:, :, :3] / _FINITE_STEP).transpose(1, 3, 2, 0)
 
     def equations(pair: int) -> tuple[Floats, Floats, float]:
         phases = region.pairs()[pair]
         centres = _apply(moves[phases[0]], ed_points)
         flow = _apply(steps[pair], centres) - centres
-        systems = flow_systems(level, phases, centres, flow, offsets)
-        flows = np.column_stack([centres, np.ones(len(centres))]) @ by_mode[:, pair].transpose(
-            2, 1, 0
-        ).reshape(4, -1)
-        flows = flows.reshape(len(centres), 3, -1)
-        remaining = systems.targets - np.einsum("nij,nj->ni", systems.tensors, flow)
-        rows = flows.reshape(-1, len(weights))
-        return (
-            rows.T @ (systems.tensors @ flows).reshape(rows.shape),
-            remaining.ravel() @ rows,
-            float(systems.mismatch.mean()),
-        )
+        match = match_cubes(level, phases, centres, flow, width_mm=width_mm, samples=samples)
+        homogeneous = np.column_stack([centres, np.ones(len(centres))])
+        jacobians = np.tensordot(homogeneous, step_jacobians[pair], 1)  # (point, xyz, mode)
+        rows = jacobians.reshape(-1, len(weights))
+        matrix = rows.T @ (match.tensors[:, SYMMETRIC] @ jacobians).reshape(rows.shape)
+        return matrix, -match.mismatch_gradients.ravel() @ rows, 2 * float(match.mismatch.mean())
 
     matrices, vectors, mismatches = zip(*map_tasks(equations, range(len(steps))), strict=True)
     mismatch = float(np.mean(mismatches))

@@ -1,4 +1,8 @@
-"""A statistical model of the ventricle's affine motion (equations 4 to 7 of the echo paper)."""
+"""A statistical model of the ventricle's affine motion (equations 4 to 7 of the echo paper).
+
+Training aligns the hearts by Procrustes analysis, puts them on one time base, fits an affine to
+each step of each, and keeps the principal components of those steps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -17,6 +21,7 @@ STEPS = 20
 """Frame-to-frame transforms in the model's cycle."""
 
 END_SYSTOLE = 0.4
+"""The share of the model's cycle at which every heart is smallest."""
 
 
 def ventricle_size(vertices: Points) -> Floats:
@@ -70,6 +75,9 @@ class MotionModel:
     """The training hearts' mean size."""
     description: str
 
+    def __repr__(self) -> str:
+        return f"<MotionModel of {len(self.modes)} modes, {self.description}>"
+
     @property
     def variance_shares(self) -> Floats:
         return self.variances / self.total_variance
@@ -102,10 +110,12 @@ DEFAULT_MODEL_FILE = Path(__file__).with_name("motion_model.npz")
 
 
 def save_model(model: MotionModel, path: str | Path) -> None:
+    """Write a motion model as plain arrays in an ``.npz`` file."""
     save_arrays(path, KIND, asdict(model))
 
 
 def load_model(path: str | Path) -> MotionModel:
+    """Open a file from ``save_model`` or ``cardiotrack train motion``."""
     stored = open_arrays(path, KIND)
     try:
         return MotionModel(
@@ -171,10 +181,20 @@ def _check(trajectories: Sequence[Points]) -> None:
 def train_motion_model(
     trajectories: Sequence[Points], *, kept_variance: float = 0.95, description: str = ""
 ) -> MotionModel:
-    """Build a model from ``(phase, vertex, 3)`` contours that each start at ED.
+    """Learn a motion model from three hearts or more.
 
-    Hearts may differ in phase count, and may stop at end-systole.
+    Parameters
+    ----------
+    trajectories
+        Each heart's ``(phase, vertex, 3)`` endocardium in mm, from ED. Hearts may differ in phase
+        count, and may stop at end-systole.
+    kept_variance
+        The share of the variance that the modes must hold.
+    description
+        What the model was trained on. Results quote it.
     """
+    from sklearn.decomposition import PCA  # Slow to import, and tracking does not need it.
+
     _check(trajectories)
     ed_shapes = np.array([trajectory[0] for trajectory in trajectories])
     mean_shape, to_common = align_shapes(ed_shapes)
@@ -184,20 +204,17 @@ def train_motion_model(
             for trajectory, similarity in zip(trajectories, to_common, strict=True)
         ]
     )
-    mean_steps = steps.mean(axis=0)
-    _, strengths, modes = np.linalg.svd(
-        (steps - mean_steps).reshape(len(steps), -1), full_matrices=False
-    )
-    variances = strengths**2 / (len(steps) - 1)
-    if variances.sum() < 1e-12:
+    vectors = steps.reshape(len(steps), -1)
+    total_variance = float(vectors.var(axis=0, ddof=1).sum())
+    if total_variance < 1e-12:
         raise InputError("These hearts all move alike, so there is no variation to model.")
-    count = int(np.searchsorted(np.cumsum(variances), kept_variance * variances.sum())) + 1
+    pca = PCA(kept_variance if kept_variance < 1 else None, svd_solver="full").fit(vectors)
     return MotionModel(
         mean_shape=mean_shape,
-        mean_steps=mean_steps,
-        modes=modes[:count].reshape(-1, *mean_steps.shape),
-        variances=variances[:count],
-        total_variance=float(variances.sum()),
+        mean_steps=pca.mean_.reshape(steps.shape[1:]),
+        modes=pca.components_.reshape(-1, *steps.shape[1:]),
+        variances=pca.explained_variance_,
+        total_variance=total_variance,
         size_mm=float(ventricle_size(ed_shapes).mean() / ventricle_size(mean_shape)),
         description=description or f"trained on {len(trajectories)} hearts",
     )

@@ -46,7 +46,7 @@ def track_echo(
         raise InputError(f"Echo has no method {method!r}. Choose from {', '.join(METHODS)}.")
     if method == "joint" and is_weighted:
         raise InputError(
-            "The joint tracker takes no motion model or weights. Use the method 'combined'."
+            "The joint tracker takes no motion model or weights. Set `method` to 'combined'."
         )
     progress("Reading the heart", 0.0)
     region = prepare_region(sequence, contour, ed_phase, corrections)

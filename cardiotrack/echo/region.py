@@ -22,6 +22,8 @@ _PLANE_SCALES = ((3.0, 2.0), (1.3, 1.0), (0.5, 0.5))
 
 @dataclass(frozen=True, eq=False)
 class HeartRegion:
+    """A sequence, the pyramid of its box around the ventricle, and the contours known in it."""
+
     sequence: xr.DataArray
     contour: Contour
     ed_phase: int

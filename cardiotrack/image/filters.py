@@ -1,4 +1,6 @@
-"""Lazy Gaussian smoothing and gradients, a dask task a phase."""
+"""Gaussian smoothing and gradients, of one volume or lazily of a sequence."""
+
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -7,7 +9,7 @@ from scipy import ndimage
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, vector_field, whole_phases
 
 _NARROWEST_SIGMA = 0.3
 """In voxels. A narrower Gaussian falls between the voxels that it should interpolate."""
@@ -48,55 +50,82 @@ def filter_volume(volume: Array, matrices: list[Floats]) -> Floats:
     return filtered
 
 
-def _filter_phase(block: Array, matrices: list[Floats]) -> Floats:
-    return filter_volume(block[0], matrices)[np.newaxis]
+class GaussianResampler:
+    """Blurs ``(z, y, x)`` volumes, and resamples the axes that are finer than ``spacing_mm``.
 
+    ``grid`` is the output's. Its corner voxels are those of the input.
+    """
 
-def _by_phase(sequence: xr.DataArray) -> xr.DataArray:
-    return sequence.chunk({"phase": 1, "z": -1, "y": -1, "x": -1})
+    def __init__(self, source: Grid, sigma_mm: float, spacing_mm: float) -> None:
+        self._matrices, strides = [], []
+        for size, spacing in zip(source.shape, source.spacing[::-1], strict=True):
+            last = size - 1
+            count = min(last, int(np.ceil(last * spacing / max(spacing_mm, spacing)))) + 1
+            # Between voxels a narrow Gaussian would snap to the nearest one.
+            sigma = max(sigma_mm / spacing, 0.5 if count < size else 0)
+            self._matrices.append(gaussian_matrix(size, np.linspace(0, last, count), sigma))
+            strides.append(last / (count - 1) if last else 1)
+        z, y, x = (len(matrix) for matrix in self._matrices)
+        self.grid = Grid((z, y, x), source.affine * [*strides[::-1], 1])
+
+    def __call__(self, volume: Array) -> Floats:
+        return filter_volume(volume, self._matrices)
 
 
 def smooth(sequence: xr.DataArray, sigma_mm: float, *, spacing_mm: float = 0.0) -> xr.DataArray:
-    """Blur each phase, and resample the axes whose voxels are finer than ``spacing_mm``."""
-    coords, matrices = {}, []
-    for axis, spacing in zip("zyx", grid_of(sequence).spacing[::-1], strict=True):
-        stored = sequence.coords[axis].values
-        last = len(stored) - 1
-        count = min(last, int(np.ceil(last * spacing / max(spacing_mm, spacing)))) + 1
-        positions = np.linspace(0, last, count)
-        coords[axis] = np.linspace(stored[0], stored[-1], count)
-        # Between voxels a narrow Gaussian would snap to the nearest one.
-        sigma = max(sigma_mm / spacing, 0.5 if count <= last else 0)
-        matrices.append(gaussian_matrix(len(stored), positions, sigma))
-    lazy = _by_phase(sequence).data.map_blocks(
-        _filter_phase,
-        matrices=matrices,
-        chunks=(1, *(len(matrix) for matrix in matrices)),
+    """Lazily blur each phase, and resample the axes whose voxels are finer than ``spacing_mm``."""
+    resample = GaussianResampler(grid_of(sequence), sigma_mm, spacing_mm)
+    lazy = whole_phases(sequence).map_blocks(
+        lambda block: resample(block[0])[np.newaxis],
+        chunks=(1, *resample.grid.shape),
         meta=np.empty((0,) * 4, np.float32),
     )
-    kept = {name: coord for name, coord in sequence.coords.items() if name not in coords}
-    return xr.DataArray(lazy, dims=sequence.dims, coords=kept | coords, attrs=sequence.attrs)
-
-
-def _gradient_norm(block: Array, spacing: Floats) -> Floats:
-    squares = np.zeros(block.shape, np.float32)
-    for axis, step in enumerate(spacing[::-1], start=1):
-        if block.shape[axis] > 1:
-            squares += np.gradient(block.astype(np.float32), float(step), axis=axis) ** 2
-    return np.sqrt(squares)
-
-
-def gradient_norm(sequence: xr.DataArray) -> xr.DataArray:
-    """The steepness of each phase's intensity, per mm."""
-    lazy = _by_phase(sequence).data.map_blocks(
-        _gradient_norm, spacing=grid_of(sequence).spacing, meta=np.empty((0,) * 4, np.float32)
-    )
-    return sequence.copy(data=lazy)
+    coords = dict(sequence.coords)
+    for axis, count in zip("zyx", resample.grid.shape, strict=True):
+        coords[axis] = np.linspace(*sequence[axis].values[[0, -1]], count)
+    return xr.DataArray(lazy, dims=sequence.dims, coords=coords, attrs=sequence.attrs)
 
 
 def blur(volume: Array, grid: Grid, sigma_mm: float) -> Floats:
     """Smooth the last three axes by a Gaussian. Slices too far apart for it stay unmixed."""
-    sigmas = np.where(sigma_mm > 0.3 * grid.spacing, sigma_mm / grid.spacing, 0)[::-1]
+    sigmas = np.where(sigma_mm > _NARROWEST_SIGMA * grid.spacing, sigma_mm / grid.spacing, 0)[::-1]
     return ndimage.gaussian_filter(
         volume, sigmas, axes=(-3, -2, -1), output=np.float32, mode="nearest", truncate=3
     )
+
+
+def image_gradients(volume: Array, grid: Grid) -> Floats:
+    """The ``(..., z, y, x, 3)`` gradients of ``(..., z, y, x)`` intensities, per mm along LPS."""
+    axes = np.flatnonzero(grid.size > 1)
+    values = volume.astype(np.float32, copy=False)
+    per_voxel = np.empty((len(axes), *volume.shape), np.float32)
+    for row, axis in enumerate(axes):
+        per_voxel[row] = np.gradient(values, axis=-1 - axis)
+    # The pseudo-inverse keeps the gradient of a single slice in its plane.
+    voxels_per_mm = np.linalg.pinv(grid.affine[:3, axes]).astype(np.float32)
+    return np.moveaxis(np.tensordot(voxels_per_mm.T, per_voxel, 1), 0, -1)
+
+
+def gradients(sequence: xr.DataArray) -> xr.DataArray:
+    """The spatial gradient of each phase, by central differences.
+
+    Parameters
+    ----------
+    sequence
+        A 2-D or 3-D sequence, or a crop of one, with any chunks.
+
+    Returns
+    -------
+    A lazy ``(phase, z, y, x, xyz)`` array, a chunk a phase, in grey values per mm along the
+    patient's LPS axes. A 2-D view's gradient lies in its plane.
+
+    Examples
+    --------
+    >>> import cardiotrack as ct
+    >>> ramp = np.broadcast_to(np.arange(5), (2, 1, 4, 5))
+    >>> sequence = ct.make_sequence(ramp, np.diag([0.5, 1, 1, 1]))
+    >>> ct.gradients(sequence).isel(phase=0, z=0, y=1, x=2).values.tolist()
+    [2.0, 0.0, 0.0]
+    """
+    of_phase = partial(image_gradients, grid=grid_of(sequence))
+    return vector_field(of_phase, [sequence], name="gradients", units="1/mm")

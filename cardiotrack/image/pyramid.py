@@ -1,17 +1,20 @@
-"""The same frames at several blurs, for tracking from coarse to fine."""
+"""The Gaussian pyramid: the same frames at several blurs, for tracking from coarse to fine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import dask
 import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.image.filters import smooth
+from cardiotrack.image.filters import GaussianResampler
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sector import sector_mask
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, whole_phases
+
+Scales = Sequence[tuple[float, float]]
+"""Each level's ``(blur_mm, spacing_mm)``, coarsest first. A blur is a standard deviation."""
 
 _SURVEYED_PHASES = 4
 _SECTOR_SHARE = 0.96
@@ -20,50 +23,66 @@ _SECTOR_SHARE = 0.96
 
 @dataclass(frozen=True, eq=False)
 class PyramidLevel:
-    """Blurred ``(phase, z, y, x)`` frames as bytes, and the voxels that are clear of the edge."""
+    """Blurred ``(phase, z, y, x)`` frames, and which voxels are clear of the sector's edge."""
 
-    frames: Array
-    usable: Array
-    grid: Grid
+    frames: Array = field(repr=False)
+    usable: Array = field(repr=False)
+    grid: Grid = field(repr=False)
     blur_mm: float
 
-    @property
-    def lps_to_index(self) -> Floats:
-        return np.linalg.inv(self.grid.affine)[:3].astype(np.float32)
+
+class GaussianPyramid:
+    """The filters that make each level from the next finer one, for volumes on one grid."""
+
+    def __init__(self, grid: Grid, scales: Scales) -> None:
+        self._blurs_mm = [blur_mm for blur_mm, _ in scales]
+        self._fine_to_coarse: list[GaussianResampler] = []
+        done_mm = 0.0
+        for blur_mm, spacing_mm in reversed(scales):
+            step = GaussianResampler(grid, np.sqrt(blur_mm**2 - done_mm**2), spacing_mm)
+            self._fine_to_coarse.append(step)
+            grid, done_mm = step.grid, blur_mm
+
+    def blur(self, volume: Array) -> list[Floats]:
+        """One ``(z, y, x)`` volume at every level, coarsest first."""
+        blurred: list[Floats] = []
+        for resample in self._fine_to_coarse:
+            volume = resample(volume)
+            blurred.insert(0, volume)
+        return blurred
+
+    def levels(self, phases: Sequence[Sequence[Array]], sector: Array) -> list[PyramidLevel]:
+        """Gather each phase's ``blur`` into levels. ``sector`` marks the voxels that hold image."""
+        frames = (np.stack(level) for level in zip(*phases, strict=True))
+        usable = ((share > _SECTOR_SHARE).astype(np.uint8) for share in self.blur(sector))
+        grids = (step.grid for step in reversed(self._fine_to_coarse))
+        return list(map(PyramidLevel, frames, usable, grids, self._blurs_mm))
 
 
-def _as_bytes(block: Floats, darkest: float, brightest: float) -> Array:
-    scaled = (block - np.float32(darkest)) * np.float32(255 / (brightest - darkest))
-    return np.clip(scaled + np.float32(0.5), 0, 255, out=scaled).astype(np.uint8)
+def build_pyramid(sequence: xr.DataArray, scales: Scales) -> list[PyramidLevel]:
+    """Read an echo sequence into memory at several blurs, as bytes.
 
-
-def _blurred(sequence: xr.DataArray, scales: Sequence[tuple[float, float]]) -> list[xr.DataArray]:
-    """Each level is made from the next finer one, which is far less work than the original."""
-    levels, done = [], 0.0
-    for blur, spacing in reversed(scales):
-        sequence = smooth(sequence, np.sqrt(blur**2 - done**2), spacing_mm=spacing)
-        levels.append(sequence)
-        done = blur
-    return levels[::-1]
-
-
-def build_pyramid(
-    sequence: xr.DataArray, scales: Sequence[tuple[float, float]]
-) -> list[PyramidLevel]:
-    """Read a sequence into a level for each ``(blur_mm, spacing_mm)``, coarsest first."""
+    Parameters
+    ----------
+    sequence
+        A 2-D or 3-D sequence. Whatever lies outside its sector is marked unusable.
+    scales
+        Each level's ``(blur_mm, spacing_mm)``, coarsest first. No axis is made finer than it is.
+    """
     surveyed = np.unique(np.linspace(0, len(sequence) - 1, _SURVEYED_PHASES).astype(int))
     survey = sequence.isel(phase=surveyed).values
-    sector = sector_mask(survey)
     darkest = float(survey.min())
     # A few specular voxels must not squeeze the muscle into a few grey values.
     brightest = max(float(np.percentile(survey.ravel()[::7], 99.9)), np.nextafter(darkest, np.inf))
-    images = _blurred(sequence, scales)
-    masks = _blurred(sequence.isel(phase=[0]).copy(data=sector[np.newaxis]), scales)
-    frames, shares = dask.compute(
-        [image.data.map_blocks(_as_bytes, darkest, brightest, dtype=np.uint8) for image in images],
-        [mask.data[0] for mask in masks],
-    )
-    return [
-        PyramidLevel(voxels, (share > _SECTOR_SHARE).astype(np.uint8), grid_of(image), blur)
-        for voxels, share, image, (blur, _) in zip(frames, shares, images, scales, strict=True)
-    ]
+    pyramid = GaussianPyramid(grid_of(sequence), scales)
+
+    def as_bytes(volume: Floats) -> Array:
+        scaled = (volume - np.float32(darkest)) * np.float32(255 / (brightest - darkest))
+        return np.clip(scaled + np.float32(0.5), 0, 255, out=scaled).astype(np.uint8)
+
+    @dask.delayed
+    def blur_phase(block: Array) -> list[Array]:
+        return [as_bytes(volume) for volume in pyramid.blur(block[0])]
+
+    phases = dask.compute(*map(blur_phase, whole_phases(sequence).to_delayed().ravel()))
+    return pyramid.levels(phases, sector_mask(survey))

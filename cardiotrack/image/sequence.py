@@ -1,6 +1,6 @@
 """The image sequence: a lazy ``(phase, z, y, x)`` array that knows where and when it is."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import dask.array as da
@@ -75,6 +75,35 @@ def grid_of(image: xr.DataArray) -> Grid:
         selection[column, 3] = index[0]
     z, y, x = (image.coords[axis].size for axis in "zyx")
     return Grid((z, y, x), stored @ selection)
+
+
+def whole_phases(sequence: xr.DataArray) -> da.Array:
+    """The voxels with a chunk a phase, so that no filter's answer depends on the chunks given."""
+    if set(sequence.dims) != set(DIMS):
+        raise InputError(
+            f"A sequence has the axes {DIMS}, but this has {sequence.dims}. "
+            "Select with a list, as in isel(z=[3]), to keep an axis."
+        )
+    return sequence.transpose(*DIMS).chunk({"phase": 1, "z": -1, "y": -1, "x": -1}).data
+
+
+def vector_field(
+    of_phase: Callable[..., Floats], sequences: Sequence[xr.DataArray], *, name: str, units: str
+) -> xr.DataArray:
+    """A lazy ``(phase, z, y, x, xyz)`` array with the first sequence's coordinates.
+
+    ``of_phase`` takes a ``(1, z, y, x)`` block of each sequence, and gives a vector for each voxel.
+    """
+    blocks = [whole_phases(sequence) for sequence in sequences]
+    lazy = da.map_blocks(
+        of_phase,
+        *blocks,
+        new_axis=4,
+        chunks=(*blocks[0].chunks, 3),
+        meta=np.empty((0,) * 5, np.float32),
+    )
+    coords = {**sequences[0].coords, "xyz": list("xyz")}
+    return xr.DataArray(lazy, coords, (*DIMS, "xyz"), name=name, attrs={"units": units})
 
 
 def times_of(labelled: xr.DataArray | xr.Dataset) -> Floats | None:

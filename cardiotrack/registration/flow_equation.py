@@ -1,110 +1,74 @@
-"""The optical flow equation, summed over small windows (equations 1 to 3 of the echo paper)."""
+"""The optical flow equation, summed over patches (equations 1 to 3 of the echo paper).
+
+Tissue that keeps its brightness and moves by a small ``v`` obeys ``g . v = -d``, where ``g`` is the
+image gradient and ``d`` the second phase's intensity minus the first's. Least squares over a patch
+gives ``mean(g g^T) v = -mean(g d)``. Every echo tracker, and dense flow, is built on these means.
+
+A patch is a parallelepiped with four parts: its centre and three edges, in LPS mm. It has its own
+place and shape in each phase, so the images are warped as they are read.
+"""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numba import njit
 
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.image.sampling import trilinear
 
+SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+"""Indexes the six entries of a structure tensor into its 3 by 3 matrix."""
+
+_TASKS, _LEAST_COLUMNS = 8, 100
+_SUMS = 12
+
 
 @dataclass(frozen=True, eq=False)
-class FlowSystems:
-    """``tensors[n] @ flow[n] = targets[n]`` for each window, in LPS and per sample."""
+class PatchMatch:
+    """Means over each patch's samples. Samples off the sector count as 0."""
 
     tensors: Floats
-    targets: Floats
+    """The structure tensor ``g g^T``: xx, xy, xz, yy, yz, zz. ``g`` is both phases' mean."""
+    mismatch_gradients: Floats
+    """``g d``: how the mismatch grows as the patch moves in the second phase."""
     mismatch: Floats
-    """The mean squared difference in intensity at the flow that the systems were built around."""
+    """``d^2 / 2``."""
+    variance: Floats
+    """Of the intensities. One minus ``mismatch / variance`` is the two phases' correlation."""
+    coverage: Floats
+    """The share of the samples that lie in the sector in both phases."""
+
+    @classmethod
+    def from_sums(cls, sums: Floats) -> "PatchMatch":
+        return cls(sums[..., :6], sums[..., 6:9], sums[..., 9], sums[..., 10], sums[..., 11])
+
+
+def residual(mismatch: Floats, variance: Floats) -> Floats:
+    """One minus the correlation, from 0 for a perfect match to 1 for none or for blank images."""
+    return np.clip((mismatch + 1e-6) / (variance + 1e-6), 0, 1)
 
 
 @njit(inline="always")
-def is_usable(usable: Array, x: float, y: float, z: float) -> bool:
-    """The sector weight at a voxel index, for compiled kernels."""
+def _is_usable(usable: Array, x: float, y: float, z: float) -> bool:
     depth, rows, columns = usable.shape
     if x <= -0.5 or y <= -0.5 or z <= -0.5 or x >= columns - 0.5 or y >= rows - 0.5:
         return False
     return z < depth - 0.5 and usable[int(z + 0.5), int(y + 0.5), int(x + 0.5)] != 0
 
 
-@njit(nogil=True, cache=True, fastmath=True)
-def _sum_windows(
-    reference: Array, moving: Array, usable: Array, starts: Floats, ends: Floats, offsets: Floats
-) -> Floats:
-    """The sums of the outer products of (x gradient, y gradient, z gradient, difference), per voxel."""
-    sums = np.zeros((len(starts), 4, 4), np.float32)
-    terms = np.empty(4, np.float32)
-    for n in range(len(starts)):
-        for k in range(len(offsets)):
-            dx, dy, dz = offsets[k, 0], offsets[k, 1], offsets[k, 2]
-            x, y, z = starts[n, 0] + dx, starts[n, 1] + dy, starts[n, 2] + dz
-            u, v, w = ends[n, 0] + dx, ends[n, 1] + dy, ends[n, 2] + dz
-            if is_usable(usable, x, y, z) and is_usable(usable, u, v, w):
-                before, after = trilinear(reference, x, y, z), trilinear(moving, u, v, w)
-                terms[0], terms[1] = (before[1] + after[1]) / 2, (before[2] + after[2]) / 2
-                terms[2], terms[3] = (before[3] + after[3]) / 2, after[0] - before[0]
-                for i in range(4):
-                    for j in range(4):
-                        sums[n, i, j] += terms[i] * terms[j]
-    return sums
-
-
-def window_offsets(grid: Grid, width_mm: float, count: int) -> Floats:
-    """``count`` samples a side that fill a cube, or a square in a 2-D view, as index offsets."""
-    along = ((np.arange(count) + 0.5) / count - 0.5) * width_mm
-    offsets = np.array(list(product(along, along, [0.0] if grid.is_plane else along)))
-    return (offsets / grid.spacing).astype(np.float32)
-
-
-def flow_systems(
-    level: PyramidLevel, phases: tuple[int, int], centres: Points, flow: Floats, offsets: Floats
-) -> FlowSystems:
-    """Linearise the match from one phase to another about the present ``flow`` of each window."""
-    starts, ends = (level.grid.to_index(p).astype(np.float32) for p in (centres, centres + flow))
-    reference, moving = (level.frames[phase] for phase in phases)
-    sums = _sum_windows(reference, moving, level.usable, starts, ends, offsets) / len(offsets)
-    per_mm = level.lps_to_index[:, :3]
-    tensors = (sums[:, :3, :3].reshape(-1, 9) @ np.kron(per_mm, per_mm)).reshape(-1, 3, 3)
-    targets = np.einsum("nij,nj->ni", tensors, flow) - sums[:, :3, 3] @ per_mm
-    return FlowSystems(tensors, targets, sums[:, 3, 3])
-
-
-_TASKS, _LEAST_SITES = 8, 100
-_SUMS = 12
-
-
-@dataclass(frozen=True, eq=False)
-class PatchMatch:
-    """Means over the samples of each ``(patch, pair)``. Samples off the sector count as 0."""
-
-    tensors: Floats
-    """The six distinct products of the LPS gradients: xx, xy, xz, yy, yz, zz."""
-    pulls: Floats
-    """The gradients times the second phase's excess intensity."""
-    mismatch: Floats
-    """Half the squared difference."""
-    contrast: Floats
-    """The variance about the column's mean."""
-    coverage: Floats
-    """The share of the samples that lie in the sector in both phases."""
-
-
-@njit(nogil=True, cache=True, fastmath=True)
+@njit(inline="always")
 def _read_patch(
     frame: Array, usable: Array, to_index: Floats, parts: Floats, offsets: Floats, read: Floats
 ) -> None:
-    """Fill ``read`` with rows of sector weight, intensity and LPS gradients, for parts in voxels."""
+    """Fill ``read`` with rows of usability, intensity and LPS gradient, for parts in voxels."""
     for n in range(len(offsets)):
         a, b, c = offsets[n, 0], offsets[n, 1], offsets[n, 2]
         x = parts[0, 0] + a * parts[1, 0] + b * parts[2, 0] + c * parts[3, 0]
         y = parts[0, 1] + a * parts[1, 1] + b * parts[2, 1] + c * parts[3, 1]
         z = parts[0, 2] + a * parts[1, 2] + b * parts[2, 2] + c * parts[3, 2]
-        read[0, n] = is_usable(usable, x, y, z)
+        read[0, n] = _is_usable(usable, x, y, z)
         read[1, n], dx, dy, dz = trilinear(frame, x, y, z)
         for axis in range(3):
             read[2 + axis, n] = (
@@ -112,65 +76,72 @@ def _read_patch(
             )
 
 
-@njit(nogil=True, cache=True, fastmath=True)
-def _compare_columns(first: Floats, second: Floats, sums: Floats) -> None:
-    """Sum over each layer, after taking out each column's mean, since shadows come and go."""
-    zero = np.float32(0)
+@njit(inline="always")
+def _sum_column(first: Floats, second: Floats, removes_mean: bool, sums: Floats) -> None:
+    """Fill ``sums`` with the fields of ``PatchMatch``, for each layer of two phases' readings."""
+    zero, half = np.float32(0), np.float32(0.5)
+    layer_count, _, sample_count = first.shape
     count = first_mean = second_mean = zero
-    for layer in range(len(first)):
-        for n in range(first.shape[2]):
-            both = first[layer, 0, n] * second[layer, 0, n]
-            count += both
-            first_mean += both * first[layer, 1, n]
-            second_mean += both * second[layer, 1, n]
-    first_mean /= max(count, np.float32(1))
-    second_mean /= max(count, np.float32(1))
-    half = np.float32(0.5)
-    for layer in range(len(first)):
+    if removes_mean:
+        for layer in range(layer_count):
+            for n in range(sample_count):
+                both = first[layer, 0, n] * second[layer, 0, n]
+                count += both
+                first_mean += both * first[layer, 1, n]
+                second_mean += both * second[layer, 1, n]
+        first_mean /= max(count, np.float32(1))
+        second_mean /= max(count, np.float32(1))
+    for layer in range(layer_count):
         p, q = first[layer], second[layer]
-        xx = xy = xz = yy = yz = zz = px = py = pz = mismatch = contrast = covered = zero
-        for n in range(p.shape[1]):
+        xx = xy = xz = yy = yz = zz = xd = yd = zd = mismatch = variance = covered = zero
+        for n in range(sample_count):
             both = p[0, n] * q[0, n]
             a, b = both * (p[1, n] - first_mean), both * (q[1, n] - second_mean)
             x = half * both * (p[2, n] + q[2, n])
             y = half * both * (p[3, n] + q[3, n])
             z = half * both * (p[4, n] + q[4, n])
-            xx, xy, xz, yy, yz, zz = (
-                xx + x * x,
-                xy + x * y,
-                xz + x * z,
-                yy + y * y,
-                yz + y * z,
-                zz + z * z,
-            )
-            px, py, pz = px + x * (b - a), py + y * (b - a), pz + z * (b - a)
+            xx, xy, xz = xx + x * x, xy + x * y, xz + x * z
+            yy, yz, zz = yy + y * y, yz + y * z, zz + z * z
+            xd, yd, zd = xd + x * (b - a), yd + y * (b - a), zd + z * (b - a)
             mismatch += half * (b - a) * (b - a)
-            contrast += half * (a * a + b * b)
+            variance += half * (a * a + b * b)
             covered += both
-        totals = (xx, xy, xz, yy, yz, zz, px, py, pz, mismatch, contrast, covered)
+        totals = (xx, xy, xz, yy, yz, zz, xd, yd, zd, mismatch, variance, covered)
         for k in range(_SUMS):
-            sums[layer, k] = totals[k] / p.shape[1]
+            sums[layer, k] = totals[k] / np.float32(sample_count)
 
 
-@njit(nogil=True, cache=True)
-def _match_sites(
+@njit(nogil=True, cache=True, fastmath=True)
+def _sum_columns(
     frames: Array,
     usable: Array,
     to_index: Floats,
-    patches: Floats,
+    phases: Array,
+    columns: Floats,
     offsets: Floats,
     pairs: Array,
-    sums: Floats,
-) -> None:
-    site_count, layer_count, phase_count = patches.shape[:3]
-    read = np.empty((phase_count, layer_count, 5, len(offsets)), np.float32)
-    for site in range(site_count):
-        for phase in range(phase_count):
+    removes_mean: bool,
+) -> Floats:
+    """The ``(column, layer, pair, sum)`` of ``(column, layer, phase, part, 3)`` patches in voxels.
+
+    Each patch is read once in each of ``phases``, however many ``pairs`` of those it is in.
+    """
+    column_count, layer_count = columns.shape[:2]
+    sums = np.empty((column_count, layer_count, len(pairs), _SUMS), np.float32)
+    read = np.empty((len(phases), layer_count, 5, len(offsets)), np.float32)
+    for column in range(column_count):
+        for n in range(len(phases)):
             for layer in range(layer_count):
-                parts = patches[site, layer, phase]
-                _read_patch(frames[phase], usable, to_index, parts, offsets, read[phase, layer])
+                parts = columns[column, layer, n]
+                _read_patch(frames[phases[n]], usable, to_index, parts, offsets, read[n, layer])
         for pair in range(len(pairs)):
-            _compare_columns(read[pairs[pair, 0]], read[pairs[pair, 1]], sums[site, :, pair])
+            first, second = read[pairs[pair, 0]], read[pairs[pair, 1]]
+            _sum_column(first, second, removes_mean, sums[column, :, pair])
+    return sums
+
+
+def _lps_to_index(level: PyramidLevel) -> Floats:
+    return np.linalg.inv(level.grid.affine)[:3].astype(np.float32)
 
 
 def patch_offsets(counts: tuple[int, ...]) -> Floats:
@@ -182,19 +153,45 @@ def patch_offsets(counts: tuple[int, ...]) -> Floats:
 def match_patches(
     level: PyramidLevel, patches: Floats, layer_count: int, offsets: Floats, pairs: Array
 ) -> PatchMatch:
-    """Compare ``(part, patch, phase, 3)`` patches between the phases of each pair."""
-    to_index = level.lps_to_index
+    """Compare ``(part, patch, phase, 3)`` patches between pairs of phases, as ``(patch, pair)``.
+
+    Every ``layer_count`` successive patches form a column through the wall. Each column's mean
+    intensity is removed first, since shadows come and go.
+    """
+    to_index, phases = _lps_to_index(level), np.arange(patches.shape[2])
     in_voxels = (patches.reshape(-1, 3) @ to_index[:, :3].T).reshape(patches.shape)
     in_voxels[0] += to_index[:, 3]
-    by_site = np.ascontiguousarray(np.moveaxis(in_voxels, 0, 2)).reshape(
-        -1, layer_count, patches.shape[2], 4, 3
+    columns = np.ascontiguousarray(np.moveaxis(in_voxels, 0, 2))
+    columns = columns.reshape(-1, layer_count, len(phases), 4, 3)
+    sums = map_tasks(
+        lambda chunk: _sum_columns(
+            level.frames, level.usable, to_index, phases, chunk, offsets, pairs, True
+        ),
+        np.array_split(columns, min(_TASKS, 1 + len(columns) // _LEAST_COLUMNS)),
     )
+    return PatchMatch.from_sums(np.concatenate(sums).reshape(-1, len(pairs), _SUMS))
 
-    def match_chunk(chunk: Floats) -> Floats:
-        sums = np.empty((len(chunk), layer_count, len(pairs), _SUMS), np.float32)
-        _match_sites(level.frames, level.usable, to_index, chunk, offsets, pairs, sums)
-        return sums.reshape(-1, len(pairs), _SUMS)
 
-    task_count = min(_TASKS, 1 + len(by_site) // _LEAST_SITES)
-    sums = np.concatenate(map_tasks(match_chunk, np.array_split(by_site, task_count)))
-    return PatchMatch(sums[..., :6], sums[..., 6:9], sums[..., 9], sums[..., 10], sums[..., 11])
+def match_cubes(
+    level: PyramidLevel,
+    phases: tuple[int, int],
+    centres: Points,
+    flow: Floats,
+    *,
+    width_mm: float,
+    samples: int,
+) -> PatchMatch:
+    """Compare cubes in one phase with the same cubes, moved by ``flow``, in another.
+
+    A cube lies along the grid's axes with ``samples`` a side, and in a 2-D view is a square.
+    """
+    grid = level.grid
+    cubes = np.empty((len(centres), 1, 2, 4, 3), np.float32)
+    cubes[:, 0, 0, 0], cubes[:, 0, 1, 0] = grid.to_index(centres), grid.to_index(centres + flow)
+    cubes[..., 1:, :] = np.diag(width_mm / grid.spacing)
+    offsets = patch_offsets(tuple(np.where(grid.size > 1, samples, 1)))
+    to_index, pairs = _lps_to_index(level), np.array([[0, 1]])
+    sums = _sum_columns(
+        level.frames, level.usable, to_index, np.array(phases), cubes, offsets, pairs, False
+    )
+    return PatchMatch.from_sums(sums[:, 0, 0])

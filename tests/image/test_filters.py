@@ -2,7 +2,7 @@ import dask
 import numpy as np
 from scipy import ndimage
 
-from cardiotrack.image.filters import gradient_norm, smooth
+from cardiotrack.image.filters import smooth
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of, make_sequence
 

@@ -1,35 +1,38 @@
-"""One Gauss-Newton step for all phases at once, by preconditioned conjugate gradients."""
+"""One Gauss-Newton step for all phases at once, by preconditioned conjugate gradients.
 
+The Hessian is never formed: it is only multiplied with vectors, patch by patch.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.echo.joint.shell import PatchShell
+from cardiotrack.registration.flow_equation import SYMMETRIC
 
-_SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+_ITERATIONS = 5
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def _pair_forces(tensors: Floats, pairs: Array, moves: Floats) -> Floats:
-    """The forces on ``(patch, phase, 3)`` of springs between the phases of each pair."""
-    forces = np.zeros_like(moves)
+def _image_hessian_times(tensors: Floats, pairs: Array, moves: Floats) -> Floats:
+    """The change in the image term's gradient when the ``(patch, phase, 3)`` centres move."""
+    products = np.zeros_like(moves)
     for patch in range(len(moves)):
-        move, force = moves[patch], forces[patch]
+        move, product = moves[patch], products[patch]
         for pair in range(len(pairs)):
             a, b, t = pairs[pair, 0], pairs[pair, 1], tensors[patch, pair]
             x, y, z = move[b, 0] - move[a, 0], move[b, 1] - move[a, 1], move[b, 2] - move[a, 2]
-            pulls = (
-                t[0] * x + t[1] * y + t[2] * z,
-                t[1] * x + t[3] * y + t[4] * z,
-                t[2] * x + t[4] * y + t[5] * z,
-            )
             for axis in range(3):
-                force[b, axis] += pulls[axis]
-                force[a, axis] -= pulls[axis]
-    return forces
+                i, j, k = SYMMETRIC[axis, 0], SYMMETRIC[axis, 1], SYMMETRIC[axis, 2]
+                change = t[i] * x + t[j] * y + t[k] * z
+                product[b, axis] += change
+                product[a, axis] -= change
+    return products
 
 
 @njit(nogil=True, cache=True, fastmath=True)
@@ -58,12 +61,13 @@ def volume_change(gradients: Floats, edge_changes: Floats) -> Floats:
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def _press(gradients: Floats, pressure: Floats, edge_forces: Floats) -> None:
-    flat = pressure.ravel()
+def _spread_to_edges(gradients: Floats, by_volume: Floats, by_edge: Floats) -> None:
+    """The transpose of ``volume_change``, written into ``by_edge``."""
+    flat = by_volume.ravel()
     for edge in range(3):
-        s, f = gradients[edge].reshape(-1, 3), edge_forces[edge].reshape(-1, 3)
+        g, e = gradients[edge].reshape(-1, 3), by_edge[edge].reshape(-1, 3)
         for n in range(len(flat)):
-            f[n, 0], f[n, 1], f[n, 2] = flat[n] * s[n, 0], flat[n] * s[n, 1], flat[n] * s[n, 2]
+            e[n, 0], e[n, 1], e[n, 2] = flat[n] * g[n, 0], flat[n] * g[n, 1], flat[n] * g[n, 2]
 
 
 def incidence(pairs: Array, phase_count: int) -> Floats:
@@ -76,45 +80,46 @@ def incidence(pairs: Array, phase_count: int) -> Floats:
 class NormalEquations:
     """The cost around the present motion, in coefficients shaped ``(coefficient, phase, 3)``.
 
-    It has three terms: springs between the phases of each pair, the patches' change in volume, and
-    the prior. The last two share one precision in time, which is 0 in ED's row and column.
+    It has three terms: the mismatch between the phases of each pair, the patches' change in
+    volume, and the prior.
+    The last two share one precision in time, which is 0 in ED's row and column.
     """
 
     shell: PatchShell
     pairs: Array
     tensors: Floats
-    """``(patch, pair, 6)``, the springs' stiffness."""
-    gradients: Floats
-    """``volume_gradients``, scaled by each patch's tolerance."""
+    """``(patch, pair, 6)``, the weighted structure tensors."""
+    volume_gradients: Floats
+    """``(edge, patch, phase, 3)``, in multiples of each patch's tolerance."""
     in_time: Floats
     in_space: Floats
 
-    def gather(self, coefficients: Floats, centre_forces: Floats, volume_changes: Floats) -> Floats:
-        """The three terms' gradient with respect to the coefficients."""
-        forces = np.empty((4, *centre_forces.shape), np.float32)
-        forces[0] = centre_forces
-        _press(self.gradients, volume_changes @ self.in_time, forces[1:])
+    def gradient(self, coefficients: Floats, by_centre: Floats, volume_changes: Floats) -> Floats:
+        """The whole cost's gradient, given the image term's with respect to the patches' centres."""
+        by_part = np.empty((4, *by_centre.shape), np.float32)
+        by_part[0] = by_centre
+        _spread_to_edges(self.volume_gradients, volume_changes @ self.in_time, by_part[1:])
         by_phase = coefficients.swapaxes(1, 2).reshape(len(self.in_space), -1)
         prior = (self.in_space @ by_phase @ self.in_time).reshape(len(coefficients), 3, -1)
-        return self.shell.loads(forces) + prior.swapaxes(1, 2)
+        return self.shell.to_coefficients(by_part) + prior.swapaxes(1, 2)
 
-    def curvature_along(self, direction: Floats) -> Floats:
+    def hessian_times(self, direction: Floats) -> Floats:
         moves = self.shell.displacements(direction)
-        springs = _pair_forces(self.tensors, self.pairs, moves[0])
-        return self.gather(direction, springs, volume_change(self.gradients, moves[1:]))
+        by_centre = _image_hessian_times(self.tensors, self.pairs, moves[0])
+        return self.gradient(direction, by_centre, volume_change(self.volume_gradients, moves[1:]))
 
 
-def image_stiffness(shell: PatchShell, tensors: Floats) -> Floats:
-    """The matrix over ``(coefficient, xyz)`` of ``(patch, 6)`` springs on the patches' centres."""
+def image_hessian(shell: PatchShell, tensors: Floats) -> Floats:
+    """The matrix over ``(coefficient, xyz)`` that one pair's ``(patch, 6)`` tensors give."""
     centres = shell.features[0]
     blocks = np.array([(centres.T * entry) @ centres for entry in tensors.T])
-    return blocks[_SYMMETRIC].transpose(2, 0, 3, 1).reshape(3 * centres.shape[1], -1)
+    return blocks[SYMMETRIC].transpose(2, 0, 3, 1).reshape(3 * centres.shape[1], -1)
 
 
 class Preconditioner:
     """The inverse of the equations as they would be if the images looked alike in every phase.
 
-    They then separate into modes in time. Modes of like stiffness share one factorisation.
+    They then separate into modes in time. Modes of like eigenvalue share one factorisation.
     """
 
     def __init__(self, equations: NormalEquations, ed_phase: int) -> None:
@@ -122,18 +127,20 @@ class Preconditioner:
         pair_weights = equations.tensors[..., [0, 3, 5]].sum(axis=(0, 2)) + 1e-9
         steps = incidence(equations.pairs, phase_count)
         free = np.arange(phase_count) != ed_phase
-        springs = (steps.T * pair_weights / pair_weights.sum()) @ steps
-        stiffness, modes = linalg.eigh(
-            springs[np.ix_(free, free)].astype(float),
+        laplacian = (steps.T * pair_weights / pair_weights.sum()) @ steps
+        eigenvalues, modes = linalg.eigh(
+            laplacian[np.ix_(free, free)].astype(float),
             equations.in_time[np.ix_(free, free)].astype(float),
         )
-        self._modes = np.zeros((phase_count, len(stiffness)), np.float32)
+        self._modes = np.zeros((phase_count, len(eigenvalues)), np.float32)
         self._modes[free] = modes
-        images = image_stiffness(equations.shell, equations.tensors.sum(axis=1))
-        rows = features[1:].transpose(1, 2, 0) @ equations.gradients.mean(axis=2).transpose(1, 0, 2)
+        images = image_hessian(equations.shell, equations.tensors.sum(axis=1))
+        rows = features[1:].transpose(1, 2, 0) @ equations.volume_gradients.mean(axis=2).transpose(
+            1, 0, 2
+        )
         rows = rows.reshape(-1, len(images))
         rest = rows.T @ rows + equations.in_space
-        powers = np.round(np.log(np.maximum(stiffness, 1e-9)) / np.log(4))
+        powers = np.round(np.log(np.maximum(eigenvalues, 1e-9)) / np.log(4))
         self._groups = [
             (
                 powers == power,
@@ -142,29 +149,29 @@ class Preconditioner:
             for power in np.unique(powers)
         ]
 
-    def __call__(self, loads: Floats) -> Floats:
-        by_mode = (loads.swapaxes(1, 2).reshape(-1, len(self._modes))) @ self._modes
+    def __call__(self, vector: Floats) -> Floats:
+        by_mode = vector.swapaxes(1, 2).reshape(-1, len(self._modes)) @ self._modes
         for members, factor in self._groups:
             by_mode[:, members] = linalg.cho_solve(factor, by_mode[:, members], check_finite=False)
-        in_time = (by_mode @ self._modes.T).reshape(len(loads), 3, -1)
+        in_time = (by_mode @ self._modes.T).reshape(len(vector), 3, -1)
         return np.ascontiguousarray(in_time.swapaxes(1, 2))
 
 
-def solve(
-    equations: NormalEquations, loads: Floats, precondition: Preconditioner, steps: int
-) -> Floats:
-    """Conjugate gradients. A few steps suffice, since the next linearisation corrects the rest."""
-    solution, direction = np.zeros_like(loads), np.zeros_like(loads)
-    remainder, last_size = loads.copy(), 1.0
-    for _ in range(steps):
-        guess = precondition(remainder)
-        size = float(np.vdot(remainder, guess))
-        if size < 1e-9:
-            break
-        direction = guess + size / last_size * direction
-        curvature = equations.curvature_along(direction)
-        stride = size / float(np.vdot(direction, curvature))
-        solution += stride * direction
-        remainder -= stride * curvature
-        last_size = size
-    return solution
+def solve(equations: NormalEquations, gradient: Floats, inverse: Preconditioner) -> Floats:
+    """The Gauss-Newton step, roughly: the next linearisation corrects what a few iterations miss."""
+
+    def operator(apply: Callable[[Floats], Floats]) -> LinearOperator:
+        return LinearOperator(
+            (gradient.size, gradient.size),
+            lambda flat: apply(flat.reshape(gradient.shape)).ravel(),
+            dtype=gradient.dtype,
+        )
+
+    step, _ = cg(
+        operator(equations.hessian_times),
+        -gradient.ravel(),
+        M=operator(inverse),
+        maxiter=_ITERATIONS,
+        atol=1e-6,
+    )
+    return step.reshape(gradient.shape)

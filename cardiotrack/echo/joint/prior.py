@@ -1,4 +1,4 @@
-"""The motion that is expected before the images are seen, in space and in time."""
+"""The Gaussian-process prior on the wall's motion, separable in space and time."""
 
 import numpy as np
 from scipy import linalg
@@ -22,12 +22,12 @@ _HARMONICS = 0.45 ** np.arange(5)
 
 _LANDMARKS = 250
 _BROAD_MODES = 10
-_SHARED_RHYTHM = 0.8
+_SHARED_TIME_COURSE = 0.8
 """The share of regional motion that is expected to keep time with the whole ventricle."""
 
 
 def _spread_evenly(points: Points, count: int) -> Array:
-    """The indices of points that are each the farthest from those before."""
+    """Farthest-point sampling: the indices of points each farthest from those before."""
     squares = cdist(points, points, "sqeuclidean")
     chosen, nearest = [0], squares[0]
     while len(chosen) < min(count, len(points)):
@@ -86,16 +86,16 @@ def precision_in_space(region: HeartRegion, modes: Floats, mode_counts: tuple[in
 
 
 def precision_in_time(region: HeartRegion, coefficients: Floats) -> Floats:
-    """The prior's precision over phases: a random walk from ED, and the rhythm found so far."""
+    """The prior's precision over phases: a random walk from ED, and the time course so far."""
     count = region.phase_count
     steps = incidence(np.array(region.pairs()), count).astype(float)
     moving = np.arange(count) != region.ed_phase
     walk = np.linalg.inv((steps.T @ steps)[np.ix_(moving, moving)])
     courses = coefficients[:_BROAD_MODES, moving].swapaxes(0, 1).reshape(count - 1, -1)
-    rhythm = courses.astype(float) @ courses.T
+    shared = courses.astype(float) @ courses.T
     covariance = walk / walk.max()
-    if rhythm.any():
-        covariance += _SHARED_RHYTHM * (rhythm / rhythm.max() - covariance)
+    if shared.any():
+        covariance += _SHARED_TIME_COURSE * (shared / shared.max() - covariance)
     precision = np.zeros((count, count), np.float32)
     precision[np.ix_(moving, moving)] = np.linalg.inv(covariance)
     return precision

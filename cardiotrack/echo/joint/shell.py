@@ -19,6 +19,8 @@ from cardiotrack.echo.region import HeartRegion
 
 @dataclass(frozen=True)
 class JointStage:
+    """The settings on one level of the pyramid. They were chosen on the tuning cases alone."""
+
     layers: tuple[int, int]
     """Layers of patches in the cavity and in the wall. The wall's fill its thickness."""
     pitch: float
@@ -36,51 +38,27 @@ class JointStage:
     """Each phase is compared with those so many later."""
     anchored: bool = False
     """Whether each phase is also compared with ED."""
-    least_warped_phases: int = 0
-    """Few phases mean long steps, which take more warps to reach and cost little to warp."""
 
 
 VOLUME_STAGES = (
-    JointStage(
-        (1, 2),
-        13,
-        3,
-        (3, 3, 2),
-        (25, 12, 4),
-        warps=6,
-        information=1.0,
-        lags=(1,),
-        least_warped_phases=60,
-    ),
+    JointStage((1, 2), 13, 3, (3, 3, 2), (25, 12, 4), warps=6, information=1.0, lags=(1,)),
     JointStage((1, 2), 9, 2, (4, 4, 2), (50, 30, 12), warps=3, information=2.0, lags=(1, 2)),
-    JointStage(
-        (1, 2), 6, 1, (3, 4, 4), (90, 50, 20), 3, information=0.7, lags=(1, 2), anchored=True
-    ),
+    JointStage((1, 2), 6, 1, (3, 4, 4), (90, 50, 20), 3, 0.7, lags=(1, 2), anchored=True),
 )
 
 # Tissue leaves a plane as the heart twists, so comparing with ED holds a 2-D track back. Real
 # trabeculae carry much of a 2-D view's signal, hence the second layer in the cavity.
 PLANE_STAGES = (
-    JointStage(
-        (1, 2),
-        0,
-        1,
-        (2, 1, 4),
-        (8, 6, 3),
-        warps=8,
-        information=0.3,
-        lags=(1,),
-        least_warped_phases=60,
-    ),
+    JointStage((1, 2), 0, 1, (2, 1, 4), (8, 6, 3), warps=8, information=0.3, lags=(1,)),
     JointStage((2, 3), 0, 1, (4, 1, 3), (14, 10, 4), warps=5, information=0.8, lags=(1, 2)),
     JointStage((2, 3), 0, 1, (8, 1, 6), (18, 12, 6), warps=5, information=1.5, lags=(1, 2, 3)),
 )
-
 
 _DEPTH_TERMS = (1.0, 0.07, 0.003)
 """The expected sizes of ``u0``, ``u1`` and ``u2``, for depth in units."""
 
 _THINNEST, _USUAL, _THICKEST = 7.0, 8.5, 14.0
+"""The wall's thickness, in units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +94,14 @@ class PatchShell:
         )
         return flat.reshape(*self.rest.shape[:2], -1, 3)
 
-    def loads(self, forces: Floats) -> Floats:
-        """The transpose of ``displacements``."""
+    def to_coefficients(self, by_part: Floats) -> Floats:
+        """The transpose of ``displacements``, which carries a gradient to the coefficients."""
         count = self.features.shape[-1]
-        flat = self.features.reshape(-1, count).T @ forces.reshape(-1, 3 * forces.shape[2])
+        flat = self.features.reshape(-1, count).T @ by_part.reshape(-1, 3 * by_part.shape[2])
         return flat.reshape(count, -1, 3)
 
     def patches(self, coefficients: Floats) -> Floats:
+        """The moved ``(part, patch, phase, 3)``."""
         return self.rest[:, :, np.newaxis] + self.displacements(coefficients)
 
 

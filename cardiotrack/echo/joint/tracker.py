@@ -1,4 +1,10 @@
-"""Fit the wall's motion to the images, from coarse to fine."""
+"""The joint tracker: the motion under which each patch of the wall best matches itself over time.
+
+The unknowns are the coefficients of smooth displacement modes (``prior``) in every phase, which
+move a shell of patches (``shell``). The cost is the patches' mismatch between pairs of phases,
+weighted by how well the wall shows (``visibility``), plus their change in volume and the prior.
+Gauss-Newton steps (``equations``) minimise it on each level of the pyramid, from coarse to fine.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +18,7 @@ from cardiotrack.arrays import Array, Floats
 from cardiotrack.echo.joint.equations import (
     NormalEquations,
     Preconditioner,
-    image_stiffness,
+    image_hessian,
     incidence,
     solve,
     volume_change,
@@ -31,27 +37,38 @@ from cardiotrack.echo.region import HeartRegion
 from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
 from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.progress import Progress, silent
-from cardiotrack.registration.flow_equation import PatchMatch, match_patches, patch_offsets
+from cardiotrack.registration.flow_equation import (
+    PatchMatch,
+    match_patches,
+    patch_offsets,
+    residual,
+)
 from cardiotrack.result.corrections import offsets_to
 
 _VOLUME_TOLERANCE = 0.7
 """The change in volume that 100 cubic units of wall are allowed. It steadies a hidden wall and
 yields to a visible one, since trabeculae compact and muscle can leave a plane."""
 _BEST_MATCH = 0.1
-"""No patch counts as matching better than to this share of its contrast, as clutter would."""
+"""No patch counts as matching better than to this share of its variance, as clutter would."""
 _PERSISTENT_GRADIENTS = 0.6
 """The share of the squared gradients that both phases have. The rest is noise, and would shorten
 the steps."""
-_CORRECTION_STIFFNESS = 300.0
-_CONJUGATE_STEPS = 5
+_CORRECTION_WEIGHT = 300.0
+_LEAST_WARPED_PHASES = 60
+"""Warps times phases on the coarsest level. Few phases mean long steps, which take more warps to
+reach and cost little to warp."""
+_HALF_CONFIDENCE = 0.8
+"""The uncertainty, in units, at which the confidence is one half."""
 
 
 @dataclass(frozen=True, eq=False)
 class WallFit:
+    """The solution on one level, with its last linearisation."""
+
     coefficients: Floats
     equations: NormalEquations
-    pulls: Floats
-    """``(patch, pair, 3)``: the images' force on each pair's second phase, before the last step."""
+    pair_gradients: Floats
+    """``(patch, pair, 3)``: the weighted mismatch gradients, before the last step."""
     match: PatchMatch
     visibility: Floats
 
@@ -74,17 +91,16 @@ def _pairs(region: HeartRegion, stage: JointStage) -> Array:
 def _match_weights(match: PatchMatch, shell: PatchShell) -> Floats:
     """A ``(patch, pair)`` counts by its correlation over its noise, as in mutual information."""
 
-    def steadied(values: Floats) -> Floats:
+    def pooled(values: Floats) -> Floats:
+        """With the column's mean added, since one patch has few samples."""
         columns = shell.by_site(values)
         return (columns + columns.mean(axis=1, keepdims=True)).reshape(values.shape)
 
-    covered = np.maximum(steadied(match.coverage), 1e-3)
-    mismatch, contrast = (
-        steadied(match.mismatch) / covered,
-        steadied(match.contrast) / covered + 1e-3,
-    )
-    correlation = np.clip(1 - mismatch / contrast, 0, 1)
-    return correlation / (mismatch + _BEST_MATCH * (contrast + 0.2 * contrast.mean()))
+    covered = np.maximum(pooled(match.coverage), 1e-3)
+    mismatch = pooled(match.mismatch) / covered
+    variance = pooled(match.variance) / covered + 1e-3
+    correlation = np.clip(1 - mismatch / variance, 0, 1)
+    return correlation / (mismatch + _BEST_MATCH * (variance + 0.2 * variance.mean()))
 
 
 def _volume_terms(region: HeartRegion, shell: PatchShell, patches: Floats) -> tuple[Floats, Floats]:
@@ -101,24 +117,24 @@ def _volume_terms(region: HeartRegion, shell: PatchShell, patches: Floats) -> tu
 
 
 def _with_corrections(
-    region: HeartRegion, equations: NormalEquations, pulls: Floats, patches: Floats
+    region: HeartRegion, equations: NormalEquations, pair_gradients: Floats, patches: Floats
 ) -> tuple[NormalEquations, Floats]:
-    """Add a stiff spring from ED to each corrected phase, on the patches that follow the border."""
+    """Penalise the squared distance of the border's patches from each corrected contour."""
     shell, phases = equations.shell, list(region.corrections)
     wanted = np.stack(
         [(region.corrections[p] - region.contour.endo)[shell.sites] for p in phases], axis=1
     )
     moved = patches[0][:, phases] - shell.rest[0][:, np.newaxis]
-    stiffness = np.zeros((*moved.shape[:2], 1), np.float32)
-    stiffness[:: shell.layer_count] = _CORRECTION_STIFFNESS / region.unit_mm**2
-    stretch = moved - np.repeat(wanted, shell.layer_count, axis=0).astype(np.float32)
-    isotropic = stiffness * np.array([1, 0, 0, 1, 0, 1], np.float32)
+    weight = np.zeros((*moved.shape[:2], 1), np.float32)
+    weight[:: shell.layer_count] = _CORRECTION_WEIGHT / region.unit_mm**2
+    misses = moved - np.repeat(wanted, shell.layer_count, axis=0).astype(np.float32)
+    isotropic = weight * np.array([1, 0, 0, 1, 0, 1], np.float32)
     extended = replace(
         equations,
         pairs=np.concatenate([equations.pairs, [(region.ed_phase, phase) for phase in phases]]),
         tensors=np.concatenate([equations.tensors, isotropic], axis=1),
     )
-    return extended, np.concatenate([pulls, stiffness * stretch], axis=1)
+    return extended, np.concatenate([pair_gradients, weight * misses], axis=1)
 
 
 def _run_stage(
@@ -139,7 +155,8 @@ def _run_stage(
         np.float32
     )
     precondition = None
-    for _ in range(max(stage.warps, stage.least_warped_phases // region.phase_count)):
+    least_warps = _LEAST_WARPED_PHASES // region.phase_count if level is region.levels[0] else 0
+    for _ in range(max(stage.warps, least_warps)):
         patches = shell.patches(coefficients)
         match = match_patches(level, patches, shell.layer_count, offsets, pairs)
         weights = (worth[:, np.newaxis] * _match_weights(match, shell))[..., np.newaxis]
@@ -147,15 +164,15 @@ def _run_stage(
         images = NormalEquations(
             shell, pairs, _PERSISTENT_GRADIENTS * weights * match.tensors, gradients, *priors
         )
-        image_pulls: Floats = weights * match.pulls
-        equations, pulls = images, image_pulls
+        from_images: Floats = weights * match.mismatch_gradients
+        equations, pair_gradients = images, from_images
         if region.corrections:
-            equations, pulls = _with_corrections(region, images, pulls, patches)
-        forces = incidence(equations.pairs, region.phase_count).T @ pulls
-        gradient = equations.gather(coefficients, forces, volume_changes)
+            equations, pair_gradients = _with_corrections(region, images, pair_gradients, patches)
+        by_centre = incidence(equations.pairs, region.phase_count).T @ pair_gradients
+        gradient = equations.gradient(coefficients, by_centre, volume_changes)
         precondition = precondition or Preconditioner(equations, region.ed_phase)
-        coefficients = coefficients - solve(equations, gradient, precondition, _CONJUGATE_STEPS)
-    return WallFit(coefficients, images, image_pulls, match, visibility)
+        coefficients = coefficients + solve(equations, gradient, precondition)
+    return WallFit(coefficients, images, from_images, match, visibility)
 
 
 def _with_more_modes(coefficients: Floats, had: tuple[int, ...], wanted: tuple[int, ...]) -> Floats:
@@ -163,7 +180,7 @@ def _with_more_modes(coefficients: Floats, had: tuple[int, ...], wanted: tuple[i
     return np.concatenate([np.pad(term, [(0, n - len(term)), (0, 0), (0, 0)]) for term, n in terms])
 
 
-def fit_wall(region: HeartRegion, progress: Progress) -> WallFit:
+def _fit_wall(region: HeartRegion, progress: Progress) -> WallFit:
     modes = wall_modes(region.contour.endo, region.unit_mm)
     stages = VOLUME_STAGES if region.plane is None else PLANE_STAGES
     visibility = wall_visibility(region, build_shell(region, modes, stages[1]), stages[1].samples)
@@ -176,10 +193,6 @@ def fit_wall(region: HeartRegion, progress: Progress) -> WallFit:
     return fit
 
 
-_HALF_CONFIDENCE = 0.8
-"""The uncertainty, in units, at which the confidence is one half."""
-
-
 def _drift(region: HeartRegion, fit: WallFit, step_errors: Floats) -> dict[str, Floats]:
     """How far tracking from each phase to the next alone would stray from the joint solution."""
     gaps = np.tensordot(fit.shell.surface_features, step_errors, 1).swapaxes(0, 1)
@@ -188,17 +201,22 @@ def _drift(region: HeartRegion, fit: WallFit, step_errors: Floats) -> dict[str, 
     return evidence | {"closure_mm": length(walked[-1])} if region.full_cycle else evidence
 
 
-def fit_evidence(region: HeartRegion, fit: WallFit) -> tuple[Floats, dict[str, Floats]]:
-    """Each vertex's confidence, and the evidence that ``build_result`` describes."""
+def _fit_evidence(region: HeartRegion, fit: WallFit) -> tuple[Floats, dict[str, Floats]]:
+    """Each vertex's confidence, and the evidence that ``build_result`` describes.
+
+    The uncertainty is the posterior standard deviation of one step, across the wall.
+    """
     shell, equations = fit.shell, fit.equations
     numbers = {(first, second): n for n, (first, second) in enumerate(equations.pairs.tolist())}
     steps = [numbers[pair] for pair in region.pairs()]
-    stiffness = image_stiffness(shell, equations.tensors[:, steps].mean(axis=1))
-    factor = linalg.cholesky(stiffness.astype(float) + equations.in_space, lower=True)
+    hessian = image_hessian(shell, equations.tensors[:, steps].mean(axis=1))
+    factor = linalg.cholesky(hessian.astype(float) + equations.in_space, lower=True)
 
-    pulls = np.tensordot(shell.features[0].T, fit.pulls[:, steps], 1).swapaxes(1, 2)
-    errors = linalg.cho_solve((factor, True), pulls.reshape(len(factor), -1))
-    evidence = _drift(region, fit, errors.reshape(pulls.shape).swapaxes(1, 2))
+    pair_gradients = np.tensordot(shell.features[0].T, fit.pair_gradients[:, steps], 1).swapaxes(
+        1, 2
+    )
+    errors = linalg.cho_solve((factor, True), pair_gradients.reshape(len(factor), -1))
+    evidence = _drift(region, fit, errors.reshape(pair_gradients.shape).swapaxes(1, 2))
 
     normals = outward_normals(region.contour.endo)[shell.sites]
     outwards = shell.surface_features[shell.sites, :, np.newaxis] * normals[:, np.newaxis]
@@ -206,18 +224,19 @@ def fit_evidence(region: HeartRegion, fit: WallFit) -> tuple[Floats, dict[str, F
     nearby = site_weights(region, shell)
     uncertainty = nearby @ np.linalg.norm(spread, axis=0)
 
-    mismatch, contrast, coverage = (
+    mismatch, variance, coverage = (
         nearby @ shell.by_site(values[:, steps]).mean(axis=(1, 2))
-        for values in (fit.match.mismatch, fit.match.contrast, fit.match.coverage)
+        for values in (fit.match.mismatch, fit.match.variance, fit.match.coverage)
     )
-    evidence["residual"] = np.clip((mismatch + 1e-6) / (contrast + 1e-6), 0, 1)
+    evidence["residual"] = residual(mismatch, variance)
     evidence["visibility"] = fit.visibility * coverage
     evidence["uncertainty_mm"] = uncertainty
     return 1 / (1 + (uncertainty / (_HALF_CONFIDENCE * region.unit_mm)) ** 2), evidence
 
 
 def track_jointly(region: HeartRegion, progress: Progress = silent) -> xr.Dataset:
-    fit = fit_wall(region, progress)
+    """Fit the wall's motion and turn it into a result."""
+    fit = _fit_wall(region, progress)
     shell, endo = fit.shell, region.contour.endo
     positions = endo + np.tensordot(shell.surface_features, fit.coefficients, 1).swapaxes(0, 1)
     # The modes are too smooth to meet a corrected contour exactly.
@@ -227,7 +246,7 @@ def track_jointly(region: HeartRegion, progress: Progress = silent) -> xr.Datase
     # Every other site will do, since the wall moves more smoothly than its border.
     outer = (outer_faces.transpose(2, 0, 1, 3) + nudges[:, shell.sites, np.newaxis])[:, ::2]
     outer = outer.reshape(region.phase_count, -1, 3)
-    confidence, evidence = fit_evidence(region, fit)
+    confidence, evidence = _fit_evidence(region, fit)
     return WallMotion(region, shell.sites, outer[region.ed_phase]).result(
         with_valve_on_rim(positions + nudges, endo),
         outer,

@@ -1,6 +1,6 @@
 """Tell the wall from the static clutter that fills its place where it drops out.
 
-Clutter matches itself perfectly at rest, so it would hold the track still. A place is distrusted
+Clutter matches itself perfectly at rest, so it would hold the track still. A place loses its weight
 when it shows no border and its texture also outlasts the beat. An akinetic wall keeps its border,
 and a dim wall that moves takes its texture with it, so both are still tracked.
 """
@@ -25,7 +25,7 @@ _FAINTEST = 0.3
 _COMPARED_PHASES = 12
 
 
-def _border_clarity(region: HeartRegion, shell: PatchShell, nearby: Floats) -> Floats:
+def _border_contrast(region: HeartRegion, shell: PatchShell, nearby: Floats) -> Floats:
     """The contrast between wall and blood at ED, from 0 to 1 for the clearer third of the wall."""
     level, endo = region.levels[1], region.contour.endo
     sites, outwards = endo[shell.sites], region.unit_mm * outward_normals(endo)[shell.sites]
@@ -43,7 +43,7 @@ def _border_clarity(region: HeartRegion, shell: PatchShell, nearby: Floats) -> F
     return np.clip((relative - _FAINTEST) / (1 - _FAINTEST), 0, 1) ** 2
 
 
-def _lasting_share(
+def _static_share(
     region: HeartRegion, shell: PatchShell, samples: tuple[int, ...], nearby: Floats
 ) -> Floats:
     """How like ED a fixed place looks in its least alike phases, against its most alike ones."""
@@ -54,7 +54,7 @@ def _lasting_share(
     match = match_patches(
         region.levels[-1], still, shell.layer_count, patch_offsets(samples), pairs
     )
-    correlation = np.maximum(1 - match.mismatch / (match.contrast + 1e-6), -1) * (
+    correlation = np.maximum(1 - match.mismatch / (match.variance + 1e-6), -1) * (
         match.coverage > 0
     )
     likeness = np.sort(np.clip(nearby @ shell.by_site(correlation).mean(axis=1), 0, 1), axis=1)
@@ -74,6 +74,6 @@ def site_weights(region: HeartRegion, shell: PatchShell) -> Floats:
 def wall_visibility(region: HeartRegion, shell: PatchShell, samples: tuple[int, ...]) -> Floats:
     """How far the images at each vertex show the wall, from 0 to 1."""
     nearby = site_weights(region, shell)
-    clarity = _border_clarity(region, shell, nearby)
-    moving = np.clip(1 - _lasting_share(region, shell, samples, nearby), 0, 1) ** 4
-    return np.clip((clarity + (1 - clarity) * moving - 0.05) / 0.95, 0, 1)
+    border = _border_contrast(region, shell, nearby)
+    moving = np.clip(1 - _static_share(region, shell, samples, nearby), 0, 1) ** 4
+    return np.clip((border + (1 - border) * moving - 0.05) / 0.95, 0, 1)
