@@ -20,12 +20,12 @@ from benchmarks.camus import CAVITY, MYOCARDIUM, CamusCase, camus_cases
 from benchmarks.echo_peers import IN_PLANE, IN_VOLUME, SLOW, EchoPeer
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
+from benchmarks.truths import labels_at
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.arrays import Array, Points
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.result.motion import labels_at
 from cardiotrack.simulate.echo import SimulatedEcho, cohort
 
 Tracker = str | EchoPeer

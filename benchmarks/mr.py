@@ -25,6 +25,7 @@ from benchmarks.mr_cases import (
     wall_points,
 )
 from benchmarks.tables import print_table
+from benchmarks.truths import labels_at
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.vectors import length
@@ -36,7 +37,6 @@ from cardiotrack.mr.analysis import METHODS, analyse_mr
 from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.mr.views import Views
 from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.motion import labels_at
 
 Scores = Iterator[tuple[str, list[float]]]
 _TAG_VOXEL_MM = 1.75

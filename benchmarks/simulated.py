@@ -4,7 +4,7 @@ import hashlib
 import os
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +17,18 @@ _SOURCE = Path(simulate.__file__).parent
 
 def cached_echo(**keywords: Any) -> SimulatedEcho:
     """``simulate_echo(**keywords)``, computed once for each version of the simulator."""
-    return _cached(simulate_echo, keywords, _SOURCE.glob("*.py"))
+    return _cached(simulate_echo, keywords)
 
 
 def cached_mr(**keywords: Any) -> SimulatedStudy:
     """``simulate_mr(**keywords)``, computed once for each version of the simulator."""
-    return _cached(simulate_mr, keywords, _SOURCE.rglob("*.py"))
+    return _cached(simulate_mr, keywords)
 
 
-def _cached(
-    simulator: Callable[..., Any], keywords: dict[str, Any], sources: Iterable[Path]
-) -> Any:
+def _cached(simulator: Callable[..., Any], keywords: dict[str, Any]) -> Any:
     if not (folder := os.environ.get("CARDIOTRACK_CACHE")):
         return simulator(**keywords)
-    code = [path.read_text() for path in sorted(sources)]
+    code = [path.read_text() for path in sorted(_SOURCE.glob("*.py"))]
     key = hashlib.sha256(repr((code, sorted(keywords.items()))).encode()).hexdigest()[:16]
     path = Path(folder) / f"{simulator.__name__}-{key}.pickle"
     if not path.exists():

@@ -10,9 +10,11 @@ from benchmarks.mr_cases import acdc_cases
 from benchmarks.simulated import cached_echo, cached_mr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
 from cardiotrack.pipeline.track import track
+from cardiotrack.result.motion import move_labels
 from cardiotrack.simulate.echo import cohort
 
 
@@ -62,3 +64,8 @@ def acdc(*, for_tuning: bool = False) -> Iterator[Known]:
     for case in acdc_cases(for_tuning=for_tuning):
         truth = {0: case.contour, 1: fit_mask(case.es_labels, grid_of(case.sequence))}
         yield Known(case.name, case.sequence, 0, truth, is_for_tuning=for_tuning)
+
+
+def labels_at(result: xr.Dataset, phase: int) -> Array:
+    """One phase of a result's labels, to compare with a traced mask."""
+    return move_labels(result)[phase].values

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.anatomy.axes import COLUMN_DEGREES
-from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour
+from cardiotrack.anatomy.axes import COLUMN_DEGREES, bullseye_coordinates, segment_at
+from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour, template_of
 from cardiotrack.anatomy.vectors import resample_line
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.dataset import build_result
+from cardiotrack.simulate.tissue import HeartAnatomy
 
 # In these ventricles x is lateral, y anterior and z runs from the mitral centre to the apex.
 SEPTUM = np.array([-1.0, 0.0, 0.0])
@@ -113,3 +114,17 @@ def result_of(
         evidence=evidence,
     )
     return result if epi is None else result.assign(epi_positions=(result["positions"].dims, epi))
+
+
+def vertex_segments(ed_vertices, septum):
+    """Each vertex's AHA segment, and 0 across the valve."""
+    segments = segment_at(*bullseye_coordinates(ed_vertices, septum))
+    return np.where(template_of(ed_vertices).is_wall, segments, 0)
+
+
+def tissue_at(heart, ed_points):
+    """The simulated ``TissueType`` at each of ``(..., 3)`` LPS points at ED."""
+    labels = np.zeros(ed_points.size // 3, np.uint8)
+    for tissue, distance in HeartAnatomy(heart).layers(ed_points).items():
+        labels[distance < 0] = tissue
+    return labels.reshape(ed_points.shape[:-1])

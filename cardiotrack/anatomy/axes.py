@@ -72,10 +72,11 @@ class HeartFrame:
 def heart_frame(
     vertices: Points, septum: Floats | None = None, *, towards_base: Floats | None = None
 ) -> HeartFrame:
-    """The frame of one phase's ``(vertex, 3)`` positions.
+    """The ventricle's own axes, from one phase's ``(vertex, 3)`` positions in LPS mm.
 
-    Without ``septum``, the vertex order sets 180 degrees, and the directions name no real wall.
-    ``towards_base`` matters only for a ring.
+    ``septum`` is the direction from the long axis to the mid-septum. Without it the vertex order
+    sets 180 degrees, and the axes name no real wall. ``towards_base`` is the direction from apex to
+    base, which only a short-axis ring cannot show for itself.
     """
     template = template_of(vertices)
     if template.geometry == "ring":
@@ -191,23 +192,12 @@ def segment_shares(depth: Floats, degrees: Floats) -> Floats:
 def bullseye_coordinates(
     ed_vertices: Points, septum: Floats | None = None, *, towards_base: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """Each vertex's depth (0 at the mitral centre, 1 at the apex) and angle on the bull's-eye.
+    """Each vertex's depth (0 at the mitral centre, 1 at the apex) and bull's-eye angle in degrees.
 
-    A ring does not show its level, and is put at mid-cavity.
+    The arguments are those of ``heart_frame``. A ring does not show its level: its depth is 0.5.
     """
     frame = heart_frame(ed_vertices, septum, towards_base=towards_base)
     degrees = frame.degrees(ed_vertices)
     if template_of(ed_vertices).geometry == "ring":
         return np.full(len(degrees), 0.5), degrees
     return frame.to_local(ed_vertices)[:, 2] / frame.length, degrees
-
-
-def vertex_segments(
-    ed_vertices: Points, septum: Floats | None = None, *, towards_base: Floats | None = None
-) -> Array:
-    """Each vertex's segment, and 0 across the valve.
-
-    Without ``septum`` the numbers give the right level, but no real wall.
-    """
-    segments = segment_at(*bullseye_coordinates(ed_vertices, septum, towards_base=towards_base))
-    return np.where(template_of(ed_vertices).is_wall, segments, 0)

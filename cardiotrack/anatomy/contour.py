@@ -1,4 +1,4 @@
-"""The fixed vertex layouts to which every ventricle is fitted.
+"""The ventricle's contour at one phase, and the three templates that fix its vertex order.
 
 ``surface``
     Vertex 0 is the apex. Then come ``LEVELS`` rings of ``ANGLES`` vertices up to the mitral rim,
@@ -93,7 +93,7 @@ TEMPLATES: dict[str, Template] = {t.geometry: t for t in (SURFACE, APICAL, RING)
 
 
 def template_of(vertices: Array) -> Template:
-    """The layout of ``(..., vertex, 3)`` positions, which their count gives away."""
+    """The layout of ``(..., vertex, 3)`` positions, identified by their vertex count."""
     return {t.vertex_count: t for t in TEMPLATES.values()}[vertices.shape[-2]]
 
 
@@ -106,10 +106,17 @@ class LabelMap:
     cavity: int = 1
     myocardium: int | None = None
 
+    def __repr__(self) -> str:
+        return f"LabelMap({self.grid.shape}, cavity={self.cavity}, myocardium={self.myocardium})"
+
 
 @dataclass(frozen=True, eq=False)
 class Contour:
-    """The endocardium, and the epicardium where known, as template vertices in LPS mm."""
+    """The ventricle at one phase, from which tracking starts.
+
+    ``endo`` and ``epi`` are the ``(vertex, 3)`` positions in LPS mm of the endocardium and, where
+    known, the epicardium. ``open_contour`` and ``fit_mask`` make contours.
+    """
 
     endo: Points
     epi: Points | None = None
@@ -128,3 +135,12 @@ class Contour:
     @property
     def template(self) -> Template:
         return template_of(self.endo)
+
+    def __repr__(self) -> str:
+        parts = [
+            name for name in ("endo", "epi", "labels", "septum") if vars(self)[name] is not None
+        ]
+        if self.phase is not None:
+            parts.append(f"phase {self.phase}")
+        parts += [f"warning {warning.code}" for warning in self.warnings]
+        return f"Contour({self.template.geometry}: {', '.join(parts)})"

@@ -34,6 +34,10 @@ from cardiotrack.messages import CaseWarning, InputError
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
 # more oval than the first, and one in seventy more than the second. 2-D echo is mostly apical.
 _APICAL_IN_ECHO, _APICAL_IN_MR = 1.25, 1.45
+_RAYS = 97
+# The rim is where the border's normal has turned this far from the valve's towards the wall's.
+_CORNER = np.radians(40)
+_RAY_STEPS = 96
 
 
 def fit_mask(
@@ -47,81 +51,101 @@ def fit_mask(
     towards_base: Floats | None = None,
     is_mr: bool = False,
 ) -> Contour:
-    """The contour of a ``(z, y, x)`` label mask, enclosing the same volume or area as the mask.
+    """Fit the template to a label mask. The contour encloses the mask's own volume or area.
 
-    What is not given is found from the mask: the labels, the base, the septum if the right
-    ventricle is labelled, and for a single slice whether it is an ``"apical"`` view or a
-    short-axis ``"ring"``, which MR more often is. ``towards_base`` need only be roughly right.
+    Parameters
+    ----------
+    values, grid
+        The ``(z, y, x)`` integer labels, and where they lie, as ``grid_of`` gives it.
+    cavity, myocardium
+        Their labels. By default the cavity is the only label, or the one that another surrounds.
+    geometry
+        For a single slice, ``"apical"`` or a short-axis ``"ring"``. By default told from the shape.
+    septum
+        The LPS direction from the long axis to the mid-septum. By default towards the right
+        ventricle, if that is labelled.
+    towards_base
+        The rough LPS direction from apex to base. By default told from the shape.
+    is_mr
+        Whether the image is MR, where a single slice is more often a short-axis one.
     """
     labels = identify_labels(values, grid, cavity=cavity, myocardium=myocardium)
-    tissue = repair_mask(labels)
-    blood, whole, part, notes = tissue.blood, tissue.whole, tissue.grid, list(tissue.notes)
+    mask = repair_mask(labels)
+    part, notes = mask.grid, list(mask.notes)
     if not part.is_plane:
         geometry = "surface"
     elif geometry not in ("apical", "ring"):
-        geometry = _plane_geometry(blood, whole, part, is_mr)
-        if whole is None:
+        geometry = _plane_geometry(mask, is_mr)
+        if mask.with_wall is None:
             view = "short" if geometry == "ring" else "long"
             notes.append(
                 f"The cavity's shape was taken to show a {view}-axis view. `view` overrides this."
             )
-    pose = None if geometry == "ring" else find_landmarks(tissue, towards_base)
-    frame = _rough_frame(tissue, pose, towards_base)
+    landmarks = None if geometry == "ring" else find_landmarks(mask, towards_base)
+    frame = _rough_frame(mask, landmarks, towards_base)
     if septum is None and (found := septum_from_labels(labels, frame)) is not None:
         septum = found[0]
         notes.append(f"Label {found[1]} was taken as the right ventricle, to find the septum.")
     if septum is not None and geometry != "apical":
         frame = replace(frame, septum=septum_across(septum, frame.towards_apex))
+    if landmarks is not None and not landmarks.is_sure:
+        notes.append(
+            "The mask's two ends look alike, so base and apex may be swapped. That leaves volumes "
+            "as they are. Label the myocardium as well to settle it."
+        )
 
-    endo = _wrap(blood, part, frame, pose)
+    endo = _fit_layer(mask.cavity, part, frame, landmarks)
     if septum is not None:
         septum = heart_frame(endo, septum).septum
     return Contour(
         endo=endo,
-        epi=None if whole is None else _wrap(whole, part, frame, pose),
+        epi=None if mask.with_wall is None else _fit_layer(mask.with_wall, part, frame, landmarks),
         labels=labels,
         septum=septum,
-        towards_base=unit(towards_base) if pose is None and towards_base is not None else None,
-        warnings=(*tissue.warnings, *_warnings(endo, blood, part)),
-        notes=(*notes, *_pose_notes(pose)),
+        towards_base=unit(towards_base) if landmarks is None and towards_base is not None else None,
+        warnings=(*mask.warnings, *_warnings(endo, mask.cavity, part)),
+        notes=tuple(notes),
     )
 
 
-def _plane_geometry(blood: Array, whole: Array | None, grid: Grid, is_mr: bool) -> Geometry:
+def _plane_geometry(mask: VentricleMask, is_mr: bool) -> Geometry:
     """A short-axis cavity is round, and the wall closes around it."""
-    _, short, long = np.linalg.eigvalsh(np.cov(sample_points(blood, grid).T))
-    if whole is None:
+    _, short, long = np.linalg.eigvalsh(np.cov(sample_points(mask.cavity, mask.grid).T))
+    if mask.with_wall is None:
         least = _APICAL_IN_MR if is_mr else _APICAL_IN_ECHO
-        return "apical" if long > least**2 * short else "ring"
-    is_open = neighbours(whole, blood, grid).mean() < 0.92
-    return "apical" if long > (1.15 if is_open else 1.7) ** 2 * short else "ring"
+    else:
+        is_open = neighbours(mask.with_wall, mask.cavity, mask.grid).mean() < 0.92
+        least = 1.15 if is_open else 1.7
+    return "apical" if long > least**2 * short else "ring"
 
 
 def _rough_frame(
-    tissue: VentricleMask, pose: CavityLandmarks | None, towards_base: Floats | None
+    mask: VentricleMask, landmarks: CavityLandmarks | None, towards_base: Floats | None
 ) -> HeartFrame:
     """The frame that the vertices are laid out in, as long as the septum is unknown."""
-    grid = tissue.grid
-    if pose is None:
+    grid = mask.grid
+    if landmarks is None:
         axis = without_sign(grid.normal)
         if towards_base is not None and axis @ towards_base > 0:
             axis = -axis
-        centre = sample_points(tissue.blood, grid).mean(axis=0)
+        centre = sample_points(mask.cavity, grid).mean(axis=0)
         return HeartFrame(centre, centre, axis, -any_perpendicular(axis))
-    axis = unit(pose.apex - pose.base)
+    axis = unit(landmarks.apex - landmarks.base)
     side = without_sign(np.cross(grid.normal, axis)) if grid.is_plane else any_perpendicular(axis)
-    return HeartFrame(pose.base, pose.apex, axis, -side)
+    return HeartFrame(landmarks.base, landmarks.apex, axis, -side)
 
 
-def _wrap(mask: Array, grid: Grid, frame: HeartFrame, pose: CavityLandmarks | None) -> Points:
+def _fit_layer(
+    mask: Array, grid: Grid, frame: HeartFrame, landmarks: CavityLandmarks | None
+) -> Points:
     """The template on a mask's border, scaled by the little that makes their sizes equal."""
-    border = BorderLevelSet.of(mask, grid, None if pose is None else -pose.valve_normal)
-    if pose is None:
-        vertices = wrap_ring(border, frame)
+    border = BorderLevelSet.of(mask, grid, None if landmarks is None else -landmarks.valve_normal)
+    if landmarks is None:
+        vertices = _smooth(border.cast(frame.base, frame.direction(COLUMN_DEGREES)), 1.0, 0, "wrap")
+    elif grid.is_plane:
+        vertices = _apical_curve(border, frame, landmarks.valve_normal)
     else:
-        vertices = (wrap_apical if grid.is_plane else wrap_surface)(
-            border, frame, pose.valve_normal
-        )
+        vertices = _surface(border, frame, landmarks.valve_normal)
     count = np.count_nonzero(mask)
     if grid.is_plane:
         pixel_area = length(np.cross(grid.affine[:3, 0], grid.affine[:3, 1]))
@@ -132,8 +156,8 @@ def _wrap(mask: Array, grid: Grid, frame: HeartFrame, pose: CavityLandmarks | No
     return centre + scale * (vertices - centre)
 
 
-def _warnings(endo: Points, blood: Array, grid: Grid) -> tuple[CaseWarning, ...]:
-    overlap = dice(voxelise(endo, grid), blood)
+def _warnings(endo: Points, cavity: Array, grid: Grid) -> tuple[CaseWarning, ...]:
+    overlap = dice(voxelise(endo, grid), cavity)
     if overlap < 0.6:
         raise InputError(
             "The mask does not have the shape of a left ventricle's cavity. "
@@ -145,21 +169,9 @@ def _warnings(endo: Points, blood: Array, grid: Grid) -> tuple[CaseWarning, ...]
     return ()
 
 
-def _pose_notes(pose: CavityLandmarks | None) -> tuple[str, ...]:
-    if pose is None or pose.is_sure:
-        return ()
-    return (
-        "The mask's two ends look alike, so base and apex may be swapped. That leaves volumes as "
-        "they are. Label the myocardium as well to settle it.",
-    )
-
-
-_RAY_STEPS = 96
-
-
 @dataclass(frozen=True, eq=False)
 class BorderLevelSet:
-    """A smooth field that is positive inside a mask, which must not touch its grid's edge."""
+    """A level set that is positive inside a mask, which must not touch its grid's edge."""
 
     field: Floats
     grid: Grid
@@ -195,7 +207,7 @@ class BorderLevelSet:
 
 
 def _between_slices(mask: Array, pixel: Floats, apex_slope: float) -> Floats:
-    """Each slice's signed distance to its outline. Interpolating it blends the outlines."""
+    """Each slice's signed distance to its outline, for shape-based interpolation between them."""
     filled = np.flatnonzero(mask.any(axis=(1, 2)))
     field = np.full(mask.shape, -length(pixel * mask.shape[1:]), np.float32)
     for n in filled:
@@ -208,11 +220,6 @@ def _between_slices(mask: Array, pixel: Floats, apex_slope: float) -> Floats:
         else:
             field[end + step] = -np.abs(field[end])  # A flat end, half a slice further.
     return field
-
-
-_RAYS = 97
-# The rim is where the border's normal has turned this far from the valve's towards the wall's.
-_CORNER = np.radians(40)
 
 
 def _outlines(border: BorderLevelSet, frame: HeartFrame, sideways: Floats) -> Points:
@@ -232,14 +239,15 @@ def _corners(outlines: Points, sideways: Floats, valve_normal: Floats) -> Floats
     return weights @ np.arange(_RAYS) / weights.sum(axis=1)
 
 
-def _part(outline: Points, first: float, last: float, count: int) -> Points:
+def _resample_outline(outline: Points, first: float, last: float, count: int) -> Points:
+    """``count`` evenly spaced points on an outline, between two fractional ray numbers."""
     rays = np.linspace(first, last, 2 * _RAYS)
     line = np.column_stack([np.interp(rays, np.arange(_RAYS), values) for values in outline.T])
     return resample_line(line, count)
 
 
 def _smooth(values: Floats, sigma: float, axis: int, mode: str) -> Floats:
-    """Blur, then restore what the blur took from large shapes, so that nothing shrinks."""
+    """Gaussian smoothing with the smoothed residual added back (twicing), so nothing shrinks."""
     blurred = ndimage.gaussian_filter1d(values, sigma, axis, mode=mode)
     return blurred + ndimage.gaussian_filter1d(values - blurred, sigma, axis, mode=mode)
 
@@ -252,13 +260,16 @@ def _smooth_line(line: Points, sigma: float) -> Points:
     return _smooth(continued, sigma, -2, "nearest")[..., margin:-margin, :]
 
 
-def wrap_surface(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats) -> Points:
+def _surface(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats) -> Points:
+    """The surface whose meridians follow the border from the apex to the mitral rim."""
     sideways = frame.direction(COLUMN_DEGREES)
     outlines = _smooth(_outlines(border, frame, sideways), 1.2, 0, "wrap")
     corners = _smooth(_corners(outlines, sideways, valve_normal), 2.5, 0, "wrap")
     pairs = list(zip(outlines, corners, strict=True))
-    walls = np.stack([_part(line, 0, corner, 2 * LEVELS + 1) for line, corner in pairs])
-    caps = np.stack([_part(line, corner, _RAYS - 1, CAP_RINGS + 2) for line, corner in pairs])
+    walls = np.stack([_resample_outline(line, 0, corner, 2 * LEVELS + 1) for line, corner in pairs])
+    caps = np.stack(
+        [_resample_outline(line, corner, _RAYS - 1, CAP_RINGS + 2) for line, corner in pairs]
+    )
     # Each meridian joins the opposite one, so that the apex is smoothed like any other point.
     opposite = np.roll(walls, len(walls) // 2, axis=0)[:, :0:-1]
     walls = _smooth_line(np.concatenate([opposite, walls], axis=1), 1.5)[:, 2 * LEVELS :: 2]
@@ -266,17 +277,13 @@ def wrap_surface(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats
     return np.vstack([walls[:, 0].mean(axis=0), rings.reshape(-1, 3), caps[0, -1]])
 
 
-def wrap_apical(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats) -> Points:
+def _apical_curve(border: BorderLevelSet, frame: HeartFrame, valve_normal: Floats) -> Points:
     """The curve whose first hinge is on the side of ``frame.septum``, which lies in the plane."""
     sideways = np.stack([frame.septum, frame.lateral])
     outlines = _outlines(border, frame, sideways)
     corners = _corners(outlines, sideways, valve_normal)
     first, second = (
-        _part(line, 0, corner, 2 * LEVELS + 1)
+        _resample_outline(line, 0, corner, 2 * LEVELS + 1)
         for line, corner in zip(outlines, corners, strict=True)
     )
     return _smooth_line(np.vstack([first[:0:-1], second]), 1.0)[::2]
-
-
-def wrap_ring(border: BorderLevelSet, frame: HeartFrame) -> Points:
-    return _smooth(border.cast(frame.base, frame.direction(COLUMN_DEGREES)), 1.0, 0, "wrap")

@@ -65,7 +65,7 @@ def _grid_around(points: Points, count: int, *, plane: bool = False) -> Grid:
     """A grid along the points' principal axes, with ``count`` voxels along the longest side."""
     centre = points.mean(axis=0)
     axes = np.linalg.svd(points - centre, full_matrices=False)[2]
-    # Askew, because a flat valve that lay along a layer of voxels would be rounded to that layer.
+    # Tilted, because a flat valve that lay along a layer of voxels would be rounded to that layer.
     turn = np.linalg.qr(np.eye(3) + 0.2 * np.tri(3, k=-1) * [[1], [1], [not plane]])[0]
     axes = turn @ axes
     local = (points - centre) @ axes.T

@@ -1,7 +1,6 @@
 """Normals, areas, volumes, distances and cross-sections of a contour."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import ANGLES, SURFACE, template_of
@@ -83,9 +82,9 @@ def cone_volumes(vertices: Points, faces: Array, tip: Points) -> Floats:
 
 
 def enclosed_volume(vertices: Points) -> Floats:
-    """The volume in mm3 of ``(..., vertex, 3)`` positions.
+    """The volume in mm3 inside ``(..., vertex, 3)`` positions in mm, shaped like the leading axes.
 
-    An apical curve's is by the single-plane method of discs. A ring has none.
+    An apical curve's is by the single-plane method of discs. A short-axis ring has none.
     """
     if template_of(vertices).geometry == "surface":
         return cone_volumes(vertices, SURFACE.faces, vertices.mean(axis=-2)).sum(axis=-1)
@@ -130,40 +129,24 @@ def disc_diameters(curve: Points) -> tuple[Floats, Floats]:
     return np.abs((crossing * met).sum(axis=-1)), axis_length
 
 
-# The nearest face is among those with the nearest centres, but for slivers at the very apex.
-_CANDIDATE_FACES = 8
-
-
-def _to_edges(points: Points, starts: Points, ends: Points) -> Floats:
-    edges = ends - starts
-    share = np.clip(dot(points - starts, edges) / np.maximum(dot(edges, edges), 1e-30), 0, 1)
-    return length(points - starts - share[..., np.newaxis] * edges)
-
-
-def _to_triangles(points: Points, corners: Points) -> Floats:
-    following = np.roll(corners, -1, axis=-2)
-    edges, offsets = following - corners, points[..., np.newaxis, :] - corners
-    normals = unit(np.cross(edges[..., 0, :], edges[..., 1, :]))
-    is_over = (dot(np.cross(edges, offsets), normals[..., np.newaxis, :]) > 0).all(axis=-1)
-    to_border = _to_edges(points[..., np.newaxis, :], corners, following).min(axis=-1)
-    return np.where(is_over, np.abs(dot(offsets[..., 0, :], normals)), to_border)
-
-
 def distance_to_contour(points: Points, vertices: Points) -> Floats:
-    """The distance in mm from each of ``(point, 3)`` to one phase's surface or curve."""
-    template = template_of(vertices)
-    if template.geometry == "surface":
-        corners = vertices[template.faces]
-        _, nearest = KDTree(corners.mean(axis=1)).query(points, _CANDIDATE_FACES)
-        return _to_triangles(points[:, np.newaxis], corners[nearest]).min(axis=1)
-    return _to_edges(points[:, np.newaxis], vertices, np.roll(vertices, -1, axis=0)).min(axis=1)
+    """The distance in mm from each of ``(point, 3)`` to one phase's ``(vertex, 3)`` contour."""
+    if template_of(vertices).geometry == "surface":
+        import pyvista
+
+        mesh = pyvista.PolyData.from_regular_faces(vertices, SURFACE.faces)
+        _, nearest = mesh.find_closest_cell(points, return_closest_point=True)
+        return length(points - nearest)
+    edges, offsets = np.roll(vertices, -1, axis=0) - vertices, points[:, np.newaxis] - vertices
+    share = np.clip(dot(offsets, edges) / np.maximum(dot(edges, edges), 1e-30), 0, 1)
+    return length(offsets - share[..., np.newaxis] * edges).min(axis=1)
 
 
 def surface_distance(first: Points, second: Points) -> Floats:
-    """The symmetric mean distance in mm between two walls, shaped like their leading axes.
+    """The mean symmetric surface distance in mm between ``(..., vertex, 3)`` contours.
 
-    Each wall's points count by the area around them, and go to the nearest point of the other
-    contour, so the vertices need not correspond.
+    Each vertex is weighted by its area and measured to the nearest point of the other contour, so
+    the vertices need not correspond. The answer is shaped like the leading axes.
     """
     distances = np.empty(first.shape[:-2])
     for n in np.ndindex(distances.shape):
@@ -178,6 +161,7 @@ def section(vertices: Points, origin: Points, normal: Floats) -> list[Points]:
 
     Each is ``(point, 3)`` and ends on its first point. A plane that misses gives none.
     """
+    # PyVista's slice takes 0.9 ms for this one's 0.16, and 0.45 s to import for every report.
     height = (vertices - origin) @ normal
     starts, ends = SURFACE.faces, np.roll(SURFACE.faces, -1, axis=1)
     above = height > 0

@@ -56,7 +56,7 @@ def _opening(cavity: Array, wall: Array, grid: Grid) -> Floats:
 
 
 def _directions(grid: Grid, count: int) -> Floats:
-    """Evenly spread unit vectors: in the plane of a single slice, else over the sphere."""
+    """Evenly spread unit vectors: on a circle in a single slice, else a Fibonacci sphere."""
     steps = np.arange(count) + 0.5
     if grid.is_plane:
         angle, first = 2 * np.pi * steps[:, np.newaxis] / count, grid.directions[:, 0]
@@ -76,9 +76,9 @@ def _base_from_shape(centred: Points, grid: Grid) -> tuple[Floats, float]:
     second = centred.T @ centred / len(centred)
     third = np.einsum("ni,nj,nk->ijk", centred, centred, centred) / len(centred)
     spread = np.sqrt(np.einsum("ij,ni,nj->n", second, candidates, candidates))
-    taper = -np.einsum("ijk,ni,nj,nk->n", third, candidates, candidates, candidates) / spread**3
-    best = np.argmax(taper + 0.7 * np.log(spread) + bonus)
-    return candidates[best], float(taper[best])
+    skewness = -np.einsum("ijk,ni,nj,nk->n", third, candidates, candidates, candidates) / spread**3
+    best = np.argmax(skewness + 0.7 * np.log(spread) + bonus)
+    return candidates[best], float(skewness[best])
 
 
 def _valve_normal(centred: Points, grid: Grid, rough: Floats) -> Floats:
@@ -107,25 +107,25 @@ def _end(points: Points, direction: Floats, share: float) -> Points:
     return np.average(points, axis=0, weights=np.sqrt(beyond))
 
 
-def _rough_base(tissue: VentricleMask) -> tuple[Floats, bool]:
-    """The way to the base, and whether it is clear: the wall's opening, or else the wider end."""
-    if tissue.whole is not None:
-        gap = _opening(tissue.blood, tissue.whole, tissue.grid)
+def _rough_base(mask: VentricleMask) -> tuple[Floats, bool]:
+    """The direction of the wall's opening, or else of the wider end, and whether it is clear."""
+    if mask.with_wall is not None:
+        gap = _opening(mask.cavity, mask.with_wall, mask.grid)
         if length(gap) > 0.2:
             return gap, True
     # The epicardium tapers even where an aneurysm makes the cavity widest at the apex.
-    points = sample_points(tissue.blood if tissue.whole is None else tissue.whole, tissue.grid)
-    direction, taper = _base_from_shape(points - points.mean(axis=0), tissue.grid)
-    return direction, taper > 0.05
+    points = sample_points(mask.cavity if mask.with_wall is None else mask.with_wall, mask.grid)
+    direction, skewness = _base_from_shape(points - points.mean(axis=0), mask.grid)
+    return direction, skewness > 0.05
 
 
-def find_landmarks(tissue: VentricleMask, towards_base: Floats | None = None) -> CavityLandmarks:
-    """The cavity's pose. ``towards_base`` need only be roughly right."""
-    grid = tissue.grid
-    points = sample_points(tissue.blood, grid)
+def find_landmarks(mask: VentricleMask, towards_base: Floats | None = None) -> CavityLandmarks:
+    """The cavity's base, apex and valve plane. ``towards_base`` need only be roughly right."""
+    grid = mask.grid
+    points = sample_points(mask.cavity, grid)
     centre = points.mean(axis=0)
     centred = points - centre
-    towards_base, is_sure = _rough_base(tissue) if towards_base is None else (towards_base, True)
+    towards_base, is_sure = _rough_base(mask) if towards_base is None else (towards_base, True)
     valve_normal = _valve_normal(centred, grid, unit(towards_base))
     base = _end(points, valve_normal, 0.15)
     stacked = slice_normal(grid)

@@ -114,53 +114,54 @@ def septum_from_labels(labels: LabelMap, frame: HeartFrame) -> tuple[Floats, int
     return np.cos(middle) * ahead + np.sin(middle) * aside, int(large[0])
 
 
-_BLOOD, _WALL = 1, 2
+_CAVITY, _WALL = 1, 2
 _FEWEST_VOXELS = 12
-# Shares of the cavity that a repair may change without a note, and without a doubt.
-_SLIGHT, _GRAVE = 0.005, 0.05
+# Shares of the cavity that a repair may change before it gets a note, and a warning.
+_NOTE_SHARE, _WARNING_SHARE = 0.005, 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class VentricleMask:
     """The cavity, and the cavity with its wall, on a small grid whose edge they do not touch."""
 
-    blood: Array
-    whole: Array | None
+    cavity: Array
+    with_wall: Array | None
     grid: Grid
     notes: tuple[str, ...]
     warnings: tuple[CaseWarning, ...]
 
 
 def repair_mask(labels: LabelMap) -> VentricleMask:
-    kinds = (labels.values == labels.cavity).astype(np.uint8)
+    """Keep the cavity's and the wall's largest piece, fill holes and bridge skipped slices."""
+    classes = (labels.values == labels.cavity).astype(np.uint8)
     if labels.myocardium is not None:
-        kinds[labels.values == labels.myocardium] = _WALL
-    kinds, grid = _as_plane_if_flat(*crop_to_content(kinds, labels.grid))
+        classes[labels.values == labels.myocardium] = _WALL
+    classes, grid = _as_plane_if_flat(*crop_to_content(classes, labels.grid))
     notes: list[str] = []
     warnings: list[CaseWarning] = []
-    if bridged := _bridge_slices(kinds, grid):
+    if bridged := _bridge_slices(classes, grid):
         notes.append(
             f"The mask skips {bridged} of its slices, which took their neighbours' labels."
         )
-    labelled = kinds == _BLOOD
-    blood = _solid(labelled)
-    if blood.sum() < _FEWEST_VOXELS:
+    labelled = classes == _CAVITY
+    cavity = _largest_filled(labelled)
+    if cavity.sum() < _FEWEST_VOXELS:
         raise InputError(
             f"The mask's cavity (label {labels.cavity}) is too small to be a ventricle: "
-            f"its largest piece has {blood.sum()} voxels."
+            f"its largest piece has {cavity.sum()} voxels."
         )
-    if (stray := (labelled & ~blood).sum() / labelled.sum()) > _SLIGHT:
+    if (stray := (labelled & ~cavity).sum() / labelled.sum()) > _NOTE_SHARE:
         remark = f"{stray:.1%} of the mask's cavity lay apart from the rest and was left out."
-        if stray > _GRAVE:
+        if stray > _WARNING_SHARE:
             warnings.append(CaseWarning("mask-in-pieces", remark))
         else:
             notes.append(remark)
-    if (holes := (blood & ~labelled).sum() / labelled.sum()) > _SLIGHT:
+    if (holes := (cavity & ~labelled).sum() / labelled.sum()) > _NOTE_SHARE:
         notes.append(f"Holes in the mask's cavity were filled, which added {holes:.1%}.")
     if _reaches_edge(labels):
         notes.append("The cavity reaches the edge of the image, so part of it may be missing.")
-    whole = None if labels.myocardium is None else _solid(blood | (kinds == _WALL))
-    return VentricleMask(blood, whole, grid, tuple(notes), tuple(warnings))
+    with_wall = None if labels.myocardium is None else _largest_filled(cavity | (classes == _WALL))
+    return VentricleMask(cavity, with_wall, grid, tuple(notes), tuple(warnings))
 
 
 def _reaches_edge(labels: LabelMap) -> bool:
@@ -170,28 +171,30 @@ def _reaches_edge(labels: LabelMap) -> bool:
     return any((edge == labels.cavity).any() for edge in edges)
 
 
-def _as_plane_if_flat(kinds: Array, grid: Grid) -> tuple[Array, Grid]:
-    filled = np.flatnonzero(kinds.any(axis=(1, 2)))
+def _as_plane_if_flat(classes: Array, grid: Grid) -> tuple[Array, Grid]:
+    filled = np.flatnonzero(classes.any(axis=(1, 2)))
     if len(filled) > 1:
-        return kinds, grid
+        return classes, grid
     z = slice(filled[0], filled[0] + 1)
-    return kinds[z], grid.crop({"z": z, "y": slice(0, grid.shape[1]), "x": slice(0, grid.shape[2])})
+    return classes[z], grid.crop(
+        {"z": z, "y": slice(0, grid.shape[1]), "x": slice(0, grid.shape[2])}
+    )
 
 
-def _bridge_slices(kinds: Array, grid: Grid) -> int:
+def _bridge_slices(classes: Array, grid: Grid) -> int:
     """Fill, in place, empty thick slices in the middle of the cavity, and count them."""
     if (axis := thick_axis(grid)) is None:
         return 0
-    slices, count = np.moveaxis(kinds, 2 - axis, 0), 0
+    slices, count = np.moveaxis(classes, 2 - axis, 0), 0
     for low, high in pairwise(np.flatnonzero(slices.any(axis=(1, 2)))):
-        if high - low > 1 and ((slices[low] == _BLOOD) & (slices[high] == _BLOOD)).any():
+        if high - low > 1 and ((slices[low] == _CAVITY) & (slices[high] == _CAVITY)).any():
             for n in range(low + 1, high):
                 slices[n] = slices[low if n - low < high - n else high]
                 count += 1
     return count
 
 
-def _solid(mask: Array) -> Array:
+def _largest_filled(mask: Array) -> Array:
     """The largest connected piece, with its holes filled."""
     pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
     largest = pieces == np.bincount(pieces[mask]).argmax()

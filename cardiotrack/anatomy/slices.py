@@ -32,7 +32,12 @@ _TIE_BREAK = np.array([3e-4, 2e-4, 1e-4])  # For axes at 45 degrees, and above h
 
 
 def in_usual_order(sequence: xr.DataArray) -> xr.DataArray:
-    """The sequence as a scanner stores it. If that differs, ``stored_axes`` holds its own."""
+    """The sequence with its voxels in a scanner's order, each keeping its place in the patient.
+
+    MR is segmented slice by slice along z, by a network that answers a little differently for a
+    mirrored image. One order for every file makes the result independent of how it was stored. If
+    the order changes, the attribute ``stored_axes`` keeps the file's own.
+    """
     grid = grid_of(sequence)
     voxels, usual = reordered(sequence.data, grid, _usual_directions(grid))
     if np.allclose(usual.directions, grid.directions):

@@ -72,14 +72,20 @@ class Similarity:
         return matrix
 
 
-def fit_similarity(source: Points, target: Points, *, scaling: bool = True) -> Similarity:
-    """The least-squares similarity from ``source`` to ``target``. It never mirrors."""
+def fit_similarity(source: Points, target: Points) -> Similarity:
+    """The least-squares similarity between corresponding ``(point, 3)`` positions in mm.
+
+    This is Umeyama's solution, which never mirrors. It maps ``source`` onto ``target``.
+
+    >>> round(fit_similarity(np.eye(3), 2 * np.eye(3) + 5).scale, 6)
+    2.0
+    """
     source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
     centred = source - source_centre
-    left, strengths, right = np.linalg.svd((target - target_centre).T @ centred)
+    left, singular_values, right = np.linalg.svd((target - target_centre).T @ centred)
     signs = np.array([1.0, 1.0, np.sign(np.linalg.det(left @ right))])
     rotation = (left * signs) @ right
-    scale = float(strengths @ signs / (centred**2).sum()) if scaling else 1.0
+    scale = float(singular_values @ signs / (centred**2).sum())
     return Similarity(rotation, scale, target_centre - scale * rotation @ source_centre)
 
 

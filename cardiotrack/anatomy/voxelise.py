@@ -1,4 +1,8 @@
-"""Turn a contour into a mask."""
+"""Turn a contour into a mask, by the even-odd rule along each row of voxels.
+
+PyVista's ``voxelize_binary_mask`` gives the same voxels in twice the time, and its import would add
+0.45 s to every case, since each fit to a mask is checked by voxelising it.
+"""
 
 import numpy as np
 from numba import njit

@@ -39,7 +39,7 @@ def _pairs(first: ArrayLike, second: ArrayLike) -> tuple[Floats, Floats]:
 
 
 def agreement(measured: ArrayLike, reference: ArrayLike) -> Agreement:
-    """Compare paired values. Pairs with a missing value are left out.
+    """Bland-Altman statistics of paired values in one unit. Incomplete pairs are left out.
 
     >>> agreement([2, 4, 6], [1, 2, 3]).bias
     2.0

@@ -11,6 +11,7 @@ import xarray as xr
 from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
 from cardiotrack.anatomy.geometry import disc_diameters
 from cardiotrack.arrays import Floats, Points
+from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
@@ -24,8 +25,10 @@ _MOST_LENGTH_DIFFERENCE = 0.1
 _VOLUME_KEYS = ("edv_ml", "esv_ml", "sv_ml", "ef_percent")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CombinedViews:
+    """The measures of several apical views, with the fields of ``Measures``."""
+
     summary: dict[str, Any]
     absent: dict[str, str]
     notes: list[str]
@@ -37,6 +40,9 @@ class CombinedViews:
         """Longitudinal strain of all 17 segments, NaN where no view shows it."""
         strain = self.segments.set_index("segment")["longitudinal_percent"]
         return strain.reindex(range(1, APEX + 1)).to_numpy(float)
+
+    def __repr__(self) -> str:
+        return "\n".join([as_text(self.summary), *self.notes])
 
 
 def biplane_volume(first: Points, second: Points) -> Floats:
@@ -51,11 +57,19 @@ def combine_apical_views(
     standard_display: bool = False,
     bsa_m2: float | None = None,
 ) -> CombinedViews:
-    """Biplane volumes, and GLS with its segments, from results named "4ch", "2ch" and "3ch".
+    """Biplane volumes, and GLS with its segments, from one patient's 2-D apical views.
 
-    Each view is read at its own ED and ES, since each is another beat. Segments need each view's
-    septum, or ``standard_display``: the user's word that the images are not flipped, so that with
-    the apex up the inferoseptal, inferior or inferolateral wall is on the left.
+    Each view is read at its own ED and ES, since each is another beat.
+
+    Parameters
+    ----------
+    results
+        Two or three tracked views, under the keys "4ch", "2ch" and "3ch".
+    standard_display
+        Your word that the images are not flipped: with the apex up, the inferoseptal, inferior or
+        inferolateral wall is on the left. Without it, segments need each view's septum.
+    bsa_m2
+        The body surface area in m², which adds indexed volumes.
     """
     _check(results)
     views = {

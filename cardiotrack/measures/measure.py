@@ -13,7 +13,7 @@ from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
 from cardiotrack.measures import strain, volumes
 from cardiotrack.measures.glossary import as_text
-from cardiotrack.measures.quality import RELIABLE, Quality, assess, closure_error
+from cardiotrack.measures.quality import Quality, add_quality
 from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
 from cardiotrack.messages import InputError
 
@@ -64,49 +64,65 @@ class Measures:
 def measure(
     result: xr.Dataset, *, bsa_m2: float | None = None, excluded: Iterable[int] | None = None
 ) -> Measures:
-    """Volumes, strain, motion and quality of a tracked ventricle.
+    """Volumes, strain, motion and quality of a tracked ventricle, as in ``summary.json``.
 
-    ``bsa_m2``, the body surface area, adds indexed volumes. Segments in ``excluded`` are left out
-    of global strain and the dyssynchrony index. Volumes always take in the whole cavity.
-    Both default to what the result was tracked with, and ``excluded=()`` excludes nothing.
+    Parameters
+    ----------
+    result
+        From ``track`` or ``open_result``.
+    bsa_m2
+        The body surface area in m², which adds indexed volumes. By default the result's own.
+    excluded
+        AHA segments, 1 to 17, to leave out of global strain and the dyssynchrony index. Volumes
+        always take in the whole cavity. By default the result's own; ``()`` excludes none.
+
+    Examples
+    --------
+    >>> import cardiotrack as ct
+    >>> echo = ct.simulate_echo(size="plane")
+    >>> measures = ct.measure(ct.track(echo.sequence, echo.contour), bsa_m2=1.9)
+    >>> 50 < measures["ef_percent"] < 70
+    True
+    >>> measures.absent["gcs_percent"]
+    'An apical view does not show it.'
     """
     record = json.loads(result.attrs.get("record", "{}"))
     bsa_m2 = record.get("bsa") if bsa_m2 is None else bsa_m2
     excluded = record.get("exclude", ()) if excluded is None else excluded
-    beat = TrackedVentricle.of(result)
-    regions = beat.regions
+    ventricle = TrackedVentricle.of(result)
+    regions = ventricle.regions
     included = _included(regions.numbers, list(excluded))
-    sheet = MeasureTables(beat, summary={"ed_phase": beat.ed, "es_phase": beat.es})
-    sheet.curves = {"phase": result["phase"].values, "time_ms": result["time_ms"].values}
-    sheet.segments = {
+    tables = MeasureTables(ventricle, summary={"ed_phase": ventricle.ed, "es_phase": ventricle.es})
+    tables.curves = {"phase": result["phase"].values, "time_ms": result["time_ms"].values}
+    tables.segments = {
         "segment": regions.numbers,
         "name": [regions.name(number) for number in regions.numbers],
         "territory": [regions.territory(number) for number in regions.numbers],
     }
-    volumes.add_volumes(sheet)
-    volumes.add_shape(sheet)
-    volumes.add_flow(sheet)
+    volumes.add_volumes(tables)
+    volumes.add_shape(tables)
+    volumes.add_flow(tables)
     if bsa_m2 is not None:
-        sheet.put(**volumes.indexed(sheet.summary, bsa_m2))
-    strain.add_strains(sheet, included)
-    strain.add_displacements(sheet)
-    strain.add_rotation(sheet)
-    volumes.add_regional_volumes(sheet, included)
-    quality = _add_quality(sheet)
-    sheet.segments["excluded"] = ~included
+        tables.put(**volumes.indexed(tables.summary, bsa_m2))
+    strain.add_strains(tables, included)
+    strain.add_displacements(tables)
+    strain.add_rotation(tables)
+    volumes.add_regional_volumes(tables, included)
+    quality = add_quality(tables)
+    tables.segments["excluded"] = ~included
 
-    phases = {"phase": sheet.curves["phase"], "time_ms": ("phase", sheet.curves["time_ms"])}
+    phases = {"phase": tables.curves["phase"], "time_ms": ("phase", tables.curves["time_ms"])}
     places = {name: ("vertex", getattr(regions, name)) for name in ("segment", "depth", "degrees")}
     return Measures(
-        summary=sheet.summary,
-        absent=sheet.absent,
-        notes=[*map(str, quality.warnings), *_notes(beat, included)],
-        curves=pd.DataFrame(sheet.curves),
-        segments=pd.DataFrame(sheet.segments),
+        summary=tables.summary,
+        absent=tables.absent,
+        notes=[*map(str, quality.warnings), *_notes(ventricle, included)],
+        curves=pd.DataFrame(tables.curves),
+        segments=pd.DataFrame(tables.segments),
         segment_curves=_dataset(
-            sheet.segment_curves, "segment", phases | {"segment": regions.numbers}
+            tables.segment_curves, "segment", phases | {"segment": regions.numbers}
         ),
-        maps=_dataset(sheet.maps, "vertex", phases | places),
+        maps=_dataset(tables.maps, "vertex", phases | places),
         quality=quality,
         walls_named=regions.walls_named,
         handed=regions.handed,
@@ -126,22 +142,8 @@ def _included(numbers: Array, excluded: list[int]) -> Array:
     return included
 
 
-def _add_quality(sheet: MeasureTables) -> Quality:
-    quality = assess(sheet.beat)
-    if sheet.can("cycle spacing", "closure_error_mm"):
-        if (closure := closure_error(sheet.beat)) is None:
-            sheet.absent["closure_error_mm"] = "This tracker does not go round the cycle."
-        else:
-            sheet.put(closure_error_mm=closure)
-    sheet.summary |= {"confidence": quality.confidence, "reliable": quality.reliable}
-    sheet.segments["confidence"] = quality.segment_confidence
-    sheet.segments["reliable"] = quality.segment_confidence >= RELIABLE
-    sheet.maps["confidence"] = np.broadcast_to(quality.vertex_confidence, sheet.beat.endo.shape[:2])
-    return quality
-
-
-def _notes(beat: TrackedVentricle, included: Array) -> list[str]:
-    regions, geometry, notes = beat.regions, beat.template.geometry, []
+def _notes(ventricle: TrackedVentricle, included: Array) -> list[str]:
+    regions, geometry, notes = ventricle.regions, ventricle.template.geometry, []
     if not regions.walls_named:
         options = "`view` and `septum`" if geometry == "apical" else "`septum`"
         notes.append(
@@ -151,7 +153,7 @@ def _notes(beat: TrackedVentricle, included: Array) -> list[str]:
         notes.append("The image may be mirrored, so anterior is not told from inferior.")
     if geometry == "ring":
         notes.append("One slice does not show its level. Its segments are numbered as mid-cavity.")
-    attrs = beat.result.attrs
+    attrs = ventricle.result.attrs
     if geometry != "apical" and attrs["modality"] == "mr" and not attrs.get("tags_seen"):
         notes.append("Untagged MR hardly shows rotation: twist may be wrong by its whole size.")
     if not included.all():

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cardiotrack.anatomy.axes import heart_frame, long_axis
+from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
-from cardiotrack.arrays import Array, Floats
-from cardiotrack.measures.ventricle import TrackedVentricle
+from cardiotrack.arrays import Floats
+from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
 from cardiotrack.messages import CaseWarning
 from cardiotrack.result.dataset import deformation_of, warnings_of
 
@@ -34,61 +34,57 @@ class Quality:
         return self.confidence >= RELIABLE
 
 
-def _evidence(beat: TrackedVentricle, name: str, default: float) -> Floats:
+def _evidence(ventricle: TrackedVentricle, name: str, default: float) -> Floats:
     """A tracker's evidence at each vertex, averaged over the phases but for ED."""
-    if name not in beat.result:
-        return np.full(beat.template.vertex_count, default)
-    values = beat.result[name].values.astype(float)
-    return np.delete(values, beat.ed, axis=0).mean(axis=0) if values.ndim == 2 else values
+    if name not in ventricle.result:
+        return np.full(ventricle.template.vertex_count, default)
+    values = ventricle.result[name].values.astype(float)
+    return np.delete(values, ventricle.ed, axis=0).mean(axis=0) if values.ndim == 2 else values
 
 
-def _is_folded(beat: TrackedVentricle) -> Array:
-    gradient = deformation_of(beat.result).gradient(beat.endo[beat.ed], beat.es)
-    return np.linalg.det(gradient) <= 0
-
-
-def _risk(beat: TrackedVentricle) -> Floats:
+def _risk(ventricle: TrackedVentricle) -> Floats:
     """Each vertex's likely error, as a multiple of the largest that is still reliable.
 
     The weights follow a regression of errors on evidence, over simulated and real cases.
     """
-    ed, weights = beat.endo[beat.ed], beat.regions.weights
+    ed, weights = ventricle.endo[ventricle.ed], ventricle.regions.weights
     radius = weights @ length(ed - weights @ ed)
-    drift = _evidence(beat, "disagreement_mm", 0) + _evidence(beat, "closure_mm", 0) / 2
-    excursion = np.abs(dot(beat.endo[beat.es] - ed, outward_normals(ed)))
+    drift = _evidence(ventricle, "disagreement_mm", 0) + _evidence(ventricle, "closure_mm", 0) / 2
+    excursion = np.abs(dot(ventricle.endo[ventricle.es] - ed, outward_normals(ed)))
     likely_error = (
-        0.3 * _evidence(beat, "uncertainty_mm", 0)
+        0.3 * _evidence(ventricle, "uncertainty_mm", 0)
         + 0.15 * drift
         + 0.025 * excursion
-        + 0.05 * radius * _evidence(beat, "residual", 0)
-        + 0.06 * radius * (1 - _evidence(beat, "visibility", 1)) ** 4
+        + 0.05 * radius * _evidence(ventricle, "residual", 0)
+        + 0.06 * radius * (1 - _evidence(ventricle, "visibility", 1)) ** 4
     )
-    return likely_error / (_RELIABLE_ERROR * radius) + 2 * _is_folded(beat)
+    is_folded = np.linalg.det(deformation_of(ventricle.result).gradient(ed, ventricle.es)) <= 0
+    return likely_error / (_RELIABLE_ERROR * radius) + 2 * is_folded
 
 
-def _apex_moves_for_base(beat: TrackedVentricle) -> bool:
+def _apex_moves_for_base(ventricle: TrackedVentricle) -> bool:
     """In a beating heart the valve travels to the apex, which hardly moves."""
-    if beat.lacks("length long-axis"):
+    if ventricle.lacks("length long-axis"):
         return False
-    frame, (base, apex) = heart_frame(beat.endo[beat.ed]), long_axis(beat.endo[beat.es])
+    frame, (base, apex) = ventricle.ed_frame, long_axis(ventricle.endo[ventricle.es])
     descent = (base - frame.base) @ frame.towards_apex
     rise = (frame.apex - apex) @ frame.towards_apex
     return bool(rise > 0.06 * frame.length and rise > 3 * descent)
 
 
-def _warnings(beat: TrackedVentricle) -> list[CaseWarning]:
-    warnings = warnings_of(beat.result)
-    relative = beat.size / beat.size[beat.ed]
+def _warnings(ventricle: TrackedVentricle) -> list[CaseWarning]:
+    warnings = warnings_of(ventricle.result)
+    relative = ventricle.size / ventricle.size[ventricle.ed]
     if relative.max() > 1 + _MOST_GROWTH:
         cause = (
             f"The cavity is {relative.max() - 1:.0%} larger at phase {relative.argmax()} than at "
-            f"phase {beat.ed}, which is therefore unlikely to be end-diastole."
+            f"phase {ventricle.ed}, which is therefore unlikely to be end-diastole."
         )
         warnings.append(CaseWarning("not-end-diastole", cause, "Check `ed_phase`."))
     elif relative.min() > 1 - _LEAST_EMPTYING:
         remedy = "Check the contour and the sequence."
         warnings.append(CaseWarning("no-emptying", "The cavity hardly empties.", remedy))
-    if _apex_moves_for_base(beat):
+    if _apex_moves_for_base(ventricle):
         cause = (
             "The apex moves towards the valve, and not the valve towards the apex. The contour's "
             "ends may be swapped, or the view foreshortened."
@@ -97,24 +93,35 @@ def _warnings(beat: TrackedVentricle) -> list[CaseWarning]:
     return warnings
 
 
-def assess(beat: TrackedVentricle) -> Quality:
+def assess(ventricle: TrackedVentricle) -> Quality:
     """Judge a result by the evidence that its tracker left, and by its own plausibility."""
-    risk, warnings = _risk(beat), _warnings(beat)
+    risk, warnings = _risk(ventricle), _warnings(ventricle)
     ceiling = 0.8 * RELIABLE if warnings else 1.0
 
     def confidence(risk: Floats) -> Floats:
         return ceiling / (1 + risk**2)
 
     return Quality(
-        float(confidence(risk @ beat.regions.weights)),
-        confidence(beat.regions.means(risk)),
-        np.where(beat.template.is_wall, confidence(risk), np.nan),
+        float(confidence(risk @ ventricle.regions.weights)),
+        confidence(ventricle.regions.means(risk)),
+        np.where(ventricle.template.is_wall, confidence(risk), np.nan),
         tuple(warnings),
     )
 
 
-def closure_error(beat: TrackedVentricle) -> float | None:
-    """The wall's mean distance from its start after a full cycle, before drift correction."""
-    if "closure_mm" not in beat.result:
-        return None
-    return float(_evidence(beat, "closure_mm", 0) @ beat.regions.weights)
+def add_quality(tables: MeasureTables) -> Quality:
+    """Confidence, and the wall's mean distance from its start before drift correction."""
+    ventricle = tables.ventricle
+    quality = assess(ventricle)
+    if tables.supports("cycle spacing", "closure_error_mm"):
+        if "closure_mm" in ventricle.result:
+            tables.put(
+                closure_error_mm=_evidence(ventricle, "closure_mm", 0) @ ventricle.regions.weights
+            )
+        else:
+            tables.absent["closure_error_mm"] = "This tracker does not go round the cycle."
+    tables.summary |= {"confidence": quality.confidence, "reliable": quality.reliable}
+    tables.segments["confidence"] = quality.segment_confidence
+    tables.segments["reliable"] = quality.segment_confidence >= RELIABLE
+    tables.maps["confidence"] = np.broadcast_to(quality.vertex_confidence, ventricle.endo.shape[:2])
+    return quality

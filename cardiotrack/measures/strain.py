@@ -10,54 +10,65 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.measures.glossary import GLOBAL_STRAINS
 from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
 
+STRAIN_MEASURE = "(L - L0) / L0 from ED; endocardial, but radial across the wall"
+
+# A mask that lacks the wall somewhere, as at the apex of a stack, leaves nothing there to thicken.
+_THINNEST_SHARE_OF_MEDIAN = 0.3
+
+TWIST_DEPTHS = (1 / 6, 5 / 6)
+"""The middles of the basal and apical thirds, as shares of the long axis at ED."""
+
 _NEEDS = {
     "longitudinal": "length long-axis",
-    "circumferential": "girth",
+    "circumferential": "circumference",
     "radial": "epi",
     "area": "surface long-axis",
 }
 _DISPLACEMENT_NEEDS = {
     "radial": "",
-    "circumferential": "girth handed",
+    "circumferential": "circumference handed",
     "longitudinal": "length long-axis",
 }
 
 
-def add_strains(sheet: MeasureTables, included: Array) -> None:
-    beat, members = sheet.beat, sheet.beat.regions.members
-    sizes = wall_sizes(beat.endo, beat.epi, beat.ed)
+def add_strains(tables: MeasureTables, included: Array) -> None:
+    """Global, segmental and vertex strain. Global strain takes the ``included`` segments only."""
+    ventricle, members = tables.ventricle, tables.ventricle.regions.members
+    sizes = wall_sizes(ventricle.endo, ventricle.epi, ventricle.ed)
     for kind, short in GLOBAL_STRAINS.items():
-        if not sheet.can(_NEEDS[kind], f"{short}_percent"):
+        if not tables.supports(_NEEDS[kind], f"{short}_percent"):
             continue
-        by_segment = strain(sizes[kind] @ members, beat.ed)
-        whole = strain(sizes[kind] @ members @ included, beat.ed)
+        by_segment = strain(sizes[kind] @ members, ventricle.ed)
+        whole = strain(sizes[kind] @ members @ included, ventricle.ed)
         if np.isnan(whole).any():
-            sheet.absent[f"{short}_percent"] = "The segments that are left do not show it."
+            tables.absent[f"{short}_percent"] = "The segments that are left do not show it."
             continue
-        sheet.maps[f"{kind}_percent"] = strain(sizes[kind], beat.ed)
-        sheet.segment_curves[f"{kind}_percent"] = by_segment
-        sheet.curves[f"{short}_percent"] = whole
-        if sheet.can("time phases"):
-            sheet.segment_curves[f"{kind}_rate_per_s"] = beat.clock.slope(by_segment / 100)
-            sheet.curves[f"{short}_rate_per_s"] = beat.clock.slope(whole / 100)
+        tables.maps[f"{kind}_percent"] = strain(sizes[kind], ventricle.ed)
+        tables.segment_curves[f"{kind}_percent"] = by_segment
+        tables.curves[f"{short}_percent"] = whole
+        if tables.supports("time phases"):
+            tables.segment_curves[f"{kind}_rate_per_s"] = ventricle.timing.rate(by_segment / 100)
+            tables.curves[f"{short}_rate_per_s"] = ventricle.timing.rate(whole / 100)
         sign = 1 if kind == "radial" else -1
-        sheet.segments |= _features(beat, by_segment, kind, sign)
-        sheet.put(**_features(beat, whole, short, sign))
-        sheet.can("time systole", f"{short}_peak_rate_per_s", f"{short}_time_to_peak_ms")
-    sheet.summary["strain_measure"] = sheet.segments["strain_measure"] = STRAIN_MEASURE
+        tables.segments |= _strain_indices(ventricle, by_segment, kind, sign)
+        tables.put(**_strain_indices(ventricle, whole, short, sign))
+        tables.supports("time systole", f"{short}_peak_rate_per_s", f"{short}_time_to_peak_ms")
+    tables.summary["strain_measure"] = tables.segments["strain_measure"] = STRAIN_MEASURE
 
 
-def _features(beat: TrackedVentricle, curves: Floats, name: str, sign: int) -> dict[str, Floats]:
-    """What is read off strain curves. ``sign`` is that of a contraction's strain."""
+def _strain_indices(
+    ventricle: TrackedVentricle, curves: Floats, name: str, sign: int
+) -> dict[str, Floats]:
+    """End-systolic and peak strain, peak rate and time to peak. ``sign`` is contraction's."""
     falling = -sign * curves
     features = {
-        f"{name}_percent": curves[beat.es],
+        f"{name}_percent": curves[ventricle.es],
         f"{name}_peak_percent": -sign * falling.min(axis=0),
     }
-    if not beat.lacks("time systole"):
-        slope = beat.clock.least_slope(falling / 100, len(beat.systole))
-        features[f"{name}_peak_rate_per_s"] = -sign * slope
-        peak_time = beat.clock.time_to_least(falling)
+    if not ventricle.lacks("time systole"):
+        rate = ventricle.timing.min_rate(falling / 100, len(ventricle.systole))
+        features[f"{name}_peak_rate_per_s"] = -sign * rate
+        peak_time = ventricle.timing.time_to_minimum(falling)
         # A segment that never contracts has no peak to time.
         features[f"{name}_time_to_peak_ms"] = np.where(
             (falling.min(axis=0) < 0) | (curves.ndim == 1), peak_time, np.nan
@@ -65,64 +76,62 @@ def _features(beat: TrackedVentricle, curves: Floats, name: str, sign: int) -> d
     return features
 
 
-def add_displacements(sheet: MeasureTables) -> None:
-    beat = sheet.beat
-    if sheet.can("length long-axis spacing", "mapse_mm"):
-        sheet.curves["annulus_mm"] = descent = annular_descent(beat.endo, beat.ed)
-        sheet.put(mapse_mm=descent[beat.systole].max())
-    if sheet.can("spacing"):
-        _add_map(sheet, "displacement_mm", length(beat.endo - beat.endo[beat.ed]))
-        components = displacement_components(beat.endo, beat.ed, beat.towards_base)
-        components["circumferential"] *= beat.regions.turn
+def add_displacements(tables: MeasureTables) -> None:
+    """MAPSE, and maps of displacement and wall thickness."""
+    ventricle = tables.ventricle
+    if tables.supports("length long-axis spacing", "mapse_mm"):
+        mitral_centres, _ = long_axis(ventricle.endo)
+        descent = (mitral_centres - mitral_centres[ventricle.ed]) @ ventricle.ed_frame.towards_apex
+        tables.curves["annulus_mm"] = descent
+        tables.put(mapse_mm=descent[ventricle.systole].max())
+    if tables.supports("spacing"):
+        _add_map(tables, "displacement_mm", length(ventricle.endo - ventricle.endo[ventricle.ed]))
+        components = displacement_components(ventricle.endo, ventricle.ed, ventricle.towards_base)
+        components["circumferential"] *= ventricle.regions.turn
         for direction, values in components.items():
-            if sheet.can(_DISPLACEMENT_NEEDS[direction]):
-                _add_map(sheet, f"{direction}_displacement_mm", values)
-        if beat.epi is not None:
-            _add_map(sheet, "thickness_mm", wall_thickness(beat.endo, beat.epi))
+            if tables.supports(_DISPLACEMENT_NEEDS[direction]):
+                _add_map(tables, f"{direction}_displacement_mm", values)
+        if ventricle.epi is not None:
+            _add_map(tables, "thickness_mm", wall_thickness(ventricle.endo, ventricle.epi))
 
 
-def _add_map(sheet: MeasureTables, name: str, values: Floats) -> None:
-    beat = sheet.beat
-    sheet.maps[name] = np.where(beat.template.is_wall, values, np.nan)
-    sheet.segment_curves[name] = beat.regions.means(values)
-    sheet.segments[name] = sheet.segment_curves[name][beat.es]
+def _add_map(tables: MeasureTables, name: str, values: Floats) -> None:
+    ventricle = tables.ventricle
+    tables.maps[name] = np.where(ventricle.template.is_wall, values, np.nan)
+    tables.segment_curves[name] = ventricle.regions.means(values)
+    tables.segments[name] = tables.segment_curves[name][ventricle.es]
 
 
-def add_rotation(sheet: MeasureTables) -> None:
-    beat, regions = sheet.beat, sheet.beat.regions
+def add_rotation(tables: MeasureTables) -> None:
+    """Rotation of a ring, or twist and torsion of a surface."""
+    ventricle, regions = tables.ventricle, tables.ventricle.regions
     signed = ("basal_rotation_deg", "apical_rotation_deg", "twist_deg", "torsion_deg_cm")
-    has_twist = sheet.can("surface", *signed)
-    if not sheet.can("girth"):
+    has_twist = tables.supports("surface", *signed)
+    if not tables.supports("circumference"):
         return
-    turned = regions.turn * rotation(beat.endo, beat.ed, beat.towards_base)
+    turned = regions.turn * rotation(ventricle.endo, ventricle.ed, ventricle.towards_base)
     if regions.handed:
-        _add_map(sheet, "rotation_deg", turned)
+        _add_map(tables, "rotation_deg", turned)
     if not has_twist:
-        if sheet.can("handed", "rotation_deg"):
-            sheet.curves["rotation_deg"] = turned @ regions.weights
-            sheet.put(rotation_deg=sheet.curves["rotation_deg"][beat.es])
+        if tables.supports("handed", "rotation_deg"):
+            tables.curves["rotation_deg"] = turned @ regions.weights
+            tables.put(rotation_deg=tables.curves["rotation_deg"][ventricle.es])
         return
-    basal, apical = level_rotations(turned, regions.depth, beat.template.rings)
-    if sheet.can("handed", *signed):
+    basal, apical = level_rotations(turned, regions.depth, ventricle.template.rings)
+    if tables.supports("handed", *signed):
         curves = {"basal_rotation_deg": basal, "apical_rotation_deg": apical}
         curves["twist_deg"] = apical - basal
-        if sheet.can("spacing", "torsion_deg_cm"):
-            apart_cm = np.ptp(TWIST_DEPTHS) * heart_frame(beat.endo[beat.ed]).length / 10
+        if tables.supports("spacing", "torsion_deg_cm"):
+            apart_cm = np.ptp(TWIST_DEPTHS) * ventricle.ed_frame.length / 10
             curves["torsion_deg_cm"] = (apical - basal) / apart_cm
     else:
         curves = {"twist_magnitude_deg": np.abs(apical - basal)}
-    sheet.curves |= curves
-    sheet.put(**{name: curve[beat.es] for name, curve in curves.items()})
-
-
-STRAIN_MEASURE = "(L - L0) / L0 from ED; endocardial, but radial across the wall"
-
-# A mask that lacks the wall somewhere, as at the apex of a stack, leaves nothing there to thicken.
-_THINNEST_SHARE_OF_MEDIAN = 0.3
+    tables.curves |= curves
+    tables.put(**{name: curve[ventricle.es] for name, curve in curves.items()})
 
 
 def green_lagrange(strain_percent: Floats) -> Floats:
-    """A strain of length as the Green-Lagrange strain that MIRTK and DeepStrain report.
+    """Convert a strain of length in per cent to Green-Lagrange strain, as MIRTK reports it.
 
     >>> round(green_lagrange(-20.0), 6)
     -18.0
@@ -169,16 +178,6 @@ def wall_sizes(endo: Points, epi: Points | None, ed_phase: int) -> dict[str, Flo
 def strain(sizes: Floats, ed_phase: int) -> Floats:
     """The change of ``(phase, ...)`` sizes in per cent, and NaN where there is no size at ED."""
     return 100 * (sizes / np.where(sizes[ed_phase] > 0, sizes[ed_phase], np.nan) - 1)
-
-
-TWIST_DEPTHS = (1 / 6, 5 / 6)
-"""The middles of the basal and apical thirds, as shares of the long axis at ED."""
-
-
-def annular_descent(positions: Points, ed_phase: int) -> Floats:
-    """How far the mitral rim has moved towards the apex along the ED long axis, by phase."""
-    base, apex = long_axis(positions)
-    return (base - base[ed_phase]) @ unit(apex[ed_phase] - base[ed_phase])
 
 
 def displacement_components(

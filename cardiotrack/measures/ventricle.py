@@ -11,6 +11,7 @@ from scipy import ndimage
 from cardiotrack.anatomy.axes import (
     SEGMENTS,
     VIEW_DEGREES,
+    HeartFrame,
     bullseye_coordinates,
     heart_frame,
     segment_at,
@@ -26,12 +27,12 @@ from cardiotrack.result.dataset import contour_of, image_grid_of
 
 _STEPS_PER_PHASE = 16
 FEWEST_PHASES = 6
-"""With fewer phases from ED onwards, a curve shows neither its slope nor when it peaks."""
+"""With fewer phases from ED onwards, a curve shows neither its rate nor when it peaks."""
 
 
 @dataclass(frozen=True, eq=False)
 class CycleTiming:
-    """A result's phases in the order of a beat that starts at ED."""
+    """A result's time base, with cubic-spline interpolation of curves from ED onwards."""
 
     phase_count: int
     ed_phase: int
@@ -83,7 +84,7 @@ class CycleTiming:
 
     @cached_property
     def elapsed(self) -> Floats:
-        """The time since ED at each step of ``fine``: in ms, or in phases without a time base."""
+        """The time since ED at each step of ``upsampled``, in ms or else in phases."""
         if self.time_ms is None:
             return self._steps
         since_ed = self.time_ms[self.order] - self.time_ms[self.ed_phase]
@@ -91,31 +92,34 @@ class CycleTiming:
             since_ed = np.append(since_ed % self.cycle_ms, self.cycle_ms)
         return np.interp(self._steps, np.arange(len(since_ed)), since_ed)
 
-    def fine(self, curves: Floats) -> Floats:
-        """``(phase, ...)`` curves from ED onwards, in many small steps."""
+    def upsampled(self, curves: Floats) -> Floats:
+        """``(phase, ...)`` curves from ED onwards, interpolated between the phases."""
         return self._spline @ curves[self.order]
 
-    def time_to_least(self, curves: Floats) -> Floats:
-        """When each curve is least, as ``elapsed`` counts it."""
-        return self.elapsed[self.fine(curves).argmin(axis=0)]
+    def time_to_minimum(self, curves: Floats) -> Floats:
+        """When each curve has its minimum, as ``elapsed`` counts it."""
+        return self.elapsed[self.upsampled(curves).argmin(axis=0)]
 
-    def least_slope(self, curves: Floats, phases: int | None = None) -> Floats:
-        """Each curve's most negative slope per second, within the first ``phases`` from ED."""
+    def min_rate(self, curves: Floats, phases: int | None = None) -> Floats:
+        """Each curve's lowest time derivative in 1/s, in the first ``phases`` from ED."""
         stop = None if phases is None else (phases - 1) * _STEPS_PER_PHASE + 1
-        return np.gradient(self.fine(curves), self.elapsed / 1000, axis=0)[:stop].min(axis=0)
+        return np.gradient(self.upsampled(curves), self.elapsed / 1000, axis=0)[:stop].min(axis=0)
 
-    def slope(self, curves: Floats) -> Floats:
-        """The slope per second of ``(phase, ...)`` curves at each phase. It needs a time base."""
+    def rate(self, curves: Floats) -> Floats:
+        """The time derivative in 1/s of ``(phase, ...)`` curves. It needs a time base."""
         assert self.time_ms is not None
         if not self.full_cycle:
             return np.gradient(curves, self.time_ms / 1000, axis=0)
-        fine = np.gradient(self.fine(curves), self.elapsed / 1000, axis=0)
-        fine[0] = (fine[0] + fine[-1]) / 2
-        return np.roll(fine[:-1:_STEPS_PER_PHASE], self.ed_phase, axis=0)
+        upsampled = np.gradient(self.upsampled(curves), self.elapsed / 1000, axis=0)
+        upsampled[0] = (upsampled[0] + upsampled[-1]) / 2
+        return np.roll(upsampled[:-1:_STEPS_PER_PHASE], self.ed_phase, axis=0)
 
 
 def with_handedness(result: xr.Dataset, *, mirrored: bool) -> xr.Dataset:
-    """The result with the user's word on whether its coordinates show a mirror image."""
+    """The result, with your word on whether its coordinates are a mirror image of the patient.
+
+    With ``mirrored`` stated either way, measures tell anterior from inferior and give twist a sign.
+    """
     return result.assign_attrs(handedness_known=1, mirrored=int(mirrored))
 
 
@@ -167,6 +171,7 @@ class WallSegments:
 
 
 def wall_segments_of(result: xr.Dataset) -> WallSegments:
+    """Divide a result's wall into AHA segments, as far as its septum and view are known."""
     contour = contour_of(result)
     template = contour.template
     turn = -1 if result.attrs.get("mirrored") else 1
@@ -202,7 +207,7 @@ class TrackedVentricle:
     epi: Points | None
     size: Floats
     """Each phase's cavity volume in mm3, or a ring's area in mm2."""
-    clock: CycleTiming
+    timing: CycleTiming
     regions: WallSegments
 
     @classmethod
@@ -215,7 +220,7 @@ class TrackedVentricle:
 
     @property
     def ed(self) -> int:
-        return self.clock.ed_phase
+        return self.timing.ed_phase
 
     @property
     def es(self) -> int:
@@ -223,7 +228,11 @@ class TrackedVentricle:
 
     @property
     def systole(self) -> Array:
-        return self.clock.systole(self.es)
+        return self.timing.systole(self.es)
+
+    @cached_property
+    def ed_frame(self) -> HeartFrame:
+        return heart_frame(self.endo[self.ed], towards_base=self.towards_base)
 
     @property
     def template(self) -> Template:
@@ -233,64 +242,48 @@ class TrackedVentricle:
     def towards_base(self) -> Floats | None:
         return self.result["towards_base"].values if "towards_base" in self.result else None
 
-    def lacks(self, needs: str) -> str | None:
-        """Why the data do not meet the first unmet of some space-separated needs, if any."""
-        return next((_REASONS[need] for need in needs.split() if not self._has(need)), None)
-
-    def _has(self, need: str) -> bool:
-        clock, geometry = self.clock, self.template.geometry
-        match need:
-            case "spacing":
-                return bool(self.result.attrs["spacing_known"])
-            case "time":
-                return clock.time_ms is not None
-            case "rate":
-                return clock.cycle_ms is not None
-            case "phases":
-                return clock.phase_count >= FEWEST_PHASES
-            case "systole":
-                return len(clock.order) >= FEWEST_PHASES and self.es in clock.order[1:]
-            case "cycle":
-                return clock.full_cycle
-            case "epi":
-                return self.epi is not None
-            case "surface":
-                return geometry == "surface"
-            case "length":
-                return geometry != "ring"
-            case "girth":
-                return geometry != "apical"
-            case "handed":
-                return self.regions.handed
-            case _:
-                return need == "long-axis" and self._sees_long_axis()
-
-    def _sees_long_axis(self) -> bool:
-        """Trackers that use more than the result's own grid say so. Thick slices hide it."""
+    @cached_property
+    def _requirements(self) -> dict[str, tuple[bool, str]]:
+        """Whether the data meet each requirement of a measure, and what to say if not."""
+        attrs, timing, geometry = self.result.attrs, self.timing, self.template.geometry
+        # Thick slices hide the long axis, unless the tracker says that it used other views too.
         is_stack = thick_axis(image_grid_of(self.result)) is not None
-        is_echo = self.result.attrs["modality"] == "echo"
-        return bool(self.result.attrs.get("long_axis_seen", is_echo or not is_stack))
+        sees_long_axis = attrs.get("long_axis_seen", attrs["modality"] == "echo" or not is_stack)
+        has_systole = len(timing.order) >= FEWEST_PHASES and self.es in timing.order[1:]
+        has_times, is_handed = timing.time_ms is not None, self.regions.handed
+        has_spacing = attrs["spacing_known"]
+        return {
+            "spacing": (has_spacing, "The pixel spacing is unknown. Give it with `spacing`."),
+            "time": (has_times, "The input has no time base. Give it with `frame_ms`."),
+            "rate": (timing.cycle_ms is not None, "The length of the cycle is unknown."),
+            "phases": (timing.phase_count >= FEWEST_PHASES, "There are too few phases."),
+            "systole": (has_systole, "Too few phases lead from end-diastole to end-systole."),
+            "cycle": (timing.full_cycle, "The sequence does not hold a full cycle."),
+            "epi": (self.epi is not None, "The contour has no epicardium."),
+            "surface": (geometry == "surface", "A single 2-D view does not show it."),
+            "length": (geometry != "ring", "A single short-axis slice does not show it."),
+            "circumference": (geometry != "apical", "An apical view does not show it."),
+            "handed": (
+                is_handed,
+                "The image may be mirrored, so the sense of rotation is unknown.",
+            ),
+            "long-axis": (
+                sees_long_axis,
+                "Short-axis slices alone do not show motion along the long axis.",
+            ),
+        }
 
-
-_REASONS = {
-    "spacing": "The pixel spacing is unknown. Give it with `spacing`.",
-    "time": "The input has no time base. Give it with `frame_ms`.",
-    "rate": "The length of the cycle is unknown.",
-    "phases": "There are too few phases.",
-    "systole": "Too few phases lead from end-diastole to end-systole.",
-    "cycle": "The sequence does not hold a full cycle.",
-    "epi": "The contour has no epicardium.",
-    "surface": "A single 2-D view does not show it.",
-    "length": "A single short-axis slice does not show it.",
-    "girth": "An apical view does not show it.",
-    "handed": "The image may be mirrored, so the sense of rotation is unknown.",
-    "long-axis": "Short-axis slices alone do not show motion along the long axis.",
-}
+    def lacks(self, needs: str) -> str | None:
+        """The reason for the first of some space-separated requirements that the data miss."""
+        requirements = (self._requirements[need] for need in needs.split())
+        return next((reason for is_met, reason in requirements if not is_met), None)
 
 
 @dataclass(eq=False)
 class MeasureTables:
-    beat: TrackedVentricle
+    """The measures so far: each one's value, or the reason that it is absent."""
+
+    ventricle: TrackedVentricle
     summary: dict[str, Any] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
     curves: dict[str, Array] = field(default_factory=dict)
@@ -302,9 +295,9 @@ class MeasureTables:
     maps: dict[str, Floats] = field(default_factory=dict)
     """By phase and vertex."""
 
-    def can(self, needs: str, *keys: str) -> bool:
+    def supports(self, needs: str, *keys: str) -> bool:
         """Whether the data meet ``needs``. If not, the summary's ``keys`` are noted as absent."""
-        if reason := self.beat.lacks(needs):
+        if reason := self.ventricle.lacks(needs):
             self.absent |= {key: self.absent.get(key, reason) for key in keys}
         return reason is None
 

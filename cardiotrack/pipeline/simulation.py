@@ -18,6 +18,7 @@ from cardiotrack.pipeline.outputs import write_surfaces
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import POSITION_DIMS
 from cardiotrack.simulate.echo import SimulatedEcho, simulate_echo
+from cardiotrack.simulate.heart import SimulatedPatient
 from cardiotrack.simulate.mr import SimulatedStudy, write_dicom
 
 ECHO, STUDY, ED_LABELS, CASES = "echo.nii.gz", "dicom", "ed_labels.nii.gz", "cases.csv"
@@ -83,7 +84,7 @@ def _hinge_table(simulated: SimulatedStudy, view: str) -> pd.DataFrame:
     return table
 
 
-def _write_truth(simulated: SimulatedEcho | SimulatedStudy, folder: Path) -> dict[str, Any]:
+def _write_truth(simulated: SimulatedPatient, folder: Path) -> dict[str, Any]:
     heart, contour, truth = simulated.heart, simulated.contour, folder / "truth"
     if contour.labels is not None:
         write_nifti(folder / ED_LABELS, contour.labels.values, contour.labels.grid)

@@ -156,13 +156,17 @@ def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
 
 
 def stored_grid_of(result: xr.Dataset) -> Grid:
+    """The tracked grid in the input's voxel order, on which images are written."""
     no_phases = np.empty((0, *image_grid_of(result).shape))
     return as_stored(no_phases, result)[1]
 
 
 @dataclass(frozen=True, eq=False)
 class SliceShifts:
-    """What undid each slice's breath-hold, as ``(z, xyz)`` mm. None if nothing was shifted."""
+    """Maps between the slices as acquired, where masks and points lie, and the tracked frame.
+
+    ``by_slice`` is the ``(z, xyz)`` shift in mm that undid each slice's breath-hold, if any did.
+    """
 
     grid: Grid
     by_slice: Floats | None = None

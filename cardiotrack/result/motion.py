@@ -17,7 +17,17 @@ from cardiotrack.result.warping import MaskWarper
 
 
 def move_points(result: xr.Dataset, ed_points: Points) -> xr.DataArray:
-    """Where tissue at ``(point, 3)`` LPS positions at ED lies, as ``(point, phase, xyz)``."""
+    """Follow tissue through the cycle.
+
+    ``ed_points`` are ``(point, 3)`` positions at ED in LPS mm. The answer holds their positions in
+    every phase, as ``(point, phase, xyz)`` in LPS mm.
+
+    >>> import cardiotrack as ct
+    >>> echo = ct.simulate_echo(size="plane", phases=8)
+    >>> result = ct.track(echo.sequence, echo.contour)
+    >>> ct.move_points(result, echo.contour.epi[:5]).shape
+    (5, 8, 3)
+    """
     ed_points = np.asarray(ed_points, dtype=float)
     aligned = shifts_of(result).acquired_to_aligned(ed_points)
     moved = (ed_points + deformation_of(result).trajectories(aligned) - aligned).swapaxes(0, 1)
@@ -39,7 +49,7 @@ def motion_field(result: xr.Dataset) -> xr.DataArray:
         field[box["z"], box["y"], box["x"]] = deformation.displacement(centres, phase)
         return field
 
-    fields = stack_phases(displacement, result.sizes["phase"], (*grid.shape, 3), np.float32)
+    fields = _stack_phases(displacement, result.sizes["phase"], (*grid.shape, 3), np.float32)
     fields, _ = as_stored(fields, result)
     return xr.DataArray(fields, result.coords, dims=(*DIMS, "xyz"), attrs={"units": "mm"})
 
@@ -55,24 +65,18 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     surfaces are filled, with 1 for the cavity and 2 for the myocardium.
     """
     grid = image_grid_of(result)
-    dtype = result["ed_labels"].dtype if "ed_labels" in result else np.uint8
-    labels = stack_phases(_painter(result), result.sizes["phase"], grid.shape, dtype)
+    labels_at: Callable[[int], Array]
+    if "ed_labels" in result:
+        mask = result["ed_labels"].values
+        labels_at = MaskWarper(mask, grid, deformation_of(result), shifts_of(result)).at
+        dtype = mask.dtype
+    else:
+        labels_at, dtype = partial(_fill_surfaces, result), np.dtype(np.uint8)
+    labels = _stack_phases(labels_at, result.sizes["phase"], grid.shape, dtype)
     labels, grid = as_stored(labels, result)
     spacing_known = bool(result.attrs["spacing_known"])
     times = result["time_ms"].values
     return make_sequence(labels, grid.affine, time_ms=times, spacing_known=spacing_known)
-
-
-def labels_at(result: xr.Dataset, phase: int) -> Array:
-    """One phase of ``move_labels``, as a ``(z, y, x)`` array."""
-    return as_stored(_painter(result)(phase)[np.newaxis], result)[0][0]
-
-
-def _painter(result: xr.Dataset) -> Callable[[int], Array]:
-    if "ed_labels" in result:
-        mask = result["ed_labels"].values
-        return MaskWarper(mask, image_grid_of(result), deformation_of(result), shifts_of(result)).at
-    return partial(_fill_surfaces, result)
 
 
 def _fill_surfaces(result: xr.Dataset, phase: int) -> Array:
@@ -85,7 +89,7 @@ def _fill_surfaces(result: xr.Dataset, phase: int) -> Array:
     return labels
 
 
-def stack_phases(
+def _stack_phases(
     compute: Callable[[int], Array], phase_count: int, shape: tuple[int, ...], dtype: DTypeLike
 ) -> da.Array:
     """``compute(phase)`` for every phase on a new first axis, a chunk each."""

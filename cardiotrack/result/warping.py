@@ -1,8 +1,8 @@
 """Push a label mask through a deformation.
 
-Pulling each voxel's label would need the deformation's inverse, and iterating for that fails just
-where it matters: in a cavity that almost closes. So the mask is cut into small tetrahedra, their
-corners are pushed, and each is painted where it lands. That leaves no holes, even in a fold.
+Resampling, as SimpleITK does it, would need the deformation's inverse, and iterating for that fails
+in a cavity that almost closes. So the mask is forward-warped: it is cut into small tetrahedra,
+their corners are moved, and each is rasterised where it lands. That leaves no holes, even in folds.
 """
 
 from itertools import permutations, product

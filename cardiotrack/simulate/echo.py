@@ -11,11 +11,17 @@ from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
-from cardiotrack.messages import InputError
 from cardiotrack.progress import Progress, silent
-from cardiotrack.simulate.heart import KINDS, Heart, cycle_fractions, make_heart
+from cardiotrack.simulate.heart import (
+    KINDS,
+    Heart,
+    SimulatedPatient,
+    choose,
+    cycle_fractions,
+    make_heart,
+)
 from cardiotrack.simulate.tissue import HeartAnatomy
-from cardiotrack.simulate.ultrasound import WINDOWS, Probe, draw_window, scatter_tissue
+from cardiotrack.simulate.ultrasound import AcousticWindow, Probe, Scatterers
 
 
 @dataclass(frozen=True)
@@ -34,20 +40,14 @@ _SCANNERS = {
     "small": _EchoSettings((72, 64, 80), (2.0, 2.0, 1.8), 1.7, 1.3, 1.46),
     "plane": _EchoSettings((384, 1, 320), (0.46, 0.46, 0.46), 0.55, 0.4, 0.5),
 }
-SIZES = tuple(_SCANNERS)
 _FOUR_CHAMBER_DEGREES = VIEW_DEGREES["4ch"][0]
 
 
-@dataclass(frozen=True, eq=False)
-class SimulatedEcho:
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulatedEcho(SimulatedPatient):
     """A full cycle from ED, with its truth. A plane has apical curves in place of surfaces."""
 
     sequence: xr.DataArray
-    contour: Contour
-    heart: Heart
-    positions: Points
-    """The true endocardium, ``(phase, vertex, 3)``."""
-    epi_positions: Points
     dropout: Floats
     """The share of each vertex's echo that the shadow takes, averaged over the cycle."""
 
@@ -62,23 +62,34 @@ def simulate_echo(
     scale: float = 1.0,
     progress: Progress = silent,
 ) -> SimulatedEcho:
-    """Image one heartbeat of ``make_heart(kind, seed=seed, scale=scale)`` from the apex.
+    """Simulate one heartbeat of apical echo, whose true motion is known.
 
-    ``size`` is "paper" (160 x 144 x 208 voxels), "small", or "plane" (a 2-D four-chamber view).
-    ``scale`` shrinks the voxels and the wavelength with the heart, as a smaller probe would.
+    Parameters
+    ----------
+    kind, seed, scale
+        The heart, as in ``make_heart``. ``scale`` also shrinks the voxels and the wavelength.
+    window
+        The acoustic window: "good" or "poor".
+    size
+        "paper" (160 x 144 x 208 voxels), "small" (72 x 64 x 80) or "plane" (a 2-D four-chamber).
+    phases
+        Frames in the heartbeat, from 2 to 200.
+    progress
+        Called with the step's name and the fraction done.
+
+    Examples
+    --------
+    >>> simulate_echo("dilated", seed=3, size="plane", phases=4)
+    SimulatedEcho(Heart('dilated', seed=3, scale=1), 4 phases)
     """
-    if size not in SIZES:
-        raise InputError(f"There is no size {size!r}. Choose from {', '.join(SIZES)}.")
-    if window not in WINDOWS:
-        raise InputError(f"There is no window {window!r}. Choose from {', '.join(WINDOWS)}.")
     times = cycle_fractions(phases)
     heart = make_heart(kind, seed=seed, scale=scale)
     rng = np.random.default_rng([seed, 2])
-    probe = _probe(_SCANNERS[size], scale)
+    probe = _probe(choose("size", size, _SCANNERS), scale)
     heart = _under_probe(heart, rng, in_plane=probe.grid.is_plane)
     anatomy = HeartAnatomy(heart)
-    acoustics = draw_window(window, heart, probe, rng)
-    scatterers = scatter_tissue(anatomy, probe, rng)
+    acoustics = AcousticWindow(window, heart, probe, rng)
+    scatterers = Scatterers(anatomy, probe, rng)
     frames: Array = np.empty((phases, *probe.grid.shape), np.uint8)
     for phase, time in enumerate(times):
         progress("Simulating echo", phase / phases)
@@ -94,10 +105,13 @@ def simulate_echo(
         view="4ch" if probe.grid.is_plane else None,
         description=f"Simulated {kind} heart, {window} window",
     )
-    truth = _apical_curves if probe.grid.is_plane else _surfaces
-    endo, epi = truth(heart, 0.0, times), truth(heart, 1.0, times)
+    if probe.grid.is_plane:
+        endo, epi = _apical_curves(heart, 0.0, times), _apical_curves(heart, 1.0, times)
+    else:
+        endo, epi = heart.trajectories(heart.endo, times), heart.trajectories(heart.epi, times)
     contour = Contour(endo[0], epi[0], anatomy.labels(probe.grid), phase=0, septum=heart.septum)
-    return SimulatedEcho(sequence, contour, heart, endo, epi, acoustics.dropout(endo).mean(axis=0))
+    dropout = (1 - acoustics.transmission(endo)).mean(axis=0)
+    return SimulatedEcho(heart, contour, endo, epi, sequence, dropout)
 
 
 def _probe(scanner: _EchoSettings, scale: float) -> Probe:
@@ -136,10 +150,6 @@ def _under_probe(heart: Heart, rng: np.random.Generator, *, in_plane: bool) -> H
     apex = np.array([rng.normal(0, 2), rng.normal(0, 2) * (not in_plane), rng.uniform(10, 15)])
     turned = replace(heart, axes=axes)
     return replace(turned, centre=turned.centre + heart.scale * apex - turned.epi[SURFACE.apex])
-
-
-def _surfaces(heart: Heart, depth: float, times: Floats) -> Points:
-    return heart.trajectories(heart.unit_to_lps(heart.shape.surface(depth)), times)
 
 
 def _apical_curves(heart: Heart, depth: float, times: Floats) -> Points:

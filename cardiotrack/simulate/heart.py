@@ -1,12 +1,13 @@
 """A simulated heart: a ventricle of known shape, and the true motion of every point near it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.messages import InputError
@@ -19,6 +20,7 @@ from cardiotrack.simulate.motion import (
     WallPatch,
 )
 
+Choice = TypeVar("Choice")
 Range = tuple[float, float]
 _CHUNK = 32768  # Points a step, so that the intermediate arrays stay in the processor's cache.
 
@@ -48,7 +50,11 @@ KINDS = tuple(_POPULATIONS)
 
 @dataclass(frozen=True, eq=False)
 class Heart:
-    """Positions are in LPS mm, and times are shares of the cycle from ED."""
+    """A simulated heart, with the true motion of every point in and around it.
+
+    Positions are in LPS mm, and times are fractions of the cycle from ED. ``endo`` and ``epi`` are
+    the ED surfaces.
+    """
 
     kind: str
     seed: int
@@ -60,6 +66,9 @@ class Heart:
     centre: Points
     valve_slope: tuple[float, float]
     """The tilt of the mitral plane against the long axis."""
+
+    def __repr__(self) -> str:
+        return f"Heart({self.kind!r}, seed={self.seed}, scale={self.scale:g})"
 
     @property
     def shape(self) -> VentricleShape:
@@ -120,21 +129,45 @@ class Heart:
         return moved.reshape(points.shape)
 
 
-def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> Heart:
-    """Draw a heart of one of ``KINDS``, lying as in a chest. ``scale`` multiplies its lengths.
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulatedPatient:
+    """The truth behind simulated images. ED is phase 0."""
 
+    heart: Heart
+    contour: Contour
+    """The true ED surfaces, with their label mask."""
+    positions: Points
+    """The true endocardium in LPS mm, ``(phase, vertex, 3)``."""
+    epi_positions: Points
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.heart}, {len(self.positions)} phases)"
+
+
+def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> Heart:
+    """Draw a random heart, lying as in a chest.
+
+    Parameters
+    ----------
+    kind
+        "normal", "dilated", "hypertrophic", "infarcted" or "dyssynchronous".
+    seed
+        Which patient to draw, from 0. The same kind and seed give the same heart.
+    scale
+        Multiplies all lengths, from 0.05 to 2. An adult is 1.
+
+    Examples
+    --------
     >>> heart = make_heart("dilated", seed=3)
     >>> bool(enclosed_volume(heart.move(heart.endo, 0.4)) < enclosed_volume(heart.endo))
     True
     """
-    if kind not in KINDS:
-        raise InputError(f"There is no {kind!r} heart. Choose from {', '.join(KINDS)}.")
+    population = choose("kind", kind, _POPULATIONS)
     if not 0.05 <= scale <= 2:
         raise InputError(f"The heart's scale must lie between 0.05 and 2, not {scale}.")
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     rng = np.random.default_rng([seed, KINDS.index(kind)])
-    population = _POPULATIONS[kind]
     regions, thickenings = _disease(kind, rng)
     motion = _draw_motion(
         _draw_shape(population, thickenings, scale, rng), regions, population, rng
@@ -148,6 +181,12 @@ def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> He
     slope = (rng.normal(0, 0.05), rng.normal(0, 0.05))
     centre = scale * (np.array([35.0, -25.0, 0.0]) + rng.normal(0, 5, 3))
     return Heart(kind, seed, scale, float(cycle_ms), motion, _draw_axes(rng), centre, slope)
+
+
+def choose(option: str, name: str, choices: Mapping[str, Choice]) -> Choice:
+    if name not in choices:
+        raise InputError(f"There is no {option} {name!r}. Choose from {', '.join(choices)}.")
+    return choices[name]
 
 
 def cycle_fractions(phases: int) -> Floats:

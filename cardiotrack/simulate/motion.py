@@ -1,12 +1,11 @@
-"""The simulated left ventricle's shape at end-diastole.
+"""The simulated left ventricle's shape at ED, and its heartbeat.
 
-Shape and motion are defined in *unit space*, where the endocardium is close to the unit sphere.
-There x points to the lateral wall, y to the anterior wall and z to the base, and arrays are
-shaped ``(3, n)``. One affine takes unit space to the patient.
+Both are defined in *unit space*, where the endocardium is close to the unit sphere. There x points
+to the lateral wall, y to the anterior wall and z to the base, and arrays are shaped ``(3, n)``. One
+affine takes unit space to the patient.
 
-The simulated heartbeat, as a chain of maps of unit space that each have an exact inverse.
-
-In the ventricle's wall every map keeps volume, so the wall is incompressible by construction:
+The motion is a chain of maps that each have an exact inverse. In the ventricle's wall every map
+keeps volume, so the wall is incompressible by construction:
 
 1. The atria stretch, above the valve only, so that their roof stays while the valve descends.
 2. Along each ray from the cavity's centre, the cube of the radius falls by the volume that the
@@ -20,7 +19,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, LEVELS
+from cardiotrack.anatomy.axes import COLUMN_DEGREES
+from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS
 from cardiotrack.arrays import Floats
 
 RIM_HEIGHT = 0.55
@@ -98,7 +98,7 @@ class VentricleShape:
 
     def surface(self, depth: float = 0.0) -> Floats:
         """Template vertices of a layer, in unit space."""
-        angles = np.radians((np.arange(ANGLES) + 0.5) * 360 / ANGLES)
+        angles = np.radians(COLUMN_DEGREES)
         meridians = np.stack([self.meridian(angle, depth) for angle in angles], axis=-1)
         rim = meridians[:, -1]
         centre = rim.mean(axis=1, keepdims=True)

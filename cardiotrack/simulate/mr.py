@@ -20,7 +20,7 @@ from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.progress import Progress, silent
-from cardiotrack.simulate.heart import Heart, cycle_fractions, make_heart
+from cardiotrack.simulate.heart import SimulatedPatient, choose, cycle_fractions, make_heart
 from cardiotrack.simulate.mr_signal import MrPhantom, scan_slice
 from cardiotrack.simulate.tissue import HeartAnatomy
 
@@ -43,7 +43,6 @@ PROTOCOLS = {
     "paper": MrProtocol(1.25, 280, 8, 8, 1.25, 3.5, 7, 25),
     "small": MrProtocol(2.0, 208, 8, 10, 2.0, 5.0, 9, 12),
 }
-SIZES = tuple(PROTOCOLS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +72,10 @@ def _centred(centre: Points, normal: Floats, row: Floats, counts: Floats, steps:
 def plan(
     anatomy: HeartAnatomy, protocol: MrProtocol, rng: np.random.Generator
 ) -> Iterator[PlannedSeries]:
-    """Every series in ``SERIES``, of which ``tags3d`` has three stacks."""
+    """Every series in ``SERIES``, planned nearly, but not exactly, on the heart's axes.
+
+    ``tags3d`` has three stacks.
+    """
     heart, base = anatomy.heart, anatomy.mitral_ring().mean(axis=0)
     scale, apex = heart.scale, heart.endo[SURFACE.apex]
     length, middle = float(np.linalg.norm(apex - base)), (base + apex) / 2
@@ -117,21 +119,18 @@ def plan(
 _BREATHING = np.array([0.35, 0.55, 1.0])  # The heart follows the diaphragm: mostly head to foot.
 
 
-@dataclass(frozen=True, eq=False)
-class SimulatedStudy:
-    """A study and its truth. The truth is in the frame of the heart with no breath-hold shift."""
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulatedStudy(SimulatedPatient):
+    """An MR study and its truth, which has the short-axis cine's phases and no breath-hold shift.
+
+    The contour's labels are drawn on the short-axis slices as acquired.
+    """
 
     study: Study
-    heart: Heart
     names: tuple[str, ...]
     """For each of ``study.series``, which of ``SERIES`` it belongs to."""
     shifts: Floats
-    """For each of ``study.series``, the true position less the one in its header."""
-    contour: Contour
-    """The true ED surfaces. Its labels are drawn on the short-axis slices as acquired."""
-    positions: Points
-    """The true endocardium at the short-axis cine's phases, ``(phase, vertex, 3)``."""
-    epi_positions: Points
+    """For each of ``study.series``, the true position less the one in its header, in mm."""
 
     def shift_of(self, piece: xr.DataArray) -> Floats:
         """The true shift of a slice of the study, also after it was written and read back."""
@@ -177,14 +176,35 @@ def simulate_mr(
     scale: float = 1.0,
     progress: Progress = silent,
 ) -> SimulatedStudy:
-    """Image ``make_heart(kind, seed=seed, scale=scale)`` with any of ``SERIES``.
+    """Simulate a cine and tagged MR study, whose true motion is known.
 
-    ``phases`` counts the short-axis cine's. Long-axis views have a fifth more, and tagging has its
-    own frame time and stops before the cycle does. ``shift_mm`` is the standard deviation of the
-    heart's head-to-foot position between breath-holds. 3-D tagging is navigated, and has no shift.
+    Parameters
+    ----------
+    kind, seed, scale
+        The heart, as in ``make_heart``. ``scale`` also shrinks the pixels.
+    size
+        "paper" (1.25 mm pixels, 25 phases) or "small" (2 mm, 12 phases).
+    series
+        Any of "sa", "2ch", "3ch", "4ch", "tags3d" and "tags2d".
+    phases
+        Frames of the short-axis cine. Long-axis views have a fifth more. Tagging has a quarter
+        fewer, and stops before the cycle does.
+    shift_mm
+        The standard deviation of the heart's head-to-foot position between breath-holds, from 0
+        to 6. 3-D tagging is navigated, and has no shift.
+    progress
+        Called with the step's name and the fraction done.
+
+    Examples
+    --------
+    >>> simulate_mr(size="small", series=["4ch"], phases=5).study.series[0].shape
+    (6, 1, 104, 104)
     """
-    _check(size, series, shift_mm)
-    protocol, heart = PROTOCOLS[size], make_heart(kind, seed=seed, scale=scale)
+    if not series or not set(series) <= set(SERIES):
+        raise InputError(f"Choose series from {', '.join(SERIES)}, not {', '.join(series)!r}.")
+    if not 0 <= shift_mm <= 6:
+        raise InputError(f"The breath-hold shift must lie between 0 and 6 mm, not {shift_mm}.")
+    protocol, heart = choose("size", size, PROTOCOLS), make_heart(kind, seed=seed, scale=scale)
     cine_times = cycle_fractions(protocol.phases if phases is None else phases)
     anatomy = HeartAnatomy(heart)
     phantom = MrPhantom(anatomy, protocol.pixel_mm, np.random.default_rng([seed, 3]))
@@ -200,34 +220,30 @@ def simulate_mr(
             cycle_ms = round(heart.cycle_ms * (1 + held * rng.uniform(-0.05, 0.05)))
             times, grid = _times(stack, cine_times), stack.slice(index)
             frames = scan_slice(phantom, _shifted(grid, shift), times, stack.tag_waves, rng)
-            facts = {
-                "description": stack.name,
-                "series_number": number,
-                "cycle_ms": float(cycle_ms),
-            }
-            slices.append(_as_sequence(frames, grid, times * cycle_ms, facts))
+            sequence = make_sequence(
+                frames,
+                grid.affine,
+                time_ms=(times * cycle_ms).round(2),
+                orientation="patient",
+                modality="mr",
+                description=stack.name,
+                series_number=number,
+                cycle_ms=float(cycle_ms),
+            )
+            slices.append(sequence)
             names.append(stack.name)
             shifts.append(shift)
     short_axis_shifts = [shift for name, shift in zip(names, shifts, strict=True) if name == "sa"]
     labels = _drawn_labels(anatomy, stacks[0], short_axis_shifts) if "sa" in series else None
     return SimulatedStudy(
-        Study(tuple(slices)),
         heart,
-        tuple(names),
-        np.array(shifts),
         Contour(heart.endo, heart.epi, labels, phase=0, septum=heart.septum),
         heart.trajectories(heart.endo, cine_times),
         heart.trajectories(heart.epi, cine_times),
+        Study(tuple(slices)),
+        tuple(names),
+        np.array(shifts),
     )
-
-
-def _check(size: str, series: Collection[str], shift_mm: float) -> None:
-    if size not in PROTOCOLS:
-        raise InputError(f"There is no size {size!r}. Choose from {', '.join(PROTOCOLS)}.")
-    if not series or not set(series) <= set(SERIES):
-        raise InputError(f"Choose series from {', '.join(SERIES)}, not {', '.join(series)!r}.")
-    if not 0 <= shift_mm <= 6:
-        raise InputError(f"The breath-hold shift must lie between 0 and 6 mm, not {shift_mm}.")
 
 
 def _times(stack: PlannedSeries, cine_times: Floats) -> Floats:
@@ -244,12 +260,6 @@ def _shifted(grid: Grid, shift: Floats) -> Grid:
     return Grid.from_axes(grid.shape, grid.affine[:3, :3], grid.affine[:3, 3] + shift)
 
 
-def _as_sequence(frames: Floats, grid: Grid, time_ms: Floats, facts: dict) -> xr.DataArray:
-    return make_sequence(
-        frames, grid.affine, time_ms=time_ms.round(2), orientation="patient", modality="mr", **facts
-    )
-
-
 def _drawn_labels(anatomy: HeartAnatomy, stack: PlannedSeries, shifts: list[Floats]) -> LabelMap:
     """On the grid that reading the stack gives: its z follows the slices' normal, to the base."""
     masks = [anatomy.labels(_shifted(stack.slice(n), shift)) for n, shift in enumerate(shifts)]
@@ -261,7 +271,7 @@ def _drawn_labels(anatomy: HeartAnatomy, stack: PlannedSeries, shifts: list[Floa
 
 
 def write_dicom(simulated: SimulatedStudy, folder: str | os.PathLike[str]) -> None:
-    """Write a subfolder for each series. Files that are already there are never replaced."""
+    """Write a subfolder a series and a file an image. Existing files are never replaced."""
     patient = f"simulated-{simulated.heart.kind}-{simulated.heart.seed}"
     study = sha256(simulated.study.series[0].values.tobytes()).hexdigest()
     written: dict[int, int] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from cardiotrack.anatomy.contour import SURFACE, LabelMap
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.simulate.heart import Heart
@@ -40,6 +40,7 @@ Layers = dict[TissueType, Floats]
 
 
 def _at(degrees: float, radius: float, height: float) -> Floats:
+    """A ``(3, 1)`` point from cylindrical coordinates about the long axis."""
     angle = np.radians(degrees)
     return np.array([[radius * np.cos(angle)], [radius * np.sin(angle)], [height]], np.float32)
 
@@ -59,7 +60,7 @@ def capsule(points: Floats, start: Floats, stop: Floats, radius: float) -> Float
     return lengths(offsets - axis * along) - radius
 
 
-def _merge(first: Floats, second: Floats, fillet: float = 5.0) -> Floats:
+def _smooth_union(first: Floats, second: Floats, fillet: float = 5.0) -> Floats:
     """The union of two structures, with the crease between them rounded."""
     overlap = np.maximum(fillet - np.abs(first - second), 0)
     return np.minimum(first, second) - overlap**2 / (4 * fillet)
@@ -119,9 +120,11 @@ class HeartAnatomy:
         girth, size = self._girth, self._right_size
         radii = (8 + 26 * size, girth * 1.08, 1.25 * float(self._radii[2, 0]))
         body = ellipsoid(points, _at(188, 0.88 * girth, -14), radii)
-        ventricle = -_merge(-body, -2 - points[2], 12)
+        ventricle = -_smooth_union(-body, -2 - points[2], 12)
         outflow = _at(128, girth + 17, 2)
-        ventricle = _merge(ventricle, capsule(points, _at(155, girth + 10, -22), outflow, 10))
+        ventricle = _smooth_union(
+            ventricle, capsule(points, _at(155, girth + 10, -22), outflow, 10)
+        )
         atrium = ellipsoid(points, _at(208, girth + 10, 17), (20 * size, 23 * size, 25 * size))
         return ventricle, atrium, capsule(points, outflow, _at(75, girth + 2, 42), 10.5)
 
@@ -130,9 +133,13 @@ class HeartAnatomy:
         centre = _at(320, 4, 23 * size)
         body = ellipsoid(points, centre, (22 * size, 24 * size, 25 * size))
         neck = np.maximum(self._beyond_mitral_ring(points), np.abs(points[2] - 3) - 6)
-        atrium = _merge(_merge(body, neck), capsule(points, centre, self._appendage, 5.5))
+        atrium = _smooth_union(
+            _smooth_union(body, neck), capsule(points, centre, self._appendage, 5.5)
+        )
         for degrees in (20, 250):
-            atrium = _merge(atrium, capsule(points, centre, centre + _at(degrees, 36, 26), 5))
+            atrium = _smooth_union(
+                atrium, capsule(points, centre, centre + _at(degrees, 36, 26), 5)
+            )
         return atrium
 
     def layers(self, ed_points: Points) -> Layers:
@@ -148,7 +155,7 @@ class HeartAnatomy:
         sinus -= self._vein_mm * smoothstep(points[1] - 0.4 * points[0], 25, -15) * 1.4 - 1.2
         sinus = np.maximum(sinus, -18 - points[0])
         right_wall = np.minimum(right - 3.5, np.minimum(right_atrium, artery) - 1.8)
-        hull = _merge(_merge(epi, right_wall, 14), np.minimum(atrium, aorta) - 1, 24)
+        hull = _smooth_union(_smooth_union(epi, right_wall, 14), np.minimum(atrium, aorta) - 1, 24)
         # Blood above the valve reaches just through its plane, so that no seam shows there.
         seam = np.where(endo < 0, below_valve - 3, below_valve)
         return {
@@ -211,14 +218,6 @@ def paint(
     for tissue, distance in layers.items():
         image = image + np.clip(0.5 - distance / edge, 0, 1) * (values[tissue] - image)
     return image
-
-
-def tissue_at(heart: Heart, ed_points: Points) -> Array:
-    """The ``TissueType`` at each of ``(..., 3)`` LPS points at ED."""
-    labels = np.zeros(ed_points.size // 3, np.uint8)
-    for tissue, distance in HeartAnatomy(heart).layers(ed_points).items():
-        labels[distance < 0] = tissue
-    return labels.reshape(ed_points.shape[:-1])
 
 
 def texture(points: Points, grain_mm: float, rng: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""A phased-array probe: its beams, how scatterers answer them, and the picture that it shows.
+"""Echo image formation: a phased-array probe, point scatterers, and the chest's acoustic window.
 
 Echoes are complex baseband signals in *beam space*, shaped ``(elevation, azimuth, range)`` and
 sampled once per standard deviation of the point-spread function. A scatterer's phase follows its
@@ -15,7 +15,7 @@ from scipy.ndimage import gaussian_filter
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.simulate.heart import Heart
+from cardiotrack.simulate.heart import Heart, choose
 from cardiotrack.simulate.motion import lengths, smoothstep
 from cardiotrack.simulate.tissue import BLOOD, HeartAnatomy, Layers, TissueType, paint, texture
 
@@ -103,7 +103,7 @@ class Probe:
         return inside, polar[inside]
 
     def display(self, power: Floats, *, top_db: float, range_db: float) -> Array:
-        """Compress echo power to grey levels and convert the scan to the picture's voxels."""
+        """Log-compress echo power to grey levels, and scan-convert it to the image's voxels."""
         decibels = 10 * np.log10(power + np.float32(1e-12))
         grey = 254 * np.clip(1 + (decibels - top_db) / range_db, 0, 1) ** 1.5 + 1
         # Scanners smooth along the beam before they sample it at the voxels' size.
@@ -122,60 +122,39 @@ _BACKSCATTER = dict.fromkeys(TissueType, 1.0) | dict.fromkeys(BLOOD, 0.0)
 _BACKSCATTER |= {TissueType.FAT: 1.3, TissueType.AORTIC_WALL: 2.0, TissueType.ATRIAL_WALL: 1.6}
 
 
-@dataclass(frozen=True, eq=False)
 class Scatterers:
-    anatomy: HeartAnatomy
-    probe: Probe
-    still_echo: Floats
-    """The signal of the chest and all else that does not move."""
-    points: Points
-    mobility: Floats
-    """The share of the heart's motion that each point follows: 1 within the pericardium."""
-    amplitudes: Floats
-    """Two independent draws, between which the amplitude drifts as the wall contracts."""
-    near_valve: Array
-    """The indices of the points in blood that show only while a leaflet passes through them."""
+    """Point scatterers that fill the sector, and a margin from which tissue may move into it."""
+
+    def __init__(self, anatomy: HeartAnatomy, probe: Probe, rng: np.random.Generator) -> None:
+        self._anatomy, self._probe, heart = anatomy, probe, anatomy.heart
+        points = _fill(probe, rng)
+        layers = anatomy.layers(points)
+        strength = _backscatter(points, layers, anatomy, probe, rng)
+        # Blood that a leaflet sweeps, from shut to open, shows only while the leaflet passes.
+        valve_times = heart.end_systole + np.array([0.0, 0.085, 0.13])
+        swept = np.min([anatomy.leaflets(points, time) for time in valve_times], axis=0) < 4
+        near_valve = swept & (strength == 0)
+        strength[near_valve] = 2.6
+        # Two independent draws, between which the amplitude drifts as the wall contracts.
+        draws = strength * rng.standard_normal((2, len(points)), np.float32) / _PER_SAMPLE**0.5
+        # The share of the heart's motion that each point follows: 1 within the pericardium.
+        below_skin = smoothstep(points[:, 2] / heart.scale, 1, 8)
+        mobility = smoothstep(layers[TissueType.FAT], 14, 1) * below_skin
+        mobility[layers[TissueType.MYOCARDIUM] < 1] = 1
+        still, moving = mobility == 0, (mobility > 0) & (strength > 0)
+        self._still_echo = probe.echo(points[still], draws[0, still])
+        self._points, self._mobility = points[moving], mobility[moving, np.newaxis]
+        self._draws, self._near_valve = draws[:, moving], np.flatnonzero(near_valve[moving])
 
     def echo(self, time: float) -> Floats:
-        """The signal at a share of the cycle."""
-        heart = self.anatomy.heart
-        moved = self.points + self.mobility * (heart.move(self.points, time) - self.points)
+        """The signal at a fraction of the cycle."""
+        heart, points = self._anatomy.heart, self._points
+        moved = points + self._mobility * (heart.move(points, time) - points)
         renewed = _RENEWAL**0.5 * heart.motion.rhythm.contraction(time)
-        amplitudes = (1 - renewed**2) ** 0.5 * self.amplitudes[0] + renewed * self.amplitudes[1]
-        leaflets = self.anatomy.leaflets(self.points[self.near_valve], time)
-        amplitudes[self.near_valve] *= np.exp(-((leaflets / 1.1) ** 2))
-        return self.probe.blur(self.still_echo + self.probe.echo(moved, amplitudes))
-
-
-def scatter_tissue(anatomy: HeartAnatomy, probe: Probe, rng: np.random.Generator) -> Scatterers:
-    """Fill the sector, and a margin from which tissue may move into it."""
-    heart = anatomy.heart
-    points = _fill(probe, rng)
-    layers = anatomy.layers(points)
-    strength = _backscatter(points, layers, anatomy, probe, rng)
-    swept = np.min([anatomy.leaflets(points, time) for time in _valve_times(anatomy)], axis=0) < 4
-    near_valve = swept & (strength == 0)
-    strength[near_valve] = 2.6
-    amplitudes = strength * rng.standard_normal((2, len(points)), np.float32) / _PER_SAMPLE**0.5
-    mobility = smoothstep(layers[TissueType.FAT], 14, 1) * smoothstep(
-        points[:, 2] / heart.scale, 1, 8
-    )
-    mobility[layers[TissueType.MYOCARDIUM] < 1] = 1
-    still, moving = mobility == 0, (mobility > 0) & (strength > 0)
-    return Scatterers(
-        anatomy,
-        probe,
-        still_echo=probe.echo(points[still], amplitudes[0, still]),
-        points=points[moving],
-        mobility=mobility[moving, np.newaxis],
-        amplitudes=amplitudes[:, moving],
-        near_valve=np.flatnonzero(near_valve[moving]),
-    )
-
-
-def _valve_times(anatomy: HeartAnatomy) -> Floats:
-    """Times at which the valve is shut, half open and open."""
-    return anatomy.heart.end_systole + np.array([0.0, 0.085, 0.13])
+        amplitudes = (1 - renewed**2) ** 0.5 * self._draws[0] + renewed * self._draws[1]
+        leaflets = self._anatomy.leaflets(points[self._near_valve], time)
+        amplitudes[self._near_valve] *= np.exp(-((leaflets / 1.1) ** 2))
+        return self._probe.blur(self._still_echo + self._probe.echo(moved, amplitudes))
 
 
 def _fill(probe: Probe, rng: np.random.Generator) -> Points:
@@ -191,6 +170,7 @@ def _fill(probe: Probe, rng: np.random.Generator) -> Points:
 def _backscatter(
     points: Points, layers: Layers, anatomy: HeartAnatomy, probe: Probe, rng: np.random.Generator
 ) -> Floats:
+    """Each point's echo amplitude, relative to myocardium."""
     heart = anatomy.heart
     beam = (points - probe.origin.astype(np.float32)).T
     normal = heart.axes.astype(np.float32) @ (
@@ -225,82 +205,53 @@ class _WindowLevels:
     noise_db: float
 
 
-_QUALITIES = {
+_WINDOWS = {
     "good": _WindowLevels(-18, 26, 2, 14, -20, -18),
     "poor": _WindowLevels(-28, 42, 4, 20, -16, -15),
 }
-WINDOWS = tuple(_QUALITIES)
 
 
-@dataclass(frozen=True)
-class _Shadow:
-    """A rib or the lung's edge, which hides the beams that run to one side of the ventricle."""
+class AcousticWindow:
+    """What one patient's chest adds in beam space: a shadow, still clutter and noise."""
 
-    heart: Heart
-    probe: Probe
-    degrees: float
-    half_arc: float
-    level_db: float
+    def __init__(self, name: str, heart: Heart, probe: Probe, rng: np.random.Generator) -> None:
+        levels, self._heart, self._probe = choose("window", name, _WINDOWS), heart, probe
+        # A rib or the lung's edge hides the anterior wall, or in a four-chamber plane the lateral.
+        self._shadow_degrees = rng.normal(78 if probe.grid.is_plane else 88, 7)
+        self._shadow_half_arc = levels.shadow_degrees * rng.uniform(0.85, 1.15)
+        self._shadow_db = levels.shadow_db * rng.uniform(0.8, 1.2)
+        points = probe.to_lps(probe.beams.centres().astype(np.float32))
+        self._shadow = np.repeat(self.transmission(points)[..., np.newaxis], 2, -1).astype("f4")
+
+        depth_mm = np.arange(probe.beams.shape[2], dtype=np.float32) * probe.pulse_mm / heart.scale
+        near = 10 ** (levels.near_clutter_db / 20) * np.exp(-depth_mm / levels.clutter_reach_mm)
+        clutter_level = np.hypot(near, 10 ** (levels.haze_db / 20))
+        clutter_level = clutter_level * np.exp(0.35 * texture(points, 7 * heart.scale, rng))
+        white = rng.standard_normal((2, *probe.beams.shape, 2), np.float32) / np.float32(2**0.5)
+        # Reverberations are out of focus, so they smear across the beams.
+        self._clutter = probe.blur(white[0], widths=(2.2, 1.0)) * clutter_level[..., np.newaxis]
+        # Blood and receiver noise. Time-gain compensation raises it with depth.
+        self._noise = probe.blur(white[1])
+        noise_level = 10 ** ((levels.noise_db + (depth_mm - 80) / 25) / 20)
+        self._noise_level = np.repeat(noise_level[:, np.newaxis], 2, -1)
+        self._top_db = rng.uniform(12, 15)
 
     def transmission(self, points: Points) -> Floats:
-        """The share of the echo's amplitude that returns from each point."""
-        beam = points - self.probe.origin.astype(np.float32)
-        lateral, anterior, depth = np.moveaxis(beam @ self.heart.axes.astype(np.float32), -1, 0)
+        """The share of the echo's amplitude that returns from each point through the shadow."""
+        heart, beam = self._heart, points - self._probe.origin.astype(np.float32)
+        lateral, anterior, depth = np.moveaxis(beam @ heart.axes.astype(np.float32), -1, 0)
         off_axis = np.hypot(lateral, anterior) + 1e-6
-        turn = np.radians(self.degrees)
+        turn = np.radians(self._shadow_degrees)
         cosine = (lateral * np.cos(turn) + anterior * np.sin(turn)) / off_axis
         apart = np.degrees(np.arccos(np.clip(cosine, -1, 1)))
-        cover = smoothstep(apart, self.half_arc + 22, self.half_arc - 14)
+        cover = smoothstep(apart, self._shadow_half_arc + 22, self._shadow_half_arc - 14)
         cover *= smoothstep(off_axis / depth, 0.04, 0.17)
-        cover *= smoothstep(points[..., 2] / self.heart.scale, 10, 32)
-        return 10 ** (self.level_db / 20 * cover)
-
-
-@dataclass(frozen=True, eq=False)
-class AcousticWindow:
-    """One patient's acoustic window. Its arrays are in beam space."""
-
-    probe: Probe
-    shadow: _Shadow
-    transmission: Floats
-    clutter: Floats
-    noise: Floats
-    """Blood and receiver noise at unit power, of which each frame takes another shift."""
-    noise_level: Floats
-    top_db: float
+        cover *= smoothstep(points[..., 2] / heart.scale, 10, 32)
+        return 10 ** (self._shadow_db / 20 * cover)
 
     def picture(self, echo: Floats, rng: np.random.Generator) -> Array:
-        """The frame that the scanner shows for the tissue's echo."""
-        noise = np.roll(self.noise, 2 * int(rng.integers(self.noise.size // 2)))
-        signal = echo * self.transmission + self.clutter + noise * self.noise_level
+        """The B-mode frame for the tissue's echo. Each takes another shift of the same noise."""
+        noise = np.roll(self._noise, 2 * int(rng.integers(self._noise.size // 2)))
+        signal = echo * self._shadow + self._clutter + noise * self._noise_level
         power = signal[..., 0] ** 2 + signal[..., 1] ** 2
-        return self.probe.display(power, top_db=self.top_db, range_db=46)
-
-    def dropout(self, points: Points) -> Floats:
-        return 1 - self.shadow.transmission(points)
-
-
-def draw_window(name: str, heart: Heart, probe: Probe, rng: np.random.Generator) -> AcousticWindow:
-    quality = _QUALITIES[name]
-    # In a four-chamber plane it is the lateral wall that the lung hides.
-    degrees = rng.normal(78 if probe.grid.is_plane else 88, 7)
-    arc = quality.shadow_degrees * rng.uniform(0.85, 1.15)
-    shadow = _Shadow(heart, probe, degrees, arc, quality.shadow_db * rng.uniform(0.8, 1.2))
-    points = probe.to_lps(probe.beams.centres().astype(np.float32))
-    depth_mm = np.arange(probe.beams.shape[2], dtype=np.float32) * probe.pulse_mm / heart.scale
-    near = 10 ** (quality.near_clutter_db / 20) * np.exp(-depth_mm / quality.clutter_reach_mm)
-    clutter_level = np.hypot(near, 10 ** (quality.haze_db / 20))
-    clutter_level = clutter_level * np.exp(0.35 * texture(points, 7 * heart.scale, rng))
-    # Gain that makes up for attenuation raises the noise with depth.
-    noise_level = 10 ** ((quality.noise_db + (depth_mm - 80) / 25) / 20)
-    white = rng.standard_normal((2, *probe.beams.shape, 2), np.float32) / np.float32(2**0.5)
-    return AcousticWindow(
-        probe,
-        shadow,
-        transmission=np.repeat(shadow.transmission(points)[..., np.newaxis], 2, -1).astype("f4"),
-        # Reverberations are out of focus, so they smear across the beams.
-        clutter=probe.blur(white[0], widths=(2.2, 1.0)) * clutter_level[..., np.newaxis],
-        noise=probe.blur(white[1]),
-        noise_level=np.repeat(noise_level[:, np.newaxis], 2, -1),
-        top_db=rng.uniform(12, 15),
-    )
+        return self._probe.display(power, top_db=self._top_db, range_db=46)

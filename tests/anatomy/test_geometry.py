@@ -6,7 +6,6 @@ from cardiotrack.anatomy.axes import (
     heart_frame,
     segment_at,
     septum_from_patient_axes,
-    vertex_segments,
 )
 from cardiotrack.anatomy.contour import SURFACE, template_of
 from cardiotrack.anatomy.geometry import (
@@ -19,7 +18,15 @@ from cardiotrack.anatomy.geometry import (
 )
 from cardiotrack.anatomy.vectors import align_shapes, area_vector, dot, fit_similarity, length, unit
 from cardiotrack.anatomy.voxelise import dice, voxelise
-from tests.shapes import SEPTUM, centred_grid, circle, half_ellipse, half_ellipsoid, turn
+from tests.shapes import (
+    SEPTUM,
+    centred_grid,
+    circle,
+    half_ellipse,
+    half_ellipsoid,
+    turn,
+    vertex_segments,
+)
 
 ENDO = half_ellipsoid()
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.camus import CAVITY, camus_cases
+from benchmarks.truths import labels_at
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import (
     enclosed_area,
@@ -17,7 +18,6 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import deformation_of, warnings_of
-from cardiotrack.result.motion import labels_at
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import centred_grid, circle, turn
 

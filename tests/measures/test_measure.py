@@ -1,9 +1,10 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.anatomy.axes import vertex_segments
 from cardiotrack.anatomy.contour import ANGLES
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.measures.glossary import describe
@@ -22,6 +23,7 @@ from tests.shapes import (
     squeeze,
     turn,
     twisted,
+    vertex_segments,
 )
 
 ENDO, EPI, BEAT = half_ellipsoid(), half_ellipsoid(34, 88), squeeze()
@@ -222,7 +224,7 @@ def test_excluded_segments_leave_strain_but_not_volume():
         (result_of(SHRUNK), "mass_g grs_percent", "epicardium", "edv_ml"),
         (result_of(SHRUNK, frame_ms=None), "gls_peak_rate_per_s", "time", "dyssynchrony_percent"),
         (result_of(SHRUNK, frame_ms=None), "cardiac_output_l_min", "cycle", "sv_ml"),
-        (result_of(SHRUNK, spacing_known=False), "edv_ml mapse_mm", "--spacing", "ef_percent"),
+        (result_of(SHRUNK, spacing_known=False), "edv_ml mapse_mm", "`spacing`", "ef_percent"),
         (
             result_of(SHRUNK[:11], full_cycle=False),
             "peak_filling_rate_ml_s dyssynchrony_percent",
@@ -297,3 +299,12 @@ def test_measures_read_like_their_summary(small_result):
     assert dict(measures) == measures.summary
     assert "ef_percent" in measures
     assert not any(key in measures for key in measures.absent)
+
+
+def test_the_choices_that_a_result_stores_are_the_defaults():
+    lesion = np.where((vertex_segments(ENDO, SEPTUM) == 3)[:, None], ENDO, SHRUNK)
+    plain = result_of(lesion)
+    stored = plain.assign_attrs(record=json.dumps({"bsa": 1.9, "exclude": [3]}))
+    assert measure(stored).summary == measure(plain, bsa_m2=1.9, excluded=[3]).summary
+    assert measure(stored)["gls_percent"] < measure(plain)["gls_percent"]
+    assert measure(stored, bsa_m2=1.5, excluded=()).summary == measure(plain, bsa_m2=1.5).summary

@@ -4,14 +4,21 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from cardiotrack.anatomy.axes import vertex_segments
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.border_fit import border_fit
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.evaluate.scoring import score
 from cardiotrack.pipeline.track import track
 from cardiotrack.simulate.echo import simulate_echo
-from tests.shapes import SEPTUM, centred_grid, half_ellipsoid, result_of, scaled, squeeze
+from tests.shapes import (
+    SEPTUM,
+    centred_grid,
+    half_ellipsoid,
+    result_of,
+    scaled,
+    squeeze,
+    vertex_segments,
+)
 
 ENDO = half_ellipsoid()
 POSITIONS = scaled(ENDO, squeeze())

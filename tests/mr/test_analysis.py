@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.mr_cases import acdc_cases, sunnybrook_cases, wall_points
+from benchmarks.truths import labels_at
 from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import enclosed_volume
@@ -20,7 +21,6 @@ from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.mr.tracking import least_volume_ratio
 from cardiotrack.mr.wall import wall_of
 from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
-from cardiotrack.result.motion import labels_at
 from cardiotrack.simulate.mr import simulate_mr
 
 

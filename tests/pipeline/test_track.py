@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.truths import labels_at
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
@@ -13,7 +14,7 @@ from cardiotrack.pipeline.images import understand
 from cardiotrack.pipeline.outputs import write_labels
 from cardiotrack.pipeline.track import prepare, track
 from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.motion import labels_at, motion_field
+from cardiotrack.result.motion import motion_field
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.mr import simulate_mr
 

@@ -11,7 +11,8 @@ from cardiotrack.mr.segmentation import default_atlas, load_atlas, segment_ed
 from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.pipeline.train_atlas import train_atlas
 from cardiotrack.simulate.mr import simulate_mr
-from cardiotrack.simulate.tissue import TissueType, tissue_at
+from cardiotrack.simulate.tissue import TissueType
+from tests.shapes import tissue_at
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.simulate.ultrasound import Probe, draw_window
+from cardiotrack.simulate.ultrasound import AcousticWindow, Probe
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_near_field_clutter_stands_still_while_noise_does_not(poor):
         grid_of(poor.sequence), np.array([0, 0, -16]), 17, 140, (0.6, 0.6), 0.03, 1.3, 1.5
     )
     rng = np.random.default_rng(0)
-    window = draw_window("poor", poor.heart, probe, rng)
+    window = AcousticWindow("poor", poor.heart, probe, rng)
     frames = np.array([window.picture(0, rng)[:, 27:37, 31:41] for _ in range(2)])
     near, far = frames[:, 4:12].reshape(2, -1), frames[:, 60:70].reshape(2, -1)
     assert near.mean() > 1.3 * far.mean()
@@ -105,3 +105,9 @@ def test_many_scatterers_give_rayleigh_speckle():
 def test_impossible_settings_are_refused(keywords):
     with pytest.raises(InputError, match=str(*keywords.values())):
         simulate_echo(**keywords)
+
+
+def test_a_patient_and_its_parts_print_as_one_line(small_echo):
+    assert repr(small_echo) == "SimulatedEcho(Heart('normal', seed=0, scale=1), 20 phases)"
+    assert repr(small_echo.contour) == "Contour(surface: endo, epi, labels, septum, phase 0)"
+    assert repr(small_echo.contour.labels) == "LabelMap((80, 64, 72), cavity=1, myocardium=2)"

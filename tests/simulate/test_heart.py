@@ -8,7 +8,8 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.messages import InputError
 from cardiotrack.simulate.echo import cohort
 from cardiotrack.simulate.heart import KINDS, make_heart
-from cardiotrack.simulate.tissue import TissueType, tissue_at
+from cardiotrack.simulate.tissue import TissueType
+from tests.shapes import tissue_at
 
 TIMES = np.arange(40) / 40
 

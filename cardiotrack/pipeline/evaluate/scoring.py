@@ -32,14 +32,14 @@ def score(result: xr.Dataset, truth: Mapping[int, Points], dropout: Floats | Non
     beat, known = TrackedVentricle.of(result), np.array(sorted(truth))
     true = np.stack([truth[phase] for phase in known])
     volumes, true_volumes = beat.size[known] / 1000, enclosed_volume(true) / 1000
-    count, is_ed = beat.clock.phase_count, known == beat.ed
-    steps = (known - beat.ed) % count if beat.clock.full_cycle else np.abs(known - beat.ed)
+    count, is_ed = beat.timing.phase_count, known == beat.ed
+    steps = (known - beat.ed) % count if beat.timing.full_cycle else np.abs(known - beat.ed)
     phases = pd.DataFrame(
         {
             "phase": known,
             "cycle_fraction": steps / count,
             "is_ed": is_ed,
-            "is_systole": np.isin(known, beat.clock.systole(int(known[true_volumes.argmin()]))),
+            "is_systole": np.isin(known, beat.timing.systole(int(known[true_volumes.argmin()]))),
             "surface_mm": surface_distance(beat.endo[known], true),
             "volume_ml": volumes,
             "true_volume_ml": true_volumes,

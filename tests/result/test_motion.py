@@ -4,7 +4,7 @@ import pytest
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.motion import labels_at, motion_field, move_labels, move_points
+from cardiotrack.result.motion import motion_field, move_labels, move_points
 
 
 @pytest.mark.parametrize("has_mask", [True, False])
@@ -23,15 +23,15 @@ def test_every_label_keeps_its_value_and_ed_is_the_mask_itself(small_result):
     mask = np.array([0, 500, 200], np.uint16)[small_result["ed_labels"].values]
     mask[40:50, 28:36, 8:14] = 7
     result = small_result.assign(ed_labels=small_result["ed_labels"].copy(data=mask))
-    assert np.array_equal(labels_at(result, 0), mask)
-    assert np.unique(labels_at(result, 7)).tolist() == [0, 7, 200, 500]
+    assert np.array_equal(move_labels(result)[0].values, mask)
+    assert np.unique(move_labels(result)[7].values).tolist() == [0, 7, 200, 500]
 
 
 def test_labels_and_points_stay_on_the_slices_as_acquired(small_result):
     """A heart at rest in the aligned frame does not move in the acquired slices either."""
     shifts = np.random.default_rng(0).normal(0, 2, (small_result.sizes["z"], 3)) * [1, 1, 0]
     still = small_result.assign(slice_shifts=(("z", "xyz"), shifts))
-    assert np.array_equal(labels_at(still, 0), still["ed_labels"].values)
+    assert np.array_equal(move_labels(still)[0].values, still["ed_labels"].values)
     points = still["positions"].values[0, ::100]
     assert move_points(still, points).values[:, 0] == pytest.approx(points, abs=1e-4)
 
