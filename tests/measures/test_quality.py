@@ -5,10 +5,10 @@ import pytest
 from scipy.stats import spearmanr
 
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.measures.border_fit import border_fit
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.evaluate.scoring import score
 from cardiotrack.pipeline.track import track
+from cardiotrack.segment.checks import border_fit
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import (
     SEPTUM,
