@@ -33,8 +33,7 @@ from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.analysis import METHODS
-from cardiotrack.mr.analysis import analyse_mr
+from cardiotrack.mr.analysis import METHODS, analyse_mr
 from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.segment.views import Views

@@ -4,13 +4,11 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.nifti import write_nifti
-from cardiotrack.io.nifti import write_sequence
+from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
 from cardiotrack.mr.sorting import views_of_sequence
-from cardiotrack.segment.atlas import default_atlas
-from cardiotrack.segment.atlas import load_atlas
+from cardiotrack.segment.atlas import default_atlas, load_atlas
 from cardiotrack.segment.mr import segment_ed
 from cardiotrack.simulate.mr import simulate_mr
 from cardiotrack.simulate.tissue import TissueType
