@@ -7,18 +7,17 @@ import pytest
 from benchmarks.camus import CAVITY, camus_cases
 from benchmarks.truths import labels_at
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import enclosed_area
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.geometry import outward_normals
-from cardiotrack.anatomy.geometry import surface_distance
-from cardiotrack.echo.pipeline import METHODS
-from cardiotrack.echo.pipeline import track_echo
+from cardiotrack.anatomy.geometry import (
+    enclosed_area,
+    enclosed_volume,
+    outward_normals,
+    surface_distance,
+)
+from cardiotrack.echo.pipeline import METHODS, track_echo
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import make_sequence
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import warnings_of
+from cardiotrack.result.dataset import deformation_of, warnings_of
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import centred_grid, circle, turn
 
