@@ -18,7 +18,7 @@ _NARROWEST_SIGMA = 0.3
 def gaussian_matrix(count: int, positions: Floats, sigma: float) -> Floats:
     """The weights that smooth ``count`` samples and read them at fractional ``positions``."""
     distance = (np.arange(count) - positions[:, np.newaxis]) / max(sigma, _NARROWEST_SIGMA)
-    weights = np.where(np.abs(distance) <= 3, np.exp(-0.5 * distance**2), 0)
+    weights = np.exp(-0.5 * distance**2, out=np.zeros_like(distance), where=np.abs(distance) <= 3)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 

@@ -17,25 +17,30 @@ def _cell(position: float, count: int) -> tuple[int, int, float]:
 
 
 @njit(inline="always")
+def _bilinear(volume: Array, x: float, y: float, z: int) -> tuple[Any, Any, Any]:
+    x0, x1, fx = _cell(x, volume.shape[2])
+    y0, y1, fy = _cell(y, volume.shape[1])
+    v0, v1 = np.float32(volume[z, y0, x0]), np.float32(volume[z, y1, x0])
+    d0, d1 = np.float32(volume[z, y0, x1]) - v0, np.float32(volume[z, y1, x1]) - v1
+    r0, r1 = v0 + fx * d0, v1 + fx * d1
+    return r0 + fy * (r1 - r0), d0 + fy * (d1 - d0), r1 - r0
+
+
+@njit(inline="always")
 def trilinear(volume: Array, x: float, y: float, z: float) -> tuple[Any, Any, Any, Any]:
-    """The value at a voxel index and its x, y and z slopes per voxel, for compiled kernels.
+    """The value at a voxel index and its x, y and z gradients per voxel, for compiled kernels.
 
     Outside the volume, the nearest border value holds.
     """
-    x0, x1, fx = _cell(x, volume.shape[2])
-    y0, y1, fy = _cell(y, volume.shape[1])
     z0, z1, fz = _cell(z, volume.shape[0])
-    v00, v01 = np.float32(volume[z0, y0, x0]), np.float32(volume[z0, y1, x0])
-    v10, v11 = np.float32(volume[z1, y0, x0]), np.float32(volume[z1, y1, x0])
-    d00, d01 = np.float32(volume[z0, y0, x1]) - v00, np.float32(volume[z0, y1, x1]) - v01
-    d10, d11 = np.float32(volume[z1, y0, x1]) - v10, np.float32(volume[z1, y1, x1]) - v11
-    r00, r01, r10, r11 = v00 + fx * d00, v01 + fx * d01, v10 + fx * d10, v11 + fx * d11
-    near, far = r00 + fy * (r01 - r00), r10 + fy * (r11 - r10)
-    near_x, far_x = d00 + fy * (d01 - d00), d10 + fy * (d11 - d10)
+    near, near_x, near_y = _bilinear(volume, x, y, z0)
+    if volume.shape[0] == 1:
+        return near, near_x, near_y, 0.0
+    far, far_x, far_y = _bilinear(volume, x, y, z1)
     return (
         near + fz * (far - near),
         near_x + fz * (far_x - near_x),
-        (r01 - r00) + fz * ((r11 - r10) - (r01 - r00)),
+        near_y + fz * (far_y - near_y),
         far - near,
     )
 

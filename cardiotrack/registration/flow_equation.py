@@ -58,7 +58,7 @@ def _is_usable(usable: Array, x: float, y: float, z: float) -> bool:
     return z < depth - 0.5 and usable[int(z + 0.5), int(y + 0.5), int(x + 0.5)] != 0
 
 
-@njit(inline="always")
+@njit(nogil=True, cache=True, fastmath=True)
 def _read_patch(
     frame: Array, usable: Array, to_index: Floats, parts: Floats, offsets: Floats, read: Floats
 ) -> None:
@@ -76,7 +76,7 @@ def _read_patch(
             )
 
 
-@njit(inline="always")
+@njit(nogil=True, cache=True, fastmath=True)
 def _sum_column(first: Floats, second: Floats, removes_mean: bool, sums: Floats) -> None:
     """Fill ``sums`` with the fields of ``PatchMatch``, for each layer of two phases' readings."""
     zero, half = np.float32(0), np.float32(0.5)
@@ -108,10 +108,10 @@ def _sum_column(first: Floats, second: Floats, removes_mean: bool, sums: Floats)
             covered += both
         totals = (xx, xy, xz, yy, yz, zz, xd, yd, zd, mismatch, variance, covered)
         for k in range(_SUMS):
-            sums[layer, k] = totals[k] / np.float32(sample_count)
+            sums[layer, k] = totals[k] / sample_count
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@njit(nogil=True, cache=True)
 def _sum_columns(
     frames: Array,
     usable: Array,

@@ -15,7 +15,7 @@ from numba import njit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.filters import filter_volume, gaussian_matrix
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.pyramid import GaussianPyramid, PyramidLevel
+from cardiotrack.image.pyramid import GaussianPyramid, PyramidLevel, Scales
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of, vector_field
@@ -30,8 +30,12 @@ _DAMPING = 0.01
 """The weight of the previous estimate, as a share of the mean tensor. Where a window shows
 nothing in some direction, the coarser level's flow stands."""
 
-_DENSE_SCALES = np.array([(0.75, 0.75), (0.375, 0.4), (0.15, 0.25)])
-"""The blur and voxel size of each level of dense flow, in windows."""
+_WINDOW_MM, _WINDOW_VOXELS = 4.0, 4
+"""Dense flow's usual window is the wider of these. A narrower one holds too little speckle."""
+_GAUSSIAN_SHARE = 0.85
+"""Of dense flow's window. A cell's own width and the interpolation between cells add the rest."""
+_COARSEST_WINDOWS, _FINEST_VOXELS, _SPACING_BLURS = 0.75, 0.8, 1.5
+"""The blurs at the ends of dense flow's pyramid, and each level's voxel size for its blur."""
 _WORST_CONDITION, _FAINTEST = 100, 1e-4
 """A tensor is singular if its eigenvalues differ by more than the first, or if the least is under
 the second's share of the image's mean."""
@@ -110,6 +114,7 @@ def lucas_kanade(
     *,
     window_mm: float,
     band: Array | None = None,
+    coarse_warps: int = _WARPS,
 ) -> FlowField:
     """Solve ``R v = e`` (equation 3 of the echo paper) in a Gaussian window around each node.
 
@@ -125,6 +130,8 @@ def lucas_kanade(
         The window's standard deviation. It widens on levels blurred by more than half of it.
     band
         A boolean for each node. Only those that are set read the images.
+    coarse_warps
+        How often the images are warped and the flow solved on each level but the finest.
     """
     active = slice(None) if band is None else np.flatnonzero(band)
     centres = lattice.centres().reshape(-1, 3)
@@ -135,7 +142,7 @@ def lucas_kanade(
         samples = int(np.clip(round(cell_mm / level.grid.spacing[:2].max()), 1, _MOST_SAMPLES))
         sigma = max(window_mm, 2 * level.blur_mm) / cell_mm
         window = [gaussian_matrix(n, np.arange(n, dtype=float), sigma) for n in lattice.shape]
-        for _ in range(_WARPS):
+        for _ in range(_WARPS if level is levels[-1] else coarse_warps):
             own = match_cubes(
                 level, phases, centres[active], flow[active], width_mm=cell_mm, samples=samples
             )
@@ -167,7 +174,13 @@ def _is_singular(tensors: Floats, grid: Grid) -> Array:
 
 
 def _dense_flow(
-    reference: Array, moving: Array, *, grid: Grid, window_mm: float, has_sector: bool
+    reference: Array,
+    moving: Array,
+    *,
+    grid: Grid,
+    scales: Scales,
+    window_mm: float,
+    has_sector: bool,
 ) -> Floats:
     """The ``(1, z, y, x, 3)`` flow between two ``(1, z, y, x)`` phases."""
     pair = np.concatenate([reference, moving], dtype=np.float32)
@@ -178,10 +191,11 @@ def _dense_flow(
     # On a range of 1, neither the images' units nor their offset matter to single precision.
     pair -= pair.min()
     pair /= pair.max() or 1
-    pyramid = GaussianPyramid(grid, (window_mm * _DENSE_SCALES).tolist())
+    pyramid = GaussianPyramid(grid, scales)
     levels = pyramid.levels([pyramid.blur(volume) for volume in pair], shown)
-    lattice = cells_over(grid, max(window_mm, grid.spacing[grid.size > 1].min()))
-    found = lucas_kanade(levels, (0, 1), lattice, window_mm=window_mm)
+    lattice = cells_over(grid, window_mm)
+    sigma_mm = _GAUSSIAN_SHARE * window_mm
+    found = lucas_kanade(levels, (0, 1), lattice, window_mm=sigma_mm, coarse_warps=1)
 
     linear = []
     strides = (grid.spacing / lattice.spacing)[::-1]
@@ -194,7 +208,7 @@ def _dense_flow(
     return dense[np.newaxis]
 
 
-def optical_flow(sequence: xr.DataArray, *, window_mm: float = 4.0) -> xr.DataArray:
+def optical_flow(sequence: xr.DataArray, *, window_mm: float | None = None) -> xr.DataArray:
     """The displacement of every voxel from each phase to the next, by Lucas-Kanade.
 
     Parameters
@@ -203,7 +217,8 @@ def optical_flow(sequence: xr.DataArray, *, window_mm: float = 4.0) -> xr.DataAr
         A 2-D or 3-D sequence, or a crop of one, with any chunks. Each task holds two phases.
     window_mm
         The standard deviation of the Gaussian window within which motion is taken as uniform.
-        A wider one is steadier and follows longer steps, but blurs the motion more.
+        A wider one is steadier and follows longer steps, but blurs the motion more. By default
+        4 mm or four voxels, whichever is more.
 
     Returns
     -------
@@ -224,14 +239,22 @@ def optical_flow(sequence: xr.DataArray, *, window_mm: float = 4.0) -> xr.DataAr
     grid, count = grid_of(sequence), sequence.sizes.get("phase", 1)
     if count < 2 or np.count_nonzero(grid.size > 1) < 2:
         raise InputError("Optical flow needs two phases or more of a 2-D or 3-D image.")
-    if not 0 < window_mm < np.inf:
-        raise InputError(f"`window_mm` must be more than 0, not {window_mm}.")
+    voxel_mm = float(grid.spacing[grid.size > 1].min())
+    if window_mm is None:
+        window_mm = max(_WINDOW_MM, _WINDOW_VOXELS * voxel_mm)
+    if not 2 * voxel_mm <= window_mm < np.inf:
+        raise InputError(f"`window_mm` must span two voxels, {2 * voxel_mm:g} mm, not {window_mm}.")
+    coarsest, finest = _COARSEST_WINDOWS * window_mm, _FINEST_VOXELS * voxel_mm
+    blurs = np.geomspace(coarsest, finest, 1 + round(np.log2(coarsest / finest)))
+    scales = [(blur, _SPACING_BLURS * blur) for blur in blurs]
     if grid.is_plane:
         # A slanted step between slices would tilt the gradients, and so the flow, out of the plane.
         steps = np.column_stack([grid.affine[:3, :2], grid.normal])
         grid = Grid.from_axes(grid.shape, steps, grid.affine[:3, 3])
     starts = {"phase": slice(None if sequence.attrs.get("full_cycle") else -1)}
     has_sector = sequence.attrs.get("modality") == "echo"
-    of_pair = partial(_dense_flow, grid=grid, window_mm=window_mm, has_sector=has_sector)
+    of_pair = partial(
+        _dense_flow, grid=grid, scales=scales, window_mm=window_mm, has_sector=has_sector
+    )
     pairs = [sequence.isel(starts), sequence.roll(phase=-1).isel(starts)]
     return vector_field(of_pair, pairs, name="optical_flow", units="mm")

@@ -1,10 +1,13 @@
 import dask
 import numpy as np
+import pytest
 from scipy import ndimage
 
 from cardiotrack.image.filters import smooth
+from cardiotrack.image.grid import Grid
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of, make_sequence
+from tests.shapes import turn
 
 AFFINE = np.diag([1.0, 0.5, 2.0, 1.0])
 NOISE = np.random.default_rng(0).random((3, 14, 40, 24))
@@ -29,17 +32,33 @@ def test_resampling_leaves_the_image_where_it_was():
     assert np.allclose(coarse.values[0, 3:-3, 3:-3, 3:-3], expected[3:-3, 3:-3, 3:-3], atol=0.05)
 
 
-def test_the_gradient_is_per_millimetre():
-    assert np.allclose(gradient_norm(ramp(np.array([2.0, 3.0, 6.0]))), 7, atol=1e-3)
+@pytest.mark.parametrize("depth", [1, 14])
+def test_gradients_are_per_millimetre_along_lps_on_a_slanted_grid(depth):
+    steps = turn(2) @ [[1.0, 0, 0.4], [0, 0.5, 0], [0, 0, 2]]
+    grid = Grid.from_axes((depth, 9, 8), steps, np.array([5.0, 0, -9]))
+    slope = np.array([2.0, -3.0, 6.0])
+    sequence = make_sequence((grid.centres() @ slope)[np.newaxis], grid.affine)
+    seen = slope - (depth == 1) * (slope @ grid.normal) * grid.normal
+    for selection in (sequence, sequence.isel(x=slice(None, None, -2))):
+        found = gradients(selection)
+        assert found.dims == ("phase", "z", "y", "x", "xyz")
+        assert grid_of(found).matches(grid_of(selection))
+        assert np.allclose(found, seen, atol=1e-3)
+
+
+def test_falling_bytes_have_a_negative_gradient():
+    falling = np.broadcast_to(np.arange(9, 0, -1, dtype=np.uint8), (1, 1, 3, 9))
+    assert (gradients(make_sequence(falling, AFFINE)).sel(xyz="x") == -1).all()
 
 
 def test_filters_are_lazy_and_ignore_chunks_and_scheduler():
     sequence = make_sequence(NOISE, AFFINE)
-    lazy = gradient_norm(smooth(sequence, 1.5))
-    with dask.config.set(scheduler="synchronous"):
-        rechunked = gradient_norm(smooth(sequence.chunk(phase=2, y=7), 1.5)).values
-    assert lazy.chunks is not None
-    assert np.array_equal(lazy.values, rechunked)
+    for apply in (gradients, lambda images: smooth(images, 1.5)):
+        lazy = apply(sequence)
+        with dask.config.set(scheduler="synchronous"):
+            rechunked = apply(sequence.chunk(phase=2, y=7)).values
+        assert lazy.chunks is not None
+        assert np.array_equal(lazy.values, rechunked)
 
 
 def test_the_sector_holds_black_blood_and_no_text():

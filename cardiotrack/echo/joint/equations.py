@@ -27,11 +27,14 @@ def _image_hessian_times(tensors: Floats, pairs: Array, moves: Floats) -> Floats
         for pair in range(len(pairs)):
             a, b, t = pairs[pair, 0], pairs[pair, 1], tensors[patch, pair]
             x, y, z = move[b, 0] - move[a, 0], move[b, 1] - move[a, 1], move[b, 2] - move[a, 2]
+            changes = (
+                t[0] * x + t[1] * y + t[2] * z,
+                t[1] * x + t[3] * y + t[4] * z,
+                t[2] * x + t[4] * y + t[5] * z,
+            )
             for axis in range(3):
-                i, j, k = SYMMETRIC[axis, 0], SYMMETRIC[axis, 1], SYMMETRIC[axis, 2]
-                change = t[i] * x + t[j] * y + t[k] * z
-                product[b, axis] += change
-                product[a, axis] -= change
+                product[b, axis] += changes[axis]
+                product[a, axis] -= changes[axis]
     return products
 
 
@@ -95,7 +98,7 @@ class NormalEquations:
     in_space: Floats
 
     def gradient(self, coefficients: Floats, by_centre: Floats, volume_changes: Floats) -> Floats:
-        """The whole cost's gradient, given the image term's with respect to the patches' centres."""
+        """The whole cost's gradient, given the image term's at the patches' centres."""
         by_part = np.empty((4, *by_centre.shape), np.float32)
         by_part[0] = by_centre
         _spread_to_edges(self.volume_gradients, volume_changes @ self.in_time, by_part[1:])
@@ -158,7 +161,7 @@ class Preconditioner:
 
 
 def solve(equations: NormalEquations, gradient: Floats, inverse: Preconditioner) -> Floats:
-    """The Gauss-Newton step, roughly: the next linearisation corrects what a few iterations miss."""
+    """The Gauss-Newton step, roughly: the next linearisation corrects the rest."""
 
     def operator(apply: Callable[[Floats], Floats]) -> LinearOperator:
         return LinearOperator(

@@ -104,7 +104,7 @@ def _match_weights(match: PatchMatch, shell: PatchShell) -> Floats:
 
 
 def _volume_terms(region: HeartRegion, shell: PatchShell, patches: Floats) -> tuple[Floats, Floats]:
-    """Each patch's ``volume_gradients`` and change in volume, in multiples of what it is allowed."""
+    """Each patch's ``volume_gradients`` and change in volume, in multiples of its tolerance."""
     volumes = np.linalg.det(shell.rest[1:].swapaxes(0, 1))
     strictness = 1 / (
         _VOLUME_TOLERANCE * np.sqrt(100 * region.unit_mm**3 * np.abs(volumes)) + 1e-12
