@@ -20,17 +20,17 @@ from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.frames import (
-    MESH_SUFFIXES,
-    form_of,
+    infer_time_axis,
+    is_image_file,
     is_named_as_mask,
     join_frames,
     numbered_series,
     read_image,
-    with_time_found,
     without_extension,
 )
 from cardiotrack.io.masks import as_labels, contour_of_mask, phase_in_name
 from cardiotrack.io.mesh import (
+    MESH_SUFFIXES,
     POINT_SUFFIXES,
     Mesh,
     contour_of_shape,
@@ -55,10 +55,10 @@ ROLES = ("cavity", "myocardium")
 Labels = Mapping[str, int] | str | None
 
 CAVITY, MYOCARDIUM = 1, 2
-# The files do not say. The experts' contours lie on the images' edges when counted from 1.
+# Sunnybrook's files do not say. The experts' contours lie on the images' edges when counted from 1.
 FIRST_PIXEL_CENTRE = 1.0
 
-_NAME = re.compile(r"(\d+)-([io])contour.*\.txt", re.IGNORECASE)
+_SUNNYBROOK_NAME = re.compile(r"(\d+)-([io])contour.*\.txt", re.IGNORECASE)
 
 
 def open_contour(
@@ -69,18 +69,39 @@ def open_contour(
     phase: int | None = None,
     root: PathLike | None = None,
 ) -> Contour:
-    """Fit the ventricle's template to a mask, a mesh or points, and place it on ``sequence``.
+    """Fit the left ventricle's template to a mask, a mesh or points, in LPS mm.
 
-    ``labels`` names a mask's values, as ``{"cavity": 3, "myocardium": 2}`` or
-    ``"cavity=3,myocardium=2"``. ``phase`` says which phase the contour belongs to, and picks that
-    one from a mask of all phases. With ``root``, nothing outside that folder is read.
-    On a study, the contour is placed on its largest stack.
+    Parameters
+    ----------
+    path
+        A label mask on any grid, a 3D Slicer segmentation, a mesh, a point list, or a folder or
+        zip of Sunnybrook's text contours.
+    sequence
+        The images that it was drawn on. Of a study, the largest stack is used.
+    labels
+        A mask's values, as ``{"cavity": 3, "myocardium": 2}`` or ``"cavity=3,myocardium=2"``. By
+        default the cavity is the only label, or the one that another surrounds.
+    phase
+        The phase that the contour belongs to, from 0. It also picks that one from a mask of all
+        phases. By default it comes from the file where that tells.
+    root
+        A folder outside which nothing is read.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, shows no ventricle, or lies off the images.
+
+    Examples
+    --------
+    >>> sequence = open_sequence("cine.nii.gz")  # doctest: +SKIP
+    >>> open_contour("ed.nii.gz", sequence, labels="cavity=3,myocardium=2")  # doctest: +SKIP
     """
     if isinstance(sequence, Study):
         sequence = main_stack(sequence)
     name, roles = Path(path).name, parse_labels(labels)
     sources = list_sources(path, root)
-    with _naming(name):
+    with _prefix_errors(name):
         if phase is not None and not 0 <= phase < sequence.sizes["phase"]:
             last = sequence.sizes["phase"] - 1
             raise InputError(f"There is no phase {phase}: the images have phases 0 to {last}.")
@@ -89,7 +110,7 @@ def open_contour(
         files = _contour_files(sources, name) if is_collection(Path(path)) else sources
         if len(files) == 1 and phase is None:
             phase = phase_in_name(without_extension(files[0].name), sequence)
-        if form_of(files[0]):
+        if is_image_file(files[0]):
             return contour_of_mask(_read_mask(files), sequence, roles, phase)
         if len(files) > 1:
             raise several_sequences(name, files)
@@ -99,14 +120,25 @@ def open_contour(
 def open_contour_sequence(
     path: PathLike, *, labels: Labels = None, root: PathLike | None = None
 ) -> list[Contour]:
-    """A contour for each phase of a mask, or for each numbered mask or mesh in a folder or zip."""
+    """A contour for each phase, in LPS mm, as a reference or for training.
+
+    Parameters
+    ----------
+    path
+        A mask of all phases, or a folder or zip of numbered masks or meshes.
+    labels
+        A mask's values, as ``{"cavity": 3, "myocardium": 2}`` or ``"cavity=3,myocardium=2"``. By
+        default the cavity is the only label, or the one that another surrounds.
+    root
+        A folder outside which nothing is read.
+    """
     name, roles = Path(path).name, parse_labels(labels)
     sources = list_sources(path, root)
-    with _naming(name):
+    with _prefix_errors(name):
         files = _contour_files(sources, name) if is_collection(Path(path)) else sources
-        if not form_of(files[0]):
+        if not is_image_file(files[0]):
             return [fit_shape(_read_shape(source)) for source in files]
-        mask = with_time_found(_read_mask(files))
+        mask = infer_time_axis(_read_mask(files))
         contours: list[Contour] = []
         for phase in range(mask.phases):
             # Every phase is fitted in the pose of the first, so that their vertices correspond.
@@ -149,8 +181,8 @@ def parse_labels(labels: Labels) -> dict[str, int]:
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
-    """The fitting knows no file names, so its messages get one here."""
+def _prefix_errors(name: str) -> Iterator[None]:
+    """Put the file's name before the errors of the fitting, which does not know it."""
     try:
         yield
     except InputError as error:
@@ -162,7 +194,7 @@ def _naming(name: str) -> Iterator[None]:
 def _contour_files(sources: list[Source], name: str) -> list[Source]:
     """A folder's one numbered series of meshes or masks. Of two surfaces, the endocardium."""
     meshes = [source for source in sources if source.has_suffix(*MESH_SUFFIXES)]
-    images = [source for source in sources if form_of(source)]
+    images = [source for source in sources if is_image_file(source)]
     endocardial = [source for source in meshes if "endo" in source.name.casefold()]
     series = numbered_series(
         list(filter(is_named_as_mask, images)) or endocardial or meshes or images
@@ -190,12 +222,13 @@ def _read_shape(source: Source) -> Mesh:
 
 
 def is_sunnybrook(source: Source) -> bool:
-    return bool(_NAME.search(source.name))
+    return bool(_SUNNYBROOK_NAME.search(source.name))
 
 
 def contour_of_outlines(
     sources: list[Source], sequence: xr.DataArray, phase: int | None
 ) -> Contour:
+    """The contour of Sunnybrook's outlines: a text file of x and y in pixels for each image."""
     masks = outline_masks(sources, sequence)
     if phase is None:
         phase = max(masks, key=lambda n: np.count_nonzero(masks[n] == CAVITY))
@@ -216,16 +249,18 @@ def contour_of_outlines(
 
 def outline_masks(sources: list[Source], sequence: xr.DataArray) -> dict[int, Array]:
     """A label mask on the sequence's grid for each phase that has contours."""
-    places = _places_by_number(sequence)
+    positions = _positions_by_file_number(sequence)
     shape = grid_of(sequence).shape
     pixels = Grid((1, *shape[1:]), np.eye(4))
     masks: dict[int, Array] = defaultdict(lambda: np.zeros(shape, np.uint8))
-    named = [(match, source) for source in sources if (match := _NAME.search(source.name))]
+    named = [
+        (match, source) for source in sources if (match := _SUNNYBROOK_NAME.search(source.name))
+    ]
     # The epicardium first, so that the cavity is drawn over it.
     for match, source in sorted(named, key=lambda pair: pair[0][2].lower() == "i"):
-        if int(match[1]) not in places:
+        if int(match[1]) not in positions:
             raise InputError(f"{source} belongs to DICOM file {match[1]}, which the images lack.")
-        phase, z = places[int(match[1])]
+        phase, z = positions[int(match[1])]
         with reading(source, "a list of x and y"):
             outline = np.loadtxt(StringIO(source.text()), usecols=(0, 1), ndmin=2)
         polygon = np.column_stack([outline - FIRST_PIXEL_CENTRE, np.zeros(len(outline))])
@@ -234,7 +269,7 @@ def outline_masks(sources: list[Source], sequence: xr.DataArray) -> dict[int, Ar
     return dict(masks)
 
 
-def _places_by_number(sequence: xr.DataArray) -> dict[int, tuple[int, int]]:
+def _positions_by_file_number(sequence: xr.DataArray) -> dict[int, tuple[int, int]]:
     """The phase and slice of each file, by the last number in its name."""
     files = sequence.attrs.get("files", ())
     slices = [files] if files and isinstance(files[0], str) else files

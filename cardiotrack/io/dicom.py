@@ -18,13 +18,7 @@ from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEnd
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.io.recording import grey
-from cardiotrack.io.source import (
-    UNPACKED_BYTES,
-    Source,
-    check_limit,
-    check_shape,
-    reading,
-)
+from cardiotrack.io.source import UNPACKED_BYTES, Source, check_limit, check_shape, reading
 from cardiotrack.messages import InputError
 
 PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little and big endian.
@@ -33,6 +27,8 @@ NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELO
 
 
 class DicomFile:
+    """A file's header, and the position of its pixel data for decoding single frames."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         with self.parsing(), source.open() as stream:
@@ -55,7 +51,7 @@ class DicomFile:
 
     @contextmanager
     def parsing(self) -> Iterator[None]:
-        """Name this file in errors, and hush warnings on malformed values that are not used."""
+        """Name this file in errors, and silence warnings on malformed values that are not used."""
         with reading(self.source, "DICOM"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="pydicom")
             yield
@@ -162,6 +158,8 @@ def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:
 
 @dataclass(frozen=True, eq=False)
 class DicomImage:
+    """One 2-D MR image: a classic file, or one frame of an enhanced file."""
+
     file: DicomFile
     frame: int
     position: Floats
@@ -176,8 +174,8 @@ class DicomImage:
     description: str
     trigger_ms: float | None
     cycle_ms: float | None
-    order_hints: tuple[float | None, ...]
-    """Numbers that may follow time, the most trustworthy first."""
+    time_keys: tuple[float | None, ...]
+    """Fields that may give the order in time, the most reliable first."""
 
     def pixels(self) -> Array:
         values = self.file.frames([self.frame])
@@ -185,8 +183,8 @@ class DicomImage:
         return values if self.scale == (1, 0) else values * np.float32(slope) + intercept
 
 
-def planes_of(file: DicomFile) -> list[DicomImage]:
-    """The file's magnitude images that have a place in the patient."""
+def images_of(file: DicomFile) -> list[DicomImage]:
+    """The file's magnitude images that have a position and orientation in the patient."""
     if not file.has_pixels:
         return []
     header = file.header
@@ -195,12 +193,14 @@ def planes_of(file: DicomFile) -> list[DicomImage]:
         classic = "ImagePositionPatient" in header and number(header, "NumberOfFrames") in (None, 1)
         enhanced = "PerFrameFunctionalGroupsSequence" in header and not classic
         frames = list(frame_headers(header)) if enhanced else [header]
-        planes = [_plane(file, n, frame) for n, frame in enumerate(frames) if _is_usable(frame)]
-        if planes:
+        images = [
+            _describe_frame(file, n, frame) for n, frame in enumerate(frames) if _is_usable(frame)
+        ]
+        if images:
             file.check_size()
             if len(frames) != file.options["number_of_frames"]:
                 raise InputError(f"{file.source} does not say where each of its frames lies.")
-    return planes
+    return images
 
 
 def _is_usable(frame: Any) -> bool:
@@ -210,7 +210,7 @@ def _is_usable(frame: Any) -> bool:
     return bool(placed) and is_magnitude
 
 
-def _plane(file: DicomFile, index: int, frame: Any) -> DicomImage:
+def _describe_frame(file: DicomFile, index: int, frame: Any) -> DicomImage:
     header = file.header
     trigger = _first(frame, "TriggerTime", "NominalCardiacTriggerDelayTime")
     instance = number(header, "InstanceNumber")
@@ -235,7 +235,7 @@ def _plane(file: DicomFile, index: int, frame: Any) -> DicomImage:
         cycle_ms=_first(frame, "NominalInterval", "RRIntervalTimeNominal")
         or number(header, "CardiacRRIntervalSpecified")
         or _cycle_of_rate(number(header, "HeartRate")),
-        order_hints=(
+        time_keys=(
             _first(frame, "TemporalPositionIndex", "TemporalPositionIdentifier"),
             trigger,
             instance,

@@ -11,39 +11,41 @@ import numpy as np
 
 from cardiotrack.arrays import Array
 from cardiotrack.image.cycle import FEWEST_PHASES, thumbnail
+from cardiotrack.io.nifti import read_nifti
 from cardiotrack.io.nrrd_metaimage import read_metaimage, read_nrrd
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source
-from cardiotrack.io.voxels import Block
+from cardiotrack.io.video import read_video
+from cardiotrack.io.voxels import RawVoxels
 from cardiotrack.messages import InputError
 
-SUFFIXES = {
-    "nifti": (".nii", ".nii.gz"),
-    "nrrd": (".nrrd", ".nhdr"),
-    "metaimage": (".mha", ".mhd"),
-    "video": (".mp4", ".avi", ".mov", ".m4v", ".mkv"),
+READERS = {
+    (".nii", ".nii.gz"): read_nifti,
+    (".nrrd", ".nhdr"): read_nrrd,
+    (".mha", ".mhd"): read_metaimage,
+    (".mp4", ".avi", ".mov", ".m4v", ".mkv"): read_video,
 }
-MESH_SUFFIXES = (".vtk", ".vtp", ".vtu", ".stl", ".obj", ".ply")
+IMAGE_SUFFIXES = tuple(suffix for suffixes in READERS for suffix in suffixes)
 
 _DIGITS = re.compile(r"(\d+)")
 _EXTENSION = re.compile(r"(\.[a-z][a-z0-9]*)+$")
 
 # The least correlation between distant planes is over 0.75 in whole cines and over 0.5 in tagged
 # ones that are cropped to the heart. It is under 0.4 in ACDC's stacks and in 3-D echo.
-SAME_SCENE = 0.5
-OTHER_SCENE = 0.3
+CINE_CORRELATION = 0.5
+VOLUME_CORRELATION = 0.3
 
 _MASK_NAME = re.compile(r"(?<![a-z])(gt|seg|segmentation|labels?|masks?|contours?)(?![a-z])")
 
 
-def form_of(source: Source) -> str | None:
-    """The name of the module that reads this image file, if it is one other than DICOM."""
-    return next((form for form, ends in SUFFIXES.items() if source.has_suffix(*ends)), None)
+def is_image_file(source: Source) -> bool:
+    """Whether the name is that of NIfTI, NRRD, MetaImage or a video. DICOM bears any name."""
+    return source.has_suffix(*IMAGE_SUFFIXES)
 
 
 def is_dicom(source: Source) -> bool:
     """DICOM goes by its content, since its files bear any name. Old files have no preamble."""
-    if form_of(source) or source.name.upper() == "DICOMDIR":
+    if is_image_file(source) or source.name.upper() == "DICOMDIR":
         return False
     if source.has_suffix(".dcm", ".ima", ".dicom"):
         return True
@@ -52,25 +54,16 @@ def is_dicom(source: Source) -> bool:
 
 
 def read_image(source: Source) -> Recording:
-    """Calls ``read_nifti``, ``read_nrrd``, ``read_metaimage`` or ``read_video``."""
-    form = form_of(source)
-    if form is None:
+    """Read the header with the reader for the file's suffix. Voxels are read on demand."""
+    if not is_image_file(source):
         raise InputError(
             f"{source} is in no form that cardiotrack reads. Images are DICOM, or end in "
-            f"{', '.join(suffix for ends in SUFFIXES.values() for suffix in ends)}."
+            f"{', '.join(IMAGE_SUFFIXES)}."
         )
     if source.size == 0:
         raise InputError(f"{source} is empty.")
-    # Imported on use, since nibabel and PyAV each slow the start of every command.
-    if form == "nifti":
-        from cardiotrack.io.nifti import read_nifti
-
-        return read_nifti(source)
-    if form == "video":
-        from cardiotrack.io.video import read_video
-
-        return read_video(source)
-    return read_nrrd(source) if form == "nrrd" else read_metaimage(source)
+    [read] = [read for suffixes, read in READERS.items() if source.has_suffix(*suffixes)]
+    return read(source)
 
 
 def natural_key(name: str) -> list[str | int]:
@@ -127,41 +120,47 @@ def slices_as_phases(recording: Recording) -> Recording:
     """Take a single volume's third axis as time."""
     _, count, rows, columns = recording.shape
     shape = (count, 1, rows, columns)
-    assert isinstance(recording.read, Block)
+    assert isinstance(recording.read, RawVoxels)
     return replace(recording, read=replace(recording.read, shape=shape), shape=shape)
 
 
-def with_time_found(recording: Recording, *, is_time: bool = False) -> Recording:
-    """Take the third axis of a file without a fourth as time, if it looks like time."""
-    if recording.phases > 1 or recording.shape[1] == 1 or not isinstance(recording.read, Block):
+def infer_time_axis(recording: Recording, *, is_time: bool = False) -> Recording:
+    """Take the third axis of a 3-D file as time, if ``is_time`` or if it looks like time.
+
+    Distant frames of a cine correlate, and distant slices of a volume do not. Converters write a
+    step of exactly 1 for time, so that counts as depth only if neighbouring planes correlate and
+    distant ones do not.
+    """
+    if recording.phases > 1 or recording.shape[1] == 1 or not isinstance(recording.read, RawVoxels):
         return recording
     planes = slices_as_phases(recording)
     unit_step = np.isclose(recording.grid.spacing[2], 1)
     if not is_time:
-        likeness = _least_correlation([planes.frame(n) for n in _spread(planes.phases)])
-        if unit_step and likeness < OTHER_SCENE:  # Depth, unless no two planes are alike at all.
+        correlation = _least_correlation([planes.frame(n) for n in _sample_indices(planes.phases)])
+        if unit_step and correlation < VOLUME_CORRELATION:
             middle = (planes.phases - 1) // 2
             neighbours = [planes.frame(middle), planes.frame(middle + 1)]
-            is_time = _least_correlation(neighbours) < OTHER_SCENE
+            is_time = _least_correlation(neighbours) < VOLUME_CORRELATION
         else:
-            is_time = unit_step or likeness > SAME_SCENE
-    return planes.noting("The third axis was taken as time.") if is_time else recording
+            is_time = unit_step or correlation > CINE_CORRELATION
+    return planes.annotated("The third axis was taken as time.") if is_time else recording
 
 
 def are_separate_cines(joined: Recording) -> bool:
-    """Whether the files differ more from each other than each does along its third axis."""
+    """Whether numbered 3-D files are each a 2-D cine, not the frames of one 3-D sequence."""
     if joined.shape[1] < FEWEST_PHASES:
         return False
     first = joined.frame(0)
-    within = _least_correlation([first[n : n + 1] for n in _spread(len(first))])
-    return within > SAME_SCENE and within > _least_correlation([first, joined.frame(1)]) + 0.1
+    within = _least_correlation([first[n : n + 1] for n in _sample_indices(len(first))])
+    return within > CINE_CORRELATION and within > _least_correlation([first, joined.frame(1)]) + 0.1
 
 
-def _spread(count: int) -> Array:
+def _sample_indices(count: int) -> Array:
     return np.unique(np.linspace(0, count - 1, 6).astype(int))
 
 
 def _least_correlation(planes: list[Array]) -> float:
+    """The lowest Pearson correlation between any two of the images, on thumbnails."""
     coarse = [thumbnail(plane) for plane in planes]
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(np.nan_to_num(np.corrcoef(coarse)).min())
@@ -169,7 +168,7 @@ def _least_correlation(planes: list[Array]) -> float:
 
 def image_series(sources: list[Source]) -> list[list[Source]]:
     """The image files among these, other than masks, grouped by their numbering."""
-    images = [source for source in sources if form_of(source)]
+    images = [source for source in sources if is_image_file(source)]
     return numbered_series([s for s in images if not is_named_as_mask(s)] or images)
 
 
@@ -196,7 +195,7 @@ def join_frames(series: list[Source]) -> Recording:
         read=partial(_read_frame, frames),
         shape=(len(frames), *first.shape[1:]),
         dtype=np.result_type(*{frame.dtype for frame in frames}),
-    ).noting(
+    ).annotated(
         *[f"Frames are missing after the file numbered {listed}."] * uneven,
         files=tuple(source.name for source in series),
         frame_numbers=tuple(numbers),

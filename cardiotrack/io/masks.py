@@ -21,25 +21,26 @@ from cardiotrack.io.mesh import check_on_image, plane_geometry
 from cardiotrack.io.recording import Recording
 from cardiotrack.messages import InputError
 
-Labels = Mapping[str, Any]
+LabelValues = Mapping[str, Any]
 """The values of ``cavity`` and ``myocardium``, where given."""
 
-AS_LARGE = 0.98  # A cycle that starts at ED ends at much the same volume.
+ED_SIZE_RATIO = 0.98  # A cycle that starts at ED ends at much the same volume.
 
 _SMALLEST_CAVITY = 0.1  # Of the ring's area. Papillary muscles may be larger, but lie off centre.
 
 _MYOCARDIUM = re.compile(r"myo|wall|epi")
 _CAVITY = re.compile(r"(?<![a-z])lv(?![a-z])|left.?ventric|cavity|blood|endo")
-_ELSEWHERE = re.compile(r"(?<![a-z])(rv|la|ra)(?![a-z])|right|atri|aort|papil")
+_OTHER_STRUCTURE = re.compile(r"(?<![a-z])(rv|la|ra)(?![a-z])|right|atri|aort|papil")
 
 
 def contour_of_mask(
-    mask: Recording, sequence: xr.DataArray, labels: Labels, phase: int | None
+    mask: Recording, sequence: xr.DataArray, labels: LabelValues, phase: int | None
 ) -> Contour:
+    """Fit the template to one phase of a mask, whether or not it shares the images' grid."""
     grid = grid_of(sequence)
     recorded = sequence.attrs.get("recorded_phases", sequence.sizes["phase"])
-    if "segments" in mask.facts:
-        values, named = merge_segments(mask)
+    if "segments" in mask.attrs:
+        values, named = _merge_segments(mask)
         labels = labels or named
     else:
         if grid.is_plane and mask.shape == (1, recorded, *grid.shape[1:]):
@@ -48,7 +49,7 @@ def contour_of_mask(
             values = mask.frame(0)
         else:
             values, phase = _pick_phase(mask, sequence, labels, phase)
-    values, labels, notes = with_enclosed_cavity(as_labels(values), labels)
+    values, labels, notes = _with_enclosed_cavity(as_labels(values), labels)
     if _shares_voxels(mask, sequence):
         contour = _fit(values, grid, sequence, labels)
         note = "The mask's header places it nowhere, so it was laid on the image voxel by voxel."
@@ -59,7 +60,7 @@ def contour_of_mask(
     return replace(contour, phase=phase, notes=(*notes, *contour.notes))
 
 
-def _fit(values: Array, grid: Grid, sequence: xr.DataArray, labels: Labels) -> Contour:
+def _fit(values: Array, grid: Grid, sequence: xr.DataArray, labels: LabelValues) -> Contour:
     modality = sequence.attrs.get("modality")
     is_mr = modality != "echo" if modality else grid_of(sequence).spacing[2] > THINNEST_MR_MM
     return fit_mask(values, grid, geometry=plane_geometry(sequence), is_mr=is_mr, **labels)
@@ -77,7 +78,7 @@ def as_labels(values: Array) -> Array:
 
 
 def _pick_phase(
-    mask: Recording, sequence: xr.DataArray, labels: Labels, phase: int | None
+    mask: Recording, sequence: xr.DataArray, labels: LabelValues, phase: int | None
 ) -> tuple[Array, int]:
     """The phase that was asked for, else the stated ED, else that of the largest cavity."""
     phases, first = sequence.sizes["phase"], sequence.attrs.get("first_phase", 0)
@@ -94,12 +95,12 @@ def _pick_phase(
             if (values := mask.frame(first + n)).any():
                 cavity = cavity or identify_labels(as_labels(values), mask.grid, **labels).cavity
                 sizes[n] = np.count_nonzero(values == cavity)
-        phase = 0 if sizes[0] > AS_LARGE * sizes.max() else int(sizes.argmax())
+        phase = 0 if sizes[0] > ED_SIZE_RATIO * sizes.max() else int(sizes.argmax())
     return mask.frame(first + phase), phase
 
 
 def _shares_voxels(mask: Recording, sequence: xr.DataArray) -> bool:
-    """Whether the mask is on the sequence's grid, or would be if both headers placed them."""
+    """Whether the mask is on the sequence's grid, or has its shape and no geometry of its own."""
     grid = grid_of(sequence)
     stated = Grid(grid.shape, sequence.attrs.get("stated_affine", grid.affine))
     if mask.grid.shape != grid.shape:
@@ -111,26 +112,26 @@ def _shares_voxels(mask: Recording, sequence: xr.DataArray) -> bool:
     axes = slice(2 if grid.is_plane else 3)
     spacing = mask.grid.spacing[axes]
     same_spacing = np.allclose(spacing, grid.spacing[axes], rtol=0.01)
-    return _is_unplaced(mask.grid) and (
+    return _has_default_geometry(mask.grid) and (
         np.allclose(spacing, 1)
-        or (_is_unplaced(grid) and (same_spacing or not sequence.attrs["spacing_known"]))
+        or (_has_default_geometry(grid) and (same_spacing or not sequence.attrs["spacing_known"]))
     )
 
 
 def _respaced(own: Grid, sequence: xr.DataArray) -> Grid:
-    """A mask that shares the spacing which the user replaced follows the replacement."""
+    """The mask's grid, rescaled like the images' if the user replaced a spacing that they share."""
     stated = Grid(own.shape, sequence.attrs.get("stated_affine", own.affine))
     if "stated_affine" not in sequence.attrs or not np.allclose(own.spacing, stated.spacing, 0.01):
         return own
     return Grid(own.shape, grid_of(sequence).affine @ np.linalg.inv(stated.affine) @ own.affine)
 
 
-def _is_unplaced(grid: Grid) -> bool:
+def _has_default_geometry(grid: Grid) -> bool:
     return not grid.affine[:3, 3].any() and np.allclose(np.abs(grid.directions), np.eye(3))
 
 
 def contour_from_other_grid(
-    values: Array, own: Grid, sequence: xr.DataArray, labels: Labels
+    values: Array, own: Grid, sequence: xr.DataArray, labels: LabelValues
 ) -> Contour:
     """Fits on the mask's own grid where it can, since resampling would change its volume."""
     grid = grid_of(sequence)
@@ -154,7 +155,7 @@ def contour_from_other_grid(
 
 
 def phase_in_name(stem: str, sequence: xr.DataArray) -> int | None:
-    """The phase that a name such as ``patient01_frame04_gt`` or ``4CH_ED_gt`` gives away."""
+    """The phase that a name such as ``patient01_frame04_gt`` or ``4CH_ED_gt`` states."""
     attrs = sequence.attrs
     if "frame_numbers" in attrs:
         for phase, name in enumerate(attrs["files"]):
@@ -166,7 +167,7 @@ def phase_in_name(stem: str, sequence: xr.DataArray) -> int | None:
     return attrs.get(f"{named[1]}_phase") if named else None
 
 
-def with_enclosed_cavity(
+def _with_enclosed_cavity(
     values: Array, labels: Mapping[str, int]
 ) -> tuple[Array, Mapping[str, int], tuple[str, ...]]:
     """The mask, its labels and a note, with the inside of a lone ring labelled as the cavity.
@@ -210,9 +211,9 @@ def _inside_of_ring(wall: Array) -> Array | None:
     return inside if central and inside.sum() > _SMALLEST_CAVITY * ring.sum() else None
 
 
-def merge_segments(segmentation: Recording) -> tuple[Array, dict[str, int]]:
-    """One mask, and the labels of cavity and myocardium where the names leave no doubt."""
-    segments = segmentation.facts["segments"]
+def _merge_segments(segmentation: Recording) -> tuple[Array, dict[str, int]]:
+    """Flatten a 3D Slicer segmentation's layers, and find cavity and myocardium by their names."""
+    segments = segmentation.attrs["segments"]
     layers = [segmentation.frame(layer) for layer in range(segmentation.phases)]
     stored = [value for _, _, value in segments]
     labels = stored if len(set(stored)) == len(stored) else range(1, len(stored) + 1)
@@ -228,7 +229,7 @@ def merge_segments(segmentation: Recording) -> tuple[Array, dict[str, int]]:
     left = {
         label: name
         for label, name in names.items()
-        if regions[label].any() and not _ELSEWHERE.search(name)
+        if regions[label].any() and not _OTHER_STRUCTURE.search(name)
     }
     walls = [label for label, name in left.items() if _MYOCARDIUM.search(name)]
     cavities = [

@@ -17,27 +17,22 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.recording import MM_PER_UNIT
-from cardiotrack.io.source import (
-    WHOLE_FILE_BYTES,
-    PathLike,
-    Source,
-    check_limit,
-    reading,
-)
+from cardiotrack.io.source import WHOLE_FILE_BYTES, PathLike, Source, check_limit, reading
 from cardiotrack.io.staging import atomic_file
 from cardiotrack.io.tables import points_in
 from cardiotrack.messages import InputError
 
 _SPACE_MARK = re.compile(rb"SPACE=(LPS|RAS)")
 
+MESH_SUFFIXES = (".vtk", ".vtp", ".vtu", ".stl", ".obj", ".ply")
 POINT_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt")
 
-HALF_TURN = np.array([-1.0, -1.0, 1.0])
+FLIP_XY = np.array([-1.0, -1.0, 1.0])
 """Takes RAS to LPS, and back."""
-ON_IMAGE = 0.6
-"""The share of a contour that must lie in the image. A stack may miss the base and the apex."""
-CLEARLY_BETTER = 1.5
-BESIDE_BORDER = 0.15  # Of the distance from the cavity's centre: within a normal wall.
+MIN_FRACTION_INSIDE = 0.6
+"""Of a contour's vertices, in the image. A stack may miss the base and the apex."""
+RAS_CONTRAST_RATIO = 1.5  # LPS is the default, so RAS must fit clearly better.
+EDGE_OFFSET = 0.15  # Of the distance from the cavity's centre: within a normal wall.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +69,8 @@ def read_mesh(source: Source) -> Mesh:
 def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool = False) -> None:
     """Write legacy VTK polydata, with the mark by which 3D Slicer knows that it is in LPS.
 
-    Without faces the vertices are joined into one line, which ``closed`` makes a loop.
+    Without faces the vertices are joined into one line, which ``closed`` makes a loop. PyVista is
+    not used, since its import alone would add 0.2 s to every run.
     """
     if len(faces):
         keyword, cells = "POLYGONS", np.asarray(faces)
@@ -94,6 +90,7 @@ def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool =
 
 
 def read_point_list(source: Source) -> Mesh:
+    """Read 3D Slicer's markups or fiducials, or a table, as a mesh without faces."""
     with reading(source, "a list of points"):
         if source.has_suffix(".json"):
             points, space = _markups(json.loads(source.text()))
@@ -130,7 +127,7 @@ def plane_geometry(sequence: xr.DataArray) -> Geometry | None:
 
 
 def check_on_image(vertices: Points, grid: Grid) -> None:
-    if _share_on(vertices, grid) < ON_IMAGE:
+    if _fraction_inside(vertices, grid) < MIN_FRACTION_INSIDE:
         centre, middle = vertices.mean(axis=0), grid.corners().mean(axis=0)
         raise InputError(
             f"The contour lies off the image: it is centred on {_point(centre)} and the image on "
@@ -142,12 +139,12 @@ def _point(position: Points) -> str:
     return f"({', '.join(f'{value:.0f}' for value in position)})"
 
 
-def _share_on(vertices: Points, grid: Grid) -> float:
+def _fraction_inside(vertices: Points, grid: Grid) -> float:
     """A surface meets a single slice in a line only, so that line is what counts."""
-    return float(grid.contains(_as_seen(vertices, grid)).mean())
+    return float(grid.contains(_in_image_plane(vertices, grid)).mean())
 
 
-def _as_seen(vertices: Points, grid: Grid) -> Points:
+def _in_image_plane(vertices: Points, grid: Grid) -> Points:
     if not grid.is_plane or template_of(vertices).geometry != "surface":
         return vertices
     lines = section(vertices, grid.affine[:3, 3], grid.normal)
@@ -158,7 +155,7 @@ def fit_shape(shape: Mesh, geometry: Geometry | None = None) -> Contour:
     """The contour of a mesh or of points, in mm, and in LPS if the file names its system."""
     from cardiotrack.anatomy.fit_shapes import fit_mesh, fit_points
 
-    vertices = shape.vertices * (HALF_TURN if shape.space == "RAS" else 1)
+    vertices = shape.vertices * (FLIP_XY if shape.space == "RAS" else 1)
     in_metres = 0 < np.ptp(vertices, axis=0).max() < 0.5
     vertices = vertices * (1000 if in_metres else 1)
     if len(shape.faces):
@@ -170,39 +167,40 @@ def fit_shape(shape: Mesh, geometry: Geometry | None = None) -> Contour:
 
 
 def contour_of_shape(shape: Mesh, sequence: xr.DataArray, phase: int | None) -> Contour:
+    """Fit the template to a mesh or points, and place it on the images."""
     grid = grid_of(sequence)
     contour = fit_shape(shape, plane_geometry(sequence))
     if shape.space is None and _is_in_ras(contour.endo, sequence, phase):
         contour = replace(
             contour,
-            endo=contour.endo * HALF_TURN,
-            epi=None if contour.epi is None else contour.epi * HALF_TURN,
+            endo=contour.endo * FLIP_XY,
+            epi=None if contour.epi is None else contour.epi * FLIP_XY,
             notes=(*contour.notes, "The contour fits the image in RAS, and was converted to LPS."),
         )
     check_on_image(contour.endo, grid)
     if grid.is_plane and contour.template.geometry == "surface":
-        cut = Mesh(_as_seen(contour.endo, grid), np.empty((0, 3), int), "LPS")
+        cut = Mesh(_in_image_plane(contour.endo, grid), np.empty((0, 3), int), "LPS")
         notes = (*contour.notes, "The surface was cut by the image's plane.")
         contour = replace(fit_shape(cut, plane_geometry(sequence)), notes=notes)
     return replace(contour, phase=phase)
 
 
 def _is_in_ras(vertices: Points, sequence: xr.DataArray, phase: int | None) -> bool:
-    """An image around the origin holds both readings. The one that lies on a border wins."""
+    """Whether an unmarked mesh is in RAS. If both systems fit the image, edge contrast decides."""
     grid = grid_of(sequence)
-    readings = [vertices, vertices * HALF_TURN]
-    as_lps, as_ras = (_share_on(reading, grid) >= ON_IMAGE for reading in readings)
+    candidates = [vertices, vertices * FLIP_XY]
+    as_lps, as_ras = (_fraction_inside(one, grid) >= MIN_FRACTION_INSIDE for one in candidates)
     if not (as_lps and as_ras):
         return as_ras
     frame = sequence.isel(
         phase=sequence.attrs.get("ed_phase", 0) if phase is None else phase
     ).values
-    as_stated, turned = (_border_strength(_as_seen(r, grid), frame, grid) for r in readings)
-    return turned > CLEARLY_BETTER * as_stated
+    as_stated, flipped = (_edge_contrast(_in_image_plane(r, grid), frame, grid) for r in candidates)
+    return flipped > RAS_CONTRAST_RATIO * as_stated
 
 
-def _border_strength(vertices: Points, frame: np.ndarray, grid: Grid) -> float:
-    """The step in brightness across a contour, counted as far as it is the same all around."""
-    outwards = BESIDE_BORDER * (vertices - vertices.mean(axis=0))
+def _edge_contrast(vertices: Points, frame: np.ndarray, grid: Grid) -> float:
+    """The median intensity step across a contour, weighted by how consistent its sign is."""
+    outwards = EDGE_OFFSET * (vertices - vertices.mean(axis=0))
     steps = sample(frame, grid, vertices + outwards) - sample(frame, grid, vertices - outwards)
     return float(abs(np.median(steps)) * abs(np.sign(steps).mean()))

@@ -23,24 +23,26 @@ from cardiotrack.io.recording import (
     MS_PER_UNIT,
     RAS_TO_LPS,
     Recording,
-    with_sound_geometry,
-    with_stated_axes,
+    repair_geometry,
+    with_header_orientation,
     with_times,
 )
 from cardiotrack.io.source import PathLike, Source, reading
 from cardiotrack.io.staging import atomic_file
-from cardiotrack.io.voxels import GZIP_MAGIC, Block
+from cardiotrack.io.voxels import RawVoxels
 from cardiotrack.messages import InputError
 
+GZIP_MAGIC = b"\x1f\x8b"
 SAME_SPACING = 0.002  # Well above rounding, and under 1 % in volume.
 HEADER_BYTES = 2**18  # Room for the extension that `write_sequence` adds.
-FACTS_PREFIX = b"cardiotrack "
+EXTENSION_PREFIX = b"cardiotrack "
 PHASES_AT_ONCE = 4
 WIDELY_READ_TYPES = {"bool": "uint8", "int64": "int32", "float16": "float32"}
-STORED_FACTS = ("modality", "view", "ed_phase", "cycle_ms", "full_cycle")
+STORED_ATTRS = ("modality", "view", "ed_phase", "cycle_ms", "full_cycle")
 
 
 def read_nifti(source: Source) -> Recording:
+    """Read NIfTI-1 or -2. nibabel's own checks are off, since the header is repaired here."""
     zipped = source.head(2) == GZIP_MAGIC
     with reading(source, "NIfTI"):
         with source.open() as stream:
@@ -50,18 +52,16 @@ def read_nifti(source: Source) -> Recording:
         if sum(count != 1 for count in further) > 1:
             raise InputError(f"{source} has more axes than space and time: {header['dim'][1:]}.")
         slope, intercept = header.get_slope_inter()
-        block = Block(
+        voxels = RawVoxels(
             source,
             (int(np.prod(further)), z, y, x),
             header.get_data_dtype(),
             compression="gzip" if zipped else None,
             skip=max(header.get_data_offset(), header.single_vox_offset),
             scale=(slope or 1.0, intercept or 0.0),
-        ).checked()
-        recording = _placed(
-            Recording(str(source), block, block.shape, block.dtype, np.eye(4)), header
         )
-        return _with_own_facts(_timed(recording, header), header)
+        recording = _with_geometry(voxels.to_recording(source, np.eye(4), False), header)
+        return _with_stored_attrs(_with_time_step(recording, header), header)
 
 
 def _parse_header(start: bytes, source: Source) -> Any:
@@ -69,7 +69,7 @@ def _parse_header(start: bytes, source: Source) -> Any:
         if kind.may_contain_header(start):
             header = kind(start[: kind.sizeof_hdr], check=False)
             # Others' extensions are of no use here, and may be of any size.
-            is_own = header["descrip"].item() == FACTS_PREFIX.strip()
+            is_own = header["descrip"].item() == EXTENSION_PREFIX.strip()
             if is_own and header.get_data_offset() <= len(start):
                 return kind.from_fileobj(BytesIO(start), check=False)
             return header
@@ -79,7 +79,7 @@ def _parse_header(start: bytes, source: Source) -> Any:
     )
 
 
-def _placed(recording: Recording, header: Any) -> Recording:
+def _with_geometry(recording: Recording, header: Any) -> Recording:
     unit = header.get_xyzt_units()[0]
     pixdim = np.abs(header["pixdim"][1:4]).astype(float)
     pixdim[~np.isfinite(pixdim) | (pixdim == 0)] = np.nan
@@ -92,10 +92,8 @@ def _placed(recording: Recording, header: Any) -> Recording:
     known = bool(header["sform_code"] or has_sizes)
     if known and is_default:
         notes += ("The header gives a spacing of 1 with no unit. It was taken as 1 mm.",)
-    placed = with_sound_geometry(
-        replace(recording, affine=affine, spacing_known=known, notes=notes)
-    )
-    return with_stated_axes(placed) if has_axes else placed
+    placed = repair_geometry(replace(recording, affine=affine, spacing_known=known, notes=notes))
+    return with_header_orientation(placed) if has_axes else placed
 
 
 def _best_affine(header: Any, pixdim: Floats) -> tuple[Floats, bool, tuple[str, ...]]:
@@ -121,29 +119,29 @@ def _sizes(spacing: Floats) -> str:
     return " x ".join(f"{size:.4g}" for size in spacing)
 
 
-def _timed(recording: Recording, header: Any) -> Recording:
+def _with_time_step(recording: Recording, header: Any) -> Recording:
     step, unit = float(header["pixdim"][4]), header.get_xyzt_units()[1]
     if unit not in MS_PER_UNIT or step == 1:
         return recording
     return with_times(recording, np.arange(recording.phases) * step * MS_PER_UNIT[unit])
 
 
-def _with_own_facts(recording: Recording, header: Any) -> Recording:
+def _with_stored_attrs(recording: Recording, header: Any) -> Recording:
     """Restore what ``write_sequence`` stored because NIfTI has no field for it."""
-    own = [one.content for one in header.extensions if one.content.startswith(FACTS_PREFIX)]
-    facts = json.loads(own[0].removeprefix(FACTS_PREFIX)) if own else {}
-    if len(facts.get("time_ms", ())) != recording.phases:  # Other tools reuse headers.
+    own = [one.content for one in header.extensions if one.content.startswith(EXTENSION_PREFIX)]
+    attrs = json.loads(own[0].removeprefix(EXTENSION_PREFIX)) if own else {}
+    if len(attrs.get("time_ms", ())) != recording.phases:  # Other tools reuse headers.
         return recording
     return replace(
         recording,
-        time_ms=_own_times(recording, np.array(facts["time_ms"])),
-        orientation=facts["orientation"],
-        spacing_known=facts["spacing_known"] or not np.allclose(recording.grid.spacing, 1),
-        facts={name: facts[name] for name in STORED_FACTS if name in facts},
+        time_ms=_stored_times(recording, np.array(attrs["time_ms"])),
+        orientation=attrs["orientation"],
+        spacing_known=attrs["spacing_known"] or not np.allclose(recording.grid.spacing, 1),
+        attrs={name: attrs[name] for name in STORED_ATTRS if name in attrs},
     )
 
 
-def _own_times(recording: Recording, stored: Floats) -> Floats | None:
+def _stored_times(recording: Recording, stored: Floats) -> Floats | None:
     """The stored times, unless the header's step has been changed since."""
     stated = recording.time_ms
     return stored if stated is not None and np.isclose(np.ptp(stored), np.ptp(stated)) else stated
@@ -155,16 +153,17 @@ def write_nifti(
     grid: Grid,
     *,
     time_ms: Floats | None = None,
-    facts: Mapping[str, Any] | None = None,
+    attrs: Mapping[str, Any] | None = None,
 ) -> None:
     """Write ``(z, y, x)`` or ``(phase, z, y, x)`` values, or ``(phase, z, y, x, 3)`` LPS vectors.
 
-    A lazy array is computed a few phases at a time. A name that ends in ``.gz`` is compressed.
+    A name that ends in ``.gz`` is compressed. nibabel makes the header only: it would compute a
+    lazy array whole, and it compresses in three times as long. This holds four phases.
     """
     stack = values.data if isinstance(values, xr.DataArray) else values
     stack = stack[np.newaxis] if stack.ndim == 3 else stack
     dtype = np.dtype(WIDELY_READ_TYPES.get(stack.dtype.name, stack.dtype.name))
-    header = _header_for(stack.shape, dtype, grid, time_ms, facts)
+    header = _header_for(stack.shape, dtype, grid, time_ms, attrs)
     batches = (
         np.asarray(stack[first : first + PHASES_AT_ONCE], dtype)
         for first in range(0, len(stack), PHASES_AT_ONCE)
@@ -186,13 +185,23 @@ def write_nifti(
 
 
 def write_sequence(path: PathLike, sequence: xr.DataArray) -> None:
-    """Write a sequence so that ``open_sequence`` also gives back its modality, view and cycle."""
-    names = ("orientation", "spacing_known", *STORED_FACTS)
-    facts = {
+    """Write a sequence as NIfTI, with time as the fourth axis.
+
+    A header extension keeps the frame times, modality, view and cycle for ``open_sequence``.
+
+    Parameters
+    ----------
+    path
+        A name that ends in ``.nii``, or in ``.nii.gz`` to compress. An existing file is replaced.
+    sequence
+        A ``(phase, z, y, x)`` sequence. A lazy one is computed a few phases at a time.
+    """
+    names = ("orientation", "spacing_known", *STORED_ATTRS)
+    attrs = {
         name: np.asarray(sequence.attrs[name]).item() for name in names if name in sequence.attrs
     }
-    facts["time_ms"] = sequence.time_ms.values.tolist()  # The header holds even steps only.
-    write_nifti(path, sequence, grid_of(sequence), time_ms=times_of(sequence), facts=facts)
+    attrs["time_ms"] = sequence.time_ms.values.tolist()  # The header holds even steps only.
+    write_nifti(path, sequence, grid_of(sequence), time_ms=times_of(sequence), attrs=attrs)
 
 
 def _header_for(
@@ -200,7 +209,7 @@ def _header_for(
     dtype: np.dtype[Any],
     grid: Grid,
     time_ms: Floats | None,
-    facts: Mapping[str, Any] | None,
+    attrs: Mapping[str, Any] | None,
 ) -> bytes:
     phases, z, y, x, *components = shape
     header = Nifti1Header()
@@ -215,10 +224,10 @@ def _header_for(
     if time_ms is not None and phases > 1:
         header.set_xyzt_units("mm", "msec")
         header["pixdim"][4] = np.diff(time_ms).mean()
-    if facts:
-        header["descrip"] = FACTS_PREFIX.strip()
+    if attrs:
+        header["descrip"] = EXTENSION_PREFIX.strip()
         header.extensions.append(
-            Nifti1Extension("comment", FACTS_PREFIX + json.dumps(facts).encode())
+            Nifti1Extension("comment", EXTENSION_PREFIX + json.dumps(attrs).encode())
         )
     written = BytesIO()
     header.write_to(written)

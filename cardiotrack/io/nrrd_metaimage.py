@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import replace
+from io import BytesIO
 from math import prod
 from typing import Any
 
 import nrrd
 import numpy as np
-from nrrd.reader import _determine_datatype
 
 from cardiotrack.arrays import Floats
 from cardiotrack.io.recording import (
@@ -15,13 +15,13 @@ from cardiotrack.io.recording import (
     MS_PER_UNIT,
     Recording,
     Shape,
-    with_sound_geometry,
-    with_stated_axes,
+    repair_geometry,
+    with_header_orientation,
     with_times,
     with_unitless_times,
 )
 from cardiotrack.io.source import Source, reading
-from cardiotrack.io.voxels import Block, Compression
+from cardiotrack.io.voxels import Compression, RawVoxels
 from cardiotrack.messages import InputError
 
 ENCODINGS: dict[str, Compression] = {
@@ -51,28 +51,27 @@ METAIMAGE_TYPES = {
 
 
 def read_nrrd(source: Source) -> Recording:
+    """Read ``.nrrd``, or ``.nhdr`` with its data file. A segmentation's layers become phases."""
     with reading(source, "NRRD"):
         with source.open() as stream:
             header = nrrd.read_header(stream)
             data_start = stream.tell()
         sizes = [int(size) for size in header["sizes"]]
         time_axis = _nrrd_time_axis(header, source)
-        block = _nrrd_voxels(header, source, data_start, sizes, time_axis)
+        voxels = _nrrd_voxels(header, source, data_start, sizes, time_axis)
         affine, spacing_known = _nrrd_affine(
             header, [n for n in range(len(sizes)) if n != time_axis]
         )
-        recording = with_sound_geometry(
-            Recording(str(source), block, block.shape, block.dtype, affine, None, spacing_known)
-        )
+        recording = repair_geometry(voxels.to_recording(source, affine, spacing_known))
         if "space directions" in header:
-            recording = with_stated_axes(recording)
+            recording = with_header_orientation(recording)
         if segments := _segments(header):
-            return replace(recording, facts={"segments": segments})
+            return replace(recording, attrs={"segments": segments})
         return recording if time_axis is None else _with_nrrd_times(recording, header, time_axis)
 
 
 def _nrrd_time_axis(header: dict[str, Any], source: Source) -> int | None:
-    """Told by ``kinds``, else by having no direction, else by being the fourth."""
+    """The axis of a non-spatial ``kind``, else that without a direction, else the fourth."""
     kinds = [kind.lower() for kind in header.get("kinds", [])]
     if any("color" in kind for kind in kinds):
         raise InputError(f"{source} holds colours. Save it with grey values.")
@@ -85,12 +84,12 @@ def _nrrd_time_axis(header: dict[str, Any], source: Source) -> int | None:
 
 def _nrrd_voxels(
     header: dict[str, Any], source: Source, data_start: int, sizes: list[int], time_axis: int | None
-) -> Block:
+) -> RawVoxels:
     encoding = header["encoding"].lower()
     if encoding not in ENCODINGS:
         raise InputError(f"{source} has the encoding {encoding}. Save it as raw or gzip.")
-    shape, interleaved = shape_of(str(source), sizes, time_axis)
-    dtype = _determine_datatype(header)
+    shape, interleaved = _shape_of(str(source), sizes, time_axis)
+    dtype = _nrrd_dtype(header)
     if name := header.get("data file", header.get("datafile")):
         source, data_start = source.data_file(name), 0
     with source.open() as stream:
@@ -100,10 +99,18 @@ def _nrrd_voxels(
     skip = header.get("byte skip", header.get("byteskip", 0))
     if skip < 0:  # The voxels are the end of the file.
         skip = max(source.size - data_start - prod(shape) * dtype.itemsize, 0) * (encoding == "raw")
-    return Block(source, shape, dtype, ENCODINGS[encoding], data_start, skip, interleaved).checked()
+    return RawVoxels(source, shape, dtype, ENCODINGS[encoding], data_start, skip, interleaved)
+
+
+def _nrrd_dtype(header: dict[str, Any]) -> np.dtype[Any]:
+    """pynrrd knows NRRD's type names but gives a dtype only with data, so it reads one voxel."""
+    one_voxel = {key: header[key] for key in ("type", "endian") if key in header}
+    one_voxel |= {"encoding": "raw", "dimension": 1, "sizes": np.array([1])}
+    return nrrd.read_data(one_voxel, BytesIO(bytes(8))).dtype
 
 
 def _nrrd_affine(header: dict[str, Any], axes: list[int]) -> tuple[Floats, bool]:
+    """The affine to LPS mm, and whether the header states a spacing."""
     if "space directions" in header:
         steps, units = header["space directions"][axes], header.get("space units", [""])
     else:
@@ -114,7 +121,7 @@ def _nrrd_affine(header: dict[str, Any], axes: list[int]) -> tuple[Floats, bool]
             np.diag(np.nan_to_num(spacings, nan=1)),
             header.get("units", [""] * 2)[axes[0] :],
         )
-    affine = affine_of(steps, np.nan_to_num(header.get("space origin", np.zeros(3))))
+    affine = _affine_of(steps, np.nan_to_num(header.get("space origin", np.zeros(3))))
     space = header.get("space", "").lower()
     initials = "".join(word[0] for word in space.split("-")) if "-" in space else space
     signs = {"ras": (-1, -1, 1), "las": (1, -1, 1)}.get(initials[:3], (1, 1, 1))
@@ -156,9 +163,10 @@ def _segments(header: dict[str, Any]) -> tuple[tuple[str, int, int], ...]:
 
 
 def read_metaimage(source: Source) -> Recording:
+    """Read ``.mha``, or ``.mhd`` with its data file. Several channels become phases."""
     with reading(source, "MetaImage"):
         header, data_start = _metaimage_header(source)
-        block = _metaimage_voxels(header, source, data_start)
+        voxels = _metaimage_voxels(header, source, data_start)
         count = len(header["DimSize"].split())
         spacing = _numbers(header, "ElementSpacing", "ElementSize")
         matrix = _numbers(header, "TransformMatrix", "Rotation", "Orientation")
@@ -166,17 +174,15 @@ def read_metaimage(source: Source) -> Recording:
         steps = np.eye(count) if matrix is None else matrix.reshape(count, count)
         if spacing is not None:
             steps = steps * spacing[:, np.newaxis]
-        affine = affine_of(steps, np.zeros(3) if origin is None else origin)
-    recording = with_sound_geometry(
-        Recording(str(source), block, block.shape, block.dtype, affine, None, spacing is not None)
-    )
+        affine = _affine_of(steps, np.zeros(3) if origin is None else origin)
+    recording = repair_geometry(voxels.to_recording(source, affine, spacing is not None))
     if spacing is not None and count > 3:
         recording = with_unitless_times(recording, np.arange(recording.phases) * spacing[3])
-    return recording if matrix is None else with_stated_axes(recording)
+    return recording if matrix is None else with_header_orientation(recording)
 
 
 def _metaimage_header(source: Source) -> tuple[dict[str, str], int]:
-    """The fields, and where they end. Not left to ITK, which is neither lazy nor confined."""
+    """The fields, and where they end. ITK's parser needs a path, so it cannot read in a zip."""
     header, length = {}, 0
     for line in source.head(HEADER_BYTES).split(b"\n"):
         length += len(line) + 1
@@ -199,13 +205,13 @@ def _is_true(header: dict[str, str], *synonyms: str) -> bool:
     return any(header.get(key, "").lower() in ("true", "1") for key in synonyms)
 
 
-def _metaimage_voxels(header: dict[str, str], source: Source, data_start: int) -> Block:
+def _metaimage_voxels(header: dict[str, str], source: Source, data_start: int) -> RawVoxels:
     sizes = [int(size) for size in header["DimSize"].split()]
     channels = int(header.get("ElementNumberOfChannels", 1))
     if channels > 1:
-        shape, interleaved = shape_of(str(source), [channels, *sizes], 0)
+        shape, interleaved = _shape_of(str(source), [channels, *sizes], 0)
     else:
-        shape, interleaved = shape_of(str(source), sizes, 3 if len(sizes) > 3 else None)
+        shape, interleaved = _shape_of(str(source), sizes, 3 if len(sizes) > 3 else None)
     if (
         header["ElementType"] not in METAIMAGE_TYPES
         or header.get("BinaryData", "").lower() == "false"
@@ -219,13 +225,13 @@ def _metaimage_voxels(header: dict[str, str], source: Source, data_start: int) -
     skip = int(header.get("HeaderSize", 0))
     if skip < 0:  # The voxels are the end of the file.
         skip = 0 if packed else max(source.size - data_start - prod(shape) * dtype.itemsize, 0)
-    return Block(
+    return RawVoxels(
         source, shape, dtype, "zlib" if packed else None, data_start + skip, 0, interleaved
-    ).checked()
+    )
 
 
-def shape_of(name: str, sizes: list[int], time_axis: int | None) -> tuple[Shape, bool]:
-    """The ``(phase, z, y, x)`` of sizes that are listed fastest first, and whether time is that."""
+def _shape_of(name: str, sizes: list[int], time_axis: int | None) -> tuple[Shape, bool]:
+    """The ``(phase, z, y, x)`` shape of sizes listed fastest first, and whether time is fastest."""
     space = [size for axis, size in enumerate(sizes) if axis != time_axis]
     if len(space) < 2 or prod(space[3:]) > 1 or time_axis not in (None, 0, len(sizes) - 1):
         raise InputError(f"{name} has the axes {sizes}, which are not those of space and time.")
@@ -233,7 +239,7 @@ def shape_of(name: str, sizes: list[int], time_axis: int | None) -> tuple[Shape,
     return (1 if time_axis is None else sizes[time_axis], z, y, x), time_axis == 0
 
 
-def affine_of(steps: Floats, origin: Floats) -> Floats:
+def _affine_of(steps: Floats, origin: Floats) -> Floats:
     """From two or three step vectors, as rows, in a space of two or more dimensions."""
     affine = np.eye(4)
     steps, origin = steps[:3, :3], origin[:3]

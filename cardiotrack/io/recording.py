@@ -30,7 +30,11 @@ FRAME_MS = (0.2, 1000.0)  # From ultrafast imaging to an ED/ES pair of a slow he
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One or more ``(z, y, x)`` frames. ``read`` takes a phase, and can be pickled."""
+    """A file's ``(z, y, x)`` frames, read on demand, and what its header says of them.
+
+    It is a sequence before labelling, and may have a single frame, as a mask does. ``read`` takes a
+    phase and can be pickled. ``affine`` takes the voxel index ``(x, y, z, 1)`` to LPS mm.
+    """
 
     name: str
     read: Callable[[int], Array]
@@ -41,7 +45,7 @@ class Recording:
     spacing_known: bool = True
     orientation: Orientation = "unknown"
     notes: tuple[str, ...] = ()
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
     """Further attributes of the sequence, such as ``modality`` and ``cycle_ms``."""
 
     def __post_init__(self) -> None:
@@ -55,8 +59,9 @@ class Recording:
     def grid(self) -> Grid:
         return Grid(self.shape[1:], self.affine)
 
-    def noting(self, *notes: str, **facts: Any) -> "Recording":
-        return replace(self, notes=(*self.notes, *notes), facts={**self.facts, **facts})
+    def annotated(self, *notes: str, **attrs: Any) -> "Recording":
+        """A copy with further notes and attributes."""
+        return replace(self, notes=(*self.notes, *notes), attrs={**self.attrs, **attrs})
 
     def frame(self, phase: int) -> Array:
         values = self.read(phase).astype(self.dtype, copy=False).reshape(self.shape[1:])
@@ -69,6 +74,7 @@ class Recording:
         return values
 
     def to_sequence(self) -> xr.DataArray:
+        """A lazy sequence with one dask task for each phase."""
         key = f"read-{uuid4().hex}"
         graph = {(key, phase, 0, 0, 0): (_chunk, self, phase) for phase in range(self.phases)}
         chunks = ((1,) * self.phases, *((count,) for count in self.shape[1:]))
@@ -80,7 +86,7 @@ class Recording:
             orientation=self.orientation,
             notes=dict.fromkeys(self.notes),
             source=self.name,
-            **self.facts,
+            **self.attrs,
         )
 
 
@@ -94,14 +100,8 @@ def grey(colours: Array) -> Array:
     return np.rint(luma).astype(colours.dtype)
 
 
-def squared_up(directions: Floats) -> Floats:
-    """The orthonormal columns that are nearest to the given ones."""
-    left, _, right = np.linalg.svd(directions, full_matrices=False)
-    return left @ right
-
-
-def with_sound_geometry(recording: Recording) -> Recording:
-    """Repair nearly square axes and lengths in metres, and refuse axes that span no space."""
+def repair_geometry(recording: Recording) -> Recording:
+    """Orthonormalise rounded directions, convert metres to mm, and refuse a singular affine."""
     recording = _with_plane_across_z(recording)
     affine, notes = np.array(recording.affine, dtype=float), []
     grid = recording.grid
@@ -109,17 +109,18 @@ def with_sound_geometry(recording: Recording) -> Recording:
         raise InputError(f"{recording.name} has no usable voxel spacing or axes in its header.")
     skew = np.abs(grid.directions.T @ grid.directions - np.eye(3)).max()
     if EXACT_SKEW < skew <= ROUNDED_SKEW:
-        affine[:3, :3] = squared_up(grid.directions) * grid.spacing
+        left, _, right = np.linalg.svd(grid.directions)  # The nearest orthonormal matrix.
+        affine[:3, :3] = left @ right * grid.spacing
         notes.append("The header's directions were not quite orthonormal, and were repaired.")
     if (grid.spacing * grid.size)[:2].max() < 1:  # No heart fits in a view of one millimetre.
         in_metres = grid.spacing < 0.1  # The third axis of a 2-D view may hold a plain 1.
         affine[:3] *= np.append(np.where(in_metres, 1000, 1), 1000)
         notes.append("The header's spacing is in metres, and was converted to millimetres.")
-    return replace(recording, affine=affine).noting(*notes)
+    return replace(recording, affine=affine).annotated(*notes)
 
 
 def _with_plane_across_z(recording: Recording) -> Recording:
-    """A single slice that is stored across x or y. Moving an axis of one voxel moves no data."""
+    """Make z the normal of a single slice that is stored across x or y. No voxel moves."""
     phases, z, y, x = recording.shape
     if z == 1 or (x == 1) == (y == 1):
         return recording
@@ -127,10 +128,10 @@ def _with_plane_across_z(recording: Recording) -> Recording:
     return replace(recording, shape=(phases, 1, z, x * y), affine=recording.affine[:, columns])
 
 
-def with_stated_axes(recording: Recording) -> Recording:
-    """Trust a header's handedness, and oblique axes as patient directions.
+def with_header_orientation(recording: Recording) -> Recording:
+    """Take oblique axes as patient directions, and others as correct in handedness only.
 
-    Axes along x, y and z are what converters write when they know no better.
+    Converters write axes along x, y and z when they do not know the orientation.
     """
     oblique = np.abs(recording.grid.directions).max(axis=0).min() < 0.999
     return replace(recording, orientation="patient" if oblique else "handed")
@@ -147,12 +148,12 @@ def with_times(recording: Recording, time_ms: Floats) -> Recording:
 
 
 def with_unitless_times(recording: Recording, times: Floats) -> Recording:
-    """Seconds and ms lie so far apart that at most one of them can give a heartbeat's frames."""
+    """Take times as seconds or as ms: at most one of the two gives a heartbeat's frames."""
     for unit in ("s", "ms"):
         time_ms = times * MS_PER_UNIT[unit]
         timed = with_times(recording, time_ms)
         if timed is not recording and np.diff(time_ms).max() < UNITLESS_MS < np.ptp(time_ms):
-            return timed.noting(
+            return timed.annotated(
                 f"The header's times have no unit. By their size they are in {unit}."
             )
     return recording

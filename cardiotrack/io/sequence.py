@@ -14,10 +14,10 @@ from cardiotrack.io.dicom import DicomFile
 from cardiotrack.io.frames import (
     are_separate_cines,
     image_series,
+    infer_time_axis,
     is_dicom,
     join_frames,
     read_image,
-    with_time_found,
 )
 from cardiotrack.io.recording import Recording, with_times
 from cardiotrack.io.source import (
@@ -46,14 +46,33 @@ def open_sequence(
     beat: int | None = None,
     root: PathLike | None = None,
 ) -> xr.DataArray:
-    """Open a file, or a folder or zip of frames or slices, as a lazy ``(phase, z, y, x)`` array.
-
-    ``spacing`` (mm; one number, or one for each of x, y and z) and ``frame_ms`` replace what the
-    header says. ``beat`` picks one heartbeat of a long recording, counting from 0. With ``root``,
-    nothing outside that folder is read, whatever links and headers point at.
+    """Open a recording as a lazy ``(phase, z, y, x)`` array, placed in LPS mm.
 
     Of an MR study this gives the largest stack of parallel slices; ``open_study`` gives all views.
     What was assumed or repaired is listed in the attribute ``notes``.
+
+    Parameters
+    ----------
+    path
+        A NIfTI, NRRD, MetaImage, DICOM or video file, or a folder or zip of frames or slices.
+    spacing
+        Voxel size in mm, in place of the header's: one number, or one for each of x, y and z.
+    frame_ms
+        Time between frames in ms, in place of the header's.
+    beat
+        One heartbeat of a long recording, counting from 0.
+    root
+        A folder outside which nothing is read, whatever links and headers point at.
+
+    Raises
+    ------
+    InputError
+        If the input is damaged, too large, or not one sequence of at least two frames.
+
+    Examples
+    --------
+    >>> sequence = open_sequence("loop.mp4", spacing=0.3, frame_ms=20)  # doctest: +SKIP
+    >>> sequence.isel(phase=0).values  # Reads one frame.  # doctest: +SKIP
     """
     opened = open_input(path, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
     return main_stack(opened, Path(path).name) if isinstance(opened, Study) else opened
@@ -79,7 +98,10 @@ def open_input(
     beat: int | None = None,
     root: PathLike | None = None,
 ) -> xr.DataArray | Study:
-    """Open MR DICOM as a ``Study``, and anything else as ``open_sequence`` does."""
+    """Open MR DICOM as a ``Study`` with all its views, and anything else as a sequence.
+
+    The parameters are those of ``open_sequence``. In a study they apply to every slice.
+    """
     name = Path(path).absolute().name
     sources = list_sources(path, root)
     files = [DicomFile(source) for source in sources if is_dicom(source)]
@@ -88,56 +110,18 @@ def open_input(
         recording = read_ultrasound(files, name)
     elif any(file.has_pixels for file in files) or (files and not numbered):
         study = study_of(files, name)
-        series = (_as_asked(one, spacing, frame_ms, beat) for one in study.series)
+        series = (_with_options(one, spacing, frame_ms, beat) for one in study.series)
         return replace(study, series=tuple(series))
     else:
-        recording = _only_sequence(numbered, name, is_time=frame_ms is not None)
-    _check_content(recording)
-    return _as_asked(recording.to_sequence(), spacing, frame_ms, beat)
+        recording = _choose_sequence(numbered, name, is_time=frame_ms is not None)
+    _check_not_constant(recording)
+    return _with_options(recording.to_sequence(), spacing, frame_ms, beat)
 
 
-def _as_asked(
+def _with_options(
     sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None, beat: int | None
 ) -> xr.DataArray:
-    supplied = with_supplied(sequence, spacing, frame_ms)
-    return supplied if beat is None else select_beat(supplied, beat)
-
-
-def _only_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:
-    """A file with a time axis goes before a file a frame, and that before a lone 3-D file."""
-    if not series:
-        raise InputError(f"{name} holds no images in a form that cardiotrack reads.")
-    singles = {files[0]: read_image(files[0]) for files in series if len(files) == 1}
-    numbered = [files for files in series if len(files) > 1]
-    if not numbered and all(recording.phases == 1 for recording in singles.values()):
-        singles = {source: with_time_found(one, is_time=is_time) for source, one in singles.items()}
-    candidates = [[source] for source, one in singles.items() if one.phases > 1] or numbered
-    if len(candidates) > 1:
-        raise several_sequences(name, [files[0] for files in candidates])
-    if not candidates:
-        raise InputError(
-            f"{next(iter(singles))} holds a single frame, and tracking needs at least two. "
-            "For a file a frame, give their folder. If its third axis is time, give `frame_ms`."
-        )
-    [files] = candidates
-    if len(files) == 1:
-        return with_sidecar(singles[files[0]], files[0])
-    joined = join_frames(files)
-    if are_separate_cines(joined):
-        raise several_sequences(name, files)
-    return with_sidecar(joined, files[0])
-
-
-def _check_content(recording: Recording) -> None:
-    """Reads no more than the first frame of a sound recording."""
-    frames = map(recording.frame, range(recording.phases))
-    if all(frame.min() == frame.max() for frame in frames):
-        raise InputError(f"{recording.name} is a constant image: it shows nothing to track.")
-
-
-def with_supplied(
-    sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None
-) -> xr.DataArray:
+    """Apply the user's options, and note how to supply what is still unknown."""
     if spacing is not None:
         sequence = _with_spacing(sequence, spacing)
     if frame_ms is not None:
@@ -154,11 +138,43 @@ def with_supplied(
             "The input states no usable frame time, so times and rates are left out. "
             "Supply it with `frame_ms`, in ms.",
         )
-    return sequence
+    return sequence if beat is None else select_beat(sequence, beat)
+
+
+def _choose_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:
+    """The one sequence among the files: a 4-D file, else numbered frames, else a 2-D+time file."""
+    if not series:
+        raise InputError(f"{name} holds no images in a form that cardiotrack reads.")
+    singles = {files[0]: read_image(files[0]) for files in series if len(files) == 1}
+    numbered = [files for files in series if len(files) > 1]
+    if not numbered and all(recording.phases == 1 for recording in singles.values()):
+        singles = {source: infer_time_axis(one, is_time=is_time) for source, one in singles.items()}
+    candidates = [[source] for source, one in singles.items() if one.phases > 1] or numbered
+    if len(candidates) > 1:
+        raise several_sequences(name, [files[0] for files in candidates])
+    if not candidates:
+        raise InputError(
+            f"{next(iter(singles))} holds a single frame, and tracking needs at least two. "
+            "For a file a frame, give their folder. If its third axis is time, give `frame_ms`."
+        )
+    [files] = candidates
+    if len(files) == 1:
+        return _with_sidecar(singles[files[0]], files[0])
+    joined = join_frames(files)
+    if are_separate_cines(joined):
+        raise several_sequences(name, files)
+    return _with_sidecar(joined, files[0])
+
+
+def _check_not_constant(recording: Recording) -> None:
+    """Stops at the first frame that has contrast, so it usually reads one."""
+    frames = map(recording.frame, range(recording.phases))
+    if all(frame.min() == frame.max() for frame in frames):
+        raise InputError(f"{recording.name} is a constant image: it shows nothing to track.")
 
 
 def _with_spacing(sequence: xr.DataArray, spacing: Spacing) -> xr.DataArray:
-    """Keeps the stated grid as an attribute, since masks that go with the file lie on that."""
+    """The header's affine stays in ``stated_affine``, since the file's own masks still use it."""
     grid = grid_of(sequence)
     given = np.atleast_1d(np.asarray(spacing, float))
     axes = 2 if grid.is_plane else 3
@@ -167,8 +183,8 @@ def _with_spacing(sequence: xr.DataArray, spacing: Spacing) -> xr.DataArray:
     sizes = grid.spacing
     sizes[: max(axes, len(given))] = given
     affine = grid.affine @ np.diag([*(sizes / grid.spacing), 1])
-    facts = {**sequence.attrs, "spacing_known": True, "stated_affine": grid.affine}
-    respaced = make_sequence(sequence.data, affine, time_ms=times_of(sequence), **facts)
+    attrs = {**sequence.attrs, "spacing_known": True, "stated_affine": grid.affine}
+    respaced = make_sequence(sequence.data, affine, time_ms=times_of(sequence), **attrs)
     text = " x ".join(f"{size:g}" for size in sizes[:axes])
     return with_notes(respaced, f"The spacing of {text} mm was supplied by the user.")
 
@@ -182,12 +198,12 @@ def _with_frame_time(sequence: xr.DataArray, frame_ms: float) -> xr.DataArray:
     return with_notes(timed, f"The frame time of {frame_ms:g} ms was supplied by the user.")
 
 
-def with_sidecar(recording: Recording, source: Source) -> Recording:
-    """Add what the file's name and any ``Info`` file beside it say of view, timing and ED."""
+def _with_sidecar(recording: Recording, source: Source) -> Recording:
+    """Add the view from the file's name, and ED, ES and timing from ACDC's or CAMUS's Info.cfg."""
     named = _VIEW.search(source.name.casefold())
     view = f"{named[1] or named[2]}ch" if named and recording.grid.is_plane else None
-    if view and "view" not in recording.facts:
-        recording = recording.noting(view=view)
+    if view and "view" not in recording.attrs:
+        recording = recording.annotated(view=view)
     sidecar = source.beside(f"Info_{view.upper()}.cfg" if view else "Info.cfg")
     if sidecar is None:
         return recording
@@ -201,13 +217,13 @@ def _with_info(recording: Recording, info: dict[str, str]) -> Recording:
     if recording.phases == int(info["NbFrame"]):
         numbers = list(range(1, recording.phases + 1))
     else:
-        numbers = list(recording.facts.get("frame_numbers", ()))
+        numbers = list(recording.attrs.get("frame_numbers", ()))
     if ed not in numbers or es not in numbers:
         return recording
-    recording = recording.noting(ed_phase=numbers.index(ed), es_phase=numbers.index(es))
+    recording = recording.annotated(ed_phase=numbers.index(ed), es_phase=numbers.index(es))
     if "FrameRate" in info:  # CAMUS, whose sequences span ED and ES.
         timed = with_times(recording, (np.array(numbers) - 1) * 1000 / float(info["FrameRate"]))
-        return timed.noting(modality="echo", full_cycle=False)
+        return timed.annotated(modality="echo", full_cycle=False)
     if "Group" in info:  # ACDC, whose orientation is a placeholder.
-        return replace(recording, orientation="unknown").noting(modality="mr")
+        return replace(recording, orientation="unknown").annotated(modality="mr")
     return recording

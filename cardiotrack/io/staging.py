@@ -77,7 +77,8 @@ def check_output(
 def staged_output(folder: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
     """An empty folder to write in, whose files move into ``folder`` if the block succeeds.
 
-    They replace all files of an earlier run, and no others.
+    With ``overwrite`` they replace all files of an earlier run, and no others. Without it, a
+    folder that holds an earlier run raises ``InputError``.
     """
     folder = Path(folder)
     with _writing(folder):

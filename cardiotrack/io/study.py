@@ -1,6 +1,6 @@
 """Open MR DICOM as a study: group its images by position, and order each group in time.
 
-UIDs count for little, since exports give one series to all slices, to each slice, or to each image.
+Series UIDs are unreliable: exports give one series to all slices, to each slice, or to each image.
 """
 
 from collections import defaultdict
@@ -15,14 +15,15 @@ import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.io.dicom import DicomFile, DicomImage, planes_of
+from cardiotrack.io.dicom import DicomFile, DicomImage, images_of
 from cardiotrack.io.frames import is_dicom, natural_key
-from cardiotrack.io.recording import Recording, with_sound_geometry
+from cardiotrack.io.recording import Recording, repair_geometry
 from cardiotrack.io.source import PathLike, list_sources
+from cardiotrack.io.stack import parallel_groups
 from cardiotrack.messages import InputError
 
 SAME_DIRECTION = 0.01  # Twice the error of cosines that were rounded to two decimals.
-SAME_PLACE = 0.2  # Of the slice's thickness.
+SAME_POSITION = 0.2  # Of the slice's thickness.
 LONGEST_CYCLE_MS = 2500.0
 SLOWEST_REAL_TIME_MS = 100.0
 FASTEST_FRAME_MS = 1.5  # Rules out triggers that merely count 0, 1, 2.
@@ -30,27 +31,48 @@ FASTEST_FRAME_MS = 1.5  # Rules out triggers that merely count 0, 1, 2.
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The time series of one patient's examination."""
+    """The cine slices of one patient's MR examination, in all its views."""
 
     series: tuple[xr.DataArray, ...]
     """A sequence for each slice, with one ``z`` and its own trigger times. Its attributes hold
     ``files`` (a name a phase) and, where stated, ``description``, ``series_number`` and
     ``cycle_ms``. Its ``z`` spacing is the slice's thickness."""
     notes: tuple[str, ...] = ()
+    """What was left out or repaired while sorting."""
+
+    def __repr__(self) -> str:
+        phases = "/".join(map(str, sorted({one.sizes["phase"] for one in self.series})))
+        views = len(parallel_groups(self.series))
+        return f"Study(slices={len(self.series)}, orientations={views}, phases={phases})"
 
 
 @dataclass(frozen=True, eq=False)
 class Cine:
-    """The planes of one slice in the order of time."""
+    """The images of one slice in the order of time."""
 
-    planes: list[DicomImage]
+    images: list[DicomImage]
     time_ms: Floats | None
 
 
 def open_study(path: PathLike, *, root: PathLike | None = None) -> Study:
-    """Read the headers of unsorted DICOM, and sort it into slices. Pixels are read on demand.
+    """Sort MR DICOM into cine slices. Headers are read at once, and pixels on demand.
 
-    With ``root``, nothing outside that folder is read, not even through a link.
+    Parameters
+    ----------
+    path
+        A folder or zip of DICOM files in any order and under any names, or one enhanced file.
+    root
+        A folder outside which nothing is read, not even through a link.
+
+    Raises
+    ------
+    InputError
+        If the files hold no cine, or come from more than one patient or date.
+
+    Examples
+    --------
+    >>> study = open_study("dicom.zip")  # doctest: +SKIP
+    >>> [one.attrs["description"] for one in study.series]  # doctest: +SKIP
     """
     files = [DicomFile(source) for source in list_sources(path, root) if is_dicom(source)]
     return study_of(files, Path(path).name)
@@ -59,15 +81,15 @@ def open_study(path: PathLike, *, root: PathLike | None = None) -> Study:
 def study_of(files: Sequence[DicomFile], name: str) -> Study:
     if not files:
         raise InputError(f"{name} holds no DICOM images.")
-    planes = [plane for file in files for plane in planes_of(file)]
-    _check_one_examination([plane.file for plane in planes], name)
-    cines, notes = sort_into_cines(planes)
+    images = [image for file in files for image in images_of(file)]
+    _check_one_examination([image.file for image in images], name)
+    cines, notes = sort_into_cines(images)
     if not cines:
         raise InputError(
             f"{name} holds no time series of the heart: no slice was imaged in more than one phase."
         )
     cines.sort(key=_listing_order)
-    return Study(tuple(_recording(cine).to_sequence() for cine in cines), tuple(notes))
+    return Study(tuple(_recording_of(cine).to_sequence() for cine in cines), tuple(notes))
 
 
 def _check_one_examination(files: list[DicomFile], name: str) -> None:
@@ -88,60 +110,61 @@ def _check_one_examination(files: list[DicomFile], name: str) -> None:
 
 
 def _listing_order(cine: Cine) -> tuple[float, ...]:
-    first = cine.planes[0]
+    """By series number, orientation, and position along the slice normal."""
+    first = cine.images[0]
     height = first.position @ np.cross(*first.directions.T)
     return (first.series[1] or 0, *first.directions.round(1).flat, height, first.instance or 0)
 
 
-def _read_phase(planes: list[DicomImage], phase: int) -> Array:
-    return planes[phase].pixels()
+def _read_phase(images: list[DicomImage], phase: int) -> Array:
+    return images[phase].pixels()
 
 
-def _recording(cine: Cine) -> Recording:
-    first = cine.planes[0]
+def _recording_of(cine: Cine) -> Recording:
+    first = cine.images[0]
     spacing = np.ones(2) if first.spacing is None else first.spacing
     normal = np.cross(*first.directions.T)
     steps = np.column_stack([first.directions * spacing, normal * (first.thickness or 1.0)])
-    is_scaled = any(plane.scale != (1, 0) for plane in cine.planes)
-    cycles = [plane.cycle_ms for plane in cine.planes if plane.cycle_ms]
+    is_scaled = any(image.scale != (1, 0) for image in cine.images)
+    cycles = [image.cycle_ms for image in cine.images if image.cycle_ms]
     series_number = first.series[1]
     recording = Recording(
         str(first.file.source),
-        partial(_read_phase, cine.planes),
-        (len(cine.planes), 1, *first.file.plane_shape),
+        partial(_read_phase, cine.images),
+        (len(cine.images), 1, *first.file.plane_shape),
         np.dtype(np.float32) if is_scaled else first.file.dtype,
         Grid.from_axes((1, *first.file.plane_shape), steps, first.position).affine,
         time_ms=cine.time_ms,
         spacing_known=first.spacing is not None,
         orientation="patient",
-        facts={
+        attrs={
             "modality": "mr" if first.file.header.get("Modality") == "MR" else None,
             "description": first.description,
             "series_number": None if series_number is None else int(series_number),
             "cycle_ms": float(np.median(cycles)) if cycles and cine.time_ms is not None else None,
-            "files": tuple(plane.file.source.name for plane in cine.planes),
+            "files": tuple(image.file.source.name for image in cine.images),
         },
     )
-    return with_sound_geometry(recording)
+    return repair_geometry(recording)
 
 
-def sort_into_cines(planes: Iterable[DicomImage]) -> tuple[list[Cine], list[str]]:
+def sort_into_cines(images: Iterable[DicomImage]) -> tuple[list[Cine], list[str]]:
     """Every slice that has more than one phase, and notes on what was left out."""
     by_name = sorted(
-        planes, key=lambda plane: (natural_key(str(plane.file.source.path)), plane.frame)
+        images, key=lambda image: (natural_key(str(image.file.source.path)), image.frame)
     )
     cines: list[Cine] = []
     copies = stills = 0
-    for place in _by_place(by_name):
+    for position in _by_position(by_name):
         here: list[Cine] = []
-        for series in _by_series(place):
+        for series in _by_series(position):
             distinct = _without_copies(series)
             copies += len(series) - len(distinct)
             for cine in map(_in_time_order, _by_acquisition(distinct)):
-                if len(cine.planes) == 1:
+                if len(cine.images) == 1:
                     stills += 1
-                elif any(_is_part_of(cine, other) for other in here):
-                    copies += len(cine.planes)
+                elif any(_is_copy_of(cine, other) for other in here):
+                    copies += len(cine.images)
                 else:
                     here.append(cine)
         cines += here
@@ -156,37 +179,39 @@ def sort_into_cines(planes: Iterable[DicomImage]) -> tuple[list[Cine], list[str]
 
 
 def _grouped(
-    planes: Iterable[DicomImage], key: Callable[[DicomImage], Hashable]
+    images: Iterable[DicomImage], key: Callable[[DicomImage], Hashable]
 ) -> list[list[DicomImage]]:
     groups = defaultdict(list)
-    for plane in planes:
-        groups[key(plane)].append(plane)
+    for image in images:
+        groups[key(image)].append(image)
     return list(groups.values())
 
 
-def _by_place(planes: list[DicomImage]) -> list[list[DicomImage]]:
-    places: list[list[DicomImage]] = []
-    for group in _grouped(planes, lambda p: (*p.position, *p.directions.flat, p.file.plane_shape)):
-        if known := next((place for place in places if _coincide(place[0], group[0])), None):
+def _by_position(images: list[DicomImage]) -> list[list[DicomImage]]:
+    positions: list[list[DicomImage]] = []
+    for group in _grouped(images, lambda p: (*p.position, *p.directions.flat, p.file.plane_shape)):
+        if known := next(
+            (position for position in positions if _same_position(position[0], group[0])), None
+        ):
             known += group
         else:
-            places.append(group)
-    return places
+            positions.append(group)
+    return positions
 
 
-def _coincide(one: DicomImage, other: DicomImage) -> bool:
+def _same_position(one: DicomImage, other: DicomImage) -> bool:
     return bool(
         one.file.plane_shape == other.file.plane_shape
-        and np.abs(one.position - other.position).max() < SAME_PLACE * (one.thickness or 1.0)
+        and np.abs(one.position - other.position).max() < SAME_POSITION * (one.thickness or 1.0)
         and np.abs(one.directions - other.directions).max() < SAME_DIRECTION
     )
 
 
-def _by_series(place: list[DicomImage]) -> list[list[DicomImage]]:
-    """Tell apart series at one place, the longest first. Series of one image each are pooled."""
-    series = _grouped(place, lambda plane: plane.series)
+def _by_series(position: list[DicomImage]) -> list[list[DicomImage]]:
+    """Tell apart series at one position, the longest first. Series of one image each are pooled."""
+    series = _grouped(position, lambda image: image.series)
     singles = [group[0] for group in series if len(group) == 1]
-    pooled = _grouped(singles, lambda plane: plane.description)
+    pooled = _grouped(singles, lambda image: image.description)
     return sorted([*(group for group in series if len(group) > 1), *pooled], key=len, reverse=True)
 
 
@@ -194,56 +219,62 @@ def _same_pixels(one: DicomImage, other: DicomImage) -> bool:
     return np.array_equal(one.pixels(), other.pixels())
 
 
-def _without_copies(planes: list[DicomImage]) -> list[DicomImage]:
-    """Drop planes that repeat both another's moment and its pixels."""
-    has_triggers = len({plane.trigger_ms for plane in planes}) > 1
+def _without_copies(images: list[DicomImage]) -> list[DicomImage]:
+    """Drop images that repeat both another's trigger time and its pixels."""
+    has_triggers = len({image.trigger_ms for image in images}) > 1
     dropped = set()
-    for moment in _grouped(
-        planes, lambda p: p.trigger_ms if has_triggers else (p.order_hints, p.frame)
+    for trigger_group in _grouped(
+        images, lambda p: p.trigger_ms if has_triggers else (p.time_keys, p.frame)
     ):
-        if len(moment) > 1:
-            alike = _grouped(moment, lambda plane: plane.pixels().tobytes())
-            dropped |= {plane for group in alike for plane in group[1:]}
-    return [plane for plane in planes if plane not in dropped]
+        if len(trigger_group) > 1:
+            alike = _grouped(trigger_group, lambda image: image.pixels().tobytes())
+            dropped |= {image for group in alike for image in group[1:]}
+    return [image for image in images if image not in dropped]
 
 
-def _by_acquisition(planes: list[DicomImage]) -> list[list[DicomImage]]:
+def _by_acquisition(images: list[DicomImage]) -> list[list[DicomImage]]:
     """Split a series that runs through the cycle more than once."""
-    numbered = sorted(planes, key=lambda plane: plane.instance or 0)
-    moments = _grouped(numbered, lambda plane: plane.trigger_ms)
-    if len({len(moment) for moment in moments}) == 1 and len(moments) > len(moments[0]) > 1:
-        return [list(run) for run in zip(*moments, strict=True)]
+    numbered = sorted(images, key=lambda image: image.instance or 0)
+    trigger_groups = _grouped(numbered, lambda image: image.trigger_ms)
+    if (
+        len({len(trigger_group) for trigger_group in trigger_groups}) == 1
+        and len(trigger_groups) > len(trigger_groups[0]) > 1
+    ):
+        return [list(run) for run in zip(*trigger_groups, strict=True)]
     # At another heart rate, the runs share only their first trigger time.
-    triggers = np.array([plane.trigger_ms for plane in numbered], float)
+    triggers = np.array([image.trigger_ms for image in numbered], float)
     steps = np.diff(triggers)
     starts = [0, *np.flatnonzero(steps < 0) + 1]
-    runs = [numbered[start:stop] for start, stop in pairwise([*starts, len(planes)])]
+    runs = [numbered[start:stop] for start, stop in pairwise([*starts, len(images)])]
     if (
         len(runs) > 1
         and min(map(len, runs)) > 3
         and np.ptp(triggers[starts]) < np.median(steps) / 4
     ):
         return runs
-    return [planes]
+    return [images]
 
 
-def _is_part_of(cine: Cine, other: Cine) -> bool:
-    pairs = zip(cine.planes, other.planes, strict=False)
-    return len(cine.planes) <= len(other.planes) and all(_same_pixels(*pair) for pair in pairs)
+def _is_copy_of(cine: Cine, other: Cine) -> bool:
+    """Whether the cine repeats the pixels of the other, or of its start."""
+    pairs = zip(cine.images, other.images, strict=False)
+    return len(cine.images) <= len(other.images) and all(_same_pixels(*pair) for pair in pairs)
 
 
-def _in_time_order(planes: list[DicomImage]) -> Cine:
-    triggers = np.array([plane.trigger_ms for plane in planes], float)
-    if len(planes) > 1 and _are_cardiac(np.sort(triggers)):
-        return Cine([planes[n] for n in np.argsort(triggers)], np.sort(triggers))
-    hints = np.array([plane.order_hints for plane in planes], float).T
-    usable = [hint for hint in hints if np.all(np.diff(np.sort(hint)) > 0)]
-    orders = list(dict.fromkeys(tuple(np.argsort(key)) for key in [*usable, range(len(planes))]))
-    best = orders[0] if len(orders) == 1 else _smoothest(orders, planes)
-    return Cine([planes[n] for n in best], None)
+def _in_time_order(images: list[DicomImage]) -> Cine:
+    """By trigger time if that is cardiac. Else by another key, and without a time base."""
+    triggers = np.array([image.trigger_ms for image in images], float)
+    if len(images) > 1 and _are_cardiac(np.sort(triggers)):
+        return Cine([images[n] for n in np.argsort(triggers)], np.sort(triggers))
+    keys = np.array([image.time_keys for image in images], float).T
+    usable = [key for key in keys if np.all(np.diff(np.sort(key)) > 0)]
+    orders = list(dict.fromkeys(tuple(np.argsort(key)) for key in [*usable, range(len(images))]))
+    best = orders[0] if len(orders) == 1 else _smoothest_order(orders, images)
+    return Cine([images[n] for n in best], None)
 
 
 def _are_cardiac(sorted_ms: Floats) -> bool:
+    """Whether sorted trigger times can be those of one gated beat or of real-time imaging."""
     steps = np.diff(sorted_ms)
     one_beat = sorted_ms[-1] < LONGEST_CYCLE_MS
     real_time = sorted_ms[0] < LONGEST_CYCLE_MS and steps.max() < SLOWEST_REAL_TIME_MS
@@ -252,12 +283,12 @@ def _are_cardiac(sorted_ms: Floats) -> bool:
     )
 
 
-def _smoothest(orders: list[tuple[int, ...]], planes: list[DicomImage]) -> tuple[int, ...]:
-    """The first order along which the images change about as little as along any."""
-    images = [plane.pixels().astype(np.float32) for plane in planes]
+def _smoothest_order(orders: list[tuple[int, ...]], images: list[DicomImage]) -> tuple[int, ...]:
+    """The first order with the least total frame-to-frame difference, to within 0.1 %."""
+    pixels = [image.pixels().astype(np.float32) for image in images]
     changes = np.array(
         [
-            sum(np.abs(images[a] - images[b]).mean() for a, b in pairwise([*order, order[0]]))
+            sum(np.abs(pixels[a] - pixels[b]).mean() for a, b in pairwise([*order, order[0]]))
             for order in orders
         ]
     )

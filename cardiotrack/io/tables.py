@@ -35,7 +35,16 @@ class Row:
 
 
 def read_points(path: PathLike, *, root: PathLike | None = None) -> Points:
-    """The ``(point, 3)`` LPS mm in the columns x, y and z, or l, p, s or r, a, s."""
+    """Read a table of points as a ``(point, 3)`` array in LPS mm.
+
+    Parameters
+    ----------
+    path
+        CSV with the columns ``x,y,z`` or ``l,p,s`` (LPS), or ``r,a,s`` (RAS). Values are in mm
+        unless a name gives a unit, as in ``x (cm)``.
+    root
+        A folder outside which nothing is read.
+    """
     return points_in(file_source(path, root))
 
 

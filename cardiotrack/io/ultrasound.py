@@ -11,13 +11,9 @@ from pydicom.uid import EnhancedUSVolumeStorage
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.io.dicom import DicomFile, frame_headers, number
-from cardiotrack.io.recording import Recording, with_sound_geometry, with_times
-from cardiotrack.io.source import (
-    PHASES,
-    check_limit,
-    several_sequences,
-)
-from cardiotrack.io.voxels import Block
+from cardiotrack.io.recording import Recording, repair_geometry, with_times
+from cardiotrack.io.source import PHASES, check_limit, several_sequences
+from cardiotrack.io.voxels import RawVoxels
 from cardiotrack.messages import InputError
 
 QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
@@ -45,15 +41,15 @@ def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
     file = (loops or pictures)[0]
     with file.parsing():
         if file.sop_class == QLAB_CLASS and QLAB_SLICES in file.header:
-            recording = _qlab(file)
+            recording = _read_qlab(file)
         elif file.sop_class == EnhancedUSVolumeStorage:
-            recording = _enhanced_volume(file)
+            recording = _read_enhanced_volume(file)
         else:
             _refuse_vendor_volume(file)
-            recording = _loop(file)
+            recording = _read_loop(file)
     if recording.phases == 1:
         raise InputError(f"{file.source} holds a single frame, and tracking needs at least two.")
-    return with_sound_geometry(recording).noting(modality="echo")
+    return repair_geometry(recording).annotated(modality="echo")
 
 
 def _refuse_vendor_volume(file: DicomFile) -> None:
@@ -87,7 +83,7 @@ def _read_frames(file: DicomFile, indices: Array, phase: int) -> Array:
     return file.frames(indices[phase].tolist())
 
 
-def _recording(file: DicomFile, indices: Array, affine: Floats, **more: Any) -> Recording:
+def _recording_of(file: DicomFile, indices: Array, affine: Floats, **more: Any) -> Recording:
     """``indices`` gives the number of the frame for each phase and slice."""
     file.check_size()
     shape = (len(indices), indices.shape[1], *file.plane_shape)
@@ -95,13 +91,13 @@ def _recording(file: DicomFile, indices: Array, affine: Floats, **more: Any) -> 
     return Recording(str(file.source), read, shape, file.dtype, affine, **more)
 
 
-def _loop(file: DicomFile) -> Recording:
+def _read_loop(file: DicomFile) -> Recording:
     count = file.options["number_of_frames"]
     check_limit(str(file.source), count, PHASES, "phases")
     indices = np.arange(count)[:, np.newaxis]
     spacing, notes = _loop_spacing(file)
     affine = np.diag([*(spacing or (1.0, 1.0)), 1, 1])
-    loop = _recording(file, indices, affine, spacing_known=spacing is not None, notes=notes)
+    loop = _recording_of(file, indices, affine, spacing_known=spacing is not None, notes=notes)
     return _with_frame_times(loop, file.header)
 
 
@@ -141,7 +137,7 @@ def _with_frame_times(recording: Recording, header: Any) -> Recording:
     return with_times(recording, step * np.arange(recording.phases, dtype=float))
 
 
-def _qlab(file: DicomFile) -> Recording:
+def _read_qlab(file: DicomFile) -> Recording:
     header = file.header
     slices = int(_private_number(header[QLAB_SLICES].value, "<u"))
     shape = (int(header.NumberOfFrames), slices, int(header.Rows), int(header.Columns))
@@ -149,9 +145,8 @@ def _qlab(file: DicomFile) -> Recording:
     sizes_cm = [number(header, "PhysicalDeltaX"), number(header, "PhysicalDeltaY"), slice_cm]
     known = all(sizes_cm)
     affine = np.diag([*(MM_PER_CM * np.array(sizes_cm)), 1]) if known else np.eye(4)
-    block = Block(file.source, shape, np.dtype(np.uint8), start=file.pixels_start).checked()
-    volumes = Recording(str(file.source), block, shape, block.dtype, affine, spacing_known=known)
-    return _with_frame_times(volumes, header)
+    voxels = RawVoxels(file.source, shape, np.dtype(np.uint8), start=file.pixels_start)
+    return _with_frame_times(voxels.to_recording(file.source, affine, known), header)
 
 
 def _private_number(value: Any, kind: str) -> float:
@@ -161,7 +156,7 @@ def _private_number(value: Any, kind: str) -> float:
     )
 
 
-def _enhanced_volume(file: DicomFile) -> Recording:
+def _read_enhanced_volume(file: DicomFile) -> Recording:
     frames = list(frame_headers(file.header))
     tissue = [
         n
@@ -175,7 +170,7 @@ def _enhanced_volume(file: DicomFile) -> Recording:
     normal = np.cross(*axes.T)
     volumes = defaultdict(list)
     for n in sorted(tissue, key=lambda n: normal @ frames[n].ImagePositionVolume):
-        volumes[_moment(frames[n])].append(n)
+        volumes[_time_key(frames[n])].append(n)
     in_order = [volumes[moment] for moment in sorted(volumes)]
     positions = np.array([frames[n].ImagePositionVolume for n in in_order[0]])
     gaps = np.diff(positions @ normal) if len(positions) > 1 else np.ones(1)
@@ -185,7 +180,7 @@ def _enhanced_volume(file: DicomFile) -> Recording:
         [axes * np.array(first.PixelSpacing, float)[::-1], normal * gaps.mean()]
     )
     affine = Grid.from_axes((len(positions), *file.plane_shape), steps, positions[0]).affine
-    recording = _recording(file, np.array(in_order), affine, orientation="handed")
+    recording = _recording_of(file, np.array(in_order), affine, orientation="handed")
     return with_times(recording, np.array([_time_ms(frames[volume[0]]) for volume in in_order]))
 
 
@@ -198,7 +193,7 @@ def _time_ms(frame: Any) -> float:
     )
 
 
-def _moment(frame: Any) -> tuple[float, float]:
+def _time_key(frame: Any) -> tuple[float, float]:
     """The standard makes time the first of the dimension indices."""
     index = number(frame, "TemporalPositionIndex") or number(frame, "DimensionIndexValues")
     return (index, 0) if index else (0, _time_ms(frame))

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import av
 import numpy as np
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.io.recording import Recording, Shape, with_times
 from cardiotrack.io.source import Source, reading
-from cardiotrack.io.voxels import Piece, Spool
+from cardiotrack.io.voxels import FrameCache, Piece
 from cardiotrack.messages import InputError
 
+GREY = np.dtype(np.uint8)
 # FFmpeg would also take a playlist, whatever its name, and fetch what that lists.
 ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
@@ -23,13 +23,12 @@ def read_video(source: Source) -> Recording:
         time_ms = _frame_times(stream, source)
         shape = (len(time_ms), 1, stream.codec_context.height, stream.codec_context.width)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
-    spool = Spool(shape, np.dtype(np.uint8))
-    read = partial(_read_frame, source, spool)
+    read = partial(_read_frame, source, shape, FrameCache())
     affine = np.diag([pixel_aspect, 1, 1, 1])
-    recording = Recording(str(source), read, shape, spool.dtype, affine, spacing_known=False)
+    recording = Recording(str(source), read, shape, GREY, affine, spacing_known=False)
     timed = with_times(recording, time_ms)
     note = "Times follow the video's frame rate, which may not be the scanner's. See `frame_ms`."
-    return timed if timed.time_ms is None else timed.noting(note)
+    return timed if timed.time_ms is None else timed.annotated(note)
 
 
 def _frame_times(stream: Any, source: Source) -> Floats:
@@ -47,9 +46,9 @@ def _frame_times(stream: Any, source: Source) -> Floats:
     return 1000 * (shown - shown[0])
 
 
-def _read_frame(source: Source, spool: Spool, phase: int) -> Array:
+def _read_frame(source: Source, shape: Shape, cache: FrameCache, phase: int) -> Array:
     with reading(source, "a video"):
-        return spool.read(phase, partial(_decode, source, spool.shape))
+        return cache.read(phase, shape, GREY, partial(_decode, source, shape))
 
 
 def _decode(source: Source, shape: Shape) -> Iterator[Piece]:
@@ -65,6 +64,8 @@ def _decode(source: Source, shape: Shape) -> Iterator[Piece]:
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
+    import av
+
     with source.open() as file, av.open(file, "r", options=ONLY_CONTAINERS) as container:
         if not container.streams.video:
             raise InputError(f"{source} holds no video.")

@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cardiotrack.arrays import Points
-from cardiotrack.io.frames import MESH_SUFFIXES, SUFFIXES
+from cardiotrack.io.frames import IMAGE_SUFFIXES
+from cardiotrack.io.mesh import MESH_SUFFIXES
 from cardiotrack.io.source import confine
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.options import parse_numbers
@@ -25,8 +26,7 @@ MOST_ENTRIES = 3000
 MOST_DICOM_FILES = 12
 """A folder with more is taken for one study's slices, and not for separate loops."""
 
-_IMAGES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
-_STUDIES = (*_IMAGES, ".zip", ".nc")
+_STUDIES = (*IMAGE_SUFFIXES, ".zip", ".nc")
 _CONTOURS = (*_STUDIES, *MESH_SUFFIXES, ".csv", ".fcsv", ".json")
 
 Groups = dict[str, dict[str, str]]

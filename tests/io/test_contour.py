@@ -256,7 +256,7 @@ def test_contours_that_cannot_be_used(tmp_path, mask, sequence):
     causes = {
         write_nifti(tmp_path / "far.nii", mask, far): "off the image",
         write_nifti(tmp_path / "none.nii", 0 * mask, GRID): "empty",
-        write_nifti(tmp_path / "two.nii", halves, GRID): "--labels",
+        write_nifti(tmp_path / "two.nii", halves, GRID): "`labels`",
         write_nifti(tmp_path / "soft.nii", mask / np.float32(4), GRID): "not a label mask",
         write_nifti(tmp_path / "three.nii", np.stack([mask] * 3), GRID): "3 phases",
         write_surface(tmp_path / "far.vtk", ENDO + 400): "off the image",
@@ -335,4 +335,4 @@ def test_an_oval_mr_slice_gets_no_volume_by_discs(tmp_path, length, facts, geome
     oval = np.hypot(rows / length, columns)[np.newaxis] < 18
     contour = contour_of_slice(tmp_path, oval, **facts)
     assert contour.template.geometry == geometry
-    assert has_note(contour, "--view overrides this")
+    assert has_note(contour, "`view` overrides this")

@@ -162,7 +162,7 @@ def test_nifti_has_a_time_base_only_where_it_states_a_credible_one(tmp_path, ste
     )
     if frame_ms is None:
         assert times_of(sequence) is None
-        assert has_note(sequence, "--frame-ms")
+        assert has_note(sequence, "`frame_ms`")
     else:
         np.testing.assert_allclose(times_of(sequence), np.arange(5) * frame_ms, rtol=1e-6)
 
@@ -200,7 +200,7 @@ def test_nrrd_in_ras(tmp_path):
 def test_spacing_is_unknown_until_it_is_supplied(tmp_path):
     nrrd.write(str(path := tmp_path / "bare.nrrd"), voxels().T)
     assert not open_sequence(path).spacing_known
-    assert has_note(open_sequence(path), "--spacing")
+    assert has_note(open_sequence(path), "`spacing`")
     supplied = open_sequence(path, spacing=(0.5, 0.6, 0.7))
     assert supplied.spacing_known
     assert grid_of(supplied).spacing.tolist() == [0.5, 0.6, 0.7]
@@ -286,3 +286,22 @@ def test_a_nifti_header_that_was_never_filled_in_states_no_spacing(tmp_path, zoo
     (tmp_path / "a.nii").write_bytes(content)
     sequence = open_sequence(tmp_path / "a.nii")
     assert (sequence.spacing_known, sequence.orientation) == (False, "unknown")
+
+
+@pytest.mark.parametrize("name", ["itk.nii.gz", "packed.mha", "bzip.nrrd", "components.mha"])
+@pytest.mark.parametrize("held_bytes", [0, 10**6])
+def test_frames_decoded_in_many_pieces_come_in_any_order(tmp_path, monkeypatch, name, held_bytes):
+    monkeypatch.setattr("cardiotrack.io.voxels.PIECE_BYTES", 70)
+    monkeypatch.setattr("cardiotrack.io.voxels.HELD_BYTES", held_bytes)
+    values = voxels(dtype=np.int16)
+    sequence = open_sequence(FORMS[name](tmp_path / name, values))
+    for phase in (3, 1, 4, 0, 2):
+        np.testing.assert_array_equal(sequence[phase], values[phase])
+
+
+@pytest.mark.parametrize("dtype", [">i2", ">f8", "<u4", "i1"])
+def test_nrrd_types_and_byte_orders(tmp_path, dtype):
+    values = (voxels() // 2).astype(dtype)
+    assert_same(
+        open_sequence(writers.write_slicer_nrrd(tmp_path / "a.nrrd", values)), values, OBLIQUE
+    )

@@ -225,3 +225,8 @@ def test_a_damaged_member_of_a_zip_is_named(tmp_path):
     path.write_bytes(path.read_bytes().replace(pixels, pixels[::-1]))
     with pytest.raises(InputError, match=r"7.dcm in a.zip.*CRC"):
         open_study(path)
+
+
+def test_a_study_s_repr_is_one_line(tmp_path):
+    study = open_study(save_all(mr_images(voxels()), tmp_path))
+    assert repr(study) == "Study(slices=4, orientations=1, phases=5)"

@@ -7,7 +7,7 @@ import xarray as xr
 
 from cardiotrack.arrays import Points
 from cardiotrack.io.contour import open_contour, open_contour_sequence
-from cardiotrack.io.frames import form_of, read_image, with_time_found
+from cardiotrack.io.frames import infer_time_axis, is_image_file, read_image
 from cardiotrack.io.source import Source
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.start import placed_contour
@@ -26,4 +26,6 @@ def open_reference(path: Path, images: Images, *, labels: str | None, root: Path
 
 
 def _is_mask_of_every_phase(source: Source, sequence: xr.DataArray) -> bool:
-    return bool(form_of(source)) and with_time_found(read_image(source)).phases == len(sequence)
+    return bool(is_image_file(source)) and infer_time_axis(read_image(source)).phases == len(
+        sequence
+    )
