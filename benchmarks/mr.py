@@ -25,6 +25,7 @@ from benchmarks.mr_cases import (
     wall_points,
 )
 from benchmarks.tables import print_table
+from benchmarks.truths import labels_at
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.vectors import length
@@ -35,7 +36,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.analysis import METHODS, analyse_mr
 from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.motion import labels_at
 from cardiotrack.segment.views import Views
 
 Scores = Iterator[tuple[str, list[float]]]

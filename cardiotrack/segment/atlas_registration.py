@@ -16,7 +16,7 @@ from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sampling import sample, trilinear
 from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
-from cardiotrack.registration.optimiser import Cost, SplineLevel, descend
+from cardiotrack.registration.optimiser import Cost, SplineLevel, lbfgs
 from cardiotrack.registration.penalties import Bending
 from cardiotrack.segment.atlas import GRID, LENGTH_MM, RADIUS_MM
 from cardiotrack.segment.outline import Outline, base_direction, long_axis_ends, septum_direction
@@ -161,7 +161,7 @@ def _fit_linear(cost: _NegativeLogLikelihood, basis: Floats, spreads_mm: Floats)
             spreads_mm * (basis.T @ gradients)
         ).ravel() + scores
 
-    scores = descend(objective, np.zeros(spreads_mm.size), steps=25, first_step=0.3)
+    scores = lbfgs(objective, np.zeros(spreads_mm.size), steps=25, first_step=0.3)
     return spreads_mm * scores.reshape(-1, 3)
 
 
