@@ -1,6 +1,6 @@
 """Time and memory of reading and writing, beside the usual library for each form.
 
-Each measurement has its own process. Imports are not counted.
+Each measurement has its own process. Times are processor seconds, without imports.
 """
 
 import multiprocessing
@@ -11,12 +11,14 @@ import zipfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 
 import dask.array as da
 import nibabel
+import nrrd
 import numpy as np
 import pydicom
+import SimpleITK as sitk
 
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
@@ -32,6 +34,17 @@ BEATS = 18  # 1.7 GB at the paper's size.
 
 def read_all(path: Path) -> None:
     open_sequence(path).compute()
+
+
+def shuffled(count: int) -> list[int]:
+    """Dask asks for frames in no fixed order."""
+    return np.random.default_rng(0).permutation(count).tolist()
+
+
+def read_frames(path: Path) -> None:
+    sequence = open_sequence(path)
+    for phase in shuffled(len(sequence)):
+        sequence[phase].compute()
 
 
 def read_one_beat(path: Path) -> None:
@@ -51,6 +64,16 @@ def nibabel_read(path: Path) -> None:
     np.asarray(nibabel.load(path, mmap=False).dataobj)
 
 
+def nibabel_read_frames(path: Path) -> None:
+    proxy = nibabel.load(path, mmap=False, keep_file_open=True).dataobj
+    for phase in shuffled(proxy.shape[3]):
+        np.asarray(proxy[..., phase])
+
+
+def itk_read(path: Path) -> None:
+    sitk.GetArrayFromImage(sitk.ReadImage(path))
+
+
 def nibabel_write(path: Path) -> None:
     nibabel.Nifti1Image(np.load(path).T, np.eye(4)).to_filename(path.with_suffix(".nii.gz"))
 
@@ -64,9 +87,9 @@ def pydicom_read(path: Path) -> None:
 
 def _measured(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
     da.zeros(1).compute()  # Dask imports its schedulers on first use.
-    began = perf_counter()
+    began = process_time()
     work(path)
-    return perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def measure(work: Callable[[Path], None], path: Path) -> tuple[float, float]:
@@ -95,6 +118,10 @@ def write_inputs(folder: Path) -> None:
     write_nifti(
         folder / "long.nii", da.concatenate([da.from_array(frames, name=False)] * BEATS), grid
     )
+    volumes = sitk.JoinSeries([sitk.GetImageFromArray(frame) for frame in frames])
+    sitk.WriteImage(volumes, folder / "echo.mha", useCompression=True)
+    header = {"kinds": ["list", *["domain"] * 3], "encoding": "raw"}
+    nrrd.write(str(folder / "echo.seq.nrrd"), np.moveaxis(frames.T, 3, 0), header)
     np.save(folder / "masks.npy", np.stack([echo.contour.labels.values] * len(frames)))
 
 
@@ -102,27 +129,20 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         write_inputs(folder := Path(name))
         study = Path(os.environ["CARDIOTRACK_DATA"], "bivme", "study.zip")
+        echo, long, masks = folder / "echo.nii.gz", folder / "long.nii", folder / "masks.npy"
+        mha, sequence = folder / "echo.mha", folder / "echo.seq.nrrd"
         rows = [
-            (
-                "Read 160x144x208x20 `.nii.gz`",
-                read_all,
-                "nibabel",
-                nibabel_read,
-                folder / "echo.nii.gz",
-            ),
-            (
-                "Write as many masks, `.nii.gz`",
-                write_masks,
-                "nibabel",
-                nibabel_write,
-                folder / "masks.npy",
-            ),
+            ("Read 160x144x208x20 `.nii.gz`", read_all, "nibabel", nibabel_read, echo),
+            ("The same, frames in any order", read_frames, "nibabel", nibabel_read_frames, echo),
+            ("The same as compressed `.mha`", read_all, "SimpleITK", itk_read, mha),
+            ("The same as `.seq.nrrd`, time first", read_all, "SimpleITK", itk_read, sequence),
+            ("Write as many masks, `.nii.gz`", write_masks, "nibabel", nibabel_write, masks),
             (
                 "Find and read one beat of 1.7 GB",
                 read_one_beat,
                 "nibabel, whole",
                 nibabel_read,
-                folder / "long.nii",
+                long,
             ),
             ("Sort and read the `bivme` zip", read_study, "pydicom, unsorted", pydicom_read, study),
         ]

@@ -136,7 +136,7 @@ class DicomFile:
             return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
 
 
-def number(dataset: Any, keyword: Any) -> float | None:
+def number(dataset: Any, keyword: str) -> float | None:
     """An element's first value, or None where it is absent, empty or no number."""
     try:
         value = float(np.ravel(dataset[keyword].value)[0])
