@@ -65,3 +65,9 @@ from .simulate.heart import make_heart as make_heart
 from .simulate.mr.study import simulate_mr as simulate_mr
 
 __version__: str
+from .pipeline.case import Case as Case
+from .pipeline.analysis import Analysis as Analysis
+from .pipeline.inspection import inspect as inspect
+from .pipeline.record import Record as Record
+from .pipeline.saved import record_of as record_of
+from .messages import CaseWarning as CaseWarning

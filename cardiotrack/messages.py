@@ -33,6 +33,9 @@ class CaseWarning:
     measures: tuple[str, ...] = ()
     """The summary's keys that it touches. None named means all of them."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "measures", tuple(self.measures))  # JSON gives a list.
+
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy}".strip()
 

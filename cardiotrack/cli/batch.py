@@ -1,18 +1,16 @@
 """``cardiotrack batch``."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
+from typing import Any
 
 from cardiotrack.cli.display import show_progress
-from cardiotrack.pipeline.options import Options
+from cardiotrack.cli.options import with_option_flags
 
 SOME_CASES_FAILED = 1
 
 
+@with_option_flags()
 def batch(
     cases: Path,
     /,
@@ -21,7 +19,7 @@ def batch(
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
-    options: Annotated[Options | None, Parameter(name="*")] = None,
+    **options: Any,
 ) -> int:
     """Track a cohort and write one table. A rerun does only what is missing or changed.
 
@@ -44,7 +42,6 @@ def batch(
         from cardiotrack.pipeline.batch import FAILED, run_batch
         from cardiotrack.pipeline.cases import INDEX, TABLE
 
-        settings = asdict(options or Options())
         table = run_batch(
             cases,
             out,
@@ -52,7 +49,7 @@ def batch(
             workers=workers,
             overwrite=overwrite,
             progress=progress,
-            **settings,
+            **options,
         )
     failed = table[table["status"] == FAILED]
     for name, reason in zip(failed["case"], failed["reason"], strict=True):

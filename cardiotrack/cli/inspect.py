@@ -2,50 +2,28 @@
 
 import json as json_format
 from pathlib import Path
+from typing import Any
 
 from cardiotrack.cli.display import print_table
-from cardiotrack.pipeline.options import Options
+from cardiotrack.cli.options import with_option_flags
+from cardiotrack.messages import with_flags
 
 
-def inspect(
-    input: Path,
-    /,
-    *,
-    contour: Path | None = None,
-    labels: str | None = None,
-    series: tuple[str, ...] = (),
-    spacing: str | None = None,
-    frame_ms: float | None = None,
-    beat: int | None = None,
-    json: bool = False,
-) -> None:
+@with_option_flags("contour", "labels", "series", "modality", "spacing", "frame_ms", "beat")
+def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
     """Show what is understood of a file or study, and what was repaired.
 
     Parameters
     ----------
     input
         What track takes, or a result.nc.
-    contour
-        Also fit this contour, and show its labels, phase and size.
-    labels
-        The mask's values, as in cavity=3,myocardium=2.
-    series
-        NUMBER=VIEW, to try a correction of an MR study's sorting.
-    spacing
-        The voxel size in mm, as one number or X,Y,Z.
-    frame_ms
-        The time between phases.
-    beat
-        The heartbeat to take from a long recording, from 0.
     json
         Print JSON, for scripts.
     """
-    from cardiotrack.pipeline.inspection import inspect_input
+    from cardiotrack.pipeline import inspection
 
-    options = Options(
-        contour=contour, labels=labels, series=series, spacing=spacing, frame_ms=frame_ms, beat=beat
-    )
-    facts = inspect_input(input, options)
+    facts = inspection.inspect(input, **options)
+    facts["notes"] = [with_flags(note) for note in facts["notes"]]
     if json:
         print(json_format.dumps(facts, indent=2))
         return

@@ -1,13 +1,10 @@
 """``cardiotrack track``."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 from cardiotrack.cli.display import print_table, show_progress
-from cardiotrack.pipeline.options import Options
+from cardiotrack.cli.options import with_option_flags
 
 HEADLINES = (
     "ed_phase",
@@ -21,13 +18,14 @@ HEADLINES = (
 )
 
 
+@with_option_flags()
 def track(
     input: Path,
     /,
     *,
     out: Path,
     overwrite: bool = False,
-    options: Annotated[Options | None, Parameter(name="*")] = None,
+    **options: Any,
 ) -> None:
     """Track one study and write its measures, masks, meshes and report.
 
@@ -45,10 +43,9 @@ def track(
 
         from cardiotrack.pipeline.case import run_case
 
-        settings = asdict(options or Options())
         # Left to choose, dask would import its distributed scheduler just to look for a client.
         with dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get):
-            summary = run_case(input, out, overwrite=overwrite, progress=progress, **settings)
+            summary = run_case(input, out, overwrite=overwrite, progress=progress, **options)
     _print_summary(summary)
     print(f"Wrote {out}. Open {out / 'report.html'} to check the contours.")
 

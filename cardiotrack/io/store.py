@@ -1,5 +1,7 @@
 """Stored results and models: versioned, free of pickles, and written atomically."""
 
+import json
+import re
 import zipfile
 from collections.abc import Mapping
 from typing import Any
@@ -13,14 +15,14 @@ from cardiotrack.io.source import PathLike, Source, file_source, reading
 from cardiotrack.io.staging import atomic_file
 from cardiotrack.messages import InputError
 
-FORMAT_VERSION = 1
 RESULT = "result"
+RESULT_VERSION, MODEL_VERSION = 2, 1
 RESULT_PARTS = ("positions", "deformation", "confidence", "time_ms")
 
 
 def save_result(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as NetCDF-4."""
-    stamped = result.drop_encoding().assign_attrs(format=RESULT, format_version=FORMAT_VERSION)
+    stamped = result.drop_encoding().assign_attrs(format=RESULT, format_version=RESULT_VERSION)
     # Masks shrink a hundredfold at little cost; floating-point numbers hardly shrink.
     masks = [name for name, values in result.data_vars.items() if values.dtype.kind in "ui"]
     encoding = {name: {"zlib": True, "complevel": 1} for name in masks if result[name].ndim}
@@ -40,7 +42,33 @@ def open_result(path: PathLike, *, root: PathLike | None = None) -> xr.Dataset:
             _check_format(source, kind, version, RESULT)
             if missing := [name for name in RESULT_PARTS if name not in stored.variables]:
                 raise InputError(f"{source} is not a whole result: it lacks {', '.join(missing)}.")
-            return stored.load().drop_encoding()
+            result = stored.load().drop_encoding()
+        return _from_version_1(result) if int(version) == 1 else result
+
+
+def _from_version_1(result: xr.Dataset) -> xr.Dataset:
+    """Version 1 named options as flags, had warnings as bare text, and kept a part of the record."""
+    attrs = result.attrs
+
+    def reworded(name: str) -> list[str]:
+        return [
+            re.sub(r"(?<=[ (])--([a-z][a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", text)
+            for text in json.loads(attrs.pop(name, "[]"))
+        ]
+
+    warnings = [{"code": "unclassified", "cause": text} for text in reworded("doubts")]
+    chosen = json.loads(attrs.pop("measured_with", "{}"))
+    record = {"exclude": chosen.get("excluded") or None, "bsa": chosen.get("bsa_m2")}
+    if "corrections" in result:
+        phases = result["corrected_phases"].values.tolist()
+        record["correction"] = dict(zip(phases, result["corrections"].values.tolist(), strict=True))
+    if "edited_valve_points" in result:
+        record["valve_points"] = result["edited_valve_points"].values.tolist()
+    return result.assign_attrs(
+        warnings=json.dumps(warnings),
+        notes=json.dumps(reworded("notes")),
+        record=json.dumps({name: value for name, value in record.items() if value is not None}),
+    )
 
 
 def _check_self_contained(stream: Any, source: Source) -> None:
@@ -58,7 +86,7 @@ def _check_self_contained(stream: Any, source: Source) -> None:
 
 def save_arrays(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:
     """Write a model's named arrays, numbers and texts as ``.npz``, marked as a ``kind``."""
-    stamped: dict[str, Any] = {**arrays, "format": kind, "format_version": FORMAT_VERSION}
+    stamped: dict[str, Any] = {**arrays, "format": kind, "format_version": MODEL_VERSION}
     with atomic_file(path) as temporary, temporary.open("wb") as stream:
         np.savez_compressed(stream, allow_pickle=False, **stamped)
 
@@ -80,8 +108,8 @@ def _check_format(source: Source, found: Any, version: Any, kind: str) -> None:
         raise InputError(f"{source} is not a cardiotrack {kind}.")
     if str(found) != kind:
         raise InputError(f"{source} holds a cardiotrack {found}, where a {kind} is needed.")
-    if int(version) > FORMAT_VERSION:
+    if int(version) > (latest := RESULT_VERSION if kind == RESULT else MODEL_VERSION):
         raise InputError(
             f"{source} has format version {version}, and this cardiotrack reads versions up to "
-            f"{FORMAT_VERSION}. Upgrade cardiotrack."
+            f"{latest}. Upgrade cardiotrack."
         )

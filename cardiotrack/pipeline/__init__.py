@@ -1,1 +1,1 @@
-"""The one path from input to result that every interface calls."""
+"""The one way from images to results, which every interface takes. Start reading at ``case.py``."""

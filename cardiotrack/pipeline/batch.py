@@ -1,26 +1,26 @@
 """Track a cohort, a folder a case, and gather one table. A rerun does only what is not done."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
+from dask.base import tokenize
 from distributed import KilledWorker
 
 from cardiotrack import __version__
 from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
 from cardiotrack.io.tables import write_table
-from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import analyse_case
-from cardiotrack.pipeline.cases import FILE_OPTIONS, INDEX, TABLE, Case, read_cohort
+from cardiotrack.messages import InputError, with_flags
+from cardiotrack.pipeline.analysis import SUMMARY
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.case_list import INDEX, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
-from cardiotrack.pipeline.options import Options, parse_corrections
-from cardiotrack.pipeline.outputs import SUMMARY
+from cardiotrack.pipeline.record import FilePath, Record, lists_options, map_files
 from cardiotrack.plots.cohort_page import THUMBNAIL, render_cohort_page
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.progress import Progress, silent
@@ -44,29 +44,41 @@ _FIRST_COLUMNS = (
 )
 
 
+@lists_options
 def run_batch(
-    cases: str | Path,
-    out: str | Path,
+    cases: FilePath,
+    out: FilePath,
     *,
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[Record],
 ) -> pd.DataFrame:
     """Do what ``cardiotrack batch`` does, and return the table that it writes.
 
-    ``options`` hold for every case whose row does not set them. ``overwrite`` redoes finished
-    cases too. Without a ``scheduler``, ``workers`` processes are started on this machine.
+    It starts processes, so a script must call it under ``if __name__ == "__main__":``. The options
+    of ``track`` hold for every case whose row does not set them.
+
+    Parameters
+    ----------
+    cases
+        A table with the columns ``case``, ``input`` and any options, or a folder of studies.
+    out
+        The folder for ``cohort.csv``, ``index.html`` and a folder a case.
+    scheduler, workers
+        The address of a dask scheduler, or else how many processes to start on this machine.
+    overwrite
+        Track finished cases again too.
     """
     out = Path(out).absolute()
     if workers is not None and (workers < 1 or scheduler is not None):
         raise InputError("`workers` takes a number from 1 up, and does not go with `scheduler`.")
-    cohort = read_cohort(cases, Options(**options), out=out)
+    cohort = read_cohort(Path(cases), options, out=out)
     is_rerun = set(written_files(out)) <= {TABLE, INDEX}
     check_output(out, overwrite=overwrite or is_rerun, names=(TABLE, INDEX))
 
-    faults = {case.name: case.fault for case in cohort if case.fault}
+    faults = {case.name: _reason(case.fault) for case in cohort if case.fault}
     due = [case for case in cohort if not case.fault and (overwrite or not _is_done(case, out))]
     if due:
         progress("Starting the workers", 0.0)
@@ -86,7 +98,7 @@ def run_batch(
     return table
 
 
-def _run(case: Case, *, out: Path, overwrite: bool) -> str:
+def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     """Track a case on a worker. Returns why it failed, or nothing."""
     folder = out / case.folder
     try:
@@ -94,12 +106,13 @@ def _run(case: Case, *, out: Path, overwrite: bool) -> str:
         check_output(folder, overwrite=replaces)
         # Taken first, so that a file that changes during the run is tracked again.
         receipt = _receipt(case, folder)
-        analysis = analyse_case(case.input, case.options)
+        analysis = Case(case.input, name=case.name).analyse(case.record)
+        assert analysis.sequence is not None
         further = {
             RECEIPT: json.dumps(receipt, indent=2).encode(),
-            THUMBNAIL: render_thumbnail(analysis.result, analysis.images.sequence),
+            THUMBNAIL: render_thumbnail(analysis.result, analysis.sequence),
         }
-        analysis.write(folder, title=case.name, further=further, overwrite=replaces)
+        analysis.write(folder, further=further, overwrite=replaces)
     except Exception as error:  # Whatever goes wrong with one case must not stop the others.
         return _reason(error)
     return ""
@@ -109,18 +122,19 @@ def _reason(outcome: str | BaseException) -> str:
     if isinstance(outcome, KilledWorker):
         return "Each worker that took this case died, as when memory runs out."
     if isinstance(outcome, str | InputError):
-        return str(outcome)
+        return with_flags(outcome)
     return f"{type(outcome).__name__}: {outcome}"
 
 
-def _receipt(case: Case, folder: Path) -> dict[str, str]:
-    options = case.options
-    named = filter(None, (getattr(options, name) for name in FILE_OPTIONS))
-    paths = [case.input, *named, *options.model, *parse_corrections(options.correction).values()]
-    stamps = [(str(file), _stamp(file)) for path in paths for file in _files_of(path)]
-    fingerprint = hashlib.sha256(repr((__version__, options, stamps)).encode()).hexdigest()
+def _receipt(case: ListedCase, folder: Path) -> dict[str, str]:
+    files = map_files(case.record, lambda _, file: _stamps(file) if isinstance(file, Path) else file)
+    fingerprint = tokenize(__version__, sorted(files.items()), _stamps(case.input))
     relative = Path(os.path.relpath(case.input, folder)).as_posix()
     return {"case": case.name, "input": relative, "fingerprint": fingerprint}
+
+
+def _stamps(path: Path) -> list[tuple[str, tuple[int, int] | None]]:
+    return [(str(file), _stamp(file)) for file in _files_of(path)]
 
 
 def _files_of(path: Path) -> Iterator[Path]:
@@ -141,7 +155,7 @@ def _stamp(file: Path) -> tuple[int, int] | None:
     return None
 
 
-def _is_done(case: Case, out: Path) -> bool:
+def _is_done(case: ListedCase, out: Path) -> bool:
     folder = out / case.folder
     with suppress(OSError, ValueError):
         recorded, receipt = (json.loads((folder / name).read_bytes()) for name in (RECORD, RECEIPT))
@@ -149,7 +163,7 @@ def _is_done(case: Case, out: Path) -> bool:
     return False
 
 
-def _table(cohort: list[Case], faults: dict[str, str], out: Path) -> pd.DataFrame:
+def _table(cohort: list[ListedCase], faults: dict[str, str], out: Path) -> pd.DataFrame:
     """Rows come from the cases' own files, so a resumed run gives the same table as a whole one."""
     rows = []
     for case in cohort:
@@ -157,7 +171,7 @@ def _table(cohort: list[Case], faults: dict[str, str], out: Path) -> pd.DataFram
         if case.name not in faults:
             summary = json.loads((out / case.folder / SUMMARY).read_bytes())
             del summary["absent"]
-            texts = {key: " ".join(summary[key]) for key in ("warnings", "notes")}
+            texts = {key: " ".join(summary[key]) for key in ("warnings", "warning_codes", "notes")}
             row |= {**summary, **texts, "status": DONE, "folder": case.folder}
         rows.append(row)
     table = pd.DataFrame(rows)

@@ -1,191 +1,401 @@
-"""One case, from its files to its output folder."""
+"""One case through the stages, in the order in which ``Case.analyse`` calls them.
 
-from dataclasses import dataclass, replace
+read -> classify -> starting contour -> track -> measure -> write or show
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from json import dumps
 from pathlib import Path
+from threading import Lock
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
+from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
+from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
-from cardiotrack.io.opening import open_input
+from cardiotrack.io.source import file_source
 from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
-from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.measures.measure import measure
 from cardiotrack.measures.regions import with_handedness
 from cardiotrack.messages import InputError
-from cardiotrack.motion_model.store import load_model
-from cardiotrack.pipeline.choices import measured_with, with_choices
-from cardiotrack.pipeline.images import Images, understand, with_modality
-from cardiotrack.pipeline.options import (
+from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
+from cardiotrack.pipeline.record import (
+    OPTIONS,
+    FilePath,
     Options,
-    parse_corrections,
-    parse_numbers,
-    parse_pairs,
-    parse_whole,
+    Record,
+    lists_options,
+    map_files,
+    parse_record,
 )
-from cardiotrack.pipeline.outputs import ALWAYS_WRITTEN, REPORT, write_outputs
-from cardiotrack.pipeline.track import prepare
+from cardiotrack.pipeline.saved import MODELS, check_tracked_on, model_format, record_of, with_record
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS, starting_contour
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import notes_of
+
+if TYPE_CHECKING:
+    from cardiotrack.mr.pipeline import MrAnalysis
+
+Value = TypeVar("Value")
+
+_WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
+_BALANCES = {"local": 1.0, "global": 0.0}
+_REMEMBERED = {"read": 2, "classify": 2, "file": 16, "contour": 4, "flow": 1, "track": 4}
+"""How many answers each stage keeps, so that Undo and a change of method are quick."""
 
 
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """All that is computed for a case before anything is written."""
+@lists_options
+def track(
+    images: Input,
+    contour: FilePath | Contour | xr.Dataset | None = None,
+    *,
+    progress: Progress = silent,
+    **options: Unpack[Options],
+) -> xr.Dataset:
+    """Follow the left ventricle through the heartbeat.
 
-    result: xr.Dataset
-    measures: Measures
-    images: Images
-    points: Points | None
-    track_seconds: float
-    options: Options
+    Positions and directions are in LPS mm, and phases count from 0. An option that names a file
+    also takes what the file would hold, such as a ``Contour`` or an array of points.
 
-    def write(self, out: str | Path, **keywords: Any) -> dict[str, Any]:
-        """``write_outputs`` with what the case's options ask for."""
-        return write_outputs(
-            self.result,
-            out,
-            sequence=self.images.sequence,
-            long_axis=self.images.views.long_axis if self.images.views else None,
-            measures=self.measures,
-            points=self.points,
-            field=self.options.field,
-            movie=self.options.movie,
-            track_seconds=self.track_seconds,
-            **keywords,
-        )
+    Parameters
+    ----------
+    images
+        A file, folder or zip, or what ``open_sequence``, ``open_study`` or ``make_sequence`` gives.
+    contour
+        The ventricle at ED, as a file or from ``open_contour``. Without it the ventricle is found.
+        An earlier result of the same images brings back all that it was tracked with.
+    progress
+        Called with each step's name and the share of the work that is done.
+
+    Returns
+    -------
+    The result, for ``measure``, ``move_labels``, ``move_points`` and ``write_outputs``.
+
+    Examples
+    --------
+    >>> import cardiotrack as ct
+    >>> patient = ct.simulate_echo(size="plane", phases=12)
+    >>> result = ct.track(patient.sequence, patient.contour, bsa=1.9, exclude=[3])
+    >>> result["positions"].dims
+    ('phase', 'vertex', 'xyz')
+    """
+    return Case(images).analyse({"contour": contour, **options}, progress).result
 
 
+@lists_options
 def run_case(
-    path: str | Path,
-    out: str | Path,
+    path: Input,
+    out: FilePath,
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-    **options: Any,
+    **record: Unpack[Record],
 ) -> dict[str, Any]:
-    """Do what ``cardiotrack track`` does, with its ``Options``, and return the summary."""
-    check_output(out, overwrite=overwrite, names=(*ALWAYS_WRITTEN, REPORT))
-    analysis = analyse_case(path, Options(**options), progress=progress)
+    """Do what ``cardiotrack track`` does: write the files into ``out``, and return the summary."""
+    check_output(Path(out), overwrite=overwrite, names=(*ALWAYS_WRITTEN, REPORT))
+    analysis = Case(path).analyse(record, progress)
     progress("Writing the outputs", 0.95)
     return analysis.write(out, overwrite=overwrite)
 
 
-def analyse_case(path: str | Path, options: Options, *, progress: Progress = silent) -> Analysis:
-    """Open, track and measure a case. Small files are read first, so that a slip costs no wait."""
-    preparation, settings = _start_settings(options), _tracker_settings(options)
-    excluded = [parse_whole(n, "`exclude`") for n in (options.exclude or "").split(",") if n]
-    points = _point_list(options.points)
-    progress("Reading the images", 0.0)
-    began = perf_counter()
-    opened = open_case(path, options)
-    sequence = opened.sequence if isinstance(opened, Images) else opened
-    if points is not None:
-        _check_points(points, sequence, f"{options.points}")
-    contour = None
-    if options.contour is not None:
-        contour = open_start(Path(options.contour), sequence, options.labels, options.ed_phase)
-    elif options.labels is not None:
-        raise InputError("`labels` names the values of a mask, so it needs `contour`.")
-    corrections = {
-        phase: open_start(file, sequence, options.labels, phase).endo
-        for phase, file in parse_corrections(options.correction).items()
-    }
-    start = prepare(opened, contour, progress=progress, **preparation)
-    if points is not None and options.ed_phase is None and (phase := start.contour.phase):
-        note = f"The points were taken to lie at ED, phase {phase}. `ed_phase` overrides this."
-        start = replace(start, contour=replace(start.contour, notes=(*start.contour.notes, note)))
-    result = start.track(corrections=corrections, progress=progress, **settings)
-    seconds = perf_counter() - began
-    if options.mirrored is not None:
-        result = with_handedness(result, mirrored=options.mirrored)
-    result = with_choices(result, excluded=excluded, bsa_m2=options.bsa)
-    measures = measure(result, **measured_with(result))
-    return Analysis(result, measures, start.images, points, seconds, options)
+def methods_for(modality: str) -> tuple[str, ...]:
+    """The trackers' names, the most accurate first."""
+    if modality == "echo":
+        return ECHO_METHODS
+    from cardiotrack.mr.pipeline import METHODS
+
+    return METHODS
 
 
-def open_case(
-    path: str | Path, options: Options, *, root: Path | None = None
-) -> xr.DataArray | Images:
-    """A sorted study, or a sequence with all that the options and its images say of it."""
-    spacing = parse_numbers(options.spacing, "`spacing`", 1, 2, 3)
-    opened = open_input(
-        path, spacing=spacing, frame_ms=options.frame_ms, beat=options.beat, root=root
+class Case:
+    """One input, and what each stage has made of it.
+
+    Every method takes a whole record, and runs only the stages whose own options have changed: a
+    new body surface re-measures, and a new weight re-blends. Threads may share a case.
+
+    Parameters
+    ----------
+    images
+        As for ``track``.
+    name
+        The case's name in the report, by default the file's.
+    roots
+        If any are given, no file outside these folders is read.
+    """
+
+    def __init__(self, images: Input, *, name: str = "", roots: Sequence[Path] = ()) -> None:
+        if not isinstance(images, xr.DataArray | Study):
+            images = Path(images)
+        self.name = name or (images.absolute().name if isinstance(images, Path) else "")
+        self._source, self._roots = images, roots
+        self._answers: dict[str, dict[Hashable, Any]] = {stage: {} for stage in _REMEMBERED}
+        self._locks = {stage: Lock() for stage in _REMEMBERED}
+
+    def __repr__(self) -> str:
+        return f"<Case {self.name!r}>"
+
+    def analyse(self, given: Mapping[str, Any], progress: Progress = silent) -> Analysis:
+        """Run all stages."""
+        progress("Reading the images", 0.0)
+        began = perf_counter()
+        record = self.complete(given)
+        images = self.images(record)
+        contour = self.contour(record, progress)
+        result, mr_steps = self._track(record, images, contour, progress)
+        result = _with_times_and_notes(result, images, record)
+        if "mirrored" in record:
+            result = with_handedness(result, mirrored=record["mirrored"])
+        result = with_record(result, record).assign_attrs(
+            pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
+        )
+        return self.analysis_of(result, record, mr_steps)
+
+    def analysis_of(
+        self, result: xr.Dataset, record: Mapping[str, Any], mr_steps: "MrAnalysis | None" = None
+    ) -> Analysis:
+        """Measure a result of these images, such as a saved one, without tracking again."""
+        images = self.images(record)
+        long_axis = images.views.long_axis if images.views else None
+        return Analysis(
+            result, measure(result), images.sequence, long_axis, self.name, record, mr_steps
+        )
+
+    def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The record checked, with each file read, and with all that a saved result brings."""
+        record, saved = parse_record(given), None
+        if isinstance(start := record.get("contour"), Path) and start.suffix == ".nc":
+            start = self._cached("file", start, lambda: open_result(start, root=self._root(start)))
+        if isinstance(start, xr.Dataset):
+            saved, record = start, _inherit(record, record_of(start))
+        # Small files come first, so that a slip costs no wait.
+        record = map_files(record, self._open_small_file)
+        self._open_contours(record)
+        if "points" in record:
+            _check_on_image(record["points"], sequence_of(self.opened(record)))
+        if saved is not None:
+            images = self.images(record)
+            check_tracked_on(saved, images.sequence, images.digest)
+        return record
+
+    def opened(self, record: Mapping[str, Any]) -> xr.DataArray | Images:
+        """The input as read. This and the stages below take a record from ``complete``."""
+        source = self._source
+        root = self._root(source) if isinstance(source, Path) else None
+        return self._cached(
+            "read", _values(record, READING_OPTIONS), lambda: read(source, record, root=root)
+        )
+
+    def images(self, record: Mapping[str, Any]) -> Images:
+        opened, ed_phase = self.opened(record), _stated_ed_phase(record)
+        key = _values(record, READING_OPTIONS), ed_phase
+        images = self._cached(
+            "classify", key, lambda: classify(opened, record.get("contour"), ed_phase)
+        )
+        # An option that has no effect is refused, lest the user think that it had one.
+        foreign = "MR" if images.modality == "echo" else "Echo"
+        for name in (name for name in record if OPTIONS[name].group == foreign):
+            raise InputError(f"`{name}` does not apply to {images.modality} images.")
+        return images
+
+    def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
+        """Where tracking starts."""
+        images, ed_phase = self.images(record), _stated_ed_phase(record)
+        if len(images.sequence) < len(recording := sequence_of(self.opened(record))):
+            # The beat was cut to start at ED, where that is known.
+            ed_phase = None if ed_phase is None and "ed_phase" not in recording.attrs else 0
+
+        def settle() -> Contour:
+            progress("Finding the ventricle", 0.0)
+            return starting_contour(images, record, ed_phase)
+
+        options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
+        return self._cached("contour", (_content(images, record), options), settle)
+
+    def combination(self, record: Mapping[str, Any], progress: Progress = silent) -> Combination:
+        """The local and global flow of the echo paper's trackers, ready for any weights."""
+        images, contour = self.images(record), self.contour(record, progress)
+
+        def prepare() -> Combination:
+            progress("Computing the local and global flow", 0.3)
+            return prepare_combination(
+                _without_notes(images.sequence),
+                contour,
+                ed_phase=contour.phase or 0,
+                models=record.get("model", ()),
+                corrections=_corrections(record, images),
+            )
+
+        return self._cached("flow", (contour, _values(record, ("model", "correction"))), prepare)
+
+    def _track(
+        self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
+    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
+        method = _method_of(record, images.modality)
+        if images.views is None and method != "joint":
+            weights = {name: record[name] for name in _WEIGHTS if name in record}
+            weights["backward"] = not weights.pop("forward_only", False)
+            if method in _BALANCES:
+                weights["balance"] = _BALANCES[method]
+            return self.combination(record, progress).result(**weights), None
+
+        def run() -> tuple[xr.Dataset, "MrAnalysis | None"]:
+            shared: dict[str, Any] = {"ed_phase": contour.phase or 0, "progress": progress}
+            shared["corrections"] = _corrections(record, images)
+            if images.views is None:
+                return track_echo(_without_notes(images.sequence), contour, **shared), None
+            from cardiotrack.mr.pipeline import analyse_mr
+
+            steps = analyse_mr(
+                images.views,
+                contour,
+                method=method,
+                valve_points=record.get("valve_points"),
+                atlas=record.get("atlas"),
+                detector=record.get("valve_model"),
+                **shared,
+            )
+            return steps.result, steps
+
+        options = _values(record, ("correction", "valve_points", "valve_model"))
+        return self._cached("track", (contour, method, options), run)
+
+    def _open_small_file(self, option: str, value: Any) -> Any:
+        if option in ("contour", "correction"):
+            return value
+        if not isinstance(value, Path):
+            return value if option in MODELS else np.asarray(value, float)
+        file_source(value, self._root(value))  # Refuses a file outside the roots.
+        load = model_format(option)[0] if option in MODELS else read_points
+        return self._cached("file", (option, value), partial(load, value))
+
+    def _open_contours(self, record: dict[str, Any]) -> None:
+        sequence, labels = sequence_of(self.opened(record)), record.get("labels")
+        if labels is not None and not {"contour", "correction"} & set(record):
+            raise InputError("`labels` names the values of a mask, so it needs `contour`.")
+
+        def opened(path: Any, phase: int | None) -> Any:
+            if not isinstance(path, Path):
+                return path
+            key = path, phase, _values(record, ("labels", "spacing", "beat", "view", "series"))
+            root = self._root(path)
+            load = partial(open_contour, path, sequence, labels=labels, phase=phase, root=root)
+            return self._cached("file", key, load)
+
+        if "contour" in record:
+            record["contour"] = opened(record["contour"], record.get("ed_phase"))
+            if not isinstance(record["contour"], Contour):
+                raise TypeError("A contour is a file, a result, or what open_contour returns.")
+        if "correction" in record:
+            drawn = {phase: opened(one, phase) for phase, one in record["correction"].items()}
+            record["correction"] = {
+                phase: np.asarray(getattr(one, "endo", one), float) for phase, one in drawn.items()
+            }
+
+    def _root(self, path: Path) -> Path | None:
+        """The root that holds the path, or else any root, with which the reader refuses it."""
+        holding = [root for root in self._roots if path.is_relative_to(root)]
+        return next(iter([*holding, *self._roots]), None)
+
+    def _cached(self, stage: str, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._locks[stage]:
+            answers = self._answers[stage]
+            answers[key] = answer = answers.pop(key) if key in answers else compute()
+            if len(answers) > _REMEMBERED[stage]:
+                del answers[next(iter(answers))]
+            return answer
+
+
+def _values(record: Mapping[str, Any], names: Iterable[str]) -> Hashable:
+    """Some options' values as a key. Contours and models count by identity."""
+
+    def frozen(value: Any) -> Hashable:
+        if isinstance(value, Mapping):
+            return tuple((key, frozen(one)) for key, one in value.items())
+        if isinstance(value, tuple):
+            return tuple(map(frozen, value))
+        return value.tobytes() if isinstance(value, np.ndarray) else value
+
+    return tuple(frozen(record.get(name)) for name in names)
+
+
+def _content(images: Images, record: Mapping[str, Any]) -> Hashable:
+    """All that tracking takes from the images. Echo's trackers need no times."""
+    names = [name for name in READING_OPTIONS if name != "frame_ms" or images.modality != "echo"]
+    return images.digest, _values(record, names)
+
+
+def _inherit(record: Mapping[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
+    """What is said now goes before what was saved. Weights stay with the method that had them."""
+    if "method" in record and record["method"] != saved.get("method"):
+        if record["method"] == "joint":
+            saved = {name: one for name, one in saved.items() if name not in (*_WEIGHTS, "model")}
+    elif any(name in record for name in (*_WEIGHTS, "model")):
+        saved.pop("method", None)
+    return saved | {name: value for name, value in record.items() if name != "contour"}
+
+
+def _stated_ed_phase(record: Mapping[str, Any]) -> int | None:
+    return record.get("ed_phase", record["contour"].phase if "contour" in record else None)
+
+
+def _method_of(record: Mapping[str, Any], modality: str) -> str:
+    """A motion model or a weight, given without a method, chooses the combined tracker."""
+    methods = methods_for(modality)
+    is_weighted = any(record.get(name, False) is not False for name in (*_WEIGHTS, "model"))
+    method = record.get("method", "combined" if is_weighted else methods[0])
+    if method not in methods:
+        raise InputError(
+            f"There is no method {method!r} for {modality} images. Choose from {', '.join(methods)}."
+        )
+    if method == "joint" and is_weighted:
+        raise InputError(
+            "The joint tracker takes no motion model or weights. Use the method 'combined'."
+        )
+    return method
+
+
+def _corrections(record: Mapping[str, Any], images: Images) -> dict[int, Points]:
+    corrections = record.get("correction", {})
+    return {phase - images.first_phase: vertices for phase, vertices in corrections.items()}
+
+
+def _without_notes(sequence: xr.DataArray) -> xr.DataArray:
+    return sequence.assign_attrs(notes=())
+
+
+def _with_times_and_notes(
+    result: xr.Dataset, images: Images, record: Mapping[str, Any]
+) -> xr.Dataset:
+    """These come from the images as now read, since the track may be from an earlier reading."""
+    sequence, ed_phase = images.sequence, result.attrs["ed_phase"]
+    notes = [*sequence.attrs.get("notes", ()), *notes_of(result)]
+    if "points" in record and "ed_phase" not in record and ed_phase:
+        notes.append(
+            f"The points were taken to lie at ED, phase {ed_phase}. `ed_phase` overrides this."
+        )
+    return result.assign_coords(time_ms=("phase", sequence["time_ms"].values)).assign_attrs(
+        cycle_ms=float(sequence.attrs.get("cycle_ms", np.nan)),
+        notes=dumps(list(dict.fromkeys(notes))),
     )
-    series = parse_pairs(options.series, "`series`", "NUMBER=VIEW")
-    if isinstance(opened, Study) or series:
-        if options.view or options.cycle:
-            raise InputError("`view` and `cycle` describe one sequence. For a study, use `series`.")
-        return understand(opened, modality=options.modality, series=series)
-    if options.view and not grid_of(opened).is_plane and options.view != "sa":
-        raise InputError(f"`view` {options.view} names a single plane, and the input is a volume.")
-    full_cycle = None if options.cycle is None else options.cycle == "full"
-    stated = {"modality": options.modality, "view": options.view, "full_cycle": full_cycle}
-    return with_modality(opened.assign_attrs({k: v for k, v in stated.items() if v is not None}))
 
 
-def open_start(
-    path: Path,
-    sequence: xr.DataArray,
-    labels: str | None = None,
-    phase: int | None = None,
-    *,
-    root: Path | None = None,
-) -> Contour:
-    """A contour file, or the contour that a saved result started from."""
-    if path.suffix == ".nc":
-        return contour_of(open_result(path, root=root))
-    return open_contour(path, sequence, labels=labels, phase=phase, root=root)
-
-
-def _point_list(path: Path | None) -> Points | None:
-    return None if path is None else read_points(path)
-
-
-def _check_points(points: Points, sequence: xr.DataArray, name: str) -> None:
+def _check_on_image(points: Points, sequence: xr.DataArray) -> None:
     """Points in RAS or in voxels would get tracks that look real."""
     grid = grid_of(sequence)
     # Tissue may lie a slice or two beyond a stack.
     reach = 0.55 * grid.size + [0, 0, 2]
     off = np.flatnonzero((np.abs(grid.to_index(points) - (grid.size - 1) / 2) > reach).any(axis=1))
     if len(off):
-        raise InputError(f"{name}: point {off[0]} lies off the image. Give points in LPS mm.")
-
-
-def _start_settings(options: Options) -> dict[str, Any]:
-    settings: dict[str, Any] = {
-        "ed_phase": options.ed_phase,
-        "method": options.method,
-        "clicks": _point_list(options.clicks),
-        "septum": parse_numbers(options.septum, "`septum`", 3),
-        "towards_base": parse_numbers(options.towards_base, "`towards_base`", 3),
-    }
-    if options.atlas is not None:
-        from cardiotrack.mr.segmentation import load_atlas
-
-        settings["atlas"] = load_atlas(options.atlas)
-    return settings
-
-
-def _tracker_settings(options: Options) -> dict[str, Any]:
-    settings: dict[str, Any] = {
-        "method": options.method,
-        "models": [load_model(model) for model in options.model] or None,
-        "balance": options.balance,
-        "exponent": options.exponent,
-        "backward": False if options.forward_only else None,
-        "phase_weighting": options.phase_weighting,
-        "valve_points": _point_list(options.valve_points),
-    }
-    if options.valve_model is not None:
-        from cardiotrack.mr.valve import load_detector
-
-        settings["detector"] = load_detector(options.valve_model)
-    return settings
+        raise InputError(f"In `points`, point {off[0]} lies off the image. Give them in LPS mm.")

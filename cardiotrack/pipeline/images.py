@@ -1,8 +1,10 @@
-"""Decide what an opened input is: echo or MR, and for MR which views."""
+"""The first stages: read the input, choose a beat, and classify it as echo or as MR's views."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -13,14 +15,20 @@ from cardiotrack.anatomy.storage_order import in_usual_order
 from cardiotrack.echo.finding.beam import is_fan
 from cardiotrack.echo.finding.phase import wall_contrast
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.beats import cut_to_beat, find_beats
+from cardiotrack.io.beats import cut_to_beat, find_beats, select_beat
+from cardiotrack.io.opening import open_input
 from cardiotrack.io.study import Study
+from cardiotrack.io.supplied import with_supplied
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.saved import pixel_digest
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.views import Views
+    from cardiotrack.mr.views.model import Views
 
-MODALITIES = ("echo", "mr", "tagged")
+Input = FilePath | xr.DataArray | Study
+
+READING_OPTIONS = ("spacing", "frame_ms", "beat", "modality", "view", "cycle", "series")
 
 _THICK_SLICES = 2.5  # Times the pixel size. Echo volumes are resampled to nearly cubic voxels.
 _CLEAR_CONTRAST = 0.15
@@ -28,7 +36,7 @@ _SURELY_ONE_BEAT = 40  # Phases. Fewer are tracked whole, whatever they hold.
 _MOST_BYTES_HELD = 200 * 2**20
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Images:
     """An input that is ready to track."""
 
@@ -37,40 +45,82 @@ class Images:
     """The sequence whose grid and phases all outputs follow."""
     views: "Views | None" = None
     """For MR."""
+    first_phase: int = 0
+    """Where the sequence begins in what was read, if that held several beats."""
+
+    @cached_property
+    def digest(self) -> str:
+        return pixel_digest(self.sequence)
+
+    def __repr__(self) -> str:
+        return f"<Images: {self.modality}, {' x '.join(map(str, self.sequence.shape))}>"
 
 
-def understand(
-    opened: xr.DataArray | Study,
-    contour: Contour | None = None,
-    *,
-    modality: str | None = None,
-    series: Mapping[str, str] | None = None,
-) -> Images:
-    """Sort a study, or settle a sequence's modality, which a ``contour`` can help to show.
+def read(
+    source: Input, record: Mapping[str, Any], *, root: Path | None = None
+) -> xr.DataArray | Images:
+    """A sorted study, or a sequence with all that the record and its own images say of it.
 
-    ``series`` overrides the sorting, as in ``{"7": "3ch"}``.
+    A sequence may still hold several beats, and lack a modality that only a contour can show.
     """
-    if modality not in (None, *MODALITIES):
-        raise InputError(f"There is no modality {modality!r}. Choose {', '.join(MODALITIES)}.")
+    spacing, frame_ms, beat = (record.get(name) for name in ("spacing", "frame_ms", "beat"))
+
+    def as_stated(sequence: xr.DataArray) -> xr.DataArray:
+        check_sequence(sequence)
+        if spacing is not None or frame_ms is not None:
+            sequence = with_supplied(sequence, spacing, frame_ms)
+        is_cut = beat is None or "first_phase" in sequence.attrs
+        return sequence if is_cut else select_beat(sequence, beat)
+
+    if isinstance(source, xr.DataArray):
+        opened: xr.DataArray | Study = as_stated(source)
+    elif isinstance(source, Study):
+        is_stated = (spacing, frame_ms, beat) != (None, None, None)
+        opened = replace(source, series=tuple(map(as_stated, source.series))) if is_stated else source
+    else:
+        opened = open_input(source, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
     if isinstance(opened, Study):
-        return _sorted_study(opened, modality, series)
-    if series:
+        return _sorted_study(opened, record)
+    if record.get("series"):
         raise InputError("`series` sorts a DICOM study, and this input is a single sequence.")
-    check_sequence(opened)
-    if modality is None:
-        opened = with_modality(opened, contour)
-        if (modality := opened.attrs.get("modality")) is None:
-            raise InputError(
-                f"{name_of(opened)} does not show whether it is echo or MR. "
-                "Say which with `modality` echo, mr or tagged."
-            )
-    sequence = opened.assign_attrs(modality=modality)
+    if record.get("view", "sa") != "sa" and not grid_of(opened).is_plane:
+        raise InputError(f"`view` {record['view']} names one plane, and the input is a volume.")
+    stated = {name: record[name] for name in ("modality", "view") if name in record}
+    if "cycle" in record:
+        stated["full_cycle"] = record["cycle"] == "full"
+    return with_modality(opened.assign_attrs(stated))
+
+
+def sequence_of(opened: xr.DataArray | Images) -> xr.DataArray:
+    return opened.sequence if isinstance(opened, Images) else opened
+
+
+def classify(
+    opened: xr.DataArray | Images, contour: Contour | None = None, ed_phase: int | None = None
+) -> Images:
+    """The beat that starts at ``ed_phase`` or nearest to it, as echo or as MR's views."""
+    check_phase(ed_phase, sequence_of(opened))
+    if isinstance(opened, Images):
+        return opened
+    anchor = (opened.attrs.get("ed_phase") if ed_phase is None else ed_phase) or 0
+    beats = beats_of(opened, anchor)
+    beat = min(beats, key=lambda beat: abs(beat.start - anchor))
+    sequence = cut_to_beat(opened, beat, of=len(beats))
+    # Several steps read the images, and unpacking them is slow. A large input stays on disk.
+    if sequence.nbytes <= _MOST_BYTES_HELD:
+        sequence = sequence.persist()
+    sequence = with_modality(sequence, contour)
+    if (modality := sequence.attrs.get("modality")) is None:
+        raise InputError(
+            f"{name_of(opened)} does not show whether it is echo or MR. "
+            "Say which with `modality`: echo, mr or tagged."
+        )
     if modality == "echo":
-        return Images(modality, sequence)
-    from cardiotrack.mr.views import views_of_sequence
+        return Images(modality, sequence, first_phase=beat.start)
+    from cardiotrack.mr.views.sorting import views_of_sequence
 
     views = views_of_sequence(in_usual_order(sequence), modality)
-    return Images(modality, views.reference, views)
+    return Images(modality, views.reference, views, beat.start)
 
 
 def check_sequence(sequence: xr.DataArray) -> None:
@@ -85,6 +135,12 @@ def check_sequence(sequence: xr.DataArray) -> None:
         )
 
 
+def check_phase(phase: int | None, sequence: xr.DataArray) -> None:
+    last = sequence.sizes["phase"] - 1
+    if phase is not None and not 0 <= phase <= last:
+        raise InputError(f"There is no phase {phase}: {name_of(sequence)} has phases 0 to {last}.")
+
+
 def name_of(sequence: xr.DataArray) -> str:
     return str(sequence.attrs.get("source", "The sequence"))
 
@@ -96,25 +152,14 @@ def beats_of(sequence: xr.DataArray, anchor: int = 0) -> list[range]:
     return find_beats(sequence, anchor=anchor)
 
 
-def one_beat(sequence: xr.DataArray, ed_phase: int | None = None) -> xr.DataArray:
-    """Of a recording of several beats, the one that starts at ED or else nearest to it."""
-    anchor = ed_phase or 0
-    beats = beats_of(sequence, anchor)
-    nearest = min(beats, key=lambda beat: abs(beat.start - anchor))
-    return cut_to_beat(sequence, nearest, of=len(beats))
+def _sorted_study(study: Study, record: Mapping[str, Any]) -> Images:
+    from cardiotrack.mr.views.sorting import sort_study
 
-
-def held_in_memory(sequence: xr.DataArray) -> xr.DataArray:
-    """Several steps read the images, and unpacking them is slow. A large input stays on disk."""
-    return sequence.persist() if sequence.nbytes <= _MOST_BYTES_HELD else sequence
-
-
-def _sorted_study(study: Study, modality: str | None, series: Mapping[str, str] | None) -> Images:
-    from cardiotrack.mr.views import sort_study
-
-    if modality == "echo":
-        raise InputError("The input is an MR study, so `modality` echo does not apply.")
-    views = sort_study(study, overrides=series)
+    if "view" in record or "cycle" in record:
+        raise InputError("`view` and `cycle` describe one sequence. For a study, use `series`.")
+    if record.get("modality") == "echo":
+        raise InputError("The input is an MR study, so its `modality` cannot be echo.")
+    views = sort_study(study, overrides=record.get("series"))
     return Images("mr" if views.short_axis or views.long_axis else "tagged", views.reference, views)
 
 

@@ -1,7 +1,8 @@
 """What is understood of an input, without tracking it."""
 
 from pathlib import Path
-from typing import Any
+from os import PathLike
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -12,36 +13,37 @@ from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
-from cardiotrack.pipeline.case import open_case
-from cardiotrack.pipeline.choices import measured_with
-from cardiotrack.pipeline.images import Images, beats_of, with_modality
-from cardiotrack.pipeline.options import Options
-from cardiotrack.pipeline.outputs import summary_of
-from cardiotrack.pipeline.start import placed_contour
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.images import Images, Input, beats_of, sequence_of, with_modality
+from cardiotrack.pipeline.record import Record, lists_options
 
 
-def inspect_input(path: Path, options: Options) -> dict[str, Any]:
-    """Facts in plain types, with None for what is unknown, and a list of ``notes``."""
-    if path.suffix == ".nc":
+@lists_options
+def inspect(path: Input, **record: Unpack[Record]) -> dict[str, Any]:
+    """What is understood of an input, without tracking it, as ``cardiotrack inspect`` prints.
+
+    Returns facts in plain types, with None for what is unknown, and a list of ``notes``. An MR
+    study has a row for each of its ``series``. For a ``result.nc`` it returns the summary.
+    """
+    if isinstance(path, str | PathLike) and Path(path).suffix == ".nc":
         result = open_result(path)
-        summary = summary_of(result, measure(result, **measured_with(result)))
+        summary = Analysis(result, measure(result)).summary
         return {key: value for key, value in summary.items() if key not in ("absent", "warnings")}
-    opened = open_case(path, options)
-    sequence = opened.sequence if isinstance(opened, Images) else opened
-    contour = None
-    if options.contour is not None:
-        contour = open_contour(options.contour, sequence, labels=options.labels)
+    case = Case(path)
+    completed = case.complete(record)
+    opened, contour = case.opened(completed), completed.get("contour")
     if isinstance(opened, Images) and opened.views is not None:
+        sequence, notes = opened.sequence, list(opened.views.notes)
         facts = _sequence_facts(sequence) | {"modality": opened.modality}
-        facts["series"], notes = opened.views.table(), list(opened.views.notes)
+        facts["series"] = opened.views.table()
     else:
-        sequence = with_modality(sequence, contour)
-        facts, notes = _sequence_facts(sequence) | {"beats": len(beats_of(sequence))}, []
+        sequence, notes = with_modality(sequence_of(opened), contour), []
+        facts = _sequence_facts(sequence) | {"beats": len(beats_of(sequence))}
     notes += sequence.attrs["notes"]
     if contour is not None:
         if facts["modality"] is not None:
-            images = Images(facts["modality"], sequence)
-            contour = placed_contour(contour, images, contour.phase)
+            contour = case.contour(completed)
         facts |= _contour_facts(contour, spacing_known=sequence.attrs["spacing_known"])
         notes += [*map(str, contour.warnings), *contour.notes]
     return facts | {"notes": list(dict.fromkeys(notes))}

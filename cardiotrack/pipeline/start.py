@@ -1,8 +1,8 @@
 """Settle where tracking starts: the contour, its phase and its directions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -20,42 +20,41 @@ from cardiotrack.measures.border_fit import border_warnings
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images, name_of
 
-if TYPE_CHECKING:
-    from cardiotrack.mr.segmentation import Atlas
 
-Direction = Floats | Sequence[float]
+CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "septum", "towards_base")
 
 
-def check_phase(phase: int | None, sequence: xr.DataArray) -> None:
-    last = sequence.sizes["phase"] - 1
-    if phase is not None and not 0 <= phase <= last:
-        raise InputError(f"There is no phase {phase}: {name_of(sequence)} has phases 0 to {last}.")
+def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+    """The user's contour, or else the one that is found, with its phase and directions."""
+    if "contour" not in record:
+        contour = _found_contour(images, record, ed_phase)
+    elif "clicks" in record:
+        raise InputError("`clicks` serve to find a contour, and one is already given.")
+    else:
+        contour = placed_contour(record["contour"], images, ed_phase)
+    if "towards_base" in record and contour.template.geometry == "ring":
+        contour = replace(contour, towards_base=unit(np.array(record["towards_base"])))
+    if "septum" in record:
+        frame = heart_frame(
+            contour.endo, np.array(record["septum"]), towards_base=contour.towards_base
+        )
+        contour = replace(contour, septum=frame.septum)
+    return contour
 
 
-def found_contour(
-    images: Images,
-    ed_phase: int | None,
-    *,
-    clicks: Points | None = None,
-    atlas: "Atlas | None" = None,
-    method: str | None = None,
-) -> Contour:
-    """The ventricle at ED, with that phase, from the images alone or from three clicks."""
+def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
     if images.views is not None:
-        from cardiotrack.mr.segmentation import segment_ed
+        from cardiotrack.mr.segmentation.segment import segment_ed
 
-        if clicks is not None:
-            raise InputError("Clicks start an echo. For MR, give `contour` or nothing.")
-        return segment_ed(images.views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
-    if atlas is not None:
-        raise InputError("An atlas serves MR, and these images are echo.")
+        refine = record.get("method") != "paper"
+        return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)
     if images.sequence.attrs.get("view") == "sa":
         raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
-    if clicks is None:
+    if "clicks" not in record:
         return find_contour(images.sequence, ed_phase=ed_phase)
-    if np.shape(clicks) != (3, 3):
+    if np.shape(record["clicks"]) != (3, 3):
         raise InputError("Give three clicks: the apex, then two opposite mitral hinges.")
-    return contour_from_clicks(images.sequence, ed_phase, *clicks)
+    return contour_from_clicks(images.sequence, ed_phase, *record["clicks"])
 
 
 def placed_contour(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
@@ -93,21 +92,3 @@ def _with_phase(contour: Contour, images: Images, ed_phase: int | None) -> Conto
             )
             contour = replace(contour, notes=(*contour.notes, note))
     return replace(contour, phase=int(ed_phase or 0))
-
-
-def with_directions(
-    contour: Contour, *, septum: Direction | None = None, towards_base: Direction | None = None
-) -> Contour:
-    """The contour with the user's LPS directions to the mid-septum and, for a ring, the base."""
-    for name, direction in (("septum", septum), ("base", towards_base)):
-        if direction is not None and not (
-            np.shape(direction) == (3,) and length(np.asarray(direction, float)) > 0
-        ):
-            raise InputError(f"The direction to the {name} must be three numbers, not all zero.")
-    if towards_base is not None and contour.template.geometry == "ring":
-        contour = replace(contour, towards_base=unit(np.asarray(towards_base, float)))
-    if septum is not None:
-        contour = replace(
-            contour, septum=heart_frame(contour.endo, np.asarray(septum, float)).septum
-        )
-    return contour

@@ -7,20 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_origin, get_type_hints
+from typing import Any, get_origin
 
-from cyclopts import CycloptsError, convert
 
 from cardiotrack.io.numbering import without_extension
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.options import Options, parse_corrections
+from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_record
 
 TABLE = "cohort.csv"
 INDEX = "index.html"
 
-_OPTION_TYPES = get_type_hints(Options)
-FILE_OPTIONS = [name for name, kind in _OPTION_TYPES.items() if kind == Path | None]
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _NO_STUDY = re.compile(
     r"\..*|__MACOSX|Thumbs\.db|.*\.(z?raw|txt|md|csv|cfg|json|pdf|xlsx?)", re.IGNORECASE
@@ -29,19 +26,19 @@ _RESERVED = re.compile(rf"{TABLE}|{INDEX}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?",
 
 
 @dataclass(frozen=True)
-class Case:
+class ListedCase:
     name: str
     folder: str
     """The name of its output folder, which is the case's own wherever that is safe."""
     input: Path
-    options: Options
+    record: Mapping[str, Any]
     columns: Mapping[str, str] = field(default_factory=dict)
     """The list's further columns, such as a diagnosis, which pass into the cohort's table."""
     fault: str = ""
     """Why its row cannot be understood."""
 
 
-def read_cohort(path: str | Path, defaults: Options, *, out: Path) -> list[Case]:
+def read_cohort(path: str | Path, defaults: Mapping[str, Any], *, out: Path) -> list[ListedCase]:
     """The rows of a case list, or the entries of a folder. A row's cells replace ``defaults``.
 
     A list's paths are relative to the list. All become absolute, for workers that start elsewhere.
@@ -60,7 +57,7 @@ def read_cohort(path: str | Path, defaults: Options, *, out: Path) -> list[Case]
     if uses > 1:
         raise InputError(f"{path.name} has {uses} cases named {name!r}. Give each its own name.")
     folders = folder_names(names)
-    defaults = _anchored(defaults, Path.cwd())
+    defaults = _anchored(parse_record(defaults), Path.cwd())
     return [_case(row, folder, home, defaults) for row, folder in zip(rows, folders, strict=True)]
 
 
@@ -85,8 +82,8 @@ def _rows_of_entries(entries: list[str]) -> list[dict[str, str]]:
 
 def _check_columns(columns: set[str]) -> None:
     """A misspelt option would be passed through in silence, and give a plausible wrong number."""
-    for column in sorted(columns - set(_OPTION_TYPES)):
-        if meant := get_close_matches(column, _OPTION_TYPES, n=1, cutoff=0.85):
+    for column in sorted(columns - set(SPELLINGS)):
+        if meant := get_close_matches(column, OPTIONS, n=1, cutoff=0.85):
             raise InputError(f"The case list's column {column!r} is no option. Is it {meant[0]!r}?")
 
 
@@ -104,39 +101,22 @@ def folder_names(names: list[str]) -> list[str]:
     return folders
 
 
-def _case(row: dict[str, str], folder: str, home: Path, defaults: Options) -> Case:
-    columns = {key: row[key] for key in row if key not in ("case", "input", *_OPTION_TYPES)}
-    case = Case(row["case"], folder, home / row.get("input", ""), defaults, columns)
+def _case(row: dict[str, str], folder: str, home: Path, defaults: dict[str, Any]) -> ListedCase:
+    columns = {key: row[key] for key in row if key not in ("case", "input", *SPELLINGS)}
+    case = ListedCase(row["case"], folder, home / row.get("input", ""), defaults, columns)
     if "input" not in row:
         return replace(case, fault="The row names no input.")
+    cells = {key: _split(key, row[key]) for key in SPELLINGS if row.get(key)}
     try:
-        cells = {key: _converted(key, row[key]) for key in _OPTION_TYPES if row.get(key)}
-        return replace(case, options=_anchored(replace(defaults, **cells), home))
+        return replace(case, record=defaults | _anchored(parse_record(cells), home))
     except InputError as error:
         return replace(case, fault=str(error))
 
 
-def _converted(option: str, cell: str) -> Any:
-    kind = _OPTION_TYPES[option]
-    parts = [part.strip() for part in cell.split(";")] if get_origin(kind) is tuple else [cell]
-    if kind == float | None:  # Many spreadsheets write a decimal comma.
-        parts = [cell.replace(",", ".")]
-    elif kind == int | None:  # A column with a blank cell is often saved as decimals.
-        parts = [re.sub(r"[.,]0+$", "", cell)]
-    elif option in ("modality", "method", "view", "cycle"):
-        parts = [cell.lower()]
-    try:
-        return convert(kind, parts)
-    except CycloptsError:
-        raise InputError(f"{cell!r} is not a value that the column {option} takes.") from None
+def _split(column: str, cell: str) -> str | list[str]:
+    is_repeatable = get_origin(OPTIONS[SPELLINGS[column]].kind.as_text) is tuple
+    return [part.strip() for part in cell.split(";")] if is_repeatable else cell
 
 
-def _anchored(options: Options, home: Path) -> Options:
-    files = {name: getattr(options, name) for name in FILE_OPTIONS}
-    corrections = parse_corrections(options.correction)
-    return replace(
-        options,
-        **{name: home / value for name, value in files.items() if value},
-        model=tuple(home / model for model in options.model),
-        correction=tuple(f"{phase}={home / file}" for phase, file in corrections.items()),
-    )
+def _anchored(record: dict[str, Any], home: Path) -> dict[str, Any]:
+    return map_files(record, lambda _, file: home / file if isinstance(file, Path) else file)

@@ -1,0 +1,189 @@
+"""The last stages: a result with its measures, and the files that scripts and people read."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from shutil import make_archive
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from cardiotrack.anatomy.template import TEMPLATES
+from cardiotrack.arrays import Points
+from cardiotrack.image.sequence import times_of
+from cardiotrack.io.mesh import write_mesh
+from cardiotrack.io.nifti import write_nifti
+from cardiotrack.io.staging import staged_output
+from cardiotrack.io.store import save_result
+from cardiotrack.io.tables import write_table
+from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.messages import InputError, with_flags
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.plots.movie import render_movie
+from cardiotrack.plots.report import render_report
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.field import motion_field, move_points
+from cardiotrack.result.labels import move_labels
+from cardiotrack.result.stored import stored_grid_of
+
+if TYPE_CHECKING:
+    from cardiotrack.mr.pipeline import MrAnalysis
+
+SUMMARY, RESULT, REPORT = "summary.json", "result.nc", "report.html"
+LABELS, MOVIE, FIELD, POINTS = "labels.nii.gz", "movie.gif", "motion.nii.gz", "points.csv"
+TABLES = (SUMMARY, "curves.csv", "segments.csv")
+ALWAYS_WRITTEN = (*TABLES, "surfaces", LABELS, RESULT)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """A tracked case. Every interface gets its numbers and its files from one of these."""
+
+    result: xr.Dataset
+    measures: Measures
+    sequence: xr.DataArray | None = None
+    """A saved result may be open without its images."""
+    long_axis: Mapping[str, xr.DataArray] | None = None
+    """An MR study's long-axis cines, as acquired."""
+    name: str = ""
+    record: Mapping[str, Any] = field(default_factory=dict)
+    """All that was said of the case, with each file read."""
+    mr_steps: "MrAnalysis | None" = None
+
+    def __repr__(self) -> str:
+        ef = self.measures.summary.get("ef_percent")
+        facts = [self.name, *(self.result.attrs[key] for key in ("modality", "method"))]
+        return f"<Analysis: {', '.join(filter(None, [*facts, ef and f'EF {ef:.1f} %']))}>"
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What ``summary.json`` holds, in plain types."""
+        attrs, measures = self.result.attrs, self.measures
+        described = ("modality", "method", "track_seconds", "cardiotrack_version")
+        values = measures.summary | {key: attrs[key] for key in described if key in attrs}
+        plain = {key: np.asarray(value).item() for key, value in values.items()}
+        undefined = {
+            key: "It is not defined for this motion."
+            for key, value in plain.items()
+            if isinstance(value, float) and not math.isfinite(value)
+        }
+        return {
+            **{key: value for key, value in plain.items() if key not in undefined},
+            "warnings": [with_flags(warning) for warning in measures.quality.warnings],
+            "warning_codes": [warning.code for warning in measures.quality.warnings],
+            "notes": list(dict.fromkeys(map(with_flags, [*measures.notes, *notes_of(self.result)]))),
+            "absent": {key: with_flags(why) for key, why in (measures.absent | undefined).items()},
+        }
+
+    def write(
+        self, out: FilePath, *, further: Mapping[str, bytes] | None = None, overwrite: bool = False
+    ) -> dict[str, Any]:
+        """Write all files or none, with any ``further`` ones, and return the summary."""
+        wanted = {
+            **dict.fromkeys(ALWAYS_WRITTEN, True),
+            POINTS: "points" in self.record,
+            FIELD: self.record.get("field"),
+            REPORT: self.sequence is not None,
+            MOVIE: self.sequence is not None and self.record.get("movie"),
+        }
+        with staged_output(Path(out), overwrite=overwrite) as stage:
+            for name in filter(wanted.get, wanted):
+                self._write_file(stage / name)
+            for name, content in (further or {}).items():
+                (stage / name).write_bytes(content)
+        return self.summary
+
+    def export(self, name: str) -> bytes:
+        """The content of one of ``write``'s files, or of ``tables.zip`` or ``surfaces.zip``."""
+        with TemporaryDirectory(prefix="cardiotrack-") as scratch:
+            path = Path(scratch, name)
+            if path.suffix != ".zip":
+                self._write_file(path)
+                return path.read_bytes()
+            (folder := path.with_suffix("")).mkdir()
+            for part in [folder / table for table in TABLES] if path.stem == "tables" else [folder]:
+                self._write_file(part)
+            return Path(make_archive(str(folder), "zip", folder)).read_bytes()
+
+    def _write_file(self, path: Path) -> None:
+        result, measures, long_axis = self.result, self.measures, self.long_axis
+
+        def images() -> xr.DataArray:
+            if self.sequence is None:
+                raise InputError("The report and the movie need the images. Open them first.")
+            return self.sequence
+
+        def write_image(values: xr.DataArray) -> None:
+            write_nifti(path, values, stored_grid_of(result), time_ms=times_of(result))
+
+        writers: dict[str, Callable[[], object]] = {
+            SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),
+            "curves.csv": lambda: write_table(measures.curves, path),
+            "segments.csv": lambda: write_table(measures.segments, path),
+            "surfaces": lambda: _write_surfaces(result, path),
+            LABELS: lambda: write_image(move_labels(result)),
+            RESULT: lambda: save_result(result, path),
+            POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
+            FIELD: lambda: write_image(motion_field(result)),
+            REPORT: lambda: path.write_text(
+                render_report(result, measures, images(), title=self.name, long_axis=long_axis),
+                "utf-8",
+            ),
+            MOVIE: lambda: path.write_bytes(render_movie(result, images(), long_axis=long_axis)),
+        }
+        writers[path.name]()
+
+
+def write_outputs(
+    result: xr.Dataset,
+    folder: FilePath,
+    *,
+    sequence: xr.DataArray | None = None,
+    long_axis: Mapping[str, xr.DataArray] | None = None,
+    title: str = "",
+    measures: Measures | None = None,
+    points: Points | None = None,
+    field: bool = False,
+    movie: bool = False,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write a result's files as ``cardiotrack track`` does, and return its summary.
+
+    Parameters
+    ----------
+    sequence, long_axis
+        The tracked images, which the report and the movie need, and an MR study's long-axis cines.
+    title
+        The case's name in the report.
+    measures
+        By default those of ``measure(result)``.
+    points
+        ``(point, 3)`` LPS mm at ED, whose tracks go to ``points.csv``.
+    field, movie
+        Also write ``motion.nii.gz``, and ``movie.gif``.
+    overwrite
+        Replace an earlier result in the folder.
+    """
+    record = {"field": field, "movie": movie} | ({} if points is None else {"points": points})
+    analysis = Analysis(result, measures or measure(result), sequence, long_axis, title, record)
+    return analysis.write(folder, overwrite=overwrite)
+
+
+def _write_surfaces(result: xr.Dataset, folder: Path) -> None:
+    """A mesh for each phase and layer. For a 2-D view it is a closed outline."""
+    faces = TEMPLATES[result.attrs["geometry"]].faces
+    for layer, name in (("endo", "positions"), ("epi", "epi_positions")):
+        for phase, vertices in enumerate(result[name].values if name in result else ()):
+            write_mesh(folder / f"{layer}_{phase:03d}.vtk", vertices, faces, closed=True)
+
+
+def _points_table(result: xr.Dataset, ed_points: Points) -> pd.DataFrame:
+    """A row for each point and phase."""
+    columns = move_points(result, ed_points).to_dataset("xyz").to_dataframe(["point", "phase"])
+    return columns[["x", "y", "z"]].reset_index()

@@ -1,0 +1,282 @@
+"""All that a person can say about a case. Images plus this record give the result.
+
+Each option is declared here once. Python's keywords, the command's flags, a case list's columns
+and the app's links all come from these declarations, and ``parse_record`` checks them all.
+
+The command line imports this to print its help, so it must stay free of numerical libraries.
+"""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, TypeVar, cast
+
+from cardiotrack.messages import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from cardiotrack.anatomy.contour import Contour
+    from cardiotrack.arrays import Floats, Points
+    from cardiotrack.motion_model.model import MotionModel
+    from cardiotrack.mr.segmentation.atlas import Atlas
+    from cardiotrack.mr.valve.detector import Detector
+
+FilePath = str | PathLike[str]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How an option's value is checked, whether it comes as text or as a Python value."""
+
+    parse: Callable[[Any], Any]
+    expects: str
+    """Completes the sentence "It takes ..."."""
+    as_text: Any = str
+    """The type that a command line or a table's cell gives."""
+
+
+def _number(value: Any) -> float:
+    # Many spreadsheets write a decimal comma.
+    number = float(value.replace(",", ".") if isinstance(value, str) else value)
+    if not math.isfinite(number):
+        raise ValueError
+    return number
+
+
+def _whole(value: Any) -> int:
+    if not (number := _number(value)).is_integer():
+        raise ValueError
+    return int(number)
+
+
+def _switch(value: Any) -> bool:
+    words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+    return words[str(value).lower()]
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part for part in re.split(r"[,;\s]+", value.strip("()[] ")) if part]
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def _numbers(*counts: int) -> Kind:
+    def parse(value: Any) -> tuple[float, ...]:
+        if len(numbers := tuple(map(_number, _items(value)))) not in counts:
+            raise ValueError
+        return numbers
+
+    return Kind(parse, f"{' or '.join(map(str, counts))} numbers between commas")
+
+
+def _direction(value: Any) -> tuple[float, ...]:
+    if not any(direction := _numbers(3).parse(value)):
+        raise ValueError
+    return direction
+
+
+def _choice(*choices: str) -> Kind:
+    by_word = {choice: choice for choice in choices}
+    return Kind(lambda word: by_word[word.lower()], ", ".join(choices), cast(Any, Literal)[choices])
+
+
+def _file(value: Any) -> Any:
+    return Path(value) if isinstance(value, str | PathLike) else value
+
+
+def _files(value: Any) -> tuple[Any, ...]:
+    return tuple(map(_file, value if isinstance(value, list | tuple) else [value]))
+
+
+def _pairs(form: str, key_of: Callable[[Any], Any], value_of: Callable[[Any], Any]) -> Kind:
+    def parse(given: Any) -> dict[Any, Any]:
+        if isinstance(given, Mapping):
+            return {key_of(key): value_of(value) for key, value in given.items()}
+        texts = [given] if isinstance(given, str) else given
+        pairs = [[part.strip() for part in text.split("=", 1)] for text in texts]
+        parsed = {key_of(key): value_of(value) for key, value in pairs if key and value}
+        if len(parsed) < len(pairs):
+            raise ValueError
+        return parsed
+
+    return Kind(parse, f"{form}, with none named twice", tuple[str, ...])
+
+
+NUMBER = Kind(_number, "a number")
+WHOLE = Kind(_whole, "a whole number")
+SWITCH = Kind(_switch, "true or false", bool)
+WORD = Kind(str.lower, "a name")
+LABELS = Kind(lambda names: names if isinstance(names, str) else dict(names), "NAME=VALUE")
+DIRECTION = Kind(_direction, "3 numbers between commas, not all zero")
+SEGMENTS = Kind(lambda value: tuple(map(_whole, _items(value))), "whole numbers between commas")
+FILE = Kind(_file, "a file", Path)
+FILES = Kind(_files, "files", tuple[Path, ...])
+FILE_BY_PHASE = _pairs("PHASE=FILE", _whole, _file)
+
+
+@dataclass(frozen=True)
+class Option:
+    group: Literal["Images", "Starting contour", "Echo", "MR", "Measures and files"]
+    """An option of the groups Echo and MR is refused for the other's images."""
+    kind: Kind
+    help: str
+    also: tuple[str, ...] = ()
+    """Other names for it, in Python and in a case list."""
+
+
+# fmt: off
+class Options(TypedDict, total=False):
+    """The keywords of ``track``. Positions are in LPS mm, and phases count from 0."""
+
+    modality: Annotated["Literal['echo', 'mr', 'tagged'] | None", Option(
+        "Images", _choice("echo", "mr", "tagged"), "Needed only where the input does not show it.")]
+    view: Annotated["Literal['4ch', '2ch', '3ch', 'sa'] | None", Option(
+        "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
+    spacing: Annotated["float | Sequence[float] | None", Option(
+        "Images", _numbers(1, 2, 3),
+        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.")]
+    frame_ms: Annotated["float | None", Option(
+        "Images", NUMBER, "The time between phases in ms. Replaces the header's.")]
+    beat: Annotated["int | None", Option(
+        "Images", WHOLE, "The heartbeat to take from a long recording, from 0.")]
+    cycle: Annotated["Literal['full', 'partial'] | None", Option(
+        "Images", _choice("full", "partial"),
+        "Whether the last phase leads back to the first. By default the images decide.")]
+    mirrored: Annotated["bool | None", Option(
+        "Images", SWITCH,
+        "Whether the header's axes show a mirror image, where it cannot be trusted to say.")]
+    method: Annotated["str | None", Option(
+        "Images", WORD,
+        "The tracker, by default the most accurate. Echo has joint, combined, local and global.")]
+
+    labels: Annotated["Mapping[str, int] | str | None", Option(
+        "Starting contour", LABELS, "The mask's values, as in cavity=3,myocardium=2.")]
+    ed_phase: Annotated["int | None", Option(
+        "Starting contour", WHOLE,
+        "The contour's phase. By default the one that its file or the images show.")]
+    correction: Annotated["Mapping[int, FilePath | Contour | Points] | None", Option(
+        "Starting contour", FILE_BY_PHASE,
+        "PHASE=FILE, a contour that the track must pass through. Give several for more phases.",
+        also=("corrections",))]
+    septum: Annotated["Sequence[float] | Floats | None", Option(
+        "Starting contour", DIRECTION,
+        "X,Y,Z, the direction from the long axis to the mid-septum.")]
+    towards_base: Annotated["Sequence[float] | Floats | None", Option(
+        "Starting contour", DIRECTION,
+        "X,Y,Z, the direction from apex to base, which one short-axis slice cannot show.")]
+
+    clicks: Annotated["FilePath | Points | None", Option(
+        "Echo", FILE,
+        "A point list of the apex and two opposite mitral hinges, in place of a contour.")]
+    model: Annotated["FilePath | MotionModel | Sequence[FilePath | MotionModel] | None", Option(
+        "Echo", FILES, "A motion model for the combined tracker. Of several, the best fit wins.",
+        also=("models",))]
+    balance: Annotated["float | None", Option(
+        "Echo", NUMBER,
+        "The combined tracker's mix, from 0 (global) to 1 (local). 0.5 by default.")]
+    exponent: Annotated["float | None", Option(
+        "Echo", NUMBER,
+        "How sharply the combined tracker's weights follow the gradient. 2 by default.")]
+    forward_only: Annotated["bool | None", Option(
+        "Echo", SWITCH, "Leave out the combined tracker's backward pass.")]
+    phase_weighting: Annotated["float | None", Option(
+        "Echo", NUMBER,
+        "How much more the combined tracker weights the model far from ED. 0 by default.")]
+
+    series: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
+        "MR", _pairs("NUMBER=VIEW", str, str),
+        "NUMBER=VIEW, to correct the sorting that inspect shows. Give several for more series.")]
+    valve_points: Annotated["FilePath | Points | None", Option(
+        "MR", FILE, "A point list of the mitral hinges at ED, in place of the detected ones.")]
+    atlas: Annotated["FilePath | Atlas | None", Option(
+        "MR", FILE, "An atlas from train atlas.")]
+    valve_model: Annotated["FilePath | Detector | None", Option(
+        "MR", FILE, "A detector from train valve.", also=("detector",))]
+
+    points: Annotated["FilePath | Points | None", Option(
+        "Measures and files", FILE,
+        "A CSV file with columns x,y,z at ED. Their tracks are written as points.csv.")]
+    bsa: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.")]
+    exclude: Annotated["Sequence[int] | None", Option(
+        "Measures and files", SEGMENTS, "AHA segments to leave out of global strain, as in 1,7.")]
+    field: Annotated["bool | None", Option(
+        "Measures and files", SWITCH, "Also write every voxel's displacement as motion.nii.gz.")]
+    movie: Annotated["bool | None", Option(
+        "Measures and files", SWITCH, "Also write the tracked loop as movie.gif.")]
+
+
+class Record(Options, total=False):
+    """The options and the starting contour. What nobody has said is left out."""
+
+    contour: Annotated["FilePath | Contour | xr.Dataset | None", Option(
+        "Starting contour", FILE,
+        "A mask, mesh or point list at ED. Without it the ventricle is found. A saved result "
+        "brings back all that it was tracked with.")]
+# fmt: on
+
+
+_DECLARED = {"contour": None} | Record.__annotations__
+OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in _DECLARED.items()}
+SPELLINGS = {other: name for name, option in OPTIONS.items() for other in (name, *option.also)}
+
+
+def parse_record(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked values of one form each, from text or from Python's. None counts as not given.
+
+    >>> parse_record({"septum": "1,0,0", "exclude": [3], "bsa": "1,9", "view": None})
+    {'septum': (1.0, 0.0, 0.0), 'exclude': (3,), 'bsa': 1.9}
+    """
+    record = {}
+    for spelling, value in given.items():
+        if spelling == "backward" and value is not None:  # As the combination's own weights say it.
+            spelling, value = "forward_only", not value
+        if spelling not in SPELLINGS:
+            meant = "".join(f" Is it {name!r}?" for name in get_close_matches(spelling, OPTIONS, 1))
+            raise TypeError(f"There is no option {spelling!r}.{meant}")
+        if value is not None:
+            record[SPELLINGS[spelling]] = parse_value(SPELLINGS[spelling], value)
+    return record
+
+
+def parse_value(name: str, value: Any, kind: Kind | None = None) -> Any:
+    kind = kind or OPTIONS[name].kind
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        return kind.parse(value)
+    raise InputError(f"`{name}` takes {kind.expects}, not {value!r}.")
+
+
+def map_files(record: Mapping[str, Any], change: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """The record with ``change(option, value)`` in place of each file, or what stands for one."""
+    changed = dict(record)
+    for name, value in record.items():
+        if OPTIONS[name].kind is FILE:
+            changed[name] = change(name, value)
+        elif OPTIONS[name].kind is FILES:
+            changed[name] = tuple(change(name, one) for one in value)
+        elif OPTIONS[name].kind is FILE_BY_PHASE:
+            changed[name] = {phase: change(name, one) for phase, one in value.items()}
+    return changed
+
+
+def lists_options(function: Function) -> Function:
+    """Name each option in the signature and docstring, where notebooks and ``help`` look."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=type_name)
+        for name, hint in Record.__annotations__.items()
+        if name not in signature.parameters and (type_name := hint.__origin__.__forward_arg__)
+    ]
+    entries = "".join(f"\n{keyword.name}\n    {OPTIONS[keyword.name].help}" for keyword in keywords)
+    function.__doc__ = f"{inspect.getdoc(function)}\n\nOther Parameters\n----------------{entries}"
+    function.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
+    return function
