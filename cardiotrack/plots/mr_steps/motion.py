@@ -9,11 +9,10 @@ from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Floats
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.measures.motion import displacement_components
+from cardiotrack.measures.strain import displacement_components
 from cardiotrack.mr import tag_grid
-from cardiotrack.mr.pipeline import MrAnalysis
-from cardiotrack.mr.tracking.images import is_volume
-from cardiotrack.mr.tracking.wall import wall_of
+from cardiotrack.mr.analysis import MrAnalysis
+from cardiotrack.mr.wall import wall_of
 from cardiotrack.plots.blending import blend
 from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS, Cut, cut_on_slice, cuts_of
 from cardiotrack.plots.drawing import Drawing, Line
@@ -28,6 +27,7 @@ from cardiotrack.plots.mr_steps.panels import (
 from cardiotrack.plots.overlays import cut_drawing, with_map
 from cardiotrack.plots.palette import LINE_COLOURS, ColourScale
 from cardiotrack.result.dataset import deformation_of
+from cardiotrack.segment.views import is_volume
 
 COMPONENTS = {
     "radial": "Radial, inwards",

@@ -1,0 +1,199 @@
+"""Tell which labels of a mask are the left ventricle's, and repair its cavity and wall."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import ndimage
+
+from cardiotrack.anatomy.axes import HeartFrame
+from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.slices import thick_axis
+from cardiotrack.anatomy.vectors import across, length, unit
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import Grid
+from cardiotrack.messages import CaseWarning, InputError
+
+_MOST_LABELS = 32
+
+
+def crop_to_content(values: Array, grid: Grid, *, margin: int = 3) -> tuple[Array, Grid]:
+    """The box around what is not zero, with ``margin`` empty voxels on every side of it."""
+    occupied = [np.flatnonzero(values.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    box = tuple(slice(found[0], found[-1] + 1) for found in occupied)
+    margins = np.array([0 if grid.is_plane else margin, margin, margin])
+    part = np.pad(values[box], np.column_stack([margins, margins]))
+    origin = grid.to_lps((np.array([side.start for side in box]) - margins)[::-1])
+    return part, Grid.from_axes(part.shape, grid.affine[:3, :3], origin)
+
+
+def neighbours(values: Array, inside: Array, grid: Grid) -> Array:
+    """The value beyond each face of the region ``inside``, which must not touch the grid's edge.
+
+    Thick or lone slices were labelled one by one, so only faces within a slice count.
+    """
+    is_flat = np.count_nonzero(values.any(axis=(1, 2))) == 1
+    axes = [n for n in range(3) if 2 - n != (2 if is_flat else thick_axis(grid))]
+    return np.concatenate(
+        [values[np.roll(inside, step, axis) & ~inside] for axis in axes for step in (-1, 1)]
+    )
+
+
+def _surrounding_label(values: Array, grid: Grid, label: int) -> tuple[float, int]:
+    """The share of a label's border that one other label covers, and that label."""
+    beyond = neighbours(values, values == label, grid)
+    others, counts = np.unique(beyond[beyond != 0], return_counts=True)
+    return (counts.max() / len(beyond), int(others[counts.argmax()])) if len(others) else (0.0, 0)
+
+
+def identify_labels(
+    values: Array, grid: Grid, *, cavity: int | None = None, myocardium: int | None = None
+) -> LabelMap:
+    """Name the labels. The cavity is the only label, or the one that another surrounds."""
+    if not values.any():
+        raise InputError("The mask is empty.")
+    part, _ = crop_to_content(values, grid)
+    found = np.unique(part[part != 0])
+    if len(found) > _MOST_LABELS or not np.array_equal(found, np.round(found)):
+        raise InputError(f"This is not a label mask: it holds {len(found)} values or fractions.")
+    present = [int(label) for label in found]
+    for role, label in (("cavity", cavity), ("myocardium", myocardium)):
+        if label is not None and label not in present:
+            raise InputError(f"The mask has no label {label} for the {role}. It holds {present}.")
+    if cavity is not None and cavity == myocardium:
+        raise InputError(f"Label {cavity} cannot be both the cavity and the myocardium.")
+    if cavity is None:
+        cavity = _find_cavity(part, grid, [n for n in present if n != myocardium], myocardium)
+    if myocardium is None:
+        share, around = _surrounding_label(part, grid, cavity)
+        myocardium = around if share > 0.5 else None
+    return LabelMap(values, grid, cavity, myocardium)
+
+
+def _find_cavity(values: Array, grid: Grid, candidates: list[int], myocardium: int | None) -> int:
+    if len(candidates) == 1:
+        return candidates[0]
+    surrounded = {}
+    for label in candidates:
+        share, around = _surrounding_label(values, grid, label)
+        if share > 0.5 and myocardium in (None, around):
+            surrounded[label] = around
+    # Papillary muscles or a scar may be surrounded too, but they are smaller than the cavity.
+    cavities = [label for label in surrounded if surrounded[label] not in surrounded]
+    if not cavities:
+        raise InputError(
+            f"Cannot tell which of the mask's labels {candidates} is the left ventricle's cavity. "
+            "Name it with `labels`, as in cavity=3,myocardium=2."
+        )
+    return max(cavities, key=lambda label: np.count_nonzero(values == label))
+
+
+def septum_from_labels(labels: LabelMap, frame: HeartFrame) -> tuple[Floats, int] | None:
+    """The direction and label of the right ventricle: a large label beside the wall."""
+    values, grid = crop_to_content(labels.values, labels.grid)
+    is_left = np.isin(values, [labels.cavity, labels.myocardium or labels.cavity])
+    others = np.argwhere((values != 0) & ~is_left)
+    offsets = grid.to_lps(others[:, ::-1].astype(float)) - frame.base
+    depth = offsets @ frame.towards_apex
+    # Above this level lie the atria and the outflow tracts.
+    is_beside = (depth >= 0.25 * frame.length) & (depth <= 0.8 * frame.length)
+    is_beside |= frame.length == 0
+    found, counts = np.unique(values[tuple(others[is_beside].T)], return_counts=True)
+    large = found[counts > 0.08 * np.count_nonzero(values == labels.cavity)]
+    if len(large) != 1:
+        return None
+    chosen = is_beside & (values[tuple(others.T)] == large[0])
+    directions = unit(across(offsets[chosen], frame.towards_apex))
+    mean = directions.mean(axis=0)
+    if length(mean) < 0.6:
+        return None
+    # The mid-septum is halfway between the insertions, wherever the bulk of the ventricle lies.
+    ahead = unit(mean)
+    aside = np.cross(frame.towards_apex, ahead)
+    middle = np.percentile(np.arctan2(directions @ aside, directions @ ahead), [1, 99]).mean()
+    return np.cos(middle) * ahead + np.sin(middle) * aside, int(large[0])
+
+
+_BLOOD, _WALL = 1, 2
+_FEWEST_VOXELS = 12
+# Shares of the cavity that a repair may change without a note, and without a doubt.
+_SLIGHT, _GRAVE = 0.005, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class VentricleMask:
+    """The cavity, and the cavity with its wall, on a small grid whose edge they do not touch."""
+
+    blood: Array
+    whole: Array | None
+    grid: Grid
+    notes: tuple[str, ...]
+    warnings: tuple[CaseWarning, ...]
+
+
+def repair_mask(labels: LabelMap) -> VentricleMask:
+    kinds = (labels.values == labels.cavity).astype(np.uint8)
+    if labels.myocardium is not None:
+        kinds[labels.values == labels.myocardium] = _WALL
+    kinds, grid = _as_plane_if_flat(*crop_to_content(kinds, labels.grid))
+    notes: list[str] = []
+    warnings: list[CaseWarning] = []
+    if bridged := _bridge_slices(kinds, grid):
+        notes.append(
+            f"The mask skips {bridged} of its slices, which took their neighbours' labels."
+        )
+    labelled = kinds == _BLOOD
+    blood = _solid(labelled)
+    if blood.sum() < _FEWEST_VOXELS:
+        raise InputError(
+            f"The mask's cavity (label {labels.cavity}) is too small to be a ventricle: "
+            f"its largest piece has {blood.sum()} voxels."
+        )
+    if (stray := (labelled & ~blood).sum() / labelled.sum()) > _SLIGHT:
+        remark = f"{stray:.1%} of the mask's cavity lay apart from the rest and was left out."
+        if stray > _GRAVE:
+            warnings.append(CaseWarning("mask-in-pieces", remark))
+        else:
+            notes.append(remark)
+    if (holes := (blood & ~labelled).sum() / labelled.sum()) > _SLIGHT:
+        notes.append(f"Holes in the mask's cavity were filled, which added {holes:.1%}.")
+    if _reaches_edge(labels):
+        notes.append("The cavity reaches the edge of the image, so part of it may be missing.")
+    whole = None if labels.myocardium is None else _solid(blood | (kinds == _WALL))
+    return VentricleMask(blood, whole, grid, tuple(notes), tuple(warnings))
+
+
+def _reaches_edge(labels: LabelMap) -> bool:
+    """A stack's first and last slices do not count: it is planned to end where the cavity does."""
+    through = 2 if labels.grid.is_plane else thick_axis(labels.grid)
+    edges = (labels.values.take([0, -1], 2 - axis) for axis in range(3) if axis != through)
+    return any((edge == labels.cavity).any() for edge in edges)
+
+
+def _as_plane_if_flat(kinds: Array, grid: Grid) -> tuple[Array, Grid]:
+    filled = np.flatnonzero(kinds.any(axis=(1, 2)))
+    if len(filled) > 1:
+        return kinds, grid
+    z = slice(filled[0], filled[0] + 1)
+    return kinds[z], grid.crop({"z": z, "y": slice(0, grid.shape[1]), "x": slice(0, grid.shape[2])})
+
+
+def _bridge_slices(kinds: Array, grid: Grid) -> int:
+    """Fill, in place, empty thick slices in the middle of the cavity, and count them."""
+    if (axis := thick_axis(grid)) is None:
+        return 0
+    slices, count = np.moveaxis(kinds, 2 - axis, 0), 0
+    for low, high in pairwise(np.flatnonzero(slices.any(axis=(1, 2)))):
+        if high - low > 1 and ((slices[low] == _BLOOD) & (slices[high] == _BLOOD)).any():
+            for n in range(low + 1, high):
+                slices[n] = slices[low if n - low < high - n else high]
+                count += 1
+    return count
+
+
+def _solid(mask: Array) -> Array:
+    """The largest connected piece, with its holes filled."""
+    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    largest = pieces == np.bincount(pieces[mask]).argmax()
+    around, _ = ndimage.label(~largest)
+    return around != around[0, 0, 0]
