@@ -18,8 +18,8 @@ from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.case import track
 from cardiotrack.pipeline.evaluate.scoring import Score, score
-from cardiotrack.pipeline.track import track
 
 
 def _ranking(name: str, cases: pd.DataFrame, segments: pd.DataFrame) -> list[object]:

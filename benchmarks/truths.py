@@ -12,7 +12,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
-from cardiotrack.pipeline.track import track
+from cardiotrack.pipeline.case import track
 from cardiotrack.simulate.echo import cohort
 
 

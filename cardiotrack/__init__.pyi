@@ -37,14 +37,14 @@ from .mr.analysis import analyse_mr as analyse_mr
 from .mr.sorting import sort_study as sort_study
 from .mr.valve import find_valve as find_valve
 from .pipeline.analysis import Analysis as Analysis
+from .pipeline.analysis import write_outputs as write_outputs
 from .pipeline.batch import run_batch as run_batch
 from .pipeline.case import Case as Case
 from .pipeline.case import run_case as run_case
+from .pipeline.case import track as track
 from .pipeline.inspection import inspect as inspect
-from .pipeline.outputs import write_outputs as write_outputs
 from .pipeline.record import Record as Record
 from .pipeline.saved import record_of as record_of
-from .pipeline.track import track as track
 from .plots.agreement import agreement_plots as agreement_plots
 from .plots.bullseye import bullseye as bullseye
 from .plots.bullseye import measure_bullseye as measure_bullseye

@@ -1,7 +1,7 @@
 """``cardiotrack track``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from cardiotrack.cli.display import print_table, show_progress
 from cardiotrack.cli.options import with_option_flags

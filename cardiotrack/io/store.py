@@ -10,12 +10,14 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array
-from cardiotrack.io.source import PathLike
-from cardiotrack.io.source import Source
-from cardiotrack.io.source import WHOLE_FILE_BYTES
-from cardiotrack.io.source import check_limit
-from cardiotrack.io.source import file_source
-from cardiotrack.io.source import reading
+from cardiotrack.io.source import (
+    WHOLE_FILE_BYTES,
+    PathLike,
+    Source,
+    check_limit,
+    file_source,
+    reading,
+)
 from cardiotrack.io.staging import atomic_file
 from cardiotrack.messages import InputError
 
@@ -56,7 +58,9 @@ def _from_version_1(result: xr.Dataset) -> xr.Dataset:
 
     def reworded(name: str) -> list[str]:
         return [
-            re.sub(r"(?<=[ (])--([a-z][a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", text)
+            re.sub(
+                r"(?<=[ (])--([a-z][a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", text
+            )
             for text in json.loads(attrs.pop(name, "[]"))
         ]
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.template import TEMPLATES
+from cardiotrack.anatomy.contour import TEMPLATES
 from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import times_of
 from cardiotrack.io.mesh import write_mesh
@@ -27,13 +27,11 @@ from cardiotrack.messages import InputError, with_flags
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.field import motion_field, move_points
-from cardiotrack.result.labels import move_labels
-from cardiotrack.result.stored import stored_grid_of
+from cardiotrack.result.dataset import notes_of, stored_grid_of
+from cardiotrack.result.motion import motion_field, move_labels, move_points
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.pipeline import MrAnalysis
+    from cardiotrack.mr.analysis import MrAnalysis
 
 SUMMARY, RESULT, REPORT = "summary.json", "result.nc", "report.html"
 LABELS, MOVIE, FIELD, POINTS = "labels.nii.gz", "movie.gif", "motion.nii.gz", "points.csv"
@@ -77,7 +75,9 @@ class Analysis:
             **{key: value for key, value in plain.items() if key not in undefined},
             "warnings": [with_flags(warning) for warning in measures.quality.warnings],
             "warning_codes": [warning.code for warning in measures.quality.warnings],
-            "notes": list(dict.fromkeys(map(with_flags, [*measures.notes, *notes_of(self.result)]))),
+            "notes": list(
+                dict.fromkeys(map(with_flags, [*measures.notes, *notes_of(self.result)]))
+            ),
             "absent": {key: with_flags(why) for key, why in (measures.absent | undefined).items()},
         }
 

@@ -127,7 +127,9 @@ def _reason(outcome: str | BaseException) -> str:
 
 
 def _receipt(case: ListedCase, folder: Path) -> dict[str, str]:
-    files = map_files(case.record, lambda _, file: _stamps(file) if isinstance(file, Path) else file)
+    files = map_files(
+        case.record, lambda _, file: _stamps(file) if isinstance(file, Path) else file
+    )
     fingerprint = tokenize(__version__, sorted(files.items()), _stamps(case.input))
     relative = Path(os.path.relpath(case.input, folder)).as_posix()
     return {"case": case.name, "input": relative, "fingerprint": fingerprint}

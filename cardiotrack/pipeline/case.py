@@ -27,7 +27,7 @@ from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.regions import with_handedness
+from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
 from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
@@ -40,13 +40,19 @@ from cardiotrack.pipeline.record import (
     map_files,
     parse_record,
 )
-from cardiotrack.pipeline.saved import MODELS, check_tracked_on, model_format, record_of, with_record
+from cardiotrack.pipeline.saved import (
+    MODELS,
+    check_tracked_on,
+    model_format,
+    record_of,
+    with_record,
+)
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, starting_contour
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.pipeline import MrAnalysis
+    from cardiotrack.mr.analysis import MrAnalysis
 
 Value = TypeVar("Value")
 
@@ -114,7 +120,7 @@ def methods_for(modality: str) -> tuple[str, ...]:
     """The trackers' names, the most accurate first."""
     if modality == "echo":
         return ECHO_METHODS
-    from cardiotrack.mr.pipeline import METHODS
+    from cardiotrack.mr.analysis import METHODS
 
     return METHODS
 
@@ -255,7 +261,7 @@ class Case:
             shared["corrections"] = _corrections(record, images)
             if images.views is None:
                 return track_echo(_without_notes(images.sequence), contour, **shared), None
-            from cardiotrack.mr.pipeline import analyse_mr
+            from cardiotrack.mr.analysis import analyse_mr
 
             steps = analyse_mr(
                 images.views,

@@ -9,14 +9,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_origin
 
-
 from cardiotrack.io.frames import without_extension
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.record import OPTIONS
-from cardiotrack.pipeline.record import SPELLINGS
-from cardiotrack.pipeline.record import map_files
-from cardiotrack.pipeline.record import parse_record
+from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_record
 
 TABLE = "cohort.csv"
 INDEX = "index.html"

@@ -8,7 +8,7 @@ from cardiotrack.io.staging import staged_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.apical_views import CombinedViews, combine_apical_views
-from cardiotrack.pipeline.outputs import RESULT, SUMMARY
+from cardiotrack.pipeline.analysis import RESULT, SUMMARY
 from cardiotrack.plots.bullseye import bullseye
 from cardiotrack.plots.saving import save_figure
 

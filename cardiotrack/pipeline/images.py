@@ -10,21 +10,19 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM
-from cardiotrack.anatomy.storage_order import in_usual_order
-from cardiotrack.echo.finding.beam import is_fan
-from cardiotrack.echo.finding.phase import wall_contrast
+from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
+from cardiotrack.image.cycle import cut_to_beat, find_beats, select_beat
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.beats import cut_to_beat, find_beats, select_beat
-from cardiotrack.io.opening import open_input
+from cardiotrack.io.sequence import open_input, with_supplied
 from cardiotrack.io.study import Study
-from cardiotrack.io.supplied import with_supplied
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import pixel_digest
+from cardiotrack.segment.echo_images import is_fan
+from cardiotrack.segment.wall_profiles import wall_contrast
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.views.model import Views
+    from cardiotrack.segment.views import Views
 
 Input = FilePath | xr.DataArray | Study
 
@@ -76,7 +74,9 @@ def read(
         opened: xr.DataArray | Study = as_stated(source)
     elif isinstance(source, Study):
         is_stated = (spacing, frame_ms, beat) != (None, None, None)
-        opened = replace(source, series=tuple(map(as_stated, source.series))) if is_stated else source
+        opened = (
+            replace(source, series=tuple(map(as_stated, source.series))) if is_stated else source
+        )
     else:
         opened = open_input(source, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
     if isinstance(opened, Study):
@@ -117,7 +117,7 @@ def classify(
         )
     if modality == "echo":
         return Images(modality, sequence, first_phase=beat.start)
-    from cardiotrack.mr.views.sorting import views_of_sequence
+    from cardiotrack.mr.sorting import views_of_sequence
 
     views = views_of_sequence(in_usual_order(sequence), modality)
     return Images(modality, views.reference, views, beat.start)
@@ -153,7 +153,7 @@ def beats_of(sequence: xr.DataArray, anchor: int = 0) -> list[range]:
 
 
 def _sorted_study(study: Study, record: Mapping[str, Any]) -> Images:
-    from cardiotrack.mr.views.sorting import sort_study
+    from cardiotrack.mr.sorting import sort_study
 
     if "view" in record or "cycle" in record:
         raise InputError("`view` and `cycle` describe one sequence. For a study, use `series`.")
@@ -177,7 +177,7 @@ def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[st
     is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), THINNEST_MR_MM)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
-    from cardiotrack.mr.views.tags import tag_waves
+    from cardiotrack.image.tags import tag_waves
 
     stack = in_usual_order(sequence)
     first, grid = stack[0].values, grid_of(stack)

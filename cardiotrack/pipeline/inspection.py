@@ -1,7 +1,7 @@
 """What is understood of an input, without tracking it."""
 
-from pathlib import Path
 from os import PathLike
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,20 +9,13 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import times_of
-from cardiotrack.io.contour import open_contour
+from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.images import Input
-from cardiotrack.pipeline.images import beats_of
-from cardiotrack.pipeline.images import sequence_of
-from cardiotrack.pipeline.images import with_modality
-from cardiotrack.pipeline.record import Record
-from cardiotrack.pipeline.record import lists_options
+from cardiotrack.pipeline.images import Images, Input, beats_of, sequence_of, with_modality
+from cardiotrack.pipeline.record import Record, lists_options
 
 
 @lists_options

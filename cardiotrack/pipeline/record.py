@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 
     from cardiotrack.anatomy.contour import Contour
     from cardiotrack.arrays import Floats, Points
-    from cardiotrack.motion_model.model import MotionModel
-    from cardiotrack.mr.segmentation.atlas import Atlas
-    from cardiotrack.mr.valve.detector import Detector
+    from cardiotrack.echo.motion_model import MotionModel
+    from cardiotrack.segment.atlas import Atlas
 
 FilePath = str | PathLike[str]
 Function = TypeVar("Function", bound=Callable[..., Any])

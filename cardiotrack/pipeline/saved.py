@@ -29,14 +29,14 @@ _ABOUT_FILES_ONLY = ("field", "movie")
 def model_format(option: str) -> tuple[Callable[[Path], Any], Callable[[Any, Path], None]]:
     """The functions that open and save an option's trained model."""
     if option == "model":
-        from cardiotrack.motion_model.store import load_model, save_model
+        from cardiotrack.echo.motion_model import load_model, save_model
 
         return load_model, save_model
     if option == "atlas":
-        from cardiotrack.mr.segmentation.atlas import load_atlas, save_atlas
+        from cardiotrack.segment.atlas import load_atlas, save_atlas
 
         return load_atlas, save_atlas
-    from cardiotrack.mr.valve.detector import load_detector, save_detector
+    from cardiotrack.mr.valve_detection import load_detector, save_detector
 
     return load_detector, save_detector
 

@@ -9,17 +9,15 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.vectors import length, unit
-from cardiotrack.arrays import Floats, Points
-from cardiotrack.echo.finder import contour_from_clicks, find_contour
-from cardiotrack.echo.finding.phase import phase_of_contour
+from cardiotrack.anatomy.vectors import unit
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contours.masks import contour_from_other_grid
-from cardiotrack.io.contours.placing import check_on_image
-from cardiotrack.measures.border_fit import border_warnings
+from cardiotrack.io.masks import contour_from_other_grid
+from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.images import Images, name_of
-
+from cardiotrack.pipeline.images import Images
+from cardiotrack.segment.checks import border_warnings
+from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.wall_profiles import phase_of_contour
 
 CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "septum", "towards_base")
 
@@ -44,7 +42,7 @@ def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | 
 
 def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
     if images.views is not None:
-        from cardiotrack.mr.segmentation.segment import segment_ed
+        from cardiotrack.segment.mr import segment_ed
 
         refine = record.get("method") != "paper"
         return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)

@@ -9,9 +9,10 @@ from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.batch import RECEIPT
 from cardiotrack.pipeline.cases import TABLE
-from cardiotrack.pipeline.outputs import RESULT, summary_of
+from cardiotrack.pipeline.outputs import summary_of
 from cardiotrack.pipeline.review.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.pipeline.review.tracking import Recipe, methods_for
 from cardiotrack.progress import Progress, silent

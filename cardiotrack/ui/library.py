@@ -16,8 +16,8 @@ from cardiotrack.arrays import Points
 from cardiotrack.io.frames import MESH_SUFFIXES, SUFFIXES
 from cardiotrack.io.source import confine
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.options import parse_numbers
-from cardiotrack.pipeline.outputs import RESULT
 from cardiotrack.pipeline.review.samples import SAMPLES
 
 CLICKS = "clicks:"

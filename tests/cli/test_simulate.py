@@ -9,8 +9,8 @@ from cardiotrack.cli.main import main
 from cardiotrack.cli.simulate import Kind
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.sequence import open_sequence
-from cardiotrack.pipeline.cases import read_cohort
-from cardiotrack.pipeline.options import Options
+from cardiotrack.pipeline.case_list import read_cohort
+from cardiotrack.pipeline.record import Options
 from cardiotrack.simulate.heart import KINDS
 
 QUICK = ["--size", "small", "--phases", "3"]

@@ -7,8 +7,8 @@ from scipy.stats import spearmanr
 from cardiotrack.anatomy.axes import vertex_segments
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.measure import measure
+from cardiotrack.pipeline.case import track
 from cardiotrack.pipeline.evaluate.scoring import score
-from cardiotrack.pipeline.track import track
 from cardiotrack.segment.checks import border_fit
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import SEPTUM, centred_grid, half_ellipsoid, result_of, scaled, squeeze

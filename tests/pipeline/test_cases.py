@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.cases import folder_names, read_cohort
-from cardiotrack.pipeline.options import Options
+from cardiotrack.pipeline.case_list import folder_names, read_cohort
+from cardiotrack.pipeline.record import Options
 
 
 def cohort_of(text, folder, **defaults):

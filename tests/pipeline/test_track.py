@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cardiotrack.pipeline.outputs import write_labels
+from cardiotrack.pipeline.track import prepare
 
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of, make_sequence
@@ -9,9 +11,8 @@ from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.case import track
 from cardiotrack.pipeline.images import understand
-from cardiotrack.pipeline.outputs import write_labels
-from cardiotrack.pipeline.track import prepare, track
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.motion import labels_at, motion_field
 from cardiotrack.simulate.echo import simulate_echo

@@ -16,8 +16,8 @@ from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
+from cardiotrack.pipeline.case import track
 from cardiotrack.pipeline.review.samples import sample
-from cardiotrack.pipeline.track import track
 from cardiotrack.plots.palette import LINE_COLOURS
 from cardiotrack.ui.layers import VALVE_COLOUR
 

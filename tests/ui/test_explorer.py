@@ -10,7 +10,7 @@ import pytest
 
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
-from cardiotrack.pipeline.track import track
+from cardiotrack.pipeline.case import track
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.explorer.display import SEPTUM
 from cardiotrack.ui.library import clicks_key

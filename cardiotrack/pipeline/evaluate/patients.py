@@ -17,10 +17,11 @@ from cardiotrack.image.sequence import Modality, grid_of
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import open_case
-from cardiotrack.pipeline.cases import Case, read_cohort
+from cardiotrack.pipeline.case import Case, open_case
+from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.options import Options, parse_corrections, parse_numbers
+from cardiotrack.pipeline.options import parse_corrections, parse_numbers
+from cardiotrack.pipeline.record import Options
 from cardiotrack.pipeline.track import Start, prepare
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import make_heart

@@ -4,7 +4,7 @@ import param
 
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.echo.combination import Weighting
-from cardiotrack.pipeline.options import Options
+from cardiotrack.pipeline.record import Options
 from cardiotrack.pipeline.review.tracking import Recipe
 
 AUTOMATIC = "automatic"
