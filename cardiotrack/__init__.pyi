@@ -71,3 +71,7 @@ from .simulate.heart import make_heart as make_heart
 from .simulate.mr import simulate_mr as simulate_mr
 
 __version__: str
+from .pipeline.evaluate.running import evaluate as evaluate
+from .training.atlas import train_atlas as train_atlas
+from .training.motion import train_motion as train_motion
+from .training.valve import train_valve as train_valve

@@ -40,8 +40,7 @@ def batch(
     """
     with show_progress(log_steps=True) as progress:
         from cardiotrack.pipeline.batch import FAILED, run_batch
-        from cardiotrack.pipeline.case_list import INDEX
-        from cardiotrack.pipeline.cases import TABLE
+        from cardiotrack.pipeline.case_list import INDEX, TABLE
 
         table = run_batch(
             cases,

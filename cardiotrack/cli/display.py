@@ -19,7 +19,7 @@ def show_progress(*, log_steps: bool = False) -> Iterator[Progress]:
     from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as Bars
 
-    from cardiotrack.pipeline.compiling import while_compiling
+    from cardiotrack.progress import while_compiling
 
     console = Console(stderr=True)
     step = TextColumn("{task.description}", markup=False)

@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 from cardiotrack.cli.display import show_progress
-from cardiotrack.messages import InputError
-
-_PATIENTS_IN_PAPER = {"echo": 35, "mr": 10}
 
 
 def evaluate(
@@ -42,29 +39,18 @@ def evaluate(
     overwrite
         Replace an earlier run's files.
     """
-    if cases is not None and (count, size, seed) != (None, None, None):
-        raise InputError("--count, --size and --seed describe simulated patients, not a case list.")
     with show_progress() as progress:
-        from cardiotrack.io.staging import check_output
-        from cardiotrack.pipeline.evaluate import patients, running, tables, writing
-        from cardiotrack.simulate.echo import cohort
+        from cardiotrack.pipeline.evaluate import running
 
-        check_output(out, overwrite=overwrite)
-        if cases is not None:
-            known = patients.labelled_patients(cases, modality=modality)
-        else:
-            count = _PATIENTS_IN_PAPER[modality] if count is None else count
-            drawn = [
-                each | {"size": size or "paper"} for each in cohort(count, first_seed=seed or 0)
-            ]
-            simulate = (
-                patients.simulated_echoes if modality == "echo" else patients.simulated_studies
-            )
-            known = simulate(drawn)
-        run = running.evaluate_echo if modality == "echo" else running.evaluate_mr
-        evaluation = run(known, methods=method, progress=progress)
-        if cases is None:
-            evaluation.notes.append("The patients are simulated.")
-        progress("Drawing the figures", 1.0)
-        writing.write_evaluation(evaluation, out, overwrite=overwrite)
-    print(tables.as_markdown(evaluation), f"Wrote the tables and figures to {out}.", sep="\n")
+        evaluation = running.evaluate(
+            modality,
+            cases,
+            out=out,
+            methods=method,
+            count=count,
+            size=size,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(evaluation, f"Wrote the tables and figures to {out}.", sep="\n")

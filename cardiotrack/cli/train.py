@@ -41,8 +41,8 @@ def motion(
         raise InputError("Give either contour sequences, or --simulated N and any --kind.")
     with show_progress() as progress:
         from cardiotrack.echo.motion_model import save_model
-        from cardiotrack.pipeline.train_motion import simulated_motion_model, train_motion
         from cardiotrack.simulate.heart import KINDS
+        from cardiotrack.training.motion import simulated_motion_model, train_motion
 
         progress("Training the motion model", 0.0)
         if simulated is None:
@@ -109,7 +109,7 @@ def valve(
     """
     _check_new(out, overwrite)
     with show_progress() as progress:
-        from cardiotrack.pipeline.train_valve import train_valve
+        from cardiotrack.training.valve import train_valve
 
         train_valve(tables, out, simulated=simulated, data=data, progress=progress)
     print(f"Wrote {out}.")

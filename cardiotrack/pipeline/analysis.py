@@ -126,7 +126,7 @@ class Analysis:
             SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),
             "curves.csv": lambda: write_table(measures.curves, path),
             "segments.csv": lambda: write_table(measures.segments, path),
-            "surfaces": lambda: _write_surfaces(result, path),
+            "surfaces": lambda: write_surfaces(result, path),
             LABELS: lambda: write_image(move_labels(result)),
             RESULT: lambda: save_result(result, path),
             POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
@@ -175,7 +175,7 @@ def write_outputs(
     return analysis.write(folder, overwrite=overwrite)
 
 
-def _write_surfaces(result: xr.Dataset, folder: Path) -> None:
+def write_surfaces(result: xr.Dataset, folder: Path) -> None:
     """A mesh for each phase and layer. For a 2-D view it is a closed outline."""
     faces = TEMPLATES[result.attrs["geometry"]].faces
     for layer, name in (("endo", "positions"), ("epi", "epi_positions")):

@@ -363,7 +363,7 @@ def _method_of(record: Mapping[str, Any], modality: str) -> str:
     method = record.get("method", "combined" if is_weighted else methods[0])
     if method not in methods:
         raise InputError(
-            f"There is no method {method!r} for {modality} images. Choose from {', '.join(methods)}."
+            f"There is no method {method!r} for {modality}. Choose from {', '.join(methods)}."
         )
     if method == "joint" and is_weighted:
         raise InputError(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cardiotrack.anatomy.contour import Contour
     from cardiotrack.arrays import Floats, Points
     from cardiotrack.echo.motion_model import MotionModel
+    from cardiotrack.mr.valve_detection import ValveDetector
     from cardiotrack.segment.atlas import Atlas
 
 FilePath = str | PathLike[str]
@@ -197,7 +198,7 @@ class Options(TypedDict, total=False):
         "MR", FILE, "A point list of the mitral hinges at ED, in place of the detected ones.")]
     atlas: Annotated["FilePath | Atlas | None", Option(
         "MR", FILE, "An atlas from train atlas.")]
-    valve_model: Annotated["FilePath | Detector | None", Option(
+    valve_model: Annotated["FilePath | ValveDetector | None", Option(
         "MR", FILE, "A detector from train valve.", also=("detector",))]
 
     points: Annotated["FilePath | Points | None", Option(

@@ -11,7 +11,7 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.batch import RECEIPT
-from cardiotrack.pipeline.cases import TABLE
+from cardiotrack.pipeline.case_list import TABLE
 from cardiotrack.pipeline.outputs import summary_of
 from cardiotrack.pipeline.review.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.pipeline.review.tracking import Recipe, methods_for

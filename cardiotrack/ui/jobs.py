@@ -9,8 +9,7 @@ import panel as pn
 import param
 from tornado.ioloop import IOLoop
 
-from cardiotrack.pipeline.compiling import while_compiling
-from cardiotrack.progress import Progress
+from cardiotrack.progress import Progress, while_compiling
 
 Outcome = TypeVar("Outcome")
 

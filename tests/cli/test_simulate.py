@@ -10,7 +10,6 @@ from cardiotrack.cli.simulate import Kind
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.pipeline.case_list import read_cohort
-from cardiotrack.pipeline.record import Options
 from cardiotrack.simulate.heart import KINDS
 
 QUICK = ["--size", "small", "--phases", "3"]
@@ -36,9 +35,9 @@ def test_the_printed_command_tracks_the_simulated_echo(tmp_path, capsys):
 
 def test_a_cohort_comes_with_a_case_list(tmp_path):
     assert main(["simulate", "echo", "--out", str(tmp_path), "--count", "3", *QUICK]) == 0
-    cases = read_cohort(tmp_path / "cases.csv", Options(), out=tmp_path / "out")
+    cases = read_cohort(tmp_path / "cases.csv", {}, out=tmp_path / "out")
     assert [case.columns["acoustic_window"] for case in cases] == ["good", "good", "poor"]
-    assert all(case.input.exists() and case.options.contour.exists() for case in cases)
+    assert all(case.input.exists() and case.record["contour"].exists() for case in cases)
     assert len(open_contour_sequence(tmp_path / cases[0].columns["reference"])) == 3
     true = read_json(cases[0].input.parent / "truth" / "summary.json")
     assert [float(part) for part in cases[0].options.septum.split(",")] == true["septum"]

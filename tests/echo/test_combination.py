@@ -4,8 +4,8 @@ import pytest
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.echo.combination import Combination, Weighting, prepare_combination
 from cardiotrack.echo.pipeline import track_echo
-from cardiotrack.pipeline.train_motion import simulated_motion_model
 from cardiotrack.simulate.echo import simulate_echo
+from cardiotrack.training.motion import simulated_motion_model
 
 
 @pytest.fixture(scope="module")

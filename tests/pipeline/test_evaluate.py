@@ -9,9 +9,14 @@ from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.evaluate import running
 from cardiotrack.pipeline.evaluate.patients import labelled_patients, simulated_echoes
-from cardiotrack.pipeline.evaluate.running import Evaluation, evaluate_echo
-from cardiotrack.pipeline.evaluate.scoring import score
-from cardiotrack.pipeline.evaluate.tables import as_markdown, error_table, paired_tests
+from cardiotrack.pipeline.evaluate.running import evaluate_patients
+from cardiotrack.pipeline.evaluate.scoring import (
+    Evaluation,
+    as_markdown,
+    error_table,
+    paired_tests,
+    score,
+)
 from cardiotrack.simulate.echo import cohort, simulate_echo
 from tests.shapes import half_ellipsoid, result_of, scaled, squeeze
 
@@ -75,7 +80,7 @@ def test_no_patient_trains_their_own_model(monkeypatch):
         return train(trajectories)
 
     monkeypatch.setattr(running, "train_motion_model", spy)
-    evaluation = evaluate_echo(patients, methods=["global"])
+    evaluation = evaluate_patients(patients, "echo", methods=["global"])
     assert seen[:4] == [[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]]
     assert len(evaluation.phases) == 32
 

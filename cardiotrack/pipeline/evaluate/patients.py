@@ -1,7 +1,7 @@
 """Patients whose true contours are known: simulated ones, or a user's labelled cohort."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,27 +17,21 @@ from cardiotrack.image.sequence import Modality, grid_of
 from cardiotrack.io.contour import open_contour, open_contour_sequence
 from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import Case, open_case
-from cardiotrack.pipeline.case_list import read_cohort
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.options import parse_corrections, parse_numbers
-from cardiotrack.pipeline.record import Options
-from cardiotrack.pipeline.track import Start, prepare
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.case_list import ListedCase, read_cohort
+from cardiotrack.pipeline.images import sequence_of
+from cardiotrack.pipeline.record import FILE_BY_PHASE, OPTIONS, parse_value
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import make_heart
 from cardiotrack.simulate.mr import simulate_mr
 
-_USED_OPTIONS = {
-    "modality", "view", "spacing", "frame_ms", "cycle", "series", "contour", "labels", "ed_phase",
-    "septum",
-}  # fmt: skip
-
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A patient's images, ready to track, and the truth."""
+    """A patient's images, the record from which to track them, and the truth."""
 
-    start: Start
+    case: Case
+    record: Mapping[str, Any]
     truth: Mapping[int, Contour]
     """By phase. ED is among them."""
     hinges: Callable[[str, Floats], Points] | None = None
@@ -56,16 +50,14 @@ class Patient:
     """The true endocardium at every phase from ED, to train the other patients' motion models."""
 
 
-def simulated_echoes(
-    cohort: Iterable[Mapping[str, Any]], *, simulate: Callable[..., Any] = simulate_echo
-) -> list[Patient]:
+def simulated_echoes(cohort: Iterable[Mapping[str, Any]]) -> list[Patient]:
     """A patient for each set of ``simulate_echo`` keywords, grouped by acoustic window."""
 
     def trial(keywords: Mapping[str, Any]) -> Trial:
-        simulated = simulate(**keywords)
-        start = prepare(simulated.sequence, simulated.contour, ed_phase=0)
+        simulated = simulate_echo(**keywords)
+        record = {"contour": simulated.contour, "ed_phase": 0}
         truth = dict(enumerate(map(Contour, simulated.positions)))
-        return Trial(start, truth, dropout=simulated.dropout)
+        return Trial(Case(simulated.sequence), record, truth, dropout=simulated.dropout)
 
     def trajectory(keywords: Mapping[str, Any]) -> Points:
         heart = make_heart(keywords["kind"], seed=keywords["seed"])
@@ -77,16 +69,16 @@ def simulated_echoes(
     ]
 
 
-def simulated_studies(
-    cohort: Iterable[Mapping[str, Any]], *, simulate: Callable[..., Any] = simulate_mr
-) -> list[Patient]:
+def simulated_studies(cohort: Iterable[Mapping[str, Any]]) -> list[Patient]:
     """A patient for each set of ``simulate_mr`` keywords. An acoustic ``window`` is ignored."""
 
     def trial(keywords: Mapping[str, Any]) -> Trial:
-        simulated = simulate(**{key: value for key, value in keywords.items() if key != "window"})
-        start = prepare(simulated.study, simulated.contour, ed_phase=0)
+        simulated = simulate_mr(
+            **{key: value for key, value in keywords.items() if key != "window"}
+        )
+        record = {"contour": simulated.contour, "ed_phase": 0}
         truth = dict(enumerate(map(Contour, simulated.positions)))
-        return Trial(start, truth, simulated.valve_points)
+        return Trial(Case(simulated.study), record, truth, simulated.valve_points)
 
     return [Patient(_name(each), "", partial(trial, each)) for each in cohort]
 
@@ -102,7 +94,7 @@ def labelled_patients(path: str | Path, *, modality: Modality) -> list[Patient]:
     phases, between semicolons. All are read now, so that a slip costs no wait.
     """
     path, patients = Path(path), []
-    for case in read_cohort(path, Options(modality=modality), out=path):
+    for case in read_cohort(path, {"modality": modality}, out=path):
         try:
             patients.append(_labelled_patient(case, path.parent))
         except InputError as error:
@@ -110,37 +102,36 @@ def labelled_patients(path: str | Path, *, modality: Modality) -> list[Patient]:
     return patients
 
 
-def _labelled_patient(case: Case, home: Path) -> Patient:
-    options = case.options
+def _labelled_patient(case: ListedCase, home: Path) -> Patient:
     if case.fault or "reference" not in case.columns:
         raise InputError(
             case.fault or "The case list must name its true contours under 'reference'."
         )
-    for option in fields(Options):
-        if option.name not in _USED_OPTIONS and getattr(options, option.name) != option.default:
-            raise InputError(f"The column {option.name} does not apply to an evaluation.")
-    opened = open_case(case.input, options)
-    sequence = opened.sequence if isinstance(opened, Images) else opened
-    truth = _references(case.columns["reference"], home, sequence, options.labels)
-    ed_phase = options.ed_phase
+    for name in case.record:
+        if name in ("method", "correction") or OPTIONS[name].group in (
+            "Echo",
+            "Measures and files",
+        ):
+            raise InputError(f"The column {name} does not apply to an evaluation.")
+    sequence = sequence_of(Case(case.input).opened(case.record))
+    truth = _references(case.columns["reference"], home, sequence, case.record.get("labels"))
+    ed_phase = case.record.get("ed_phase")
     if ed_phase is None:
         ed_phase = max(truth, key=lambda phase: float(cavity_size(truth[phase].endo)))
     if ed_phase not in truth or len(truth) < 2:
         raise InputError("The reference must hold ED and at least one other phase.")
     if truth[ed_phase].template.geometry == "ring" or not sequence.attrs["spacing_known"]:
         raise InputError("Errors of volume need a known spacing, and more than a short-axis slice.")
-    contour = truth[ed_phase]
-    if options.contour is not None:
-        contour = open_contour(options.contour, sequence, labels=options.labels, phase=ed_phase)
-    # Without their masks, a cohort's contours take little memory.
-    slim = {phase: _without_mask(each, options) for phase, each in truth.items()}
+    record = {"contour": truth[ed_phase], **case.record, "ed_phase": ed_phase}
+    # An MR mask says how its slices move when they are aligned. An echo's only takes memory.
+    if case.record["modality"] == "echo":
+        truth = {phase: replace(contour, labels=None) for phase, contour in truth.items()}
 
     def trial() -> Trial:
-        septum = parse_numbers(options.septum, "`septum`", 3)
-        start = prepare(open_case(case.input, options), contour, ed_phase=ed_phase, septum=septum)
-        if len(start.images.sequence) != len(sequence):
+        opened = Case(case.input)
+        if len(opened.images(opened.complete(record)).sequence) != len(sequence):
             raise InputError("The recording holds several beats. Cut it to the labelled one.")
-        return Trial(start, slim)
+        return Trial(opened, record, truth)
 
     trajectory = None
     if len(truth) == len(sequence):
@@ -148,16 +139,11 @@ def _labelled_patient(case: Case, home: Path) -> Patient:
     return Patient(case.name, case.columns.get("group", ""), trial, trajectory)
 
 
-def _without_mask(contour: Contour, options: Options) -> Contour:
-    """An MR contour keeps its mask, which says how its slices move when they are aligned."""
-    return replace(contour, labels=None) if options.modality == "echo" else contour
-
-
 def _references(
     cell: str, home: Path, sequence: xr.DataArray, labels: str | None
 ) -> dict[int, Contour]:
     if "=" in cell:
-        files = parse_corrections(tuple(part.strip() for part in cell.split(";")))
+        files = parse_value("reference", cell.split(";"), FILE_BY_PHASE)
         return {
             phase: open_contour(home / file, sequence, labels=labels, phase=phase)
             for phase, file in files.items()

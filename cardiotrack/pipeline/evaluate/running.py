@@ -1,150 +1,152 @@
 """Track every patient by every method, and gather the errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats
-from cardiotrack.echo import pipeline as echo
 from cardiotrack.echo.motion_model import (
     LEAST_HEARTS,
-    MotionModel,
     default_model,
     train_motion_model,
 )
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.staging import check_output
 from cardiotrack.messages import InputError
-from cardiotrack.mr import analysis as mr
 from cardiotrack.mr.alignment import seat_contour
-from cardiotrack.pipeline.evaluate.patients import Patient, Trial
-from cardiotrack.pipeline.evaluate.scoring import Score, score
+from cardiotrack.mr.analysis import MrAnalysis
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.case import methods_for
+from cardiotrack.pipeline.evaluate.patients import (
+    Patient,
+    Trial,
+    labelled_patients,
+    simulated_echoes,
+    simulated_studies,
+)
+from cardiotrack.pipeline.evaluate.scoring import Evaluation, Score, score
+from cardiotrack.pipeline.record import FilePath
 from cardiotrack.progress import Progress, silent
+from cardiotrack.simulate.echo import cohort
+
+_PATIENTS_IN_PAPER = {"echo": 35, "mr": 10}
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """Tidy tables, each with the columns ``case``, ``group`` and ``method``."""
+def evaluate(
+    modality: Literal["echo", "mr"],
+    cases: FilePath | None = None,
+    *,
+    out: FilePath | None = None,
+    methods: Sequence[str] = (),
+    count: int | None = None,
+    size: Literal["paper", "small", "plane"] | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Score the trackers against known contours, as ``cardiotrack evaluate`` does.
 
-    phases: pd.DataFrame
-    cases: pd.DataFrame
-    segments: pd.DataFrame
-    notes: list[str]
+    Parameters
+    ----------
+    cases
+        A table with the columns ``case``, ``input`` and ``reference``. Without it, ``count``
+        patients are simulated at ``size``, from ``seed`` on.
+    out
+        A folder for the tables and our version of the modality's paper's figures.
+    methods
+        By default all trackers for echo, and the most accurate one for MR.
+    """
+    if cases is not None and (count, size, seed) != (None, None, None):
+        raise InputError("`count`, `size` and `seed` describe simulated patients, not a case list.")
+    if out is not None:
+        check_output(Path(out), overwrite=overwrite)
+    if cases is not None:
+        patients = labelled_patients(Path(cases), modality=modality)
+    else:
+        drawn = cohort(
+            _PATIENTS_IN_PAPER[modality] if count is None else count, first_seed=seed or 0
+        )
+        simulate = simulated_echoes if modality == "echo" else simulated_studies
+        patients = simulate([each | {"size": size or "paper"} for each in drawn])
+    evaluation = evaluate_patients(patients, modality, methods=methods, progress=progress)
+    if cases is None:
+        evaluation.notes.append("The patients are simulated.")
+    if out is not None:
+        from cardiotrack.pipeline.evaluate.writing import write_evaluation
+
+        progress("Drawing the figures", 1.0)
+        write_evaluation(evaluation, Path(out), overwrite=overwrite)
+    return evaluation
 
 
-@dataclass(frozen=True, eq=False)
-class EchoEvaluation(Evaluation):
-    model: MotionModel
-    """Trained on all patients, if leave-one-out models were used."""
-    example: tuple[Trial, dict[str, xr.Dataset]]
-    """The patient whom the worst method served worst, with each method's result."""
-
-
-@dataclass(frozen=True, eq=False)
-class MrEvaluation(Evaluation):
-    example: mr.MrAnalysis
-    """The first patient, by the first method."""
-    valve_mm: dict[str, Floats]
-    """Each patient's errors of the tracked hinges, where the true ones are known."""
-
-
-@dataclass
-class _Scores:
-    by_labels: dict[tuple[str, str, str], Score] = field(default_factory=dict)
-
-    def add(self, patient: Patient, method: str, found: Score) -> float:
-        self.by_labels[patient.name, patient.group, method] = found
-        return float(found.case["surface_mm"][0])
-
-    def tables(self) -> dict[str, Any]:
-        def stacked(part: str) -> pd.DataFrame:
-            tables = {labels: getattr(found, part) for labels, found in self.by_labels.items()}
-            joined = pd.concat(tables, names=["case", "group", "method", "row"])
-            return joined.reset_index().drop(columns="row")
-
-        return {
-            "phases": stacked("phases"),
-            "cases": stacked("case"),
-            "segments": stacked("segments"),
-        }
-
-
-def _check(patients: Sequence[Patient], methods: Sequence[str], known: Sequence[str]) -> None:
+def evaluate_patients(
+    patients: Sequence[Patient],
+    modality: str,
+    *,
+    methods: Sequence[str] = (),
+    progress: Progress = silent,
+) -> Evaluation:
+    """Each echo patient's motion model is trained on the others, if there are enough of them."""
+    known = methods_for(modality)
+    methods = methods or (known[::-1] if modality == "echo" else known[:1])
     if not patients:
         raise InputError("An evaluation needs at least one patient.")
     if unknown := [method for method in methods if method not in known]:
         raise InputError(f"There is no method {unknown[0]!r}. Choose from {', '.join(known)}.")
-
-
-def evaluate_echo(
-    patients: Sequence[Patient], *, methods: Sequence[str] = (), progress: Progress = silent
-) -> EchoEvaluation:
-    """Score ``methods``, by default all. Each patient's motion model is trained on the others."""
-    methods = methods or echo.METHODS[::-1]
-    _check(patients, methods, echo.METHODS)
     trajectories = {p.name: p.trajectory for p in patients if p.trajectory is not None}
-    can_train = len(trajectories) > LEAST_HEARTS
-    scores, worst = _Scores(), -np.inf
+    can_train = modality == "echo" and len(trajectories) > LEAST_HEARTS
+    scores, valve_mm, worst = {}, {}, -np.inf
     for number, patient in enumerate(patients):
         progress(f"Patient {number + 1} of {len(patients)}", number / len(patients))
         others = [path for name, path in trajectories.items() if name != patient.name]
-        models = [train_motion_model(others)] if can_train else None
+        model = train_motion_model(others) if can_train else None
         trial = patient.trial()
-        if trial.start.images.views is not None:
-            raise InputError(f"Case {patient.name!r} is MR. Use 'evaluate mr'.")
-        truth = {phase: contour.endo for phase, contour in trial.truth.items()}
-        results = {
-            method: trial.start.track(method=method, models=None if method == "joint" else models)
-            for method in methods
-        }
-        error = max(
-            scores.add(patient, name, score(each, truth, trial.dropout))
-            for name, each in results.items()
-        )
-        if error > worst:
-            worst, example = error, (trial, results)
+        if (trial.case.images(trial.case.complete(trial.record)).views is None) != (
+            modality == "echo"
+        ):
+            raise InputError(f"Case {patient.name!r} is not {modality}. Evaluate it by itself.")
+        analyses = {}
+        for method in methods:
+            chosen = {"method": method, "model": None if method == "joint" else model}
+            analyses[method] = analysis = trial.case.analyse({**trial.record, **chosen})
+            scores[patient.name, patient.group, method] = found = _score(analysis, trial)
+            if (error := found.case["surface_mm"][0]) > worst:
+                worst, example = error, (trial.truth, analyses)
+        steps = analyses[methods[0]].mr_steps
+        if steps is not None and (errors := _valve_errors(steps, trial)) is not None:
+            valve_mm[patient.name] = errors
+    model, notes = None, []
     if can_train:
         model = train_motion_model(list(trajectories.values()))
-        note = f"Motion models were trained leave-one-out, among {len(trajectories)} patients."
-    else:
+        notes = [f"Motion models were trained leave-one-out, among {len(trajectories)} patients."]
+    elif modality == "echo":
         model = default_model()
-        note = (
+        notes = [
             "The shipped motion model was used: leave-one-out needs more than "
             f"{LEAST_HEARTS} patients with a contour at every phase."
-        )
-    return EchoEvaluation(**scores.tables(), notes=[note], model=model, example=example)
+        ]
+
+    def stacked(part: str) -> pd.DataFrame:
+        tables = {labels: getattr(found, part) for labels, found in scores.items()}
+        joined = pd.concat(tables, names=["case", "group", "method", "row"])
+        return joined.reset_index().drop(columns="row")
+
+    tables = stacked("phases"), stacked("case"), stacked("segments")
+    return Evaluation(*tables, notes, *example, model, valve_mm)
 
 
-def evaluate_mr(
-    patients: Sequence[Patient], *, methods: Sequence[str] = (), progress: Progress = silent
-) -> MrEvaluation:
-    """Score ``methods``, by default the most accurate one."""
-    methods = methods or mr.METHODS[:1]
-    _check(patients, methods, mr.METHODS)
-    scores, example = _Scores(), None
-    valve_mm: dict[str, Floats] = {}
-    for number, patient in enumerate(patients):
-        progress(f"Patient {number + 1} of {len(patients)}", number / len(patients))
-        trial = patient.trial()
-        if (views := trial.start.images.views) is None:
-            raise InputError(f"Case {patient.name!r} is echo. Use 'evaluate echo'.")
-        for method in methods:
-            analysis = mr.analyse_mr(views, trial.start.contour, method=method)
-            shifts = analysis.alignment.slice_shifts
-            truth = {phase: seat_contour(true, shifts).endo for phase, true in trial.truth.items()}
-            scores.add(patient, method, score(analysis.result, truth))
-            example = example or analysis
-            if (errors := _valve_errors(analysis, trial)) is not None:
-                valve_mm.setdefault(patient.name, errors)
-    assert example is not None
-    return MrEvaluation(**scores.tables(), notes=[], example=example, valve_mm=valve_mm)
+def _score(analysis: Analysis, trial: Trial) -> Score:
+    """An MR truth was drawn on the slices as acquired, and moves with them."""
+    shifts = analysis.mr_steps.alignment.slice_shifts if analysis.mr_steps else None
+    truth = {phase: seat_contour(true, shifts).endo for phase, true in trial.truth.items()}
+    return score(analysis.result, truth, trial.dropout)
 
 
-def _valve_errors(analysis: mr.MrAnalysis, trial: Trial) -> Floats | None:
+def _valve_errors(analysis: MrAnalysis, trial: Trial) -> Floats | None:
     """How far each tracked hinge is from the true one, in its own view's image."""
     if analysis.valve is None or trial.hinges is None:
         return None

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.io.staging import staged_output
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.agreement import FEWEST_PAIRS
-from cardiotrack.pipeline.evaluate.running import EchoEvaluation, Evaluation, MrEvaluation
-from cardiotrack.pipeline.evaluate.tables import (
+from cardiotrack.pipeline.evaluate.scoring import (
+    Evaluation,
     agreement_table,
     as_markdown,
     error_table,
@@ -26,7 +27,7 @@ Figures = Iterator[tuple[str, Any]]
 
 
 def write_evaluation(
-    evaluation: EchoEvaluation | MrEvaluation, folder: str | Path, *, overwrite: bool = False
+    evaluation: Evaluation, folder: str | Path, *, overwrite: bool = False
 ) -> None:
     """Write all tables as CSV, and all figures as PNG and SVG."""
     tables = {
@@ -37,10 +38,11 @@ def write_evaluation(
         "phases": evaluation.phases,
         "segments": evaluation.segments,
     }
-    if isinstance(evaluation, EchoEvaluation):
-        figures = _echo_figures(evaluation)
-    else:
-        figures = _mr_figures(evaluation)
+    figures = (
+        _mr_figures(evaluation)
+        if evaluation.model is None
+        else _echo_figures(evaluation, evaluation.model)
+    )
     with staged_output(folder, overwrite=overwrite) as stage:
         (stage / TABLE).write_text(as_markdown(evaluation), "utf-8")
         for name, table in tables.items():
@@ -51,8 +53,8 @@ def write_evaluation(
                 save_figure(figure, stage / f"{name}{suffix}")
 
 
-def _echo_figures(evaluation: EchoEvaluation) -> Figures:
-    yield "figure2_motion_modes", echo_paper.motion_modes(evaluation.model)
+def _echo_figures(evaluation: Evaluation, model: MotionModel) -> Figures:
+    yield "figure2_motion_modes", echo_paper.motion_modes(model)
     yield "figure3_contours", _contours(evaluation)
     yield "figure4_errors_by_segment", _bullseyes(evaluation)
     for method in evaluation.cases["method"].unique():
@@ -63,16 +65,17 @@ def _echo_figures(evaluation: EchoEvaluation) -> Figures:
         yield from _agreement(evaluation, method, "figure7_agreement")
 
 
-def _contours(evaluation: EchoEvaluation) -> Any:
-    trial, results = evaluation.example
+def _contours(evaluation: Evaluation) -> Any:
+    results = {method: analysis.result for method, analysis in evaluation.example.items()}
     tracks = {method: result["positions"].values for method, result in results.items()}
     first = next(iter(results.values()))
     truth = np.full(first["positions"].shape, np.nan)
-    for phase, contour in trial.truth.items():
+    for phase, contour in evaluation.example_truth.items():
         truth[phase] = contour.endo
-    tracked = sorted(set(trial.truth) - {first.attrs["ed_phase"]})
+    tracked = sorted(set(evaluation.example_truth) - {first.attrs["ed_phase"]})
     shown = sorted({tracked[len(tracked) * share // 5] for share in (1, 2, 3)})
-    sequence = trial.start.images.sequence
+    sequence = next(iter(evaluation.example.values())).sequence
+    assert sequence is not None
     return echo_paper.tracked_contours(sequence, first, {"truth": truth, **tracks}, shown)
 
 
@@ -96,8 +99,9 @@ def _agreement(evaluation: Evaluation, method: str, name: str) -> Figures:
             yield f"{name}_{word}_{method}", figure
 
 
-def _mr_figures(evaluation: MrEvaluation) -> Figures:
-    example = evaluation.example
+def _mr_figures(evaluation: Evaluation) -> Figures:
+    example = next(iter(evaluation.example.values())).mr_steps
+    assert example is not None
     if example.alignment.anatomy is not None or (
         example.views.short_axis and example.views.long_axis
     ):

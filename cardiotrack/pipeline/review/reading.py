@@ -11,9 +11,9 @@ import xarray as xr
 from cardiotrack.io.store import save_result
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import REPORT, RESULT
+from cardiotrack.pipeline.analysis import REPORT, RESULT, write_surfaces
 from cardiotrack.pipeline.choices import with_choices
-from cardiotrack.pipeline.outputs import write_labels, write_surfaces, write_tables
+from cardiotrack.pipeline.outputs import write_labels, write_tables
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
 

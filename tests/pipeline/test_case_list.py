@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case_list import folder_names, read_cohort
-from cardiotrack.pipeline.record import Options
 
 
 def cohort_of(text, folder, **defaults):
     (folder / "cases.csv").write_text(text, "utf-8")
-    return read_cohort(folder / "cases.csv", Options(**defaults), out=folder / "out")
+    return read_cohort(folder / "cases.csv", defaults, out=folder / "out")
 
 
 def test_cells_become_options_and_other_columns_pass_through(tmp_path):
@@ -23,7 +22,7 @@ def test_cells_become_options_and_other_columns_pass_through(tmp_path):
         balance=0.9,
     )
     assert (first.name, first.input) == ("007", tmp_path / "a.nii")
-    assert first.options == Options(
+    assert first.record == dict(
         contour=tmp_path / "masks/a.nii",
         ed_phase=3,
         balance=0.25,
@@ -32,7 +31,7 @@ def test_cells_become_options_and_other_columns_pass_through(tmp_path):
         modality="mr",
     )
     assert first.columns == {"diagnosis": "DCM"}
-    assert second.options == Options(balance=0.9)
+    assert second.record == dict(balance=0.9)
 
 
 def test_a_bad_row_is_only_its_own_fault(tmp_path):
@@ -58,7 +57,7 @@ def test_a_folders_entries_are_its_cases(tmp_path):
         (tmp_path / name).touch()
     for name in ("study", "out"):
         (tmp_path / name).mkdir()
-    cases = read_cohort(tmp_path, Options(), out=tmp_path / "out")
+    cases = read_cohort(tmp_path, {}, out=tmp_path / "out")
     assert [case.name for case in cases] == ["Anna", "b.mhd", "b.zip", "study"]
 
 

@@ -17,6 +17,7 @@ from cardiotrack.echo.motion_model import (
     turned,
 )
 from cardiotrack.io.contour import open_contour_sequence
+from cardiotrack.io.source import PathLike
 from cardiotrack.messages import InputError
 from cardiotrack.simulate.heart import KINDS, make_heart
 
@@ -37,9 +38,15 @@ def _from_end_diastole(path: Path, labels: str | None) -> Points:
     return trajectory[largest:] if 2 * largest < len(trajectory) else trajectory[largest::-1]
 
 
-def train_motion(paths: Sequence[Path], out: Path, *, labels: str | None = None) -> MotionModel:
-    """Train on each patient's mask of all phases, or folder of masks or meshes, and save."""
-    model = train_motion_model([_from_end_diastole(path, labels) for path in paths])
+def train_motion(
+    paths: Sequence[PathLike], out: PathLike, *, labels: str | None = None
+) -> MotionModel:
+    """Train echo's motion model, for the option ``model``, and save it as ``out``.
+
+    Each path is one patient's mask of all phases, or folder of masks or meshes. ``labels`` names
+    the masks' values, as in ``"cavity=3,myocardium=2"``.
+    """
+    model = train_motion_model([_from_end_diastole(Path(path), labels) for path in paths])
     save_model(model, out)
     return model
 

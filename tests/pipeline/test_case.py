@@ -2,8 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cardiotrack.pipeline.outputs import write_labels
-from cardiotrack.pipeline.track import prepare
 
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.image.sequence import grid_of, make_sequence
@@ -11,8 +9,8 @@ from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import track
-from cardiotrack.pipeline.images import understand
+from cardiotrack.pipeline.analysis import write_outputs
+from cardiotrack.pipeline.case import Case, track
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.motion import labels_at, motion_field
 from cardiotrack.simulate.echo import simulate_echo
@@ -35,6 +33,16 @@ def mr():
     return simulate_mr(size="small", series=("sa",), phases=8, shift_mm=0.0)
 
 
+def understand(source, contour=None):
+    case = Case(source)
+    return case.images(case.complete({"contour": contour}))
+
+
+def start_of(source, contour, **options):
+    case = Case(source)
+    return case.contour(case.complete({"contour": contour, **options}))
+
+
 def bare(sequence):
     return make_sequence(sequence.data, grid_of(sequence).affine)
 
@@ -48,18 +56,18 @@ def test_a_contour_is_placed_at_the_phase_that_the_images_show(echo, ef):
 
 def test_the_users_phase_goes_before_the_contours_and_that_before_the_files(echo):
     sequence, contour = echo.sequence.assign_attrs(ed_phase=3), replace(echo.contour, phase=2)
-    assert prepare(sequence, echo.contour).contour.phase == 3
-    assert prepare(sequence, contour).contour.phase == 2
-    assert prepare(sequence, contour, ed_phase=0).contour.phase == 0
+    assert start_of(sequence, echo.contour).phase == 3
+    assert start_of(sequence, contour).phase == 2
+    assert start_of(sequence, contour, ed_phase=0).phase == 0
 
 
 def test_one_beat_of_a_long_recording_is_tracked_from_the_contours_phase(echo, ef):
     frames = np.roll(np.tile(echo.sequence.values, (4, 1, 1, 1)), 3, axis=0)
     recording = make_sequence(frames, grid_of(echo.sequence).affine, modality="echo")
-    start = prepare(recording, echo.contour, ed_phase=15)
-    assert (start.first_phase, start.contour.phase, len(start.images.sequence)) == (15, 0, 12)
-    assert measure(start.track())["ef_percent"] == pytest.approx(ef, abs=0.5)
-    corrected = start.track(corrections={19: echo.positions[4]})
+    result = track(recording, echo.contour, ed_phase=15)
+    assert (result.attrs["ed_phase"], result.sizes["phase"]) == (0, 12)
+    assert measure(result)["ef_percent"] == pytest.approx(ef, abs=0.5)
+    corrected = track(recording, result, correction={19: echo.positions[4]})
     assert corrected["positions"].values[4] == pytest.approx(echo.positions[4], abs=0.3)
 
 
@@ -96,7 +104,7 @@ def test_without_a_fan_the_contour_shows_the_modality(echo):
     ("options", "message"),
     [
         ({"ed_phase": 12}, "no phase 12"),
-        ({"modality": "ct"}, "no modality 'ct'"),
+        ({"modality": "ct"}, "echo, mr, tagged, not 'ct'"),
         ({"method": "magic"}, "no method 'magic'"),
         ({"valve_points": np.zeros((6, 3))}, "does not apply to echo"),
         ({"clicks": np.zeros((3, 3))}, "already given"),
@@ -123,8 +131,8 @@ def test_an_mr_stacks_storage_order_changes_only_that_of_the_outputs(mr, tmp_pat
     stored = make_sequence(flipped.data.swapaxes(1, 3), grid_of(flipped).affine[:, [2, 1, 0, 3]])
     expected, result = (track(one, mr.contour, modality="mr") for one in (usual, stored))
     np.testing.assert_allclose(result["positions"], expected["positions"], atol=0.01)
-    write_labels(result, tmp_path / "labels.nii")
-    labels = open_sequence(tmp_path / "labels.nii")
+    write_outputs(result, tmp_path)
+    labels = open_sequence(tmp_path / "labels.nii.gz")
     assert grid_of(labels).matches(grid_of(stored))
     np.testing.assert_array_equal(labels[0], mr.contour.labels.values[::-1, ::-1].T)
     np.testing.assert_array_equal(labels[2], labels_at(result, 2))

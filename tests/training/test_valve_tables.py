@@ -5,8 +5,8 @@ import pytest
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.mr.valve_detection import SHIPPED
-from cardiotrack.pipeline.train_valve import read_examples, train_valve
 from cardiotrack.simulate.mr import simulate_mr, write_dicom
+from cardiotrack.training.valve import read_examples, train_valve
 
 COLUMNS = [f"{point}_{axis}" for point in ("first", "second", "apex") for axis in "xyz"]
 
