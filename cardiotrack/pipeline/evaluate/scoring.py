@@ -9,10 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.anatomy.geometry import distance_to_contour
+from cardiotrack.anatomy.geometry import enclosed_volume
+from cardiotrack.anatomy.geometry import surface_distance
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import MotionModel
-from cardiotrack.measures.agreement import FEWEST_PAIRS, agreement, paired_p_value
+from cardiotrack.measures.agreement import FEWEST_PAIRS
+from cardiotrack.measures.agreement import agreement
+from cardiotrack.measures.agreement import paired_p_value
 from cardiotrack.measures.quality import assess
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.pipeline.analysis import Analysis
@@ -57,14 +62,14 @@ def score(result: xr.Dataset, truth: Mapping[int, Points], dropout: Floats | Non
     beat, known = TrackedVentricle.of(result), np.array(sorted(truth))
     true = np.stack([truth[phase] for phase in known])
     volumes, true_volumes = beat.size[known] / 1000, enclosed_volume(true) / 1000
-    count, is_ed = beat.clock.phase_count, known == beat.ed
-    steps = (known - beat.ed) % count if beat.clock.full_cycle else np.abs(known - beat.ed)
+    count, is_ed = beat.timing.phase_count, known == beat.ed
+    steps = (known - beat.ed) % count if beat.timing.full_cycle else np.abs(known - beat.ed)
     phases = pd.DataFrame(
         {
             "phase": known,
             "cycle_fraction": steps / count,
             "is_ed": is_ed,
-            "is_systole": np.isin(known, beat.clock.systole(int(known[true_volumes.argmin()]))),
+            "is_systole": np.isin(known, beat.timing.systole(int(known[true_volumes.argmin()]))),
             "surface_mm": surface_distance(beat.endo[known], true),
             "volume_ml": volumes,
             "true_volume_ml": true_volumes,
