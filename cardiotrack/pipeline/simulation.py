@@ -12,18 +12,14 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.io.nifti import write_nifti
-from cardiotrack.io.nifti import write_sequence
+from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.tables import write_table
 from cardiotrack.pipeline.analysis import write_surfaces
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import POSITION_DIMS
-from cardiotrack.simulate.echo import SimulatedEcho
-from cardiotrack.simulate.echo import simulate_echo
+from cardiotrack.simulate.echo import SimulatedEcho, simulate_echo
 from cardiotrack.simulate.heart import SimulatedPatient
-from cardiotrack.simulate.mr import SimulatedStudy
-from cardiotrack.simulate.mr import write_dicom
+from cardiotrack.simulate.mr import SimulatedStudy, write_dicom
 
 ECHO, STUDY, ED_LABELS, CASES = "echo.nii.gz", "dicom", "ed_labels.nii.gz", "cases.csv"
 _XYZ = ["x", "y", "z"]

@@ -5,15 +5,13 @@ import pytest
 
 from benchmarks.truths import labels_at
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import make_sequence
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import write_outputs
-from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.case import track
+from cardiotrack.pipeline.case import Case, track
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.motion import motion_field
 from cardiotrack.simulate.echo import simulate_echo

@@ -9,15 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import distance_to_contour
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.geometry import surface_distance
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import MotionModel
-from cardiotrack.measures.agreement import FEWEST_PAIRS
-from cardiotrack.measures.agreement import agreement
-from cardiotrack.measures.agreement import paired_p_value
+from cardiotrack.measures.agreement import FEWEST_PAIRS, agreement, paired_p_value
 from cardiotrack.measures.quality import assess
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.pipeline.analysis import Analysis
