@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 SUMMARY, RESULT, REPORT = "summary.json", "result.nc", "report.html"
 LABELS, MOVIE, FIELD, POINTS = "labels.nii.gz", "movie.gif", "motion.nii.gz", "points.csv"
 TABLES = (SUMMARY, "curves.csv", "segments.csv")
-ALWAYS_WRITTEN = (*TABLES, "surfaces", LABELS, RESULT)
+ALWAYS_WRITTEN = (*TABLES, LABELS, RESULT)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +86,7 @@ class Analysis:
     ) -> dict[str, Any]:
         """Write all files or none, with any ``further`` ones, and return the summary."""
         wanted = {
-            **dict.fromkeys(ALWAYS_WRITTEN, True),
+            **dict.fromkeys([*ALWAYS_WRITTEN, "surfaces"], True),
             POINTS: "points" in self.record,
             FIELD: self.record.get("field"),
             REPORT: self.sequence is not None,

@@ -144,7 +144,7 @@ def notes_of(result: xr.Dataset) -> list[str]:
 
 def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
     stored = json.loads(result.attrs["warnings"])
-    return [CaseWarning(**one | {"measures": tuple(one["measures"])}) for one in stored]
+    return [CaseWarning(**one) for one in stored]
 
 
 def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:

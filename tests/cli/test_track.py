@@ -129,7 +129,7 @@ def test_an_earlier_result_is_replaced_only_when_told_to(run, tmp_path):
         ("missing.nii.gz", "missing.nii.gz"),
         ("echo.nii.gz --contour ed.nii.gz --labels cavity=9", "9"),
         ("echo.nii.gz --labels cavity=3", "--contour"),
-        ("echo.nii.gz --points far.csv", "far.csv: point 0 lies off the image"),
+        ("echo.nii.gz --points far.csv", "--points, point 0 lies off the image"),
         ("echo.nii.gz --septum 1,2", "--septum takes 3 numbers"),
         ("echo.nii.gz --correction es.nii", "PHASE=FILE"),
         ("echo.nii.gz --ed-phase first", "--ed-phase"),
