@@ -110,18 +110,20 @@ def open_input(
         recording = read_ultrasound(files, name)
     elif any(file.has_pixels for file in files) or (files and not numbered):
         study = study_of(files, name)
-        series = (_with_options(one, spacing, frame_ms, beat) for one in study.series)
+        series = (with_options(one, spacing, frame_ms, beat) for one in study.series)
         return replace(study, series=tuple(series))
     else:
         recording = _choose_sequence(numbered, name, is_time=frame_ms is not None)
     _check_not_constant(recording)
-    return _with_options(recording.to_sequence(), spacing, frame_ms, beat)
+    return with_options(recording.to_sequence(), spacing, frame_ms, beat)
 
 
-def _with_options(
+def with_options(
     sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None, beat: int | None
 ) -> xr.DataArray:
     """Apply the user's options, and note how to supply what is still unknown."""
+    kept = [note for note in sequence.attrs.get("notes", ()) if "Supply it with" not in note]
+    sequence = sequence.assign_attrs(notes=tuple(kept))
     if spacing is not None:
         sequence = _with_spacing(sequence, spacing)
     if frame_ms is not None:
@@ -138,7 +140,7 @@ def _with_options(
             "The input states no usable frame time, so times and rates are left out. "
             "Supply it with `frame_ms`, in ms.",
         )
-    return sequence if beat is None else select_beat(sequence, beat)
+    return sequence if beat is None or "first_phase" in sequence.attrs else select_beat(sequence, beat)
 
 
 def _choose_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:

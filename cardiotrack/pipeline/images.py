@@ -13,7 +13,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.image.cycle import cut_to_beat, find_beats, select_beat
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.sequence import open_input, with_supplied
+from cardiotrack.io.sequence import open_input, with_options
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
@@ -63,20 +63,12 @@ def read(
     """
     spacing, frame_ms, beat = (record.get(name) for name in ("spacing", "frame_ms", "beat"))
 
-    def as_stated(sequence: xr.DataArray) -> xr.DataArray:
-        check_sequence(sequence)
-        if spacing is not None or frame_ms is not None:
-            sequence = with_supplied(sequence, spacing, frame_ms)
-        is_cut = beat is None or "first_phase" in sequence.attrs
-        return sequence if is_cut else select_beat(sequence, beat)
-
     if isinstance(source, xr.DataArray):
-        opened: xr.DataArray | Study = as_stated(source)
+        check_sequence(source)
+        opened: xr.DataArray | Study = with_options(source, spacing, frame_ms, beat)
     elif isinstance(source, Study):
-        is_stated = (spacing, frame_ms, beat) != (None, None, None)
-        opened = (
-            replace(source, series=tuple(map(as_stated, source.series))) if is_stated else source
-        )
+        series = (with_options(one, spacing, frame_ms, beat) for one in source.series)
+        opened = replace(source, series=tuple(series))
     else:
         opened = open_input(source, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
     if isinstance(opened, Study):
