@@ -1,4 +1,8 @@
-"""Find where each cine slice truly lay, and move the views and the contour there."""
+"""Undo the shifts between breath-holds.
+
+``align_views`` chooses a method of ``slice_registration``, and moves the slices. The other
+functions carry contours and points between the acquired and the aligned frame.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -34,6 +38,8 @@ _AROUND_MM = 75.0
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
+    """Where the cine slices were found to lie. Lengths are LPS mm."""
+
     views: Views
     """The views once aligned. The reference keeps its grid, with each slice moved in its plane."""
     method: str = "none"
@@ -75,11 +81,12 @@ def shifted_stack(stack: xr.DataArray, slice_shifts: Floats) -> xr.DataArray:
 
 
 def _by_depth(depths: Floats, known: Array, vectors: Floats) -> Floats:
+    """Vectors at the ``known`` slice depths, interpolated linearly to ``depths``."""
     order = np.argsort(known)
     return np.column_stack([np.interp(depths, known[order], part[order]) for part in vectors.T])
 
 
-def _spread(phases: Array, count: int) -> Array:
+def _evenly_spaced(phases: Array, count: int) -> Array:
     """``count`` of ``phases``, evenly spaced. One is the middle phase."""
     return np.unique(phases[((np.arange(count) + 0.5) * len(phases) / count).astype(int)])
 
@@ -93,6 +100,7 @@ def _translations(shifts: Floats) -> list[Floats]:
 def _transforms(
     views: Views, wall: VentricleWall, *, full_cycle: bool, phase_count: int
 ) -> tuple[str, list[Floats], CroppedSeries | None]:
+    """The method's name, each cine slice's matrix, and any pseudo-anatomical image."""
     cine, reference = [*views.short_axis, *views.long_axis.values()], views.reference
     centre = wall.epi.mean(axis=0)
     around = centre + _AROUND_MM * wall.scale * np.concatenate([np.eye(3), -np.eye(3)])
@@ -101,15 +109,15 @@ def _transforms(
     phases = np.flatnonzero(np.isfinite([np.zeros(len(reference)), *reached]).all(axis=0))
     if not (cine and len(phases) and (stacks or (views.long_axis and len(cine) > 1))):
         return "none", [], None
-    look = partial(
-        crop_series, reference=reference, phases=_spread(phases, phase_count), around=around
+    crop = partial(
+        crop_series, reference=reference, phases=_evenly_spaced(phases, phase_count), around=around
     )
-    pieces = [look(piece, whole=full_cycle) for piece in cine]
+    pieces = [crop(piece, whole=full_cycle) for piece in cine]
     if not stacks:
         shifts = intersection_shifts(pieces, centre, scale=wall.scale)
         return "intersections", _translations(shifts), None
     waves = [stack.waves for stack in stacks]
-    tagged = [look(stack.sequence, whole=False) for stack in stacks]
+    tagged = [crop(stack.sequence, whole=False) for stack in stacks]
     anatomy = anatomy_of(tagged, waves, wall.scale)
     align = partial(
         align_to_anatomy,
@@ -184,7 +192,7 @@ def _moved(points: Points, matrices: Floats) -> Points:
     return np.einsum("nij,...nj->...ni", matrices[:, :3, :3], points) + matrices[:, :3, 3]
 
 
-def seat_contour(contour: Contour, slice_shifts: Floats | None) -> Contour:
+def align_contour(contour: Contour, slice_shifts: Floats | None) -> Contour:
     """The contour with each level centred on its mask's slice, once that has been aligned.
 
     A contour without a mask belongs to no slice, and stays.
@@ -194,7 +202,7 @@ def seat_contour(contour: Contour, slice_shifts: Floats | None) -> Contour:
     grid, drawn = contour.labels.grid, contour.labels.values == contour.labels.cavity
     fitted = voxelise(contour.endo, grid)
     areas = np.array([drawn.sum(axis=(1, 2)), fitted.sum(axis=(1, 2))])
-    # Where the surface cuts a slice obliquely, as at the valve, its centre says nothing.
+    # Where the surface cuts a slice obliquely, as at the valve, its centroid is unreliable.
     whole = np.flatnonzero(areas.min(axis=0) > 0.8 * areas.max(axis=0))
     if not len(whole):
         return contour
@@ -203,14 +211,14 @@ def seat_contour(contour: Contour, slice_shifts: Floats | None) -> Contour:
     ]
     offsets = np.array(apart)[:, ::-1] @ grid.affine[:3, :2].T + slice_shifts[whole]
 
-    def seated(vertices: Points) -> Points:
+    def aligned(vertices: Points) -> Points:
         return vertices + _by_depth(grid.to_index(vertices)[:, 2], whole, offsets)
 
-    epi = None if contour.epi is None else seated(contour.epi)
-    return replace(contour, endo=seated(contour.endo), epi=epi)
+    epi = None if contour.epi is None else aligned(contour.epi)
+    return replace(contour, endo=aligned(contour.endo), epi=epi)
 
 
-def describe(alignment: Alignment) -> list[str]:
+def alignment_notes(alignment: Alignment) -> list[str]:
     if alignment.shifts is None:
         return []
     sizes = length(alignment.shifts)

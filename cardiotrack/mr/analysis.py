@@ -12,16 +12,16 @@ from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.messages import InputError
 from cardiotrack.mr.alignment import (
     Alignment,
+    align_contour,
     align_views,
-    describe,
-    seat_contour,
+    alignment_notes,
     to_acquired,
     to_aligned,
 )
-from cardiotrack.mr.lone_stack import plan_tracking, refine_for_short_axis
+from cardiotrack.mr.lone_stack import adapt_to_lone_stack
 from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.timing import holds_whole_beat
-from cardiotrack.mr.tracking import gather_evidence, wall_warnings
+from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
 from cardiotrack.mr.wall import wall_of
@@ -29,7 +29,7 @@ from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
 from cardiotrack.result.dataset import build_result
-from cardiotrack.segment.atlas import Atlas, default_atlas
+from cardiotrack.segment.atlas import Atlas
 from cardiotrack.segment.mr import segment_ed
 from cardiotrack.segment.views import Views
 
@@ -50,12 +50,19 @@ class MrAnalysis:
     images: list[TrackedImage]
     """What was compared, with each image's weight map."""
     valve: Valve | None
+    """In the aligned frame. None without a long-axis cine."""
+
+    def __repr__(self) -> str:
+        method, phases = self.result.attrs["method"], self.result.sizes["phase"]
+        return (
+            f"<MrAnalysis: {method}, {phases} phases of {_names(self.images)}; "
+            f"alignment: {self.alignment.method}; valve: {'tracked' if self.valve else 'none'}>"
+        )
 
 
-def _images_used(images: list[TrackedImage]) -> str:
+def _names(images: list[TrackedImage]) -> str:
     counts = Counter(image.name for image in images)
-    names = [name if number == 1 else f"{number} {name}s" for name, number in counts.items()]
-    return f"Tracked in: {', '.join(names)}."
+    return ", ".join(name if n == 1 else f"{n} {name}s" for name, n in counts.items())
 
 
 def _record_alignment(result: xr.Dataset, alignment: Alignment, valve: Valve | None) -> None:
@@ -84,10 +91,33 @@ def analyse_mr(
     corrections: Corrections | None = None,
     progress: Progress = silent,
 ) -> MrAnalysis:
-    """Track the ventricle in whatever ``views`` holds, and keep each step's product.
+    """Track the left ventricle in whatever ``views`` holds, and keep each step's product.
 
-    Without a ``contour``, the ventricle and its ED phase are found. ``valve_points`` are the mitral
-    hinges at ED, in place of the detected ones. ``settings`` replace those of the ``method``.
+    Parameters
+    ----------
+    views
+        The study, from ``sort_study``.
+    contour
+        The ventricle at end-diastole (ED). By default it is found, and its phase with it.
+    ed_phase
+        The phase of ``views.reference``, from 0, that the contour belongs to.
+    method
+        ``"patchwise"`` (the default, and the more accurate) or ``"paper"``.
+    settings
+        Replace those of the ``method``.
+    valve_points
+        ``(point, 3)`` mitral hinges at ED in LPS mm, each in place of the nearest detected one.
+    atlas, detector
+        A trained atlas and valve detector, in place of the shipped ones.
+    corrections
+        By phase, the endocardial vertices in LPS mm that the track must pass through.
+    progress
+        Called with the step's name and the share done, from 0 to 1.
+
+    Examples
+    --------
+    >>> analysis = ct.analyse_mr(ct.sort_study(ct.open_study("study.zip")))  # doctest: +SKIP
+    >>> ct.measure(analysis.result).summary["ef_percent"]  # doctest: +SKIP
     """
     method = method or METHODS[0]
     if method not in METHODS:
@@ -105,12 +135,12 @@ def analyse_mr(
     alignment = align_views(
         views,
         wall_of(contour),
-        # The shifts matter where tissue is followed from slice to slice, as in a pair it is not.
+        # An ED/ES pair is matched by outlines within each slice, so shifts do not matter there.
         labels=contour.labels if len(views.reference) >= FEW_PHASES else None,
         full_cycle=full_cycle,
         phase_count=settings.alignment_phases,
     )
-    contour = seat_contour(contour, alignment.slice_shifts)
+    contour = align_contour(contour, alignment.slice_shifts)
     wall = wall_of(contour)
     progress("Tracking the valve", 0.35)
     if valve_points is not None:
@@ -122,19 +152,11 @@ def analyse_mr(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
     plan = plan_tracking(images, wall, valve, settings)
-    is_lone = len(images) == 1 and views.short_axis and not shows_long_axis(images, wall)
-    if is_lone and settings.reads_tissue and not images[0].tagged:
-        plan = refine_for_short_axis(
-            plan,
-            alignment.views.reference,
-            (atlas or default_atlas()).network,
-            ed_phase=ed_phase,
-            from_mask=contour.labels is not None,
-        )
-    track = plan.run(ed_phase, full_cycle=full_cycle, progress=progress)
-    evidence = gather_evidence(track, wall, ed_phase)
+    plan = adapt_to_lone_stack(plan, alignment.views, contour, atlas, ed_phase=ed_phase)
+    motion = track_wall(plan, ed_phase, full_cycle=full_cycle, progress=progress)
+    evidence = gather_evidence(motion, wall, ed_phase)
     deformation, positions = correct_deformation(
-        track.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
+        motion.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
     )
     result = build_result(
         views.reference,
@@ -148,7 +170,12 @@ def analyse_mr(
         parameters=asdict(settings),
         positions=positions,
         evidence=evidence,
-        notes=[*views.notes, _images_used(images), *describe(alignment), *plan.notes],
+        notes=[
+            *views.notes,
+            f"Tracked in: {_names(images)}.",
+            *alignment_notes(alignment),
+            *plan.notes,
+        ],
         warnings=[*(valve.warnings if valve else ()), *wall_warnings(deformation, wall, images)],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))

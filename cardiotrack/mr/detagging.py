@@ -30,6 +30,7 @@ def remove_tags(frames: Array, grid: Grid, waves: Floats) -> Floats:
 
 def pseudo_anatomical(detagged: Sequence[tuple[Floats, Grid]], grid: Grid) -> Floats:
     """The mean on ``grid`` of detagged volumes, each where it exists. NaN where none does."""
+    # SimpleITK's Resample saves 1 ms a volume here, and its import costs 60 ms.
     points = grid.centres()
     values = np.array([sample(volume, own, points, outside=np.nan) for volume, own in detagged])
     with np.errstate(invalid="ignore"):

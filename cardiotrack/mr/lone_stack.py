@@ -1,4 +1,9 @@
-"""Decide which motion a study's images can show, and track that."""
+"""Special cases for a study that holds nothing but a short-axis cine.
+
+The segmentation network's prediction decides whether the base may leave its slice. Where features
+cannot be followed (between phases far apart, or with the wall held in its slices), the prediction
+is also blended into the image, so that outlines are matched. Elsewhere that costs accuracy.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +12,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Floats
@@ -15,14 +20,11 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.priors import BaseDescent, Constraint, valve_constraint
-from cardiotrack.mr.settings import FEW_PHASES, MrSettings
-from cardiotrack.mr.tracking import MrTracker, TrackedMotion, lattice_for
-from cardiotrack.mr.valve import Valve
+from cardiotrack.mr.settings import FEW_PHASES
+from cardiotrack.mr.tracking import TrackingPlan, with_base_descent
 from cardiotrack.mr.wall import VentricleWall
 from cardiotrack.mr.weights import TrackedImage, shows_long_axis
-from cardiotrack.progress import Progress
-from cardiotrack.registration.optimiser import ThroughPlane
+from cardiotrack.segment.atlas import Atlas, default_atlas
 from cardiotrack.segment.atlas_network import Weights, predict_windows
 from cardiotrack.segment.slices import (
     CAVITY,
@@ -32,8 +34,8 @@ from cardiotrack.segment.slices import (
     cut_windows,
     window_grid,
 )
+from cardiotrack.segment.views import Views
 
-_STARTS_AT = 0.4  # Of the whole analysis.
 # A mask reaches half a step beyond its last slice. Even a closed cavity stays short of the bound.
 _WITHIN_SLICE = 0.6
 _OUTLINE_LONG_AXIS_STIFFNESS = 0.2  # Each slice's outline is its own.
@@ -46,13 +48,9 @@ _BASE_HELD = (
     "The basal slice still shows the ventricle at end-systole, so the base was kept within it. "
     "Motion along the long axis is not measured, and is likely too small."
 )
-_DESCENT_ASSUMED = (
-    "Short-axis slices hardly show motion along the long axis. It rests mostly on the usual "
-    "proportion between shortening and contraction."
-)
 
 _USUAL_RADIUS_MM = 33.0  # Of the epicardium at mid-ventricle, as the network expects to see it.
-_TRUSTED_DICE = 0.88
+_LEAST_DICE = 0.88
 
 _ALIKE = 0.8
 _MUSCLE_LEFT = 0.65  # Of the basal slice's at ED. With less, it shows the atrium.
@@ -60,80 +58,35 @@ _MUSCLE_LEFT = 0.65  # Of the basal slice's at ED. With less, it shows the atriu
 _PAPILLARY_MM = 7.0
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """What to match, and what the deformation may do."""
-
-    images: list[TrackedImage]
-    wall: VentricleWall
-    lattice: Grid
-    settings: MrSettings
-    through_plane: ThroughPlane
-    constraints: tuple[Constraint, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    def run(self, ed_phase: int, *, full_cycle: bool, progress: Progress) -> TrackedMotion:
-        done = iter(np.linspace(_STARTS_AT, 1, len(self.images[0].frames)))
-        tracker = MrTracker(
-            self.images,
-            self.wall,
-            self.lattice,
-            self.settings,
-            self.through_plane,
-            self.constraints,
-        )
-        return tracker.track(
-            ed_phase,
-            full_cycle=full_cycle,
-            on_phase=lambda: progress("Tracking the wall", float(next(done))),
-        )
-
-
-def _with_descent(plan: Plan, note: str, most_mm: float = np.inf) -> Plan:
-    weight = plan.settings.descent_weight / plan.wall.scale**2
-    descent = BaseDescent(plan.lattice, plan.wall, weight, most_mm=most_mm)
-    return replace(plan, through_plane="affine", constraints=(descent,), notes=(note,))
-
-
-def plan_tracking(
-    images: list[TrackedImage], wall: VentricleWall, valve: Valve | None, settings: MrSettings
-) -> Plan:
-    """Free motion where the images show it, and the usual descent of the base where they do not."""
-    lattice = lattice_for(wall, images[0].grid, settings)
-    plan = Plan(images, wall, lattice, settings, "none" if lattice.is_plane else "free")
-    if valve is not None:
-        weight = settings.valve_weight / wall.scale**2
-        return replace(plan, constraints=(valve_constraint(lattice, valve, weight),))
-    if lattice.is_plane or shows_long_axis(images, wall) or not settings.descent_weight:
+def adapt_to_lone_stack(
+    plan: TrackingPlan, views: Views, contour: Contour, atlas: Atlas | None, *, ed_phase: int
+) -> TrackingPlan:
+    """The plan for a lone short-axis cine. That of any other study is returned unchanged."""
+    (image, *others), wall, stack = plan.images, plan.wall, views.reference
+    is_lone = views.short_axis and not (others or image.tagged or shows_long_axis([image], wall))
+    if not (is_lone and plan.settings.reads_tissue):
         return plan
-    return _with_descent(plan, _DESCENT_ASSUMED)
-
-
-def refine_for_short_axis(
-    plan: Plan, stack: xr.DataArray, network: Weights, *, ed_phase: int, from_mask: bool
-) -> Plan:
-    """The plan for a lone short-axis cine, once its basal slice has been looked at."""
-    (image,), wall = plan.images, plan.wall
+    network = (atlas or default_atlas()).network
     values = image.frames[:, image.weights > 0]
     every = phases = list(range(len(values)))
     if not (is_sparse := len(every) < FEW_PHASES):
         phases = [ed_phase, int((values - values[ed_phase]).var(axis=1).argmax())]
-    tissue = read_phases(stack, phases, wall, network, ed_phase=ed_phase)
+    prediction = _predict_phases(stack, phases, wall, network, ed_phase=ed_phase)
     is_held = False
     if not image.grid.is_plane:
-        is_cut_off = reaches_stack_end(wall, image.grid)
-        stays = is_cut_off if tissue is None else basal_slice_stays(wall, tissue)
-        is_held = stays and (is_cut_off or from_mask)
+        is_cut_off = _reaches_stack_end(wall, image.grid)
+        stays = is_cut_off if prediction is None else _basal_slice_stays(wall, prediction)
+        is_held = stays and (is_cut_off or contour.labels is not None)
         if is_held and is_cut_off:
             plan = replace(plan, through_plane="none", constraints=(), notes=(_STACK_ENDS,))
         elif is_held:
-            plan = _with_descent(plan, _BASE_HELD, _WITHIN_SLICE * image.grid.spacing[2])
+            plan = with_base_descent(plan, _BASE_HELD, _WITHIN_SLICE * image.grid.spacing[2])
     if not (is_sparse or is_held):
         return plan
-    if tissue is not None and not is_sparse:
-        tissue = read_phases(stack, every, wall, network, ed_phase=ed_phase)
+    if prediction is not None and not is_sparse:
+        prediction = _predict_phases(stack, every, wall, network, ed_phase=ed_phase)
     settings = replace(plan.settings, long_axis_stiffness=_OUTLINE_LONG_AXIS_STIFFNESS)
-    return replace(plan, images=[as_outlines(image, wall, tissue)], settings=settings)
+    return replace(plan, images=[_as_outlines(image, wall, prediction)], settings=settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +108,8 @@ class TissuePrediction:
 def _upright(images: Floats) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The flips, then the axis order, that bring the windows' bright side to the upper left.
 
-    That is where scanners show the right ventricle. The network reads a turned or mirrored picture
-    a little differently, by up to 5 points of EF.
+    That is where scanners show the right ventricle. The network's prediction for a turned or
+    mirrored image differs by up to 5 points of EF.
     """
     total = images.sum(axis=0)
     offsets = np.arange(len(total)) - (len(total) - 1) / 2
@@ -165,7 +118,7 @@ def _upright(images: Floats) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return flips, (0, 2, 1) if abs(down) > abs(right) else (0, 1, 2)
 
 
-def read_phases(
+def _predict_phases(
     stack: xr.DataArray,
     phases: Sequence[int],
     wall: VentricleWall,
@@ -173,7 +126,7 @@ def read_phases(
     *,
     ed_phase: int,
 ) -> TissuePrediction | None:
-    """The reading of ``phases``. None if at ED it misses the contour, and so is unsound."""
+    """The prediction at ``phases``. None if at ED it misses the contour, and so is unsound."""
     centre = wall.epi.mean(axis=0)
     stack = stack.isel(phase=list(phases), z=grid_of(stack).box_around(wall.endo, 0.0)["z"])
     grid = grid_of(stack)
@@ -184,56 +137,57 @@ def read_phases(
     frames = frames - min(frames.min(), 0)
     ed = phases.index(ed_phase)
     flips, order = _upright(cut_windows(frames[ed], grid, windows, order=1))
-    # A pair has time for a careful reading, and nothing else to steady it.
+    # Test-time augmentation by four rotations, which is affordable for two phases.
     slices, turns = SliceStack(stack, short_axis=True), 4 if len(phases) == 2 else 1
 
-    def read(frame: Floats) -> Floats:
+    def predict(frame: Floats) -> Floats:
         images = np.flip(cut_windows(frame, grid, windows, order=1), flips).transpose(order)
         found = predict_windows(images, windows, slices, network, turns=turns).tissues
         found = np.flip(found.transpose(*order, 3), flips)
         return np.stack([found[..., CAVITY], found[..., MYOCARDIUM]])
 
-    cavity, muscle = np.stack(map_tasks(read, frames), axis=1)
+    cavity, muscle = np.stack(map_tasks(predict, frames), axis=1)
     drawn = voxelise(wall.endo, windows)
     cut = drawn.any(axis=(1, 2))
-    if not cut.any() or dice(cavity[ed, cut] > 0.5, drawn[cut]) < _TRUSTED_DICE:
+    if not cut.any() or dice(cavity[ed, cut] > 0.5, drawn[cut]) < _LEAST_DICE:
         return None
     return TissuePrediction(cavity, muscle, windows, ed)
 
 
-def reaches_stack_end(wall: VentricleWall, grid: Grid) -> bool:
+def _reaches_stack_end(wall: VentricleWall, grid: Grid) -> bool:
     """Whether the contour's base lies in the last slice of the stack, or beyond it."""
     slice_index = grid.to_index(wall.endo[SURFACE.rim].mean(axis=0))[2]
     return not 0 < slice_index < grid.shape[0] - 1
 
 
-def basal_slice_stays(wall: VentricleWall, tissue: TissuePrediction) -> bool:
+def _basal_slice_stays(wall: VentricleWall, prediction: TissuePrediction) -> bool:
     """Whether the contour's last slice is the ventricle's last too, and still is at end-systole.
 
     If the next slice shows as much of it, the contour stops short of the valve and bounds nothing.
     """
-    areas = wall.masks(tissue.grid)[0].sum(axis=(1, 2))
+    areas = wall.masks(prediction.grid)[0].sum(axis=(1, 2))
     cut = np.flatnonzero(areas > 0.3 * areas.max())
-    upwards = tissue.grid.affine[:3, 2] @ wall.towards_apex < 0
+    upwards = prediction.grid.affine[:3, 2] @ wall.towards_apex < 0
     basal, beyond = (cut[-1], cut[-1] + 1) if upwards else (cut[0], cut[0] - 1)
-    cavity, muscle = tissue.cavity.sum(axis=(2, 3)), tissue.muscle.sum(axis=(2, 3))
+    cavity, muscle = prediction.cavity.sum(axis=(2, 3)), prediction.muscle.sum(axis=(2, 3))
     if 0 <= beyond < len(areas) and all(
-        part[tissue.ed, beyond] > _ALIKE * part[tissue.ed, basal] for part in (cavity, muscle)
+        part[prediction.ed, beyond] > _ALIKE * part[prediction.ed, basal]
+        for part in (cavity, muscle)
     ):
         return False
     return bool(
-        muscle[cavity.sum(axis=1).argmin(), basal] > _MUSCLE_LEFT * muscle[tissue.ed, basal]
+        muscle[cavity.sum(axis=1).argmin(), basal] > _MUSCLE_LEFT * muscle[prediction.ed, basal]
     )
 
 
-def as_outlines(
-    image: TrackedImage, wall: VentricleWall, tissue: TissuePrediction | None
+def _as_outlines(
+    image: TrackedImage, wall: VentricleWall, prediction: TissuePrediction | None
 ) -> TrackedImage:
-    """Fill in papillary muscles, and blend in any reading of every phase by the network."""
+    """Fill in papillary muscles, and blend in the network's prediction if there is one."""
     pixels = _PAPILLARY_MM * wall.scale / image.grid.spacing[:2]
     x, y = (2 * np.rint((pixels - 1) / 2).astype(int) + 1).clip(1)
     cavity = np.where(wall.masks(image.grid)[0], image.frames, image.frames.min())
     frames = np.maximum(image.frames, ndimage.grey_closing(cavity, (1, 1, y, x)))
-    if tissue is not None:
-        frames = (frames + tissue.as_image(image.grid)) / 2
+    if prediction is not None:
+        frames = (frames + prediction.as_image(image.grid)) / 2
     return replace(image, frames=frames)

@@ -1,4 +1,4 @@
-"""What is known of a ventricle's motion before any image is read."""
+"""The penalties that hold a deformation to what is known of a ventricle's motion."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
 # that proportion where a thick wall closes the cavity.
 _MOST_SHORTENING, _USUAL_CONTRACTION = 0.32, 0.55
 
-_STILL = 0.15  # The level that stays, as a share of the length from the apex, which thickens.
+_STILL_LEVEL = 0.15  # The level that stays, as a share of the length from the apex, which thickens.
 _LEAST_CAVITY, _LEAST_WALL = 0.08, 0.5  # Volume ratios below which folding is near.
 _FOLDING_WEIGHT = 4.0
 
@@ -44,9 +44,9 @@ class RingAffinity:
 
     def __call__(self, coefficients: Floats, gradient: Floats) -> float:
         moves = self._basis.evaluate(coefficients).reshape(-1, ANGLES, 3)
-        pulls = self._matrices @ moves
-        self._basis.pull_back(2 * pulls.reshape(-1, 3), gradient)
-        return float(np.vdot(moves, pulls))
+        weighted = self._matrices @ moves
+        self._basis.pull_back(2 * weighted.reshape(-1, 3), gradient)
+        return float(np.vdot(moves, weighted))
 
 
 class BaseDescent:
@@ -60,12 +60,12 @@ class BaseDescent:
     ) -> None:
         self._axis = axis = lattice.normal * np.sign(lattice.normal @ wall.towards_apex)
         rings = wall.endo[SURFACE.rings[1::3, ::4]]
-        spokes = across(rings - rings.mean(axis=1, keepdims=True), axis).reshape(-1, 3)
+        radii = across(rings - rings.mean(axis=1, keepdims=True), axis).reshape(-1, 3)
         points = np.concatenate([rings.reshape(-1, 3), wall.epi[_sparse_vertices(wall)[::4]]])
         self._basis = Basis(lattice, points)
-        self._inwards = -spokes / np.sum(spokes**2)
+        self._inwards = -radii / np.sum(radii**2)
         heights = (wall.epi[SURFACE.apex] - points) @ axis
-        heights = (heights - _STILL * heights.max()) / (1 - _STILL)
+        heights = (heights - _STILL_LEVEL * heights.max()) / (1 - _STILL_LEVEL)
         self._furthest = heights * min(_MOST_SHORTENING, most_mm / heights.max())
         self._weight = weight / len(points)
 
@@ -77,7 +77,7 @@ class BaseDescent:
 
 
 def valve_constraint(lattice: Grid, valve: Valve, weight: float) -> Constraint:
-    """Equation 5: the distance of the moved ED valve surface from the tracked one, by phase."""
+    """Equation 5: the distance of the moved ED valve surface from the tracked one."""
     samples, normals = valve.samples, valve.normals
     basis, moves = Basis(lattice, samples[valve.ed_phase]), samples - samples[valve.ed_phase]
     return lambda phase, _: Landmarks(basis, moves[phase], weight / moves.shape[1], normals[phase])
@@ -101,7 +101,7 @@ def _bending(lattice: Grid, wall: VentricleWall, settings: MrSettings) -> Bendin
 def _volume_change(lattice: Grid, wall: VentricleWall, incompressibility: float) -> VolumeChange:
     chosen = _sparse_vertices(wall)
     layers = [wall.layer(depth)[chosen] for depth in (0.05, 0.5, 0.95)]
-    # At the rim the images pull hardest, and a thick wall could fold between those layers.
+    # At the rim the images' gradients are largest, and a thick wall could fold between those layers.
     muscle = np.concatenate([*layers, *(wall.layer(d)[wall.template.rim] for d in (0.25, 0.75))])
     blood = np.concatenate([wall.within_cavity(0.8)[chosen], wall.within_cavity(0.4)[chosen[::3]]])
     is_muscle = np.arange(len(muscle) + len(blood)) < len(muscle)
@@ -114,10 +114,10 @@ def _volume_change(lattice: Grid, wall: VentricleWall, incompressibility: float)
     )
 
 
-def standing_costs(
+def regularisers(
     lattice: Grid, wall: VentricleWall, settings: MrSettings, *, in_3d: bool
 ) -> list[Cost]:
-    """The penalties that are the same at every phase. Only motion ``in_3d`` keeps volume."""
+    """The penalties that all phases share. Only motion ``in_3d`` conserves wall volume."""
     costs: list[Cost] = [
         _bending(lattice, wall, settings),
         _volume_change(lattice, wall, settings.incompressibility * in_3d),

@@ -25,7 +25,7 @@ class MrSettings:
     alignment_phases: int = 6
     """How many phases a slice's shift is found from. The paper takes the middle one."""
     reads_tissue: bool = True
-    """Whether a lone short-axis cine may be read by the network and matched by outlines."""
+    """Whether a lone short-axis cine may use the network's prediction (see ``lone_stack``)."""
     memory: float = 0.3
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
     momentum: float = 0.6
@@ -33,6 +33,7 @@ class MrSettings:
     tag_weight: float = 0.3
     """Of all tagged images together, relative to all cine. More pulls the endocardium outwards."""
     stiffness: float = 0.12
+    """The weight of the bending energy in the wall."""
     cavity_stiffness: float = 5.0
     """Relative to the wall's. Blood has no features that move with the tissue."""
     outside_stiffness: float = 0.3
@@ -44,9 +45,11 @@ class MrSettings:
     cap_weight: float = 0.002
     """Does the same for the mitral rim and the cap across it."""
     incompressibility: float = 0.4
+    """The weight of the myocardium's squared volume change."""
     descent_weight: float = 0.008
     """Of the long-axis shortening that contraction predicts, where no image shows it."""
     valve_weight: float = 0.003
+    """Of the squared distance from the tracked valve surface (equation 5)."""
 
 
 METHOD_SETTINGS = {

@@ -1,4 +1,9 @@
-"""A cine slice near the heart, at the few phases on which its alignment rests."""
+"""Three ways to find a cine slice's misplacement, from the most to the least informed.
+
+- ``align_to_anatomy``: rigid registration to 3-D tagging, which is navigated and has no shifts.
+- ``intersection_shifts``: make slices agree along the lines in which they cut each other.
+- ``outline_shifts``: straighten the centre line of a lone short-axis stack's mask.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,20 +31,22 @@ _EDGE_MM = 5.0  # Kept clear of the tagged volume's faces, so that a shift stays
 _RIGID_PENALTY = (2e-5, 1e-3)  # Breathing shifts the heart far more than it turns it.
 _LEAST_POINTS = 200
 
-# Lengths are in steps, which are a millimetre for an adult.
-REACH = 14
-HALF_LINE = 50
+# For intersections, lengths are in steps, which are a millimetre for an adult.
+_REACH = 14
+_HALF_LINE = 50
 _LEAST_SINE = 0.4
 _SHIFT_PENALTY = 4e-4  # The cost of a squared step, beside one minus correlation.
 _SWEEPS, _NEWTON_STEPS = 3, 6
 
 _LEAST_SLICES = 5
-_ANATOMY_MM = 1.0  # How far a well-placed slice's centre strays from the line.
+_ANATOMY_MM = 1.0  # How far a well-placed slice's centre residuals from the line.
 _REWEIGHTINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class CroppedSeries:
+    """A series near the heart, at the few phases on which its alignment rests."""
+
     frames: Floats
     """``(phase, z, y, x)``."""
     grid: Grid
@@ -91,7 +98,7 @@ def tag_spacing_mm(waves: Sequence[Floats]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class _Crossing:
+class _Intersection:
     """One minus the correlation of two slices, by the second's shift less the first's."""
 
     first: int
@@ -102,13 +109,13 @@ class _Crossing:
     def cost(self, relative: Floats) -> Floats:
         return sample(self.table, self.grid, relative)
 
-    def slope_and_curvature(self, relative: Floats) -> tuple[Floats, Floats]:
-        """By differences a step wide, which see through the table's linear interpolation."""
-        nudges = np.concatenate([np.eye(3), -np.eye(3)]) / 2
-        costs = self.cost(relative + nudges[:, np.newaxis] + nudges).astype(float)
-        slopes = costs[:3] - costs[3:]
-        sizes, axes = np.linalg.eigh(slopes[:, :3] - slopes[:, 3:])
-        return slopes.mean(axis=1), axes * abs(sizes) @ axes.T
+    def gradient_and_hessian(self, relative: Floats) -> tuple[Floats, Floats]:
+        """By central differences a step wide, since the table is only piecewise linear."""
+        steps = np.concatenate([np.eye(3), -np.eye(3)]) / 2
+        costs = self.cost(relative + steps[:, np.newaxis] + steps).astype(float)
+        differences = costs[:3] - costs[3:]
+        sizes, axes = np.linalg.eigh(differences[:, :3] - differences[:, 3:])
+        return differences.mean(axis=1), axes * abs(sizes) @ axes.T
 
 
 def _strip(piece: CroppedSeries, points: Points, thickness: float) -> Floats:
@@ -122,9 +129,14 @@ def _standardised(profiles: Floats) -> Floats:
     return unit(flat - flat.mean(axis=-1, keepdims=True))
 
 
-def _table(
+def _cost_table(
     a: CroppedSeries, b: CroppedSeries, centre: Points, step_mm: float
 ) -> tuple[Floats, Grid] | None:
+    """One minus the correlation along two slices' line of intersection, by relative shift.
+
+    It depends on three numbers: where the line lies in each slice, and how far they slide along
+    it. None if the slices are nearly parallel, or meet far from the heart.
+    """
     normals = np.array([a.grid.normal, b.grid.normal])
     along = np.cross(*normals)
     if length(along) < _LEAST_SINE:
@@ -132,28 +144,32 @@ def _table(
     frame = np.vstack([normals, unit(along)])
     levels = [normals[0] @ a.grid.affine[:3, 3], normals[1] @ b.grid.affine[:3, 3]]
     middle = np.linalg.solve(frame, [*levels, frame[2] @ centre])
-    if length(middle - centre) > 1.3 * HALF_LINE * step_mm:
+    if length(middle - centre) > 1.3 * _HALF_LINE * step_mm:
         return None
     in_b, in_a, slide = np.linalg.inv(frame).T
-    offsets = step_mm * np.arange(-REACH, REACH + 1)[:, np.newaxis, np.newaxis]
-    line = middle + step_mm * np.outer(np.arange(-HALF_LINE - REACH, HALF_LINE + REACH + 1), slide)
-    first = _strip(a, line[REACH:-REACH] + offsets * in_a, b.grid.spacing[2] / step_mm)
+    offsets = step_mm * np.arange(-_REACH, _REACH + 1)[:, np.newaxis, np.newaxis]
+    line = middle + step_mm * np.outer(
+        np.arange(-_HALF_LINE - _REACH, _HALF_LINE + _REACH + 1), slide
+    )
+    first = _strip(a, line[_REACH:-_REACH] + offsets * in_a, b.grid.spacing[2] / step_mm)
     second = _strip(b, line - offsets * in_b, a.grid.spacing[2] / step_mm)
-    slid = np.moveaxis(sliding_window_view(second, 2 * HALF_LINE + 1, axis=-1), 2, 0)[::-1]
+    slid = np.moveaxis(sliding_window_view(second, 2 * _HALF_LINE + 1, axis=-1), 2, 0)[::-1]
     table = 1 - _standardised(slid) @ _standardised(first).T
     axes = np.column_stack([in_a, in_b, slide])
-    return table, Grid.from_axes(table.shape, axes, -REACH * axes.sum(axis=1))
+    return table, Grid.from_axes(table.shape, axes, -_REACH * axes.sum(axis=1))
 
 
-def _search(crossings: list[_Crossing], count: int) -> Floats:
-    """Give each slice in turn the best of all whole shifts, which steps over false minima."""
+def _coordinate_search(intersections: list[_Intersection], count: int) -> Floats:
+    """Give each slice in turn the best of all integer shifts, which avoids local minima."""
     candidates = np.array(list(product(range(-10, 11), repeat=3)), dtype=float)
     candidates = candidates[length(candidates) <= 10]
     shifts = np.zeros((count, 3))
-    busiest_first = np.argsort(-np.bincount([n for c in crossings for n in (c.first, c.second)]))
+    busiest_first = np.argsort(
+        -np.bincount([n for c in intersections for n in (c.first, c.second)])
+    )
     for piece in np.tile(busiest_first, _SWEEPS):
         costs = _SHIFT_PENALTY * np.sum(candidates**2, axis=1)
-        for one in crossings:
+        for one in intersections:
             if one.first == piece:
                 costs += one.cost(shifts[one.second] - candidates)
             elif one.second == piece:
@@ -162,38 +178,39 @@ def _search(crossings: list[_Crossing], count: int) -> Floats:
     return shifts
 
 
-def _polish(crossings: list[_Crossing], shifts: Floats) -> Floats:
+def _newton_refine(intersections: list[_Intersection], shifts: Floats) -> Floats:
     for _ in range(_NEWTON_STEPS):
-        slope, curvature = (
+        gradient, hessian = (
             2 * _SHIFT_PENALTY * shifts.ravel(),
             2 * _SHIFT_PENALTY * np.eye(shifts.size),
         )
-        for one in crossings:
+        for one in intersections:
             signs = np.zeros(len(shifts))
             signs[[one.first, one.second]] = -1, 1
-            own_slope, own_curvature = one.slope_and_curvature(signs @ shifts)
-            slope += np.kron(signs, own_slope)
-            curvature += np.kron(np.outer(signs, signs), own_curvature)
-        shifts = shifts - 0.7 * np.linalg.solve(curvature, slope).reshape(-1, 3).clip(-1, 1)
+            own_gradient, own_hessian = one.gradient_and_hessian(signs @ shifts)
+            gradient += np.kron(signs, own_gradient)
+            hessian += np.kron(np.outer(signs, signs), own_hessian)
+        shifts = shifts - 0.7 * np.linalg.solve(hessian, gradient).reshape(-1, 3).clip(-1, 1)
     return shifts
 
 
 def intersection_shifts(pieces: Sequence[CroppedSeries], centre: Points, *, scale: float) -> Floats:
     """Each slice's true place less its stated one, in mm. They average to about zero."""
-    crossings = [
-        _Crossing(first, second, *found)
+    intersections = [
+        _Intersection(first, second, *found)
         for first, second in combinations(range(len(pieces)), 2)
-        if (found := _table(pieces[first], pieces[second], centre, scale))
+        if (found := _cost_table(pieces[first], pieces[second], centre, scale))
     ]
-    if not crossings:
+    if not intersections:
         return np.zeros((len(pieces), 3))
-    return scale * _polish(crossings, _search(crossings, len(pieces)))
+    return scale * _newton_refine(intersections, _coordinate_search(intersections, len(pieces)))
 
 
 def outline_shifts(labels: LabelMap, *, scale: float) -> Floats:
     """Each slice's true place less its stated one, from the ED mask. Most are zero.
 
-    The ventricle's first and last slices cut it obliquely, so their centres say nothing.
+    A line is fitted to the slices' centroids with Huber weights, and outliers move towards it. The
+    first and last slices cut the ventricle obliquely, and are left out.
     """
     ventricle = np.isin(labels.values, [labels.cavity, labels.myocardium or labels.cavity])
     slices = np.flatnonzero(ventricle.any(axis=(1, 2)))[1:-1]
@@ -205,7 +222,7 @@ def outline_shifts(labels: LabelMap, *, scale: float) -> Floats:
     line, weights = np.vander(slices, 2), np.ones((len(slices), 1))
     for _ in range(_REWEIGHTINGS):
         to_line = line @ np.linalg.lstsq(weights * line, weights * centres)[0] - centres
-        strays = length(to_line)[:, np.newaxis] / (_ANATOMY_MM * scale)
-        weights = 1 / np.sqrt(np.maximum(strays, 1))
-    shifts[slices] = to_line * (1 - 1 / np.maximum(strays, 1) ** 2)
+        residuals = length(to_line)[:, np.newaxis] / (_ANATOMY_MM * scale)
+        weights = 1 / np.sqrt(np.maximum(residuals, 1))
+    shifts[slices] = to_line * (1 - 1 / np.maximum(residuals, 1) ** 2)
     return shifts

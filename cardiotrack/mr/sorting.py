@@ -1,4 +1,8 @@
-"""Decide what each series of a study shows. Descriptions are never read, since they mislead."""
+"""Classify each series of a study by its geometry and content. Descriptions mislead.
+
+Tagged series are assigned by their spectrum. The short-axis stack is the one that shows a ring, and
+it locates the ventricle. Long-axis views are then named by the angle at which they cut that.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -39,10 +43,10 @@ from cardiotrack.segment.views import (
 
 ROLES = ("sa", *sorted(VIEW_DEGREES), "tagged", "unused")
 
-USUAL_BASE = unit(np.array([-0.62, 0.64, 0.45]))
+_USUAL_BASE = unit(np.array([-0.62, 0.64, 0.45]))
 """In patient axes, the base lies to the right of the apex, behind it and above it."""
 _USUAL_SEPTUM = np.array([-1.0, -1.0, 0.0])
-_SEEN = 0.5
+_LEAST_SCORE = 0.5
 _LARGEST_TILT = np.sin(np.radians(30))
 _LARGEST_MISS = 0.5  # Of the epicardium's radius.
 
@@ -67,36 +71,50 @@ def views_of_sequence(sequence: xr.DataArray, modality: str = "mr") -> Views:
 
 @serial_algebra
 def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> Views:
-    """Sort a study's slices. ``overrides`` gives series one of ``ROLES``: ``{"7": "3ch"}``."""
-    told = _by_role(study.series, {str(name): role for name, role in (overrides or {}).items()})
-    unused = [UnusedSlice(piece, "left out on request") for piece in told["unused"]]
-    unused += [UnusedSlice(piece, "a single image") for piece in told["still"]]
-    said_tagged = {series_name(piece) for piece in told["tagged"]}
-    cine, tagged, repeats = split_tagged([*told["any"], *told["tagged"]], said_tagged)
-    chosen = {name: _only(told[name], name) for name in VIEW_DEGREES if told[name]}
-    if not (cine or tagged or chosen or told["sa"]):
+    """Sort an MR study's slices into short-axis cine, long-axis cines and tagged stacks.
+
+    Parameters
+    ----------
+    study
+        From ``open_study``.
+    overrides
+        By series number, the role that a series must take: ``"sa"``, ``"2ch"``, ``"3ch"``,
+        ``"4ch"``, ``"tagged"`` or ``"unused"``.
+
+    Examples
+    --------
+    >>> views = ct.sort_study(ct.open_study("study.zip"), overrides={"7": "3ch"})  # doctest: +SKIP
+    >>> views.table()  # doctest: +SKIP
+    """
+    assigned = _by_role(study.series, {str(name): role for name, role in (overrides or {}).items()})
+    unused = [UnusedSlice(piece, "left out on request") for piece in assigned["unused"]]
+    unused += [UnusedSlice(piece, "a single image") for piece in assigned["still"]]
+    assigned_tagged = {series_name(piece) for piece in assigned["tagged"]}
+    cine, tagged, repeats = split_tagged([*assigned["any"], *assigned["tagged"]], assigned_tagged)
+    chosen = {name: _only(assigned[name], name) for name in VIEW_DEGREES if assigned[name]}
+    if not (cine or tagged or chosen or assigned["sa"]):
         raise InputError("The study holds no time series of the heart, only single images.")
 
-    across, bearings = find_short_axis(cine, tagged, told=told["sa"]) or (
-        ShortAxis(()),
-        long_axis_bearings([*chosen.values(), *cine]),
+    stack, location = _find_short_axis(cine, tagged, assigned=assigned["sa"]) or (
+        _ShortAxis(()),
+        _locate_in_long_axis([*chosen.values(), *cine]),
     )
-    others = [piece for piece in cine if not across.holds(piece)]
-    named, left_over = name_long_axis(others, bearings, taken=chosen)
+    others = [piece for piece in cine if not stack.holds(piece)]
+    named, left_over = _name_long_axis(others, location, taken=chosen)
     long_axis = {name: s.assign_attrs(view=name) for name, s in sorted((chosen | named).items())}
-    short_axis = () if across.tagged else across.slices
-    if across.tagged:
-        tagged = [across.tagged, *(stack for stack in tagged if stack.slices is not across.slices)]
-    reference = across.stacked() if across.slices else _fallback(long_axis, tagged)
+    short_axis = () if stack.tagged else stack.slices
+    if stack.tagged:
+        tagged = [stack.tagged, *(one for one in tagged if one.slices is not stack.slices)]
+    reference = stack.stacked() if stack.slices else _fallback(long_axis, tagged)
     notes = list(study.notes)
-    if named and bearings.seen_septum is None:
+    if named and location.seen_septum is None:
         notes.append("Long-axis views were named from how a heart usually lies in the chest.")
     return Views(
         reference,
-        tuple(ordered_along(short_axis, -bearings.towards_base)),
+        tuple(ordered_along(short_axis, -location.towards_base)),
         long_axis,
         tuple(tagged),
-        (*unused, *repeats, *across.unused, *left_over),
+        (*unused, *repeats, *stack.unused, *left_over),
         tuple(notes),
     )
 
@@ -144,6 +162,8 @@ def _fallback(long_axis: Mapping[str, xr.DataArray], tagged: list[TaggedStack]) 
 
 @dataclass(frozen=True, eq=False)
 class VentricleLocation:
+    """Where the ventricle lies in LPS mm, roughly. Each slice is judged against it."""
+
     towards_base: Floats
     centre: Points | None = None
     """None if the ventricle was not seen, and planes can be judged by their direction alone."""
@@ -163,7 +183,7 @@ class VentricleLocation:
         offset = np.zeros(3) if self.centre is None else self.centre - grid.affine[:3, 3]
         return float(abs(offset @ grid.normal)) / self.radius_mm
 
-    def objection(self, piece: xr.DataArray) -> str | None:
+    def rejection(self, piece: xr.DataArray) -> str | None:
         """Why a slice is no long-axis view of the left ventricle."""
         if abs(grid_of(piece).normal @ self.towards_base) > _LARGEST_TILT:
             return "neither in the short-axis stack nor along the left ventricle's axis"
@@ -172,24 +192,26 @@ class VentricleLocation:
         return None
 
 
-def sight(
+def _detect(
     sequence: xr.DataArray, waves: Floats | None = None, *, short_axis: bool | None = None
 ) -> HeartDetection | None:
-    sighting = find_heart(SliceStack(sequence, short_axis, waves), default_atlas().network)
-    return sighting if sighting and sighting.score > _SEEN else None
+    detection = find_heart(SliceStack(sequence, short_axis, waves), default_atlas().network)
+    return detection if detection and detection.score > _LEAST_SCORE else None
 
 
-def _reading(sighting: HeartDetection) -> SlicePrediction:
-    image = sighting.stack.image(sighting.phase)
-    return predict_middle_slices(sighting, image, default_atlas().network, count=len(image))
+def _prediction(detection: HeartDetection) -> SlicePrediction:
+    image = detection.stack.image(detection.phase)
+    return predict_middle_slices(detection, image, default_atlas().network, count=len(image))
 
 
-def short_axis_bearings(stack: xr.DataArray, sighting: HeartDetection | None) -> VentricleLocation:
+def _locate_in_short_axis(
+    stack: xr.DataArray, detection: HeartDetection | None
+) -> VentricleLocation:
     normal = grid_of(stack).normal
-    rings = ventricle_slices(_reading(sighting)) if sighting else {}
+    rings = ventricle_slices(_prediction(detection)) if detection else {}
     widening = base_direction(rings)
     towards_base = (
-        normal if normal @ (USUAL_BASE if widening is None else widening) > 0 else -normal
+        normal if normal @ (_USUAL_BASE if widening is None else widening) > 0 else -normal
     )
     if not rings:
         return VentricleLocation(towards_base)
@@ -199,25 +221,27 @@ def short_axis_bearings(stack: xr.DataArray, sighting: HeartDetection | None) ->
     return VentricleLocation(towards_base, centre, radius, septum_direction(outlines))
 
 
-def long_axis_bearings(slices: Sequence[xr.DataArray]) -> VentricleLocation:
+def _locate_in_long_axis(slices: Sequence[xr.DataArray]) -> VentricleLocation:
     """The axis, seen in one slice, on which most of the others that show a ventricle agree."""
     seen = []
     for piece in slices:
-        if (found := sight(piece, short_axis=False)) and (outline := _reading(found).outlines[0]):
+        if (found := _detect(piece, short_axis=False)) and (
+            outline := _prediction(found).outlines[0]
+        ):
             base, apex = long_axis_ends(outline)
-            bearings = VentricleLocation(unit(base - apex), outline.centre, 0.8 * outline.radius)
-            seen.append((piece, found.score, bearings))
+            location = VentricleLocation(unit(base - apex), outline.centre, 0.8 * outline.radius)
+            seen.append((piece, found.score, location))
 
-    def support(bearings: VentricleLocation) -> float:
-        return sum(score for piece, score, _ in seen if not bearings.objection(piece))
+    def support(location: VentricleLocation) -> float:
+        return sum(score for piece, score, _ in seen if not location.rejection(piece))
 
     return max(
-        (bearings for *_, bearings in seen), key=support, default=VentricleLocation(USUAL_BASE)
+        (location for *_, location in seen), key=support, default=VentricleLocation(_USUAL_BASE)
     )
 
 
 @dataclass(frozen=True, eq=False)
-class ShortAxis:
+class _ShortAxis:
     """Parallel cine slices or a tagged stack, and the rest of its orientation's slices."""
 
     slices: Sequence[xr.DataArray]
@@ -225,8 +249,8 @@ class ShortAxis:
     tagged: TaggedStack | None = None
 
     @property
-    def squareness(self) -> float:
-        return float(abs(grid_of(self.slices[0]).normal @ USUAL_BASE))
+    def cosine_to_usual_axis(self) -> float:
+        return float(abs(grid_of(self.slices[0]).normal @ _USUAL_BASE))
 
     @property
     def is_stack(self) -> bool:
@@ -243,81 +267,84 @@ class ShortAxis:
         )
 
 
-def find_short_axis(
-    cine: list[xr.DataArray], tagged: list[TaggedStack], *, told: list[xr.DataArray]
-) -> tuple[ShortAxis, VentricleLocation] | None:
+def _find_short_axis(
+    cine: list[xr.DataArray], tagged: list[TaggedStack], *, assigned: list[xr.DataArray]
+) -> tuple[_ShortAxis, VentricleLocation] | None:
     """The user's choice, else the first candidate that shows a ring, else the likeliest stack."""
-    if told:
-        return _confirmed(_named_by_user(cine, told), is_known=True)
+    if assigned:
+        return _if_short_axis(_named_by_user(cine, assigned), is_known=True)
     candidates = [_of_cines(group) for group in parallel_groups(cine)]
-    candidates += [ShortAxis(stack.slices, tagged=stack) for stack in tagged]
+    candidates += [_ShortAxis(stack.slices, tagged=stack) for stack in tagged]
     candidates.sort(
         key=lambda one: (
             not one.is_stack,
             bool(one.tagged),
-            -one.squareness * min(len(one.slices), 8),
+            -one.cosine_to_usual_axis * min(len(one.slices), 8),
         )
     )
     for one in candidates:
         # A globular ventricle looks round along its axis too, so few slices need a possible angle.
-        if one.is_stack or one.squareness > _POSSIBLE or len(candidates) == 1:
-            is_known = one.is_stack and one.squareness > _USUAL and not one.tagged
-            if found := _confirmed(one, is_known=is_known):
+        if one.is_stack or one.cosine_to_usual_axis > _POSSIBLE or len(candidates) == 1:
+            is_known = one.is_stack and one.cosine_to_usual_axis > _USUAL and not one.tagged
+            if found := _if_short_axis(one, is_known=is_known):
                 return found
-    usual = [one for one in candidates if one.is_stack and one.squareness > _POSSIBLE]
-    return _confirmed(usual[0], is_known=True) if usual else None
+    usual = [one for one in candidates if one.is_stack and one.cosine_to_usual_axis > _POSSIBLE]
+    return _if_short_axis(usual[0], is_known=True) if usual else None
 
 
-def _confirmed(one: ShortAxis, *, is_known: bool) -> tuple[ShortAxis, VentricleLocation] | None:
+def _if_short_axis(
+    one: _ShortAxis, *, is_known: bool
+) -> tuple[_ShortAxis, VentricleLocation] | None:
+    """The candidate and the ventricle's location, if it ``is_known`` or shows a ring."""
     if one.tagged:
         named = one.tagged.sequence.assign_attrs(view="sa")
         one = replace(one, tagged=replace(one.tagged, sequence=named))
     stack = one.stacked()
     waves = one.tagged.waves if one.tagged else None
-    sighting = sight(stack, waves, short_axis=is_known or None)
-    if is_known or (sighting and sighting.stack.short_axis):
-        return one, short_axis_bearings(stack, sighting)
+    detection = _detect(stack, waves, short_axis=is_known or None)
+    if is_known or (detection and detection.stack.short_axis):
+        return one, _locate_in_short_axis(stack, detection)
     return None
 
 
-def _named_by_user(cine: list[xr.DataArray], told: list[xr.DataArray]) -> ShortAxis:
+def _named_by_user(cine: list[xr.DataArray], assigned: list[xr.DataArray]) -> _ShortAxis:
     """The named slices, with those parallel to them, since a stack may be a series a slice."""
-    if len(parallel_groups(told)) > 1:
+    if len(parallel_groups(assigned)) > 1:
         raise InputError("The series that were named sa are not parallel.")
-    [group] = [group for group in parallel_groups([*told, *cine]) if group[0] is told[0]]
-    return _of_cines(group, told={series_name(piece) for piece in told})
+    [group] = [group for group in parallel_groups([*assigned, *cine]) if group[0] is assigned[0]]
+    return _of_cines(group, assigned={series_name(piece) for piece in assigned})
 
 
-def _of_cines(group: Sequence[xr.DataArray], *, told: Collection[str] = ()) -> ShortAxis:
+def _of_cines(group: Sequence[xr.DataArray], *, assigned: Collection[str] = ()) -> _ShortAxis:
     """Mapping, perfusion and flow series are planned on the cine's planes, and must stay out."""
     protocols = np.log([[len(piece), grid_of(piece).spacing[0]] for piece in group])
     alike = np.all(abs(protocols[:, np.newaxis] - protocols) < np.log(_SAME_PROTOCOL), axis=-1)
     # Of protocols with equally many slices, that with the most phases.
-    model = 0 if told else np.lexsort([protocols[:, 0], alike.sum(axis=1)])[-1]
+    model = 0 if assigned else np.lexsort([protocols[:, 0], alike.sum(axis=1)])[-1]
     members = [piece for piece, is_alike in zip(group, alike[model], strict=True) if is_alike]
-    kept, repeats = without_repeats(members, prefer=told)
+    kept, repeats = without_repeats(members, prefer=assigned)
     others = [
         UnusedSlice(piece, "parallel to the short-axis cine, but with other phases or pixels")
         for piece, is_alike in zip(group, alike[model], strict=True)
         if not is_alike
     ]
-    return ShortAxis(kept, [*repeats, *others])
+    return _ShortAxis(kept, [*repeats, *others])
 
 
-def name_long_axis(
-    slices: Sequence[xr.DataArray], bearings: VentricleLocation, *, taken: Collection[str]
+def _name_long_axis(
+    slices: Sequence[xr.DataArray], location: VentricleLocation, *, taken: Collection[str]
 ) -> tuple[dict[str, xr.DataArray], list[UnusedSlice]]:
     """Give each view that is not ``taken`` to the slice that suits it best."""
     unused = [
-        UnusedSlice(piece, reason) for piece in slices if (reason := bearings.objection(piece))
+        UnusedSlice(piece, reason) for piece in slices if (reason := location.rejection(piece))
     ]
     # Of slices that suit equally the first is chosen, and that should be the latest.
-    fitting = [piece for piece in slices if not bearings.objection(piece)][::-1]
+    fitting = [piece for piece in slices if not location.rejection(piece)][::-1]
     names = [name for name in VIEW_DEGREES if name not in taken]
-    angles = np.array([_cut_degrees(piece, bearings) for piece in fitting])
+    angles = np.array([_cut_degrees(piece, location) for piece in fitting])
     wanted = np.array([VIEW_DEGREES[name][0] for name in names])
     turns = abs((angles[:, np.newaxis] - wanted + 90) % 180 - 90) / _LARGEST_TURN_DEGREES
-    misses = np.array([bearings.miss(piece) for piece in fitting])[:, np.newaxis]
+    misses = np.array([location.miss(piece) for piece in fitting])[:, np.newaxis]
     # A mapping series has few frames, and is planned on the cine's plane.
     phases = np.array([len(piece) for piece in fitting])[:, np.newaxis]
     costs = turns**2 + misses**2 + 0.5 * (phases < 0.5 * phases.max(initial=0))
@@ -331,6 +358,7 @@ def name_long_axis(
     return {name: fitting[row] for row, name in chosen.items()}, unused
 
 
-def _cut_degrees(piece: xr.DataArray, bearings: VentricleLocation) -> float:
-    frame = HeartFrame(np.zeros(3), np.zeros(3), -bearings.towards_base, bearings.septum)
-    return float(frame.degrees(np.cross(grid_of(piece).normal, bearings.towards_base)))
+def _cut_degrees(piece: xr.DataArray, location: VentricleLocation) -> float:
+    """The angle about the long axis at which a slice cuts the wall, as in ``VIEW_DEGREES``."""
+    frame = HeartFrame(np.zeros(3), np.zeros(3), -location.towards_base, location.septum)
+    return float(frame.degrees(np.cross(grid_of(piece).normal, location.towards_base)))

@@ -33,7 +33,7 @@ def deformed_grid(
     """Lines drawn on the wall in the slice ``plane`` at ED, as they lie in every phase.
 
     They are ``(phase, point, 3)`` LPS positions, with NaN between lines. ``waves`` are the lines'
-    normals in lines per mm, as ``TaggedStack.waves``; by default the grid is square. With the slice's
+    normals in lines per mm, as a tagged stack's; by default the grid is square. With the slice's
     tagged ``ed_image``, the lines start on its tags, so that any gap later is a tracking error.
     """
     wall = wall_of(contour_of(result))

@@ -1,7 +1,11 @@
-"""Compare all of a study's images with ED at one level of detail (paper, equation 4)."""
+"""Register each phase to ED in all of a study's images at once (paper, section 3).
+
+``plan_tracking`` decides what the deformation may do, and ``track_wall`` finds it: phase after
+phase, coarse to fine, by the images' correlation (equation 4) and the penalties of ``priors``.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,10 +19,12 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.messages import CaseWarning
-from cardiotrack.mr.priors import Constraint, standing_costs
+from cardiotrack.mr.priors import BaseDescent, Constraint, regularisers, valve_constraint
 from cardiotrack.mr.settings import FEW_PHASES, MrSettings
+from cardiotrack.mr.valve import Valve
 from cardiotrack.mr.wall import VentricleWall
-from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage
+from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage, shows_long_axis
+from cardiotrack.progress import Progress
 from cardiotrack.registration.bspline import Deformation, lattice_around
 from cardiotrack.registration.correlation import (
     Correlation,
@@ -41,6 +47,57 @@ _SPARSE_STEPS = 1.7
 _PATCH_MM = 20.0
 _LEAST_SLICES = 3
 _SEEN_WITHIN_MM = (6.0, 25.0)  # From the nearest image: fully seen, and not seen at all.
+
+_STARTS_AT = 0.4  # The share of the whole analysis that is done when tracking begins.
+_DESCENT_ASSUMED = (
+    "Short-axis slices hardly show motion along the long axis. It rests mostly on the usual "
+    "proportion between shortening and contraction."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TrackingPlan:
+    """What to match, and what the deformation may do."""
+
+    images: list[TrackedImage]
+    wall: VentricleWall
+    lattice: Grid
+    settings: MrSettings
+    through_plane: ThroughPlane
+    constraints: tuple[Constraint, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def plan_tracking(
+    images: list[TrackedImage], wall: VentricleWall, valve: Valve | None, settings: MrSettings
+) -> TrackingPlan:
+    """Free motion where the images show it, and the usual descent of the base where they do not."""
+    lattice = _control_points(wall, images[0].grid, settings)
+    plan = TrackingPlan(images, wall, lattice, settings, "none" if lattice.is_plane else "free")
+    if valve is not None:
+        weight = settings.valve_weight / wall.scale**2
+        return replace(plan, constraints=(valve_constraint(lattice, valve, weight),))
+    if lattice.is_plane or shows_long_axis(images, wall) or not settings.descent_weight:
+        return plan
+    return with_base_descent(plan, _DESCENT_ASSUMED)
+
+
+def with_base_descent(plan: TrackingPlan, note: str, most_mm: float = np.inf) -> TrackingPlan:
+    """The plan with affine motion along the long axis, held near ``BaseDescent``'s prediction."""
+    weight = plan.settings.descent_weight / plan.wall.scale**2
+    descent = BaseDescent(plan.lattice, plan.wall, weight, most_mm=most_mm)
+    return replace(plan, through_plane="affine", constraints=(descent,), notes=(note,))
+
+
+def _control_points(wall: VentricleWall, grid: Grid, settings: MrSettings) -> Grid:
+    """Control points around the wall, with ``z`` across the slices of ``grid`` if it can be."""
+    plane = wall.template.geometry != "surface"
+    z = grid.normal if plane or abs(grid.normal @ wall.towards_apex) > 0.8 else wall.towards_apex
+    x = unit(across(grid.directions[:, np.argmin(abs(z @ grid.directions[:, :2]))], z))
+    directions = np.column_stack([x, np.cross(z, x), z])
+    margins = NEIGHBOURHOOD_MM * wall.scale * np.array([[1, 1, 0.5], [-1, -1, -0.5]]) @ directions.T
+    spacing = settings.spacing_mm * wall.scale * np.array([1, 1, _LONG_AXIS_SPACING])
+    return lattice_around(wall.epi[:, np.newaxis] + margins, directions, spacing, plane=plane)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +131,9 @@ def _shares(images: list[TrackedImage], settings: MrSettings) -> list[float]:
     return list(areas / of_kind)
 
 
-def comparisons_at(
-    images: list[TrackedImage],
-    lattice: Grid,
-    coarseness: int,
-    *,
-    scale: float,
-    settings: MrSettings,
-) -> list[Comparison]:
+def _comparisons_at(plan: TrackingPlan, coarseness: int) -> list[Comparison]:
     """Every image at the level whose control points are ``coarseness`` times further apart."""
+    images, lattice, settings, scale = plan.images, plan.lattice, plan.settings, plan.wall.scale
     level_mm = settings.spacing_mm * scale * coarseness
     comparisons = []
     for image, share in zip(images, _shares(images, settings), strict=True):
@@ -108,109 +159,88 @@ class TrackedMotion:
     """Those of the finest level."""
 
 
-def lattice_for(wall: VentricleWall, grid: Grid, settings: MrSettings) -> Grid:
-    """Control points around the wall, with ``z`` across the slices of ``grid`` if it can be."""
-    plane = wall.template.geometry != "surface"
-    z = grid.normal if plane or abs(grid.normal @ wall.towards_apex) > 0.8 else wall.towards_apex
-    x = unit(across(grid.directions[:, np.argmin(abs(z @ grid.directions[:, :2]))], z))
-    directions = np.column_stack([x, np.cross(z, x), z])
-    margins = NEIGHBOURHOOD_MM * wall.scale * np.array([[1, 1, 0.5], [-1, -1, -0.5]]) @ directions.T
-    spacing = settings.spacing_mm * wall.scale * np.array([1, 1, _LONG_AXIS_SPACING])
-    return lattice_around(wall.epi[:, np.newaxis] + margins, directions, spacing, plane=plane)
+class _PhaseRegistration:
+    """The levels and penalties that all phases share."""
 
-
-class MrTracker:
-    """Everything that the phases share."""
-
-    def __init__(
-        self,
-        images: list[TrackedImage],
-        wall: VentricleWall,
-        lattice: Grid,
-        settings: MrSettings,
-        through_plane: ThroughPlane,
-        constraints: Sequence[Constraint] = (),
-    ) -> None:
-        self.images, self.lattice, self.settings = images, lattice, settings
-        self._constraints = constraints
-        self.phase_count = len(images[0].frames)
+    def __init__(self, plan: TrackingPlan) -> None:
+        self._plan, settings = plan, plan.settings
         self.levels: list[tuple[SplineLevel, list[Comparison]]] = []
-        is_sparse = self.phase_count < FEW_PHASES
+        is_sparse = len(plan.images[0].frames) < FEW_PHASES
         self._steps = round(settings.steps * (_SPARSE_STEPS if is_sparse else 1))
         for coarseness in (4, 2, 1) if is_sparse else (2, 1):
-            level_mm = settings.spacing_mm * wall.scale * coarseness
+            mm = settings.spacing_mm * plan.wall.scale * coarseness
             level = SplineLevel(
-                lattice,
-                spacing_mm=level_mm,
-                reach_mm=_REACH * level_mm,
-                through_plane=through_plane,
+                plan.lattice, spacing_mm=mm, reach_mm=_REACH * mm, through_plane=plan.through_plane
             )
-            seen = comparisons_at(images, lattice, coarseness, scale=wall.scale, settings=settings)
-            self.levels.append((level, seen))
-        self._standing = standing_costs(lattice, wall, settings, in_3d=through_plane != "none")
+            self.levels.append((level, _comparisons_at(plan, coarseness)))
+        in_3d = plan.through_plane != "none"
+        self._penalties = regularisers(plan.lattice, plan.wall, settings, in_3d=in_3d)
 
-    def _register(self, phase: int, start: Floats, looks: dict[Comparison, Floats]) -> Floats:
+    def _register(self, phase: int, start: Floats, templates: dict[Comparison, Floats]) -> Floats:
         for level, comparisons in self.levels:
-            costs = [
-                *self._standing,
-                *(constraint(phase, start) for constraint in self._constraints),
-            ]
-            costs += [one.cost(looks[one], phase, start) for one in comparisons if one in looks]
+            costs = [*self._penalties, *(one(phase, start) for one in self._plan.constraints)]
+            costs += [c.cost(templates[c], phase, start) for c in comparisons if c in templates]
             start = level.minimise(costs, start, steps=self._steps)
         return start
 
     def follow(self, phases: Sequence[int], on_phase: Callable[[], None]) -> list[Floats]:
         """The coefficients at each of ``phases``, the first of which is ED.
 
-        A series that starts after ED joins with the motion that the others have found by then.
+        Each image is matched to a template that blends its first phase with its previous one. A
+        series that starts after ED joins with the motion that the others have found by then.
         """
-        found = [np.zeros((*self.lattice.shape, 3), np.float32)]
+        settings, found = self._plan.settings, [np.zeros((*self._plan.lattice.shape, 3), "f4")]
         comparisons = [one for _, at_level in self.levels for one in at_level]
-        first_looks: dict[Comparison, Floats] = {}
+        first_templates: dict[Comparison, Floats] = {}
         for previous, phase in pairwise(phases):
-            looks: dict[Comparison, Floats] = {}
+            templates: dict[Comparison, Floats] = {}
             for one in comparisons:
                 if one.image.present[previous] and one.image.present[phase]:
                     latest = one.appearance(previous, found[-1])
-                    first = first_looks.setdefault(one, latest)
-                    looks[one] = first + self.settings.memory * (latest - first)
-            drift = found[-1] - found[max(len(found) - 2, 0)]
-            found.append(self._register(phase, found[-1] + self.settings.momentum * drift, looks))
+                    first = first_templates.setdefault(one, latest)
+                    templates[one] = first + settings.memory * (latest - first)
+            velocity = found[-1] - found[max(len(found) - 2, 0)]
+            found.append(self._register(phase, found[-1] + settings.momentum * velocity, templates))
             on_phase()
         return found
 
-    def track(
-        self, ed_phase: int, *, full_cycle: bool, on_phase: Callable[[], None]
-    ) -> TrackedMotion:
-        """Follow the wall forwards and backwards from ED, side by side."""
-        count = self.phase_count
-        ahead, behind = count - 1 - ed_phase, ed_phase
-        if full_cycle:
-            ahead = self._phases_ahead(ed_phase)
-            behind = count - ahead
-        runs = [
-            (ed_phase + np.arange(ahead + 1)) % count,
-            (ed_phase - np.arange(behind + 1)) % count,
-        ]
-        forwards, backwards = map_tasks(lambda run: self.follow(run.tolist(), on_phase), runs)
-        coefficients = np.empty((count, *forwards[0].shape), np.float32)
-        coefficients[runs[1]], coefficients[runs[0]] = backwards, forwards
-        if not full_cycle:
-            return TrackedMotion(Deformation(coefficients, self.lattice), None, self.levels[-1][1])
+
+def track_wall(
+    plan: TrackingPlan, ed_phase: int, *, full_cycle: bool, progress: Progress
+) -> TrackedMotion:
+    """Follow the wall forwards and backwards from ED, side by side."""
+    registration, count = _PhaseRegistration(plan), len(plan.images[0].frames)
+    ahead, behind = count - 1 - ed_phase, ed_phase
+    if full_cycle:
+        # Half the cycle, or as far as tags last, since they can only be followed forwards.
+        reached = [np.roll(one.present, -ed_phase) for one in plan.images if one.tagged]
+        ahead = max([count // 2, *(int(np.flatnonzero(one)[-1]) for one in reached)])
+        behind = count - ahead
+    runs = [(ed_phase + np.arange(ahead + 1)) % count, (ed_phase - np.arange(behind + 1)) % count]
+    done = iter(np.linspace(_STARTS_AT, 1, count))
+
+    def on_phase() -> None:
+        progress("Tracking the wall", float(next(done)))
+
+    forwards, backwards = map_tasks(lambda run: registration.follow(run.tolist(), on_phase), runs)
+    coefficients = np.empty((count, *forwards[0].shape), np.float32)
+    coefficients[runs[1]], coefficients[runs[0]] = backwards, forwards
+    arrivals = None
+    if full_cycle:
         # What the two runs disagree by is mostly the backward one's drift through diastole.
         gap = forwards[-1] - backwards[-1]
         coefficients[runs[1][:-1]] += np.multiply.outer(np.arange(behind) / behind, gap)
-        arrivals = Deformation(np.stack([forwards[-1], backwards[-1]]), self.lattice)
-        return TrackedMotion(Deformation(coefficients, self.lattice), arrivals, self.levels[-1][1])
-
-    def _phases_ahead(self, ed_phase: int) -> int:
-        """Half the cycle, or as far as tags last, since they can only be followed forwards."""
-        reached = [np.roll(one.present, -ed_phase) for one in self.images if one.tagged]
-        return max([self.phase_count // 2, *(int(np.flatnonzero(one)[-1]) for one in reached)])
+        arrivals = Deformation(np.stack([forwards[-1], backwards[-1]]), plan.lattice)
+    finest = registration.levels[-1][1]
+    return TrackedMotion(Deformation(coefficients, plan.lattice), arrivals, finest)
 
 
 def gather_evidence(track: TrackedMotion, wall: VentricleWall, ed_phase: int) -> dict[str, Floats]:
-    """``residual``, ``visibility`` and, for a full cycle, ``disagreement_mm``."""
+    """For quality control, at each vertex: ``residual``, ``visibility`` and ``disagreement_mm``.
+
+    They are one minus the local correlation with ED, the nearness to any image from 0 to 1, and
+    (for a full cycle) the gap between the forward and the backward run.
+    """
     coefficients = track.deformation.coefficients
     residuals, nearness = np.zeros((2, len(coefficients), len(wall.endo)))
     visibility = np.zeros(len(wall.endo))
@@ -235,7 +265,7 @@ def gather_evidence(track: TrackedMotion, wall: VentricleWall, ed_phase: int) ->
 
 
 def least_volume_ratio(deformation: Deformation, wall: VentricleWall) -> float:
-    """The myocardium's greatest compression at the phase of least volume. At 0 it folds."""
+    """The myocardium's least Jacobian determinant at end-systole. At 0 it folds."""
     phase = int(cavity_size(deformation.trajectories(wall.endo)).argmin())
     muscle = np.concatenate([wall.layer(depth)[wall.template.is_wall] for depth in (0.2, 0.8)])
     return float(np.linalg.det(deformation.gradient(muscle, phase)).min())

@@ -1,4 +1,8 @@
-"""The tracked valve, and the surface that spans its hinges (paper, section 4.4)."""
+"""Track the mitral valve in long-axis cine (paper, sections 4.3 and 4.4).
+
+``find_valve`` detects the hinges at ED (``valve_detection``), follows them by template matching,
+and corrects each track by detections in other phases. Pixels are those of each view's search box.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,28 +34,30 @@ from cardiotrack.mr.valve_detection import (
     detect,
     haar_features,
     hypotheses,
-    redraw,
+    resample_to_box,
     search_boxes,
 )
 from cardiotrack.segment.views import Views
 
-_SURE_MARGIN = 0.0
-_SURE_CORRELATION = 0.5
+_LEAST_MARGIN = 0.0
+_LEAST_CORRELATION = 0.5
 _OFF_PLANE = 10.0  # In a box's pixels: a slice's thickness, and the shift that aligned it.
 
 _TEMPLATE, _SEARCH = 10, 9  # Half widths, in pixels of the search box.
 _STEPS = np.arange(-_SEARCH, _SEARCH + 1)
 _ED_SHARE = 0.2  # The ED template stops drift, and the last frame's follows changes of appearance.
-_STRAYING = 0.004  # The correlation that a squared pixel away from the common step costs.
+_DEVIATION_COST = 0.004  # The correlation that a squared pixel away from the common step costs.
 _VOTE_WEIGHT = 0.5  # The correlation that a unanimous vote of the classifier is worth.
 _WINDOW = np.outer(*2 * [np.exp(-0.5 * (np.arange(-_TEMPLATE, _TEMPLATE + 1) / 6) ** 2)])
 _WINDOW /= _WINDOW.sum()
 
-_FRAMES = 8
+_CHECKED_FRAMES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Valve:
+    """The mitral hinges in every phase in LPS mm, and the surface that spans them."""
+
     points: Points
     """``(phase, hinge, 3)``: two hinges for each of ``views``, in the order of ``VIEW_DEGREES``."""
     ed_phase: int
@@ -62,6 +68,15 @@ class Valve:
     @property
     def views(self) -> tuple[str, ...]:
         return tuple(self.detections)
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """``warnings`` as sentences."""
+        return tuple(map(str, self.warnings))
+
+    def __repr__(self) -> str:
+        codes = ", ".join(warning.code for warning in self.warnings) or "none"
+        return f"<Valve in {', '.join(self.views)}: {len(self.points)} phases; warnings: {codes}>"
 
     @cached_property
     def faces(self) -> Array:
@@ -114,11 +129,11 @@ class Hinge:
         """The classifier's margin for each step, smoothed, since it varies from pixel to pixel."""
         if self.classifier is None:
             return 0.0
-        picture, steps = self.movie[frame], _STEPS[::2]
+        image, steps = self.movie[frame], _STEPS[::2]
         nearest = np.rint(last).astype(int)
         pixels = nearest + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-        pixels = np.clip(pixels, 0, np.subtract(picture.shape[::-1], 1))
-        margins = self.classifier.margin(haar_features(picture, pixels, self.side))
+        pixels = np.clip(pixels, 0, np.subtract(image.shape[::-1], 1))
+        margins = self.classifier.margin(haar_features(image, pixels, self.side))
         coarse = gaussian_filter(margins.reshape(len(steps), -1), 0.6, mode="nearest")
         at = np.indices((len(_STEPS),) * 2) + (last - nearest)[::-1, np.newaxis, np.newaxis]
         return map_coordinates(coarse, at / 2, order=2, mode="nearest")
@@ -132,10 +147,22 @@ def find_valve(
     points: Points | None = None,
     detector: ValveDetector | None = None,
 ) -> Valve | None:
-    """Detect the mitral hinges at ED and track them, on the phases of the reference.
+    """Detect the mitral hinges at ED and track them, on the phases of ``views.reference``.
 
-    ``points`` are ED hinges in any order, each of which replaces the detected one that it is
-    nearest to. There is no valve without a long-axis view, or for a ring, which has no base.
+    Parameters
+    ----------
+    views
+        The study, from ``sort_study``.
+    contour, ed_phase
+        The ventricle at end-diastole, whose base sets where to search, and its phase from 0.
+    points
+        ``(point, 3)`` hinges at ED in LPS mm, in any order. Each replaces the nearest detected one.
+    detector
+        A trained detector, in place of the shipped one.
+
+    Returns
+    -------
+    The valve. None without a long-axis view, or for a short-axis ring, which has no base.
     """
     cines = {name: views.long_axis[name] for name in VIEW_DEGREES if name in views.long_axis}
     if not cines or contour.template.geometry == "ring":
@@ -146,22 +173,22 @@ def find_valve(
     frame = heart_frame(contour.endo, septum)
     boxes = search_boxes({name: grid_of(cine) for name, cine in cines.items()}, frame)
     # Tracking runs at the finest of the views' frame rates, whatever the reference's.
-    clock = max(cines.values(), key=len)
+    finest = max(cines.values(), key=len)
     whole = all(covers_cycle(series) is not False for series in (views.reference, *cines.values()))
     movies = {
-        name: _movie(cine, boxes[name], _held(frame_positions(cine, clock, whole=whole)))
+        name: _movie(cine, boxes[name], _filled(frame_positions(cine, finest, whole=whole)))
         for name, cine in cines.items()
     }
-    reached = frame_positions(clock, views.reference, whole=whole)
-    moments = _held(reached)
-    ed_frame = round(moments[ed_phase]) % len(clock)
-    pictures = {name: movie[ed_frame] for name, movie in movies.items()}
+    reached = frame_positions(finest, views.reference, whole=whole)
+    moments = _filled(reached)
+    ed_frame = round(moments[ed_phase]) % len(finest)
+    images = {name: movie[ed_frame] for name, movie in movies.items()}
     detector = detector or default_detector()
-    detections = detect(pictures, boxes, detector)
+    detections = detect(images, boxes, detector)
     start, is_given = _starting_pixels(detections, points)
     hinges = _hinges(movies, start, is_given, detector)
     track, correlations = track_hinges(hinges, ed_frame=ed_frame, closed=whole)
-    offsets, margins = review_track(movies, track, detector, ed_frame=ed_frame)
+    offsets, margins = detection_offsets(movies, track, detector, ed_frame=ed_frame)
     track = frames_at(track, moments)
     track += np.where(is_given[:, np.newaxis], start - track[ed_phase], offsets)
     warnings = list(_warnings(dict(zip(movies, margins, strict=True)), is_given, correlations))
@@ -173,7 +200,7 @@ def find_valve(
     )
 
 
-def _held(positions: Floats) -> Floats:
+def _filled(positions: Floats) -> Floats:
     """Frame positions in which each moment that a series misses takes the nearest that it has."""
     known = np.flatnonzero(np.isfinite(positions))
     if not len(known):
@@ -183,7 +210,9 @@ def _held(positions: Floats) -> Floats:
 
 def _movie(cine: xr.DataArray, box: Grid, positions: Floats) -> Floats:
     grid = grid_of(cine)
-    return np.stack([redraw(frame, grid, box) for frame in frames_at(cine.values, positions)])
+    return np.stack(
+        [resample_to_box(frame, grid, box) for frame in frames_at(cine.values, positions)]
+    )
 
 
 def _hinges(
@@ -245,10 +274,10 @@ def _warnings(
 ) -> Iterator[CaseWarning]:
     for n, (name, margin) in enumerate(margins.items()):
         hinges = slice(2 * n, 2 * n + 2)
-        if margin < _SURE_MARGIN and not is_given[hinges].all():
+        if margin < _LEAST_MARGIN and not is_given[hinges].all():
             cause = f"The mitral valve was not found surely in the {name} view."
             yield CaseWarning("uncertain-valve", cause, "Check `valve_points`.")
-        if correlations[:, hinges].mean(axis=0).min() < _SURE_CORRELATION:
+        if correlations[:, hinges].mean(axis=0).min() < _LEAST_CORRELATION:
             cause = f"The mitral valve could not be followed surely in the {name} view."
             yield CaseWarning("valve-lost", cause)
 
@@ -276,22 +305,22 @@ def _follow(hinges: Sequence[Hinge], order: Array) -> tuple[Floats, Floats]:
     for last_frame, frame in pairwise(order):
         lasts = list(zip(hinges, track[-1], strict=True))
         matches = np.array([hinge.match(frame, order[0], last_frame, at) for hinge, at in lasts])
-        scores = matches - _STRAYING * _STEPS**2
+        scores = matches - _DEVIATION_COST * _STEPS**2
         for score, (hinge, at) in zip(scores, lasts, strict=True):
             score += _VOTE_WEIGHT * hinge.vote(frame, at)
         # The ring moves mainly along the long axis, and as one: the hinges agree on that step.
         common = _STEPS[scores.max(axis=2).sum(axis=0).argmax()]
-        scores -= _STRAYING * (_STEPS[:, np.newaxis] - common) ** 2
+        scores -= _DEVIATION_COST * (_STEPS[:, np.newaxis] - common) ** 2
         track.append(track[-1] + [_peak(score) for score in scores])
         best = scores.reshape(len(hinges), -1).argmax(axis=1)
         correlations.append(matches.reshape(len(hinges), -1)[np.arange(len(hinges)), best])
     return np.array(track), np.array(correlations)
 
 
-def _patch(picture: Floats, centre: Floats, half_width: int) -> Floats:
+def _patch(image: Floats, centre: Floats, half_width: int) -> Floats:
     offsets = np.indices((2 * half_width + 1,) * 2) - half_width
     at = offsets + centre[::-1, np.newaxis, np.newaxis]
-    return map_coordinates(picture, at, order=1, mode="nearest")
+    return map_coordinates(image, at, order=1, mode="nearest")
 
 
 def _correlate(area: Floats, template: Floats) -> Floats:
@@ -314,14 +343,20 @@ def _peak(score: Floats) -> Floats:
     return _STEPS[[x, y]] + np.clip((after - before) / (2 * curvature), -1, 1)
 
 
-def review_track(
+def detection_offsets(
     movies: Mapping[str, Floats], track: Floats, detector: ValveDetector, *, ed_frame: int
 ) -> tuple[Floats, Floats]:
-    """Each hinge's median step from its track to its detections, and each view's mean margin."""
-    frames = np.unique((ed_frame + np.arange(_FRAMES) * len(track) // _FRAMES) % len(track))
+    """Each hinge's median offset from its track to its detections, and each view's mean margin.
+
+    At ED the leaflets are closing and hardly show, so it is the hardest phase to detect in.
+    Tracking keeps whatever offset the ED detection had, and the other phases can measure it.
+    """
+    frames = np.unique(
+        (ed_frame + np.arange(_CHECKED_FRAMES) * len(track) // _CHECKED_FRAMES) % len(track)
+    )
     offsets, margins = [], []
     for frame in frames:
-        # The prior on position holds at ED, so the ring's descent is taken out of the pictures.
+        # The prior on position holds at ED, so the ring's descent is taken out of the images.
         descent = np.rint((track[frame] - track[ed_frame])[:, 1].mean())
         chosen = choose_pairs(
             {

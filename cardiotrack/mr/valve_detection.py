@@ -1,4 +1,10 @@
-"""AdaBoost over small trees, kept as plain arrays so that using it needs no scikit-learn."""
+"""Detect the mitral hinges in all long-axis views at once (paper, sections 4.1 and 4.2).
+
+Each view is resampled into a search box about the valve. A box has a pixel for each millimetre of
+an adult's heart. Its x runs across the ventricle towards the view's first wall in ``VIEW_DEGREES``,
+and its y from the apex towards the atrium. A cascade of two AdaBoost classifiers then scores single
+hinges by Haar-like features, and pairs of them by steerable features.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -31,7 +37,7 @@ CENTRE = np.array([64.0, 66.0])
 REACH = np.array([40, 24])
 """How far from the centre a hinge is looked for."""
 
-_TRUST_IN_CONTOUR = 0.1  # Against 1 for each view. It decides only what the views leave open.
+_CONTOUR_WEIGHT = 0.1  # Against 1 for each view. It decides only what the views leave open.
 
 _HAAR_SIZES = (3, 7)
 _HAAR_OFFSETS = np.array(list(product((-14, -8, -4, -2, 0, 2, 4, 8, 14), repeat=2)))
@@ -70,7 +76,10 @@ def _sum_votes(samples: Floats, features: Array, thresholds: Floats, votes: Floa
 
 @dataclass(frozen=True, eq=False)
 class BoostedTrees:
-    """Full binary trees, one a row, with node ``n``'s children at ``2n + 1`` and ``2n + 2``."""
+    """An AdaBoost classifier as plain arrays, so that using it needs no scikit-learn.
+
+    Each row is a full binary tree, with node ``n``'s children at ``2n + 1`` and ``2n + 2``.
+    """
 
     features: Array
     thresholds: Floats
@@ -119,6 +128,7 @@ def save_detector(detector: ValveDetector, path: PathLike) -> None:
 
 
 def load_detector(path: PathLike) -> ValveDetector:
+    """Open a detector that ``cardiotrack train valve`` or ``save_detector`` wrote."""
     arrays = open_arrays(path, _KIND)
 
     def members(view: str, part: str, kind: type) -> list[Floats]:
@@ -158,7 +168,7 @@ def search_boxes(views: Mapping[str, Grid], frame: HeartFrame) -> dict[str, Grid
     """Each view's box, on the line where the views intersect, level with the contour's base."""
     normals = np.array([grid.normal for grid in views.values()])
     gaps = [(grid.affine[:3, 3] - frame.base) @ grid.normal for grid in views.values()]
-    off_planes = normals.T @ normals + _TRUST_IN_CONTOUR * np.eye(3)
+    off_planes = normals.T @ normals + _CONTOUR_WEIGHT * np.eye(3)
     centre = frame.base + np.linalg.solve(off_planes, normals.T @ gaps)
     towards_base = unit(np.linalg.solve(off_planes, -frame.towards_apex))
     return {
@@ -169,7 +179,7 @@ def search_boxes(views: Mapping[str, Grid], frame: HeartFrame) -> dict[str, Grid
     }
 
 
-def redraw(frame: Array, view: Grid, box: Grid) -> Floats:
+def resample_to_box(frame: Array, view: Grid, box: Grid) -> Floats:
     """A ``(1, y, x)`` frame on a box's pixels, scaled so that the cavity's blood is 1."""
     picture = sample(frame, view, box.centres())[0]
     x, y = CENTRE.astype(int)
@@ -179,6 +189,7 @@ def redraw(frame: Array, view: Grid, box: Grid) -> Floats:
 
 def classify_tissue(picture: Floats) -> Array:
     """0 for air, 1 for soft tissue and 2 for blood, by a mixture of three Gaussians."""
+    # EM on a histogram, which keeps scikit-learn's slow import off the tracking path.
     counts, edges = np.histogram(picture, 64, (0, 1.3))
     levels = (edges[:-1, np.newaxis] + edges[1:, np.newaxis]) / 2
     means, variances, shares = np.array([0.05, 0.35, 0.95]), np.full(3, 0.02), np.full(3, 1 / 3)
@@ -236,9 +247,9 @@ def steerable_features(picture: Floats, pairs: Floats) -> Floats:
     x, y = np.moveaxis(np.clip(np.rint(pattern), 0, limits).astype(int), -1, 0)
     orders = ((0, 0), (0, 1), (1, 0), (2, 0))
     maps = np.stack([gaussian_filter(picture, 1.5, order) for order in orders])
-    value, slope_x, slope_y, ridge = maps[:, y, x].reshape(4, len(pairs), -1)
-    slopes = [slope_x * axis[:, :1] + slope_y * axis[:, 1:] for axis in (along, up)]
-    return np.hstack([value, *slopes, np.hypot(slope_x, slope_y), ridge], dtype=np.float32)
+    value, d_x, d_y, ridge = maps[:, y, x].reshape(4, len(pairs), -1)
+    directional = [d_x * axis[:, :1] + d_y * axis[:, 1:] for axis in (along, up)]
+    return np.hstack([value, *directional, np.hypot(d_x, d_y), ridge], dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,14 +307,14 @@ def first_layer(picture: Floats, view: str, hinge: BoostedTrees) -> tuple[Floats
     kept, margins = [], []
     for side in (0, 1):
         if (view, side) == DERIVED:
-            pixels = _lattice()
+            pixels = _derived_candidates()
             margin = np.full(len(pixels), np.nan)
         else:
             pixels = candidates(tissue, side)
             if not len(pixels):
                 return np.empty((0, 2, 2)), np.empty(0)
             margin = hinge.margin(haar_features(picture, pixels, side))
-            best = _best_spread(pixels, margin, _KEPT // (1 + 3 * (view == DERIVED[0])))
+            best = _suppress_neighbours(pixels, margin, _KEPT // (1 + 3 * (view == DERIVED[0])))
             pixels, margin = pixels[best], margin[best]
         kept.append(pixels)
         margins.append(margin)
@@ -315,13 +326,13 @@ def first_layer(picture: Floats, view: str, hinge: BoostedTrees) -> tuple[Floats
     return pairs[possible], np.nanmean([margins[0][one], margins[1][other]], axis=0)[possible]
 
 
-def _lattice() -> Array:
+def _derived_candidates() -> Array:
     x, y = np.meshgrid(np.arange(-6, 28, 2), np.arange(-REACH[1], REACH[1] + 1, 2))
     return (CENTRE + np.column_stack([x.ravel(), y.ravel()])).astype(int)
 
 
-def _best_spread(pixels: Array, margins: Floats, count: int) -> Array:
-    """The best pixels, one in each 2 by 2 cell, so that one strong peak cannot take every place."""
+def _suppress_neighbours(pixels: Array, margins: Floats, count: int) -> Array:
+    """Non-maximum suppression: the best ``count`` pixels, at most one in each 2 by 2 cell."""
     order = np.argsort(-margins)
     _, firsts = np.unique(pixels[order] // 2, axis=0, return_index=True)
     return order[np.sort(firsts)[:count]]

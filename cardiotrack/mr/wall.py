@@ -18,12 +18,14 @@ _USUAL_THICKNESS_MM = 8.0
 
 @dataclass(frozen=True, eq=False)
 class VentricleWall:
+    """Both borders at ED in LPS mm, with the ventricle's long axis and relative size."""
+
     endo: Points
     epi: Points
     """Where the contour has none, a wall of usual thickness. It only says where to look."""
     towards_apex: Floats
     scale: float
-    """1 for an adult. A dilated heart's wall is no thicker, so it is never more."""
+    """The factor on all lengths: 1 for an adult, and no more for a dilated heart."""
 
     @property
     def template(self) -> Template:

@@ -1,4 +1,4 @@
-"""Where each image counts (paper, equations 1 and 2).
+"""Prepare each image for tracking, and choose where it counts (paper, equations 1 and 2).
 
 Cine shows the wall's borders and nothing inside it. Tags show the inside, but not in blood.
 """
@@ -25,18 +25,18 @@ from cardiotrack.segment.views import Views, is_volume
 
 _NEGLIGIBLE = 0.02
 
-BOX_MARGIN_MM = 20.0
+_BOX_MARGIN_MM = 20.0
 NEIGHBOURHOOD_MM = 9.0
 _BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
 _LEAST_WALL_VOXELS = 20
 _TAG_BAND_MM = 4.0
 
 
-def _edge_strength(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:
+def _gradient_magnitude(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:
     smooth = blur(volume, grid, sigma_mm)
     axes = [axis for axis in range(3) if grid.shape[axis] > 1]
-    slopes = [np.gradient(smooth, grid.spacing[2 - axis], axis=axis) for axis in axes]
-    strength = np.linalg.norm(slopes, axis=0)
+    gradients = [np.gradient(smooth, grid.spacing[2 - axis], axis=axis) for axis in axes]
+    strength = np.linalg.norm(gradients, axis=0)
     return strength / max(strength.max(), 1e-12)
 
 
@@ -44,7 +44,9 @@ def untagged_weights(image: Floats, wall: Array, grid: Grid, *, sigma_mm: float)
     """Equation 1: high where an edge of the ED image meets the border of the mask ``wall``."""
     muscle = image[wall]
     probability = wall * np.exp(-0.5 * (image - muscle.mean()) ** 2 / max(muscle.var(), 1e-12))
-    weights = _edge_strength(image, grid, sigma_mm) * _edge_strength(probability, grid, sigma_mm)
+    weights = _gradient_magnitude(image, grid, sigma_mm) * _gradient_magnitude(
+        probability, grid, sigma_mm
+    )
     return np.where(weights > _NEGLIGIBLE * weights.max(), weights, 0)
 
 
@@ -69,6 +71,8 @@ def neighbourhood_weights(ventricle: Array, grid: Grid, *, margin_mm: float) -> 
 
 @dataclass(frozen=True, eq=False)
 class TrackedImage:
+    """One image, cropped to the heart and resampled in time to the reference's phases."""
+
     name: str
     grid: Grid
     frames: Floats
@@ -92,7 +96,7 @@ def _series_of(views: Views) -> Iterator[tuple[str, xr.DataArray, bool]]:
             yield from (("tagged slice", piece, True) for piece in stack.slices)
 
 
-def _cine_features(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> Floats:
+def _normalised_cine(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> Floats:
     dark = np.median(ed[muscle])
     bright = np.percentile(ed[cavity], 70) if cavity.any() else ed.max()
     # The cavity's contrast may be reversed, or missing if the contour is wrong.
@@ -100,8 +104,8 @@ def _cine_features(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> 
     return np.minimum((frames - dark) / contrast, _BRIGHTEST).astype(np.float32)
 
 
-def _tag_features(frames: Floats, muscle: Array, grid: Grid, scale: float) -> Floats:
-    """The pattern without the anatomy beneath it, brought back to full contrast as it fades."""
+def _normalised_tags(frames: Floats, muscle: Array, grid: Grid, scale: float) -> Floats:
+    """The tags, high-pass filtered to remove the anatomy and rescaled to undo their fading."""
     pattern = frames - blur(frames, grid, _TAG_BAND_MM * scale)
     return pattern / np.maximum(pattern[:, muscle].std(axis=1), 1e-12).reshape(-1, 1, 1, 1)
 
@@ -116,23 +120,25 @@ def _prepare(
     ed_phase: int,
     settings: MrSettings,
 ) -> TrackedImage | None:
-    box = series.isel(grid_of(series).box_around(wall.epi, BOX_MARGIN_MM * wall.scale))
+    box = series.isel(grid_of(series).box_around(wall.epi, _BOX_MARGIN_MM * wall.scale))
     grid, present = grid_of(box), np.isfinite(positions)
     cavity, muscle = wall.masks(grid)
     if muscle.sum() < _LEAST_WALL_VOXELS or present.sum() < 2:
         return None
     frames = frames_at(box.values, positions, blend=settings.blend_frames)
     if tagged:
-        features = _tag_features(frames, muscle, grid, wall.scale)
-        return TrackedImage(name, grid, features, present, tagged_weights(muscle, grid, None), True)
+        normalised = _normalised_tags(frames, muscle, grid, wall.scale)
+        return TrackedImage(
+            name, grid, normalised, present, tagged_weights(muscle, grid, None), True
+        )
     ed = frames[ed_phase if present[ed_phase] else present.argmax()]
     if settings.edge_blur_mm is None:
         margin = NEIGHBOURHOOD_MM * wall.scale
         weights = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin)
     else:
         weights = untagged_weights(ed, muscle, grid, sigma_mm=settings.edge_blur_mm * wall.scale)
-    features = _cine_features(frames, ed, cavity, muscle)
-    return TrackedImage(name, grid, features, present, weights, False)
+    normalised = _normalised_cine(frames, ed, cavity, muscle)
+    return TrackedImage(name, grid, normalised, present, weights, False)
 
 
 def _lies_in(series: xr.DataArray, wall: VentricleWall) -> bool:

@@ -1,4 +1,4 @@
-"""A study once it is sorted."""
+"""An MR study once ``mr.sorting`` has sorted it, and the grouping of its slices into stacks."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -59,6 +59,15 @@ class Views:
     tagged: tuple[TaggedStack, ...] = ()
     unused: tuple[UnusedSlice, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        counts = {
+            "short-axis slices": len(self.short_axis),
+            "tagged stacks": len(self.tagged),
+            "unused slices": len(self.unused),
+        }
+        parts = [*self.long_axis, *(f"{name}: {n}" for name, n in counts.items() if n)]
+        return f"<Views of {len(self.reference)} phases: {', '.join(parts)}>"
 
     def table(self) -> list[dict[str, str | int]]:
         """A row for each series and its use. ``series`` is the name that an override takes."""
@@ -127,7 +136,7 @@ def without_repeats(
 
 
 def waves_of(sequence: xr.DataArray, *, is_tagged: bool = False) -> Floats:
-    """A sequence's tag directions. One that ``is_tagged`` by the user's word must have some."""
+    """A sequence's tag directions. If the user says that it ``is_tagged``, it must have some."""
     peak = FAINT_PEAK if is_tagged else CLEAR_PEAK
     # Tags fade, but some protocols take their first frame before they are laid down.
     for frame in sequence.data[:2]:
@@ -148,7 +157,7 @@ def split_tagged(
     for group in parallel_groups(slices):
         patterns: list[tuple[Floats, list[xr.DataArray]]] = []
         for name, members in _by_series(group).items():
-            waves = waves_of(_witness(members), is_tagged=name in said_tagged)
+            waves = waves_of(_representative(members), is_tagged=name in said_tagged)
             if not len(waves):
                 cine += members
             elif same := next((s for other, s in patterns if _alike(waves, other)), None):
@@ -170,7 +179,7 @@ def _by_series(slices: Sequence[xr.DataArray]) -> dict[str, list[xr.DataArray]]:
     return series
 
 
-def _witness(members: list[xr.DataArray]) -> xr.DataArray:
+def _representative(members: list[xr.DataArray]) -> xr.DataArray:
     """The middle slice, or all of them if they are thin enough to show tags that lie between."""
     kept, _ = without_repeats(members)
     step = np.ptp(depths(kept, grid_of(kept[0]).normal)) / max(len(kept) - 1, 1)

@@ -25,7 +25,7 @@ from cardiotrack.mr.valve_detection import (
     classify_tissue,
     first_layer,
     haar_features,
-    redraw,
+    resample_to_box,
     steerable_features,
 )
 from cardiotrack.progress import Progress, silent
@@ -72,7 +72,7 @@ def train_detector(
     rounds: int = 250,
     progress: Progress = silent,
 ) -> ValveDetector:
-    """Fit each view's cascade to ``pictures`` randomly altered examples.
+    """Fit each view's cascade to ``pictures`` randomly augmented examples.
 
     Every group is drawn from equally, so that a few real frames weigh as much as many simulated.
     """
@@ -95,7 +95,7 @@ def train_detector(
     return detector
 
 
-Drawn = tuple[Floats, Floats, str]
+Augmented = tuple[Floats, Floats, str]
 """A search box's picture, its hinges in pixels, and the view that it came from."""
 
 
@@ -108,20 +108,23 @@ def _both_ways(group: Sequence[LabelledFrame], view: str) -> list[LabelledFrame]
 
 def _draw(
     groups: Sequence[Sequence[LabelledFrame]], count: int, rng: np.random.Generator
-) -> list[Drawn]:
+) -> list[Augmented]:
     filled = [group for group in groups if group]
     chosen = (filled[n % len(filled)] for n in range(count))
-    return [_altered(group[int(rng.integers(len(group)))], rng) for group in chosen]
+    return [_augmented(group[int(rng.integers(len(group)))], rng) for group in chosen]
 
 
-def _altered(example: LabelledFrame, rng: np.random.Generator) -> Drawn:
+def _augmented(example: LabelledFrame, rng: np.random.Generator) -> Augmented:
     """The example in a box that is misplaced as a contour's would be, warped and recoloured."""
     middle = example.hinges.mean(axis=0)
     axis = unit(middle - example.apex)
     centre = middle + example.length_mm * (0.035 * rng.normal(size=3) + 0.08 * rng.normal() * axis)
     side, size = example.hinges[0] - middle, example.length_mm * rng.lognormal(0, 0.1)
     box = box_on(example.grid, centre, axis + rng.normal(0, 0.1, 3), side, size)
-    picture, hinges = redraw(example.frame, example.grid, box), box.to_index(example.hinges)[:, :2]
+    picture, hinges = (
+        resample_to_box(example.frame, example.grid, box),
+        box.to_index(example.hinges)[:, :2],
+    )
 
     def field(cells: int) -> Floats:
         return zoom(rng.standard_normal((cells, cells)), np.divide(SHAPE, cells), order=2)
@@ -142,7 +145,9 @@ def _some(indices: Array, count: int, rng: np.random.Generator) -> Array:
     return rng.permutation(indices)[:count]
 
 
-def _train_first_layer(drawn: list[Drawn], rounds: int, rng: np.random.Generator) -> BoostedTrees:
+def _train_first_layer(
+    drawn: list[Augmented], rounds: int, rng: np.random.Generator
+) -> BoostedTrees:
     samples, answers = [], []
     for picture, hinges, view in drawn:
         tissue = classify_tissue(picture)
@@ -160,7 +165,7 @@ def _train_first_layer(drawn: list[Drawn], rounds: int, rng: np.random.Generator
 
 
 def _train_second_layer(
-    drawn: list[Drawn], view: str, hinge: BoostedTrees, rounds: int, rng: np.random.Generator
+    drawn: list[Augmented], view: str, hinge: BoostedTrees, rounds: int, rng: np.random.Generator
 ) -> BoostedTrees:
     """Its negatives are the first layer's mistakes, half of them with one hinge right."""
     samples, answers = [], []

@@ -206,10 +206,21 @@ def test_refuses_an_unknown_method_and_a_contour_off_the_images(tracked_study):
     with pytest.raises(InputError, match="cuts the contour's wall"):
         analyse_mr(
             replace(views, long_axis={}, tagged=()), Contour(simulated.contour.endo + 900)
-        ).result
+        )
 
 
 def test_expert_labels_are_carried_to_end_systole(real_data):
     for case, least in ((next(acdc_cases(for_tuning=False)), 0.9), (sunnybrook_cases()[0], 0.92)):
         result = analyse_mr(views_of_sequence(case.sequence, "mr"), case.contour).result
         assert case.overlap(labels_at(result, case.es_phase))[0] > least
+
+
+def test_the_analysis_and_its_parts_print_in_a_line(full_analysis):
+    shown = {
+        full_analysis: ("patchwise", "3 tagged stacks", "3-D tagging"),
+        full_analysis.views: ("4ch", "tagged stacks: 3"),
+        full_analysis.valve: ("4ch", "warnings: none"),
+    }
+    for part, words in shown.items():
+        assert len(repr(part)) < 200 and all(word in repr(part) for word in words)
+    assert full_analysis.valve.doubts == ()

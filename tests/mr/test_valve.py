@@ -9,8 +9,8 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
 from cardiotrack.messages import InputError
 from cardiotrack.mr.sorting import sort_study
-from cardiotrack.mr.valve import find_valve, review_track
-from cardiotrack.mr.valve_detection import default_detector, redraw
+from cardiotrack.mr.valve import detection_offsets, find_valve
+from cardiotrack.mr.valve_detection import default_detector, resample_to_box
 from cardiotrack.segment.mr import segment_ed
 from cardiotrack.segment.views import Views
 from cardiotrack.simulate.mr import simulate_mr
@@ -67,9 +67,9 @@ def test_a_contour_that_ends_a_slice_too_high_or_low_does_not_matter(simulated, 
 
 def test_the_review_measures_a_tracks_offset(simulated, valve):
     cine, box = views_of(simulated).long_axis["2ch"], valve.detections["2ch"].box
-    movie = np.stack([redraw(frame, grid_of(cine), box) for frame in cine.values])
+    movie = np.stack([resample_to_box(frame, grid_of(cine), box) for frame in cine.values])
     track = box.to_index(simulated.valve_points("2ch", np.arange(len(cine)) / len(cine)))[..., :2]
-    offsets, margins = review_track(
+    offsets, margins = detection_offsets(
         {"2ch": movie}, track + np.array([0, 5]), default_detector(), ed_frame=0
     )
     assert offsets == pytest.approx(np.array([[0, -5], [0, -5]]), abs=1.5)

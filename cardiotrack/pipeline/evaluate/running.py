@@ -20,7 +20,7 @@ from cardiotrack.echo.motion_model import (
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.mr import analysis as mr
-from cardiotrack.mr.alignment import seat_contour
+from cardiotrack.mr.alignment import align_contour
 from cardiotrack.pipeline.evaluate.patients import Patient, Trial
 from cardiotrack.pipeline.evaluate.scoring import Score, score
 from cardiotrack.progress import Progress, silent
@@ -135,7 +135,7 @@ def evaluate_mr(
         for method in methods:
             analysis = mr.analyse_mr(views, trial.start.contour, method=method)
             shifts = analysis.alignment.slice_shifts
-            truth = {phase: seat_contour(true, shifts).endo for phase, true in trial.truth.items()}
+            truth = {phase: align_contour(true, shifts).endo for phase, true in trial.truth.items()}
             scores.add(patient, method, score(analysis.result, truth))
             example = example or analysis
             if (errors := _valve_errors(analysis, trial)) is not None:
