@@ -204,9 +204,7 @@ def test_refuses_an_unknown_method_and_a_contour_off_the_images(tracked_study):
     with pytest.raises(InputError, match="patchwise, paper"):
         analyse_mr(views, simulated.contour, method="local")
     with pytest.raises(InputError, match="cuts the contour's wall"):
-        analyse_mr(
-            replace(views, long_axis={}, tagged=()), Contour(simulated.contour.endo + 900)
-        )
+        analyse_mr(replace(views, long_axis={}, tagged=()), Contour(simulated.contour.endo + 900))
 
 
 def test_expert_labels_are_carried_to_end_systole(real_data):
