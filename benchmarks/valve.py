@@ -20,7 +20,7 @@ from cardiotrack.segment.mr import segment_ed
 from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS
 
-HEADER = ["Data", "Median mm", "At ED", "95th percentile", "Held still at ED", "Doubts"]
+HEADER = ["Data", "Median mm", "At ED", "95th percentile", "Held still at ED", "Warnings"]
 
 
 def guide_pairs(phase: int) -> Points:
@@ -63,14 +63,14 @@ def real_rows() -> list[list[object]]:
     for n, name in enumerate(valve.views):
         pair, warnings = (
             slice(2 * n, 2 * n + 2),
-            sum(name in doubt.cause for doubt in valve.warnings),
+            sum(name in warning.cause for warning in valve.warnings),
         )
         rows.append(row(f"`bivme`, {name}", found[:, pair], true[:, pair], warnings))
     return rows
 
 
 def simulated_row(name: str, contour_error_mm: float) -> list[object]:
-    found, true, doubted = [], [], 0
+    found, true, warned = [], [], 0
     for seed in range(200, 210):
         case = cached_mr(kind=KINDS[seed % len(KINDS)], seed=seed, series=tuple(VIEW_DEGREES))
         cines = dict(zip(case.names, case.study.series, strict=True))
@@ -80,8 +80,8 @@ def simulated_row(name: str, contour_error_mm: float) -> list[object]:
         times = np.arange(len(valve.points)) / len(valve.points)
         found.append(valve.points)
         true += [case.valve_points(view, times) for view in valve.views]
-        doubted += bool(valve.warnings)
-    return row(name, np.hstack(found), np.hstack(true), doubted)
+        warned += bool(valve.warnings)
+    return row(name, np.hstack(found), np.hstack(true), warned)
 
 
 def main() -> None:

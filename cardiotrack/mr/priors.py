@@ -101,7 +101,7 @@ def _bending(lattice: Grid, wall: VentricleWall, settings: MrSettings) -> Bendin
 def _volume_change(lattice: Grid, wall: VentricleWall, incompressibility: float) -> VolumeChange:
     chosen = _sparse_vertices(wall)
     layers = [wall.layer(depth)[chosen] for depth in (0.05, 0.5, 0.95)]
-    # At the rim the images' gradients are largest, and a thick wall could fold between those layers.
+    # The images act most at the rim, where a thick wall could fold between those layers.
     muscle = np.concatenate([*layers, *(wall.layer(d)[wall.template.rim] for d in (0.25, 0.75))])
     blood = np.concatenate([wall.within_cavity(0.8)[chosen], wall.within_cavity(0.4)[chosen[::3]]])
     is_muscle = np.arange(len(muscle) + len(blood)) < len(muscle)
