@@ -5,29 +5,22 @@ import pytest
 
 from benchmarks.mr_cases import acdc_cases, sunnybrook_cases, wall_points
 from benchmarks.truths import labels_at
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import make_sequence
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
-from cardiotrack.mr.alignment import align_views
-from cardiotrack.mr.alignment import to_acquired
-from cardiotrack.mr.alignment import to_aligned
+from cardiotrack.mr.alignment import align_views, to_acquired, to_aligned
 from cardiotrack.mr.analysis import analyse_mr
 from cardiotrack.mr.slice_registration import outline_shifts
 from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.mr.tracking import least_volume_ratio
 from cardiotrack.mr.wall import wall_of
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.dataset import warnings_of
+from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
 from cardiotrack.simulate.mr import simulate_mr
 
 
