@@ -140,7 +140,9 @@ def with_options(
             "The input states no usable frame time, so times and rates are left out. "
             "Supply it with `frame_ms`, in ms.",
         )
-    return sequence if beat is None or "first_phase" in sequence.attrs else select_beat(sequence, beat)
+    return (
+        sequence if beat is None or "first_phase" in sequence.attrs else select_beat(sequence, beat)
+    )
 
 
 def _choose_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:

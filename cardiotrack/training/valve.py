@@ -9,35 +9,32 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates, zoom
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.vectors import length, unit
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.source import PathLike
-from cardiotrack.io.study import Study
-from cardiotrack.io.study import open_study
+from cardiotrack.io.study import Study, open_study
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
-from cardiotrack.mr.valve_detection import BoostedTrees
-from cardiotrack.mr.valve_detection import Cascade
-from cardiotrack.mr.valve_detection import DERIVED
-from cardiotrack.mr.valve_detection import HingePrior
-from cardiotrack.mr.valve_detection import SHAPE
-from cardiotrack.mr.valve_detection import TREE_DEPTH
-from cardiotrack.mr.valve_detection import ValveDetector
-from cardiotrack.mr.valve_detection import box_on
-from cardiotrack.mr.valve_detection import candidates
-from cardiotrack.mr.valve_detection import classify_tissue
-from cardiotrack.mr.valve_detection import first_layer
-from cardiotrack.mr.valve_detection import haar_features
-from cardiotrack.mr.valve_detection import resample_to_box
-from cardiotrack.mr.valve_detection import save_detector
-from cardiotrack.mr.valve_detection import steerable_features
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.mr.valve_detection import (
+    DERIVED,
+    SHAPE,
+    TREE_DEPTH,
+    BoostedTrees,
+    Cascade,
+    HingePrior,
+    ValveDetector,
+    box_on,
+    candidates,
+    classify_tissue,
+    first_layer,
+    haar_features,
+    resample_to_box,
+    save_detector,
+    steerable_features,
+)
+from cardiotrack.progress import Progress, silent
 from cardiotrack.simulate.heart import KINDS
 from cardiotrack.simulate.mr import simulate_mr
 

@@ -17,7 +17,7 @@ from cardiotrack.echo.motion_model import (
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.staging import check_output
 from cardiotrack.messages import InputError
-from cardiotrack.mr.alignment import seat_contour
+from cardiotrack.mr.alignment import align_contour
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import methods_for
@@ -142,7 +142,7 @@ def evaluate_patients(
 def _score(analysis: Analysis, trial: Trial) -> Score:
     """An MR truth was drawn on the slices as acquired, and moves with them."""
     shifts = analysis.mr_steps.alignment.slice_shifts if analysis.mr_steps else None
-    truth = {phase: seat_contour(true, shifts).endo for phase, true in trial.truth.items()}
+    truth = {phase: align_contour(true, shifts).endo for phase, true in trial.truth.items()}
     return score(analysis.result, truth, trial.dropout)
 
 
