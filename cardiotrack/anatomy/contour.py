@@ -133,6 +133,11 @@ class Contour:
     notes: tuple[str, ...] = ()
 
     @property
+    def doubts(self) -> tuple[str, ...]:
+        """The warnings as sentences."""
+        return tuple(map(str, self.warnings))
+
+    @property
     def template(self) -> Template:
         return template_of(self.endo)
 
