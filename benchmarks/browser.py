@@ -22,7 +22,7 @@ from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
-from cardiotrack.pipeline.review.samples import SAMPLES
+from cardiotrack.pipeline.samples import SAMPLES
 
 FULL_SIZE = "explorer?study=sample:full-size"
 QUIET_MS = 600

@@ -8,15 +8,14 @@ import panel as pn
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.measures.measure import measure
-from cardiotrack.pipeline.review.samples import sample
-from cardiotrack.pipeline.review.tracking import Recipe
+from cardiotrack.pipeline.samples import sample
 from cardiotrack.plots.figure import side_by_side
 from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.surface import surface
 
 patient = sample("full-size")
-result = patient.tracking.result(Recipe("combined"))
-cuts = CutViewer(patient.images.sequence, result)
+result = patient.case.analyse({"contour": patient.contour, "method": "combined"}).result
+cuts = CutViewer(patient.case.images({}).sequence, result)
 positions, strain = result["positions"].values, measure(result).maps["longitudinal_percent"].values
 
 

@@ -11,11 +11,11 @@ from cardiotrack.plots.agreement import bland_altman, regression
 from cardiotrack.plots.measure_views import axis_label
 from cardiotrack.progress import Progress
 from cardiotrack.ui.cohort_table import cohorts, open_cohort
+from cardiotrack.ui.components import Readout, Tab, Uploader
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library
-from cardiotrack.ui.readout import Readout, plain_words
-from cardiotrack.ui.tab import Address, Tab, when_loaded
-from cardiotrack.ui.uploader import Uploader
+from cardiotrack.ui.readout import plain_words
+from cardiotrack.ui.tab import Address, when_loaded
 from cardiotrack.ui.widgets import Chooser, card, columns, row
 
 COLUMNS = {

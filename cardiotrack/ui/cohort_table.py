@@ -11,10 +11,11 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.batch import RECEIPT
+from cardiotrack.pipeline.case import methods_for
 from cardiotrack.pipeline.case_list import TABLE
 from cardiotrack.pipeline.outputs import summary_of
-from cardiotrack.pipeline.review.samples import SAMPLES, SMALL_ECHOES, sample
-from cardiotrack.pipeline.review.tracking import Recipe, methods_for
+from cardiotrack.pipeline.review.tracking import Recipe
+from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.library import Groups, Library
 

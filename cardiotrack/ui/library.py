@@ -19,7 +19,7 @@ from cardiotrack.io.source import confine
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.options import parse_numbers
-from cardiotrack.pipeline.review.samples import SAMPLES
+from cardiotrack.pipeline.samples import SAMPLES
 
 CLICKS = "clicks:"
 MOST_ENTRIES = 3000

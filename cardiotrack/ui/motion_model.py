@@ -11,10 +11,10 @@ from cardiotrack.echo.motion_model import MotionModel, default_model
 from cardiotrack.plots.chart import Chart, named_series
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.ui import layers
-from cardiotrack.ui.cine_viewer import CineViewer
+from cardiotrack.ui.components import CineViewer, Readout
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.live_plots import LiveChart
-from cardiotrack.ui.readout import Readout, plain_words
+from cardiotrack.ui.readout import plain_words
 from cardiotrack.ui.tab import when_loaded
 from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns
 

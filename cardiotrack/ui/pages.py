@@ -5,8 +5,8 @@ from pathlib import Path
 import panel as pn
 from threadpoolctl import threadpool_limits
 
-from cardiotrack.ui.assets import asset
 from cardiotrack.ui.cohort import CohortPage
+from cardiotrack.ui.components import asset
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.motion_model import MotionModelPage
 

@@ -11,7 +11,7 @@ from panel.io.server import Server, get_server
 from tornado.web import RedirectHandler
 
 from cardiotrack.messages import InputError
-from cardiotrack.ui.assets import STATIC
+from cardiotrack.ui.components import STATIC
 from cardiotrack.ui.pages import PAGES, page
 
 CLOSED_TAB_CHECK_MS = 2000

@@ -3,9 +3,8 @@ import numpy as np
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot
 from cardiotrack.io.nifti import write_nifti
-from cardiotrack.pipeline.images import understand
-from cardiotrack.pipeline.review.edits import Edits, pushed_clear
-from cardiotrack.pipeline.review.reference import open_reference
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.review import open_reference, pushed_clear, redraw_contour
 
 
 def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross(small_echo):
@@ -18,13 +17,13 @@ def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross(small_echo
 
 
 def test_an_edited_contour_no_longer_carries_its_mask(small_echo):
-    edits = Edits.starting_from(small_echo.contour).with_layers(small_echo.contour.endo + 1, None)
-    assert edits.start.labels is not None
-    assert edits.contour.labels is None
+    contour = small_echo.contour
+    assert contour.labels is not None
+    assert redraw_contour(contour, 0, contour.endo + 1, None)["contour"].labels is None
 
 
 def test_a_reference_shows_at_the_phases_that_its_file_holds(small_echo, tmp_path):
-    labels, images = small_echo.contour.labels, understand(small_echo.sequence[:3])
+    labels, images = small_echo.contour.labels, Case(small_echo.sequence[:3]).images({})
     for name, masks in (("one.nii", labels.values), ("all.nii", np.stack([labels.values] * 3))):
         write_nifti(tmp_path / name, masks, labels.grid)
         track = open_reference(tmp_path / name, images, labels=None, root=tmp_path)

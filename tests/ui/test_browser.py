@@ -15,9 +15,8 @@ from benchmarks.app_driver import AppTab, running, wait_until
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.store import open_result
-from cardiotrack.measures.measure import measure
-from cardiotrack.pipeline.case import track
-from cardiotrack.pipeline.review.samples import sample
+from cardiotrack.pipeline.samples import sample
+from cardiotrack.pipeline.saved import record_of
 from cardiotrack.plots.palette import LINE_COLOURS
 from cardiotrack.ui.layers import VALVE_COLOUR
 
@@ -65,6 +64,11 @@ def track_again(tab):
     tab.tracked()
 
 
+def measures_of(name, **options):
+    patient = sample(name)
+    return patient.case.analyse({"contour": patient.contour, **options}).measures
+
+
 def summary_in(tables):
     return json.loads(zipfile.ZipFile(tables).read("summary.json"))
 
@@ -78,8 +82,7 @@ def test_reweighting_equals_a_fresh_run_and_a_link_reproduces_it(visit, address)
     wait_until(lambda: tab.pixels_in("2-chamber", LINE_COLOURS["local"]))
     tab.slider("Balance").press("ArrowRight")
 
-    patient = sample("normal")
-    fresh = measure(track(patient.images, patient.tracking.edits.contour, balance=0.01))
+    fresh = measures_of("normal", balance=0.01)
     expect(tab.readout("ef_percent")).to_contain_text(f"{fresh['ef_percent']:.1f}")
     expect(tab.readout("gls_percent")).to_contain_text(f"{fresh['gls_percent']:.1f}")
 
@@ -103,8 +106,7 @@ def test_the_menus_change_the_study_and_the_method(visit):
     tab = visit().tracked()
     tab.page.get_by_label("1. Study").select_option(label="Simulated 2-D echo")
     tab.tracked("2-D echo").page.get_by_label("3. Tracking").select_option(label="Global")
-    patient = sample("plane")
-    fresh = measure(track(patient.images, patient.tracking.edits.contour, method="global"))
+    fresh = measures_of("plane", method="global")
     expect(tab.readout("esv_ml")).to_contain_text(f"{fresh['esv_ml']:.1f}")
     expect(tab.canvas("Short axis")).to_have_count(0)
 
@@ -205,7 +207,7 @@ def test_bivme_zip_with_a_dragged_valve_point(visit, real_data, tmp_path):
     tab.drag(tab.pixels_in("2-chamber", VALVE_COLOUR)[10], 6, 6)
     expect(tab.status).to_contain_text("Press Track")
     track_again(tab)
-    assert open_result(tab.download("Result", tmp_path))["edited_valve_points"].shape == (6, 3)
+    assert record_of(open_result(tab.download("Result", tmp_path)))["valve_points"].shape == (6, 3)
 
     picture = tab.canvas("Short axis")
     for overlay in ("Before alignment", "Grid", "Weights"):

@@ -33,17 +33,17 @@ def shrunk(vertices, share=0.9):
 
 
 def endo_of(explorer):
-    return explorer.display.reading.result["positions"].values
+    return explorer.display.analysis.result["positions"].values
 
 
 def test_moving_a_weight_chooses_the_combined_tracker_and_equals_a_fresh_run(open_explorer, settle):
     explorer = open_explorer(study=PLANE, method="joint")
-    explorer.settings.exponent = 0.5
-    explorer.settings.balance = 0.8
+    explorer.choices.exponent = "0.5"
+    explorer.choices.balance = "0.8"
     settle()
     review = explorer.session.review
-    fresh = track(review.images, review.edits.contour, balance=0.8, exponent=0.5)
-    assert explorer.settings.method == "combined"
+    fresh = track(review.images.sequence, review.contour, balance=0.8, exponent=0.5)
+    assert explorer.choices.method == "combined"
     np.testing.assert_array_equal(endo_of(explorer), fresh["positions"])
 
 
@@ -70,7 +70,7 @@ def test_a_drag_that_does_not_fit_changes_nothing(open_explorer, drag):
 
 def test_turning_the_septum_turns_the_cuts_and_the_segments(open_explorer, drag, settle):
     explorer = open_explorer()
-    contour, segments = explorer.session.review.edits.contour, explorer.viewer.vertex_segments
+    contour, segments = explorer.session.review.contour, explorer.viewer.vertex_segments
     right = explorer.viewer.views[0]["planes"][0]["right"]
     drag(explorer, "mark", SEPTUM, 0, contour.endo.mean(axis=0) - 200 * contour.septum)
     explorer.session.track()
@@ -85,7 +85,7 @@ def test_moving_ed_carries_the_contour_along_the_track(open_explorer, settle):
     explorer.session.move_ed(18, explorer.display.layers)
     settle()
     assert (
-        explorer.display.reading.measures["ed_phase"]
+        explorer.display.analysis.measures["ed_phase"]
         == explorer.viewer.timing["events"].index("ED")
         == 18
     )
@@ -95,40 +95,40 @@ def test_moving_ed_carries_the_contour_along_the_track(open_explorer, settle):
 def test_the_address_reproduces_clicks_and_choices(open_explorer, settle):
     first = open_explorer(study=PLANE)
     apex_and_hinges = endo_of(first)[0][[24, 0, -1]]
-    first.settings.contour = clicks_key(0, apex_and_hinges.ravel())
+    first.choices.contour = clicks_key(0, apex_and_hinges.ravel())
     settle()
-    first.settings.param.update(
-        balance=0.25, smooth=True, excluded=[3, 9], overlays=["local", "reference"]
+    first.choices.param.update(
+        balance="0.25", smooth=True, exclude="3,9", overlays=["local", "reference"]
     )
     settle()
     twin = open_explorer(**dict(parse_qsl(first.tab.query)))
-    assert twin.display.reading.measures.summary == first.display.reading.measures.summary
-    assert (twin.settings.smooth, twin.session.error) == (True, "")
-    assert "segments 3, 9" in " ".join(twin.display.reading.measures.notes)
+    assert twin.display.analysis.measures.summary == first.display.analysis.measures.summary
+    assert (twin.choices.smooth, twin.session.error) == (True, "")
+    assert "segments 3, 9" in " ".join(twin.display.analysis.measures.notes)
     assert [line["name"] for line in twin.viewer.outlines] == ["endo", "local", "reference"]
 
 
-@pytest.mark.parametrize("field", [{"balance": 7}, {"phase": "x"}, {"overlays": "none"}])
+@pytest.mark.parametrize("field", [{"balance": "x"}, {"phase": "x"}, {"overlays": "none"}])
 def test_a_bad_address_is_named_and_the_page_still_opens(open_explorer, field):
     explorer = open_explorer(study=PLANE, **field)
-    assert next(iter(field)) in explorer.session.error
+    assert next(iter(field)) in explorer.session.error.lower()
     assert explorer.session.review.is_tracked
 
 
 def test_cancelling_leaves_the_study_that_was_shown(open_explorer, settle):
     explorer = open_explorer(study=PLANE)
     review = explorer.session.review
-    explorer.settings.study = "sample:full-size"
+    explorer.choices.study = "sample:full-size"
     explorer.session.cancel()
     settle()
-    assert (explorer.settings.study, explorer.session.review) == (PLANE, review)
+    assert (explorer.choices.study, explorer.session.review) == (PLANE, review)
 
 
 def test_a_contour_that_fails_to_open_is_never_taken_for_the_one_shown(open_explorer, settle):
     explorer = open_explorer(study=PLANE)
-    explorer.settings.contour = "data:missing.vtk"
+    explorer.choices.contour = "data:missing.vtk"
     settle()
-    explorer.settings.segment = 3
+    explorer.choices.segment = 3
     settle()
     assert explorer.session.review.is_tracked
     assert "still shows Simulated 2-D echo" in explorer._status._line.html
@@ -137,7 +137,7 @@ def test_a_contour_that_fails_to_open_is_never_taken_for_the_one_shown(open_expl
 def test_opening_another_study_shows_only_progress_until_it_is_tracked(open_explorer, settle):
     explorer, lines = open_explorer(), []
     explorer._status._line.param.watch(lambda event: lines.append(event.new), "html")
-    explorer.settings.study = PLANE
+    explorer.choices.study = PLANE
     settle()
     assert all("status busy" in line for line in lines[:-1])
     assert "status busy" not in lines[-1]
@@ -146,11 +146,11 @@ def test_opening_another_study_shows_only_progress_until_it_is_tracked(open_expl
 def test_a_closed_tab_frees_its_memory(settle):
     explorer = Explorer()
     settle()
-    reading = weakref.ref(explorer.display.reading)
+    analysis = weakref.ref(explorer.display.analysis)
     explorer.close()
     del explorer
     gc.collect()
-    assert reading() is None
+    assert analysis() is None
 
 
 def test_a_saved_result_reopens_with_its_edits_and_choices(open_explorer, drag, settle, tmp_path):
@@ -159,20 +159,23 @@ def test_a_saved_result_reopens_with_its_edits_and_choices(open_explorer, drag, 
     first.session.track()
     settle()
     first.session.export(
-        first.display.reading, "result.nc", lambda name, data: (tmp_path / name).write_bytes(data)
+        first.display.analysis, "result.nc", lambda name, data: (tmp_path / name).write_bytes(data)
     )
     settle()
     for link in ({"study": PLANE, "contour": "data:result.nc"}, {"study": "data:result.nc"}):
         later = open_explorer(tmp_path, **link)
-        assert later.display.reading.measures.summary == first.display.reading.measures.summary
-        assert (later.settings.balance, list(later.session.review.edits.corrections)) == (0.7, [7])
+        assert later.display.analysis.measures.summary == first.display.analysis.measures.summary
+        assert (later.choices.balance, list(later.session.review.record["correction"])) == (
+            "0.7",
+            [7],
+        )
 
 
 def test_a_result_is_not_laid_over_another_patient(open_explorer, small_result, tmp_path):
     save_result(small_result, tmp_path / "result.nc")
     explorer = open_explorer(tmp_path, study=PLANE, contour="data:result.nc")
     assert "other images" in explorer.session.error
-    assert explorer.display.reading is None
+    assert explorer.display.analysis is None
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
+from cardiotrack.ui.components import TAB_QUOTA_BYTES, Uploader
 from cardiotrack.ui.library import Library
-from cardiotrack.ui.uploader import TAB_QUOTA_BYTES, Uploader
 
 
 @pytest.fixture

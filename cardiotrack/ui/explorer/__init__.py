@@ -1,5 +1,5 @@
 """The explorer: open a study, check its contour, track, review, correct and export."""
 
-from cardiotrack.ui.explorer.layout import Explorer
+from cardiotrack.ui.explorer.page import Explorer
 
 __all__ = ["Explorer"]

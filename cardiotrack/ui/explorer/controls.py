@@ -5,15 +5,14 @@ from functools import partial
 
 import panel as pn
 
+from cardiotrack.pipeline.case import methods_for
 from cardiotrack.pipeline.review.reading import DOWNLOADS
-from cardiotrack.pipeline.review.tracking import methods_for
 from cardiotrack.result.dataset import notes_of
+from cardiotrack.ui.components import Readout, Uploader
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.settings import AUTOMATIC, OVERLAYS
+from cardiotrack.ui.explorer.state import AUTOMATIC, OVERLAYS
 from cardiotrack.ui.library import Groups, sample_name
-from cardiotrack.ui.readout import Readout
-from cardiotrack.ui.uploader import Uploader
 from cardiotrack.ui.widgets import LOOK, Chooser, LiveSlider, button, card, row
 
 

@@ -14,16 +14,16 @@ from cardiotrack.measures.measure import Measures
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.review.reading import Reading
 from cardiotrack.pipeline.review.state import Review
 from cardiotrack.pipeline.review.tracking import Recipe, Tracking
 from cardiotrack.plots.measure_views import LIMITS, axis_label
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.segment.outline import SlicePrediction
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
-from cardiotrack.ui.explorer.settings import Settings
+from cardiotrack.ui.explorer.state import Settings
 from cardiotrack.ui.planes import SHORT_AXIS, View, blank_views, echo_views, mr_views
 
 SEPTUM = "septum"
@@ -34,7 +34,7 @@ class Display:
     review: Review = field(default_factory=Review)
     clicking: bool = False
     """Whether the contour is hidden, while a new one is clicked."""
-    reading: Reading | None = None
+    reading: SlicePrediction | None = None
     measure: str = ""
     """The chosen measure, or another if this result lacks it."""
     layers: dict[str, Points] = field(default_factory=dict)
@@ -126,11 +126,11 @@ def _available(measures: Measures, key: str) -> str:
 
 def _read(
     tracking: Tracking, recipe: Recipe, excluded: tuple, bsa: float | None, mirrored: str
-) -> Reading:
+) -> SlicePrediction:
     result = tracking.result(recipe)
     if mirrored:
         result = with_handedness(result, mirrored=mirrored == "yes")
-    return Reading.of(result, excluded=excluded, bsa_m2=bsa)
+    return SlicePrediction.of(result, excluded=excluded, bsa_m2=bsa)
 
 
 def _turned(start: Contour, septum: tuple | None) -> Contour:
@@ -204,7 +204,7 @@ def _septum_mark(review: Review) -> list[dict]:
     return [layers.mark(SEPTUM, position, range(len(sequence)), label=label, view=view)]
 
 
-def _timing(review: Review, reading: Reading | None) -> dict:
+def _timing(review: Review, reading: SlicePrediction | None) -> dict:
     source: xr.DataArray | xr.Dataset
     if review.images is not None:
         source = review.images.sequence
@@ -220,7 +220,7 @@ def _timing(review: Review, reading: Reading | None) -> dict:
     return layers.timing(times_of(source), source.sizes["phase"], events)
 
 
-def _colours(reading: Reading | None, key: str) -> dict:
+def _colours(reading: SlicePrediction | None, key: str) -> dict:
     if reading is None:
         return {"colouring": {}, "vertex_segments": None}
     maps, table = reading.measures.maps, reading.measures.segments.set_index("segment")

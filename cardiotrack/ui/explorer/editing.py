@@ -6,7 +6,8 @@ import numpy as np
 
 from cardiotrack.arrays import Points
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.review.edits import Edits, pushed_clear
+from cardiotrack.pipeline.review import pushed_clear
+from cardiotrack.pipeline.review.edits import Edits
 from cardiotrack.ui.explorer.display import SEPTUM, Display
 
 

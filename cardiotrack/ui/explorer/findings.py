@@ -6,7 +6,7 @@ from typing import Any
 import panel as pn
 from bokeh.events import Tap
 
-from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.glossary import as_text, describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye_layout import BOUNDS, segment_under
 from cardiotrack.plots.chart import Chart
@@ -17,10 +17,10 @@ from cardiotrack.plots.measure_views import (
     segment_chart,
     size_key,
 )
+from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
-from cardiotrack.ui.explorer.settings import Settings
+from cardiotrack.ui.explorer.state import ExplorerChoices
 from cardiotrack.ui.live_plots import LiveChart, LiveDrawing
-from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.widgets import LOOK, button, card, row
 
 HEADLINE_COUNT = 8
@@ -44,8 +44,8 @@ HEADLINES = {
 
 
 class Findings:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._updating = settings, False
+    def __init__(self, choices: ExplorerChoices) -> None:
+        self._choices, self._updating = choices, False
         self._title, self._numbers = Readout(), Readout(min_height=84)
         self._measure = pn.widgets.Select(label="Measure", css_classes=["unlabelled"], **LOOK)
         self._segment = pn.widgets.Select(label="Segment", css_classes=["unlabelled"], **LOOK)
@@ -59,7 +59,7 @@ class Findings:
         self._charts = [(Readout(), LiveChart()) for _ in ("size", "segments")]
         self._times: list[float] = []
         self._smooth = pn.widgets.Checkbox.from_param(
-            settings.param.smooth, label="Smooth", margin=0, width=76, align="center"
+            choices.param.smooth, label="Smooth", margin=0, width=76, align="center"
         )
         self._plots = pn.Column(
             row(self._measure, self._smooth),
@@ -79,24 +79,24 @@ class Findings:
     def show(self, display: Display, title: str) -> None:
         self._title.fill("caption", title)
         is_current = display.review.is_tracked
-        is_stale = display.reading is not None and not is_current
+        is_stale = display.analysis is not None and not is_current
         self.panel.styles = self.panel.styles | {"opacity": "0.45" if is_stale else "1"}
         # Hidden but laid out, since Bokeh cannot fit a figure's ranges to no space at all.
         self._plots.styles = {
             "gap": "4px",
-            "visibility": "visible" if display.reading else "hidden",
+            "visibility": "visible" if display.analysis else "hidden",
         }
-        if display.reading is None:
+        if display.analysis is None:
             self._numbers.fill("prose", "", ["The measures appear here once a contour is tracked."])
             return
-        measures, key, segment = display.reading.measures, display.measure, self._settings.segment
+        measures, key, segment = display.analysis.measures, display.measure, self._choices.segment
         self._numbers.fill("numbers", _headlines(measures, blank=not is_current))
         chosen = [segment] if segment in measures.segments["segment"].values else []
         self._show_choices(measures, key, chosen)
         self._smooth.disabled = (
-            key not in measures.maps or display.reading.result.attrs["geometry"] != "surface"
+            key not in measures.maps or display.analysis.result.attrs["geometry"] != "surface"
         )
-        smooth = self._settings.smooth and not self._smooth.disabled
+        smooth = self._choices.smooth and not self._smooth.disabled
         self._bullseye.show(measure_bullseye_drawing(measures, key, smooth=smooth, selected=chosen))
         size = size_key(measures)
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
@@ -114,7 +114,7 @@ class Findings:
         self._times = chart.series[0].x.tolist() if chart.series else []
 
     def _show_choices(self, measures: Measures, key: str, chosen: list[int]) -> None:
-        table, excluded = measures.segments, self._settings.excluded
+        table, excluded = measures.segments, self._choices.value_of("exclude", ())
         segments = {
             f"{number} {name}{' (excluded)' * (number in excluded)}": int(number)
             for number, name in zip(table["segment"], table["name"], strict=True)
@@ -124,19 +124,20 @@ class Findings:
         self._measure.param.update(options=offered, value=key)
         self._segment.param.update(options={"All segments": 0} | segments, value=sum(chosen))
         self._updating = False
-        label = "Include" if self._settings.segment in excluded else "Exclude"
+        label = "Include" if self._choices.segment in excluded else "Exclude"
         self._exclude.param.update(label=label, disabled=not chosen)
 
     def _choose(self, **choice: object) -> None:
         if not self._updating:
-            self._settings.param.update(choice)
+            self._choices.param.update(choice)
 
     def _on_tap(self, event: Any) -> None:
         segment = int(segment_under(event.x, event.y))
-        self._settings.segment = 0 if segment == self._settings.segment else segment
+        self._choices.segment = 0 if segment == self._choices.segment else segment
 
     def _toggle_exclusion(self) -> None:
-        self._settings.excluded = sorted(set(self._settings.excluded) ^ {self._settings.segment})
+        excluded = set(self._choices.value_of("exclude", ())) ^ {self._choices.segment}
+        self._choose(exclude=as_text(tuple(sorted(excluded))))
 
 
 def _related_curve(measures: Measures, key: str) -> str:

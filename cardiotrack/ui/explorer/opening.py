@@ -10,13 +10,13 @@ from cardiotrack.io.store import open_result
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import open_case
 from cardiotrack.pipeline.images import Images, one_beat, understand
+from cardiotrack.pipeline.review import open_reference
 from cardiotrack.pipeline.review.edits import Edits
-from cardiotrack.pipeline.review.reference import open_reference
-from cardiotrack.pipeline.review.samples import sample
 from cardiotrack.pipeline.review.state import Review
+from cardiotrack.pipeline.samples import sample
 from cardiotrack.pipeline.track import prepare
 from cardiotrack.progress import Progress
-from cardiotrack.ui.explorer.settings import AUTOMATIC, Settings
+from cardiotrack.ui.explorer.state import AUTOMATIC, Settings
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
 
 

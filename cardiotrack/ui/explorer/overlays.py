@@ -11,7 +11,7 @@ from cardiotrack.mr.tag_grid import deformed_grid
 from cardiotrack.pipeline.review.state import Review
 from cardiotrack.pipeline.review.tracking import Recipe, Tracking
 from cardiotrack.ui import layers
-from cardiotrack.ui.explorer.settings import OVERLAYS, Settings
+from cardiotrack.ui.explorer.state import OVERLAYS, Settings
 from cardiotrack.ui.planes import LONG_AXIS_NAMES, Plane, View
 
 NONE: list = []

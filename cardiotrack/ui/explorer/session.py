@@ -11,14 +11,15 @@ import numpy as np
 import param
 
 from cardiotrack.arrays import Points
+from cardiotrack.pipeline.case import methods_for
 from cardiotrack.pipeline.choices import measured_with
 from cardiotrack.pipeline.review.edits import Edits
-from cardiotrack.pipeline.review.reading import Reading
 from cardiotrack.pipeline.review.state import Review, belongs_to
-from cardiotrack.pipeline.review.tracking import Recipe, Tracking, methods_for
+from cardiotrack.pipeline.review.tracking import Recipe, Tracking
 from cardiotrack.progress import Progress
+from cardiotrack.segment.outline import SlicePrediction
 from cardiotrack.ui.explorer.opening import Opening, open_review, saved_result
-from cardiotrack.ui.explorer.settings import READING_OPTIONS, Settings
+from cardiotrack.ui.explorer.state import READING_OPTIONS, Settings
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Library, is_result
 from cardiotrack.ui.readout import plain_words
@@ -117,7 +118,9 @@ class Session(param.Parameterized):
             self.edit(edits.with_ed_phase(phase, layers["endo"][at], epi))
             self.track()
 
-    def export(self, reading: Reading, name: str, save: Callable[[str, bytes], None]) -> None:
+    def export(
+        self, reading: SlicePrediction, name: str, save: Callable[[str, bytes], None]
+    ) -> None:
         sequence = None if self.review.images is None else self.review.images.sequence
 
         def write(progress: Progress) -> bytes:

@@ -1,8 +1,8 @@
 """The line above the images: progress, an error, a warning or the next step."""
 
+from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.widgets import button, row
 
 

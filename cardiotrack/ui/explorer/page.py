@@ -10,18 +10,18 @@ from cardiotrack.arrays import Points
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.review.edits import Edits
 from cardiotrack.progress import Progress
-from cardiotrack.ui.cine_viewer import CineViewer
+from cardiotrack.ui.components import CineViewer, Tab
 from cardiotrack.ui.explorer.controls import Controls
 from cardiotrack.ui.explorer.display import Display, Presenter
 from cardiotrack.ui.explorer.editing import dragged_mark, dragged_outline
 from cardiotrack.ui.explorer.findings import Findings
 from cardiotrack.ui.explorer.opening import reference_track
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.settings import Settings
+from cardiotrack.ui.explorer.state import Settings
 from cardiotrack.ui.explorer.status import Status
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library, clicks_key
-from cardiotrack.ui.tab import Address, Tab, when_loaded
+from cardiotrack.ui.tab import Address, when_loaded
 from cardiotrack.ui.widgets import columns
 
 _SHOWN_SETTINGS = [

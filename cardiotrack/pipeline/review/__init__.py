@@ -1,1 +1,0 @@
-"""One study as a person reviews it: edits, tracking that can be re-weighted, and exports."""
