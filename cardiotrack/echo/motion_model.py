@@ -10,6 +10,7 @@ import numpy as np
 from cardiotrack.anatomy.contour import SURFACE, template_of
 from cardiotrack.anatomy.vectors import align_shapes
 from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.store import open_arrays, save_arrays
 from cardiotrack.messages import InputError
 
@@ -23,16 +24,6 @@ def ventricle_size(vertices: Points) -> Floats:
     """The root mean square distance of the wall from its centre, for ``(..., vertex, 3)``."""
     wall = vertices[..., template_of(vertices).is_wall, :]
     return np.sqrt(wall.var(axis=-2).sum(axis=-1))
-
-
-def returns_to_start(trajectory: Points) -> bool:
-    """Whether one more ordinary step would take the last phase to the first."""
-    if len(trajectory) < 4:
-        return False
-    sizes = ventricle_size(trajectory)
-    # By size alone, since breathing and the probe shift the whole heart.
-    end_step = np.abs(np.diff(sizes))[[0, -1]].max()
-    return bool(abs(sizes[-1] - sizes[0]) <= max(0.18 * np.ptp(sizes), 1.3 * end_step))
 
 
 def model_times(trajectory: Points, ed_phase: int, *, full_cycle: bool) -> Floats:
@@ -134,7 +125,7 @@ _FLAT = 1e-3
 
 def _on_model_time(trajectory: Points) -> Points:
     """The ``STEPS + 1`` contours of a cycle. One that stops early goes straight back to ED."""
-    times = model_times(trajectory, 0, full_cycle=returns_to_start(trajectory))
+    times = model_times(trajectory, 0, full_cycle=sizes_recur(ventricle_size(trajectory)))
     within = np.diff(np.maximum.accumulate(times), prepend=-1) > 0
     closed = np.concatenate([trajectory[within], trajectory[:1]])
     knots, known = np.linspace(0, 1, STEPS + 1), [*times[within], 1]

@@ -7,7 +7,7 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import ventricle_size
-from cardiotrack.image.cycle import ends_where_it_began
+from cardiotrack.image.cycle import is_whole_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.pyramid import PyramidLevel, build_pyramid
 from cardiotrack.image.sequence import grid_of
@@ -63,7 +63,5 @@ def prepare_region(
     box = sequence.isel(grid.box_around(contour.endo, _MARGIN * unit))
     scales = _PLANE_SCALES if grid.is_plane else _SCALES
     levels = build_pyramid(box, [(blur * unit, spacing * unit) for blur, spacing in scales])
-    full_cycle = sequence.attrs.get("full_cycle")
-    if full_cycle is None:
-        full_cycle = ends_where_it_began(levels[0].frames, levels[0].grid, contour.endo)
-    return HeartRegion(sequence, contour, ed_phase, corrections, unit, levels, bool(full_cycle))
+    full_cycle = is_whole_cycle(sequence, contour.endo, blurred=(levels[0].frames, levels[0].grid))
+    return HeartRegion(sequence, contour, ed_phase, corrections, unit, levels, full_cycle)

@@ -8,8 +8,9 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, template_of
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.echo.motion_model import returns_to_start
+from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.echo.region import HeartRegion
+from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.messages import CaseWarning
 from cardiotrack.registration.bspline import DeformationFitter
 from cardiotrack.result.dataset import build_result
@@ -88,7 +89,7 @@ class WallMotion:
             modality="echo",
             method=method,
             full_cycle=region.sequence.attrs.get(
-                "full_cycle", region.full_cycle and returns_to_start(positions)
+                "full_cycle", region.full_cycle and sizes_recur(ventricle_size(positions))
             ),
             confidence=confidence,
             parameters={**parameters, "corrected_phases": corrected} if corrected else parameters,

@@ -8,6 +8,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
+from cardiotrack.image.cycle import is_whole_cycle
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.messages import InputError
 from cardiotrack.mr.alignment import (
@@ -20,7 +21,6 @@ from cardiotrack.mr.alignment import (
 )
 from cardiotrack.mr.lone_stack import plan_tracking, refine_for_short_axis
 from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
-from cardiotrack.mr.timing import holds_whole_beat
 from cardiotrack.mr.tracking import gather_evidence, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
@@ -98,8 +98,7 @@ def analyse_mr(
         contour = segment_ed(views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
     ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
     check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
-    is_tagged = any(stack.sequence is views.reference for stack in views.tagged)
-    full_cycle = holds_whole_beat(views.reference, contour.endo, tagged=is_tagged)
+    full_cycle = is_whole_cycle(views.reference, contour.endo)
 
     progress("Aligning the slices", 0.25)
     alignment = align_views(

@@ -16,10 +16,11 @@ from cardiotrack.anatomy.axes import VIEW_DEGREES, heart_frame, septum_from_pati
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning, InputError
-from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
+from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.mr.valve_detection import (
     DERIVED,
     BoostedTrees,

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
@@ -19,7 +20,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import THROUGH_PLANE_MM
 from cardiotrack.messages import InputError
 from cardiotrack.mr.settings import MrSettings
-from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
+from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.mr.wall import VentricleWall
 from cardiotrack.segment.views import Views, is_volume
 

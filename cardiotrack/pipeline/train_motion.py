@@ -11,11 +11,12 @@ from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import (
     STEPS,
     MotionModel,
-    returns_to_start,
     save_model,
     train_motion_model,
     turned,
+    ventricle_size,
 )
+from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.contour import open_contour_sequence
 from cardiotrack.messages import InputError
 from cardiotrack.simulate.heart import KINDS, make_heart
@@ -31,7 +32,7 @@ def _from_end_diastole(path: Path, labels: str | None) -> Points:
         raise InputError(f"{path} must hold contours of one kind at two phases or more.")
     trajectory = np.array(contours)
     largest = int(cavity_size(trajectory).argmax())
-    if returns_to_start(trajectory):
+    if sizes_recur(ventricle_size(trajectory)):
         return np.roll(trajectory, -largest, axis=0)
     # A half cycle that ends at ED is taken for a systole played backwards.
     return trajectory[largest:] if 2 * largest < len(trajectory) else trajectory[largest::-1]

@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import placed
-from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
+from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 
 VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}

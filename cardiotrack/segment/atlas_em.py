@@ -5,7 +5,7 @@ that expectation maximisation (EM) fits.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cardiotrack.segment.atlas_registration import STAGES, AtlasWarp, priors_at,
 from cardiotrack.segment.outline import SlicePrediction
 from cardiotrack.segment.slices import CAVITY, MYOCARDIUM
 
-_EVERY = 2
+_STRIDE = 2  # Of the pixels that are registered and fitted.
 _NETWORK_WEIGHT = 1 / 12
 _INTENSITY_WEIGHT = 1 / 80  # Lung and liver pass for muscle, and would draw the wall out.
 _NETWORK_FLOOR = 0.01
@@ -35,6 +35,8 @@ _EM_ITERATIONS = 8
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
+    """The atlas's registration, and each pixel's tissue probabilities before and after Bayes."""
+
     warp: AtlasWarp
     shifts: list[Floats]
     """For each prediction, ``(z, 3)``: the LPS move of each slice that undoes its breath-hold."""
@@ -53,17 +55,17 @@ def label_under_atlas(
 ) -> Labelling:
     """Register the atlas to all ``predictions``, of which the first may be a short-axis stack.
 
-    With ``refine`` the network's probabilities are the evidence, and otherwise the intensities.
+    With ``refine`` the likelihoods are the network's probabilities, and otherwise the mixture's.
     """
     intensities = [_bias_corrected(prediction, tissues, start) for prediction in predictions]
-    sparse = np.s_[:, ::_EVERY, ::_EVERY]
+    sparse = np.s_[:, ::_STRIDE, ::_STRIDE]
     points = [prediction.grid.centres() for prediction in predictions]
     near = [GRID.contains(start.posed(own[sparse])) for own in points]
 
     def gathered(arrays: Sequence[Floats]) -> Floats:
         return np.concatenate([own[sparse][kept] for own, kept in zip(arrays, near, strict=True)])
 
-    def evidence(priors: Floats) -> Floats:
+    def likelihoods(priors: Floats) -> Floats:
         if refine:
             return gathered([prediction.tissues for prediction in predictions]) + _NETWORK_FLOOR
         return fit_mixture(gathered(intensities), priors).likelihoods(gathered(intensities))
@@ -71,7 +73,7 @@ def label_under_atlas(
     holds = gathered([_breath_holds(prediction) for prediction in predictions])
     weight = _NETWORK_WEIGHT if refine else _INTENSITY_WEIGHT
     warp, moves = propagate(
-        tissues, start, gathered(points), holds, evidence, pixel_weight=weight, stages=stages
+        tissues, start, gathered(points), holds, likelihoods, pixel_weight=weight, stages=stages
     )
     shifts = [np.zeros((len(prediction.images), 3)) for prediction in predictions]
     shifts[0][: len(moves)] = moves
@@ -91,19 +93,26 @@ def label_under_atlas(
     return Labelling(
         warp,
         [shift @ np.linalg.inv(warp.pose[:3, :3]).T for shift in shifts],
-        [prediction.with_tissues(own) for prediction, own in zip(predictions, priors, strict=True)],
-        [prediction.with_tissues(own) for prediction, own in zip(predictions, shares, strict=True)],
+        [
+            replace(prediction, tissues=own)
+            for prediction, own in zip(predictions, priors, strict=True)
+        ],
+        [
+            replace(prediction, tissues=own)
+            for prediction, own in zip(predictions, shares, strict=True)
+        ],
     )
 
 
 def _breath_holds(prediction: SlicePrediction) -> Floats:
+    """Each pixel's slice number, or -1 in a view whose slices may not shift."""
     slices = np.indices(prediction.images.shape)[0]
     return slices if prediction.short_axis and len(slices) > 1 else np.full_like(slices, -1)
 
 
 def _bias_corrected(prediction: SlicePrediction, tissues: Floats, start: AtlasWarp) -> Floats:
     """The images, each scaled by its ventricle's brightness, which coil and gain make uneven."""
-    sparse = np.s_[:, :: 2 * _EVERY, :: 2 * _EVERY]
+    sparse = np.s_[:, :: 2 * _STRIDE, :: 2 * _STRIDE]
     priors = priors_at(tissues, start.posed(prediction.grid.centres()[sparse]))
     weights = priors[..., CAVITY] + 0.05 * priors[..., MYOCARDIUM]
     totals, masses = (
@@ -118,15 +127,15 @@ def _bias_corrected(prediction: SlicePrediction, tissues: Floats, start: AtlasWa
 
 @dataclass(frozen=True, eq=False)
 class TissueMixture:
-    """Each component's mean, spread and share of its tissue."""
+    """Several Gaussians a tissue: each one's mean, SD and weight within its tissue."""
 
     means: Floats
-    spreads: Floats
-    shares: Floats
+    sds: Floats
+    weights: Floats
 
     def densities(self, intensities: Floats) -> Floats:
-        scores = (intensities[..., np.newaxis] - self.means) / self.spreads
-        return self.shares / self.spreads * np.exp(-0.5 * scores**2) + 1e-12
+        scores = (intensities[..., np.newaxis] - self.means) / self.sds
+        return self.weights / self.sds * np.exp(-0.5 * scores**2) + 1e-12
 
     def likelihoods(self, intensities: Floats) -> Floats:
         """The density of each intensity in each tissue, on a new last axis."""
@@ -134,7 +143,10 @@ class TissueMixture:
 
 
 def fit_mixture(intensities: Floats, priors: Floats) -> TissueMixture:
-    """Fit ``(pixel,)`` intensities, with the ``(pixel, tissue)`` priors held fixed."""
+    """Fit ``(pixel,)`` intensities by EM, with the ``(pixel, tissue)`` priors held fixed.
+
+    scikit-learn's mixture has one set of weights for all samples, so it cannot take an atlas.
+    """
     floor = 0.04 * intensities.std() + 1e-9
     allowed = priors @ _MEMBERSHIP.T + 1e-6
     levels = np.concatenate([(np.arange(count) + 0.5) / count for count in _COMPONENTS])
@@ -144,8 +156,10 @@ def fit_mixture(intensities: Floats, priors: Floats) -> TissueMixture:
     ]
     mixture = TissueMixture(np.array(means), np.full(len(means), 6 * floor), 1 / _COMPONENTS[_KIND])
     for _ in range(_EM_ITERATIONS):
+        # E step: the atlas weights each component, pixel by pixel.
         joint = mixture.densities(intensities) * allowed
         responsibilities = joint / joint.sum(axis=1, keepdims=True)
+        # M step.
         mass = responsibilities.sum(axis=0)
         centres = intensities @ responsibilities / mass
         variances = np.maximum(intensities**2 @ responsibilities / mass - centres**2, floor**2)

@@ -28,7 +28,7 @@ Backward = Callable[[Floats], tuple[Floats, Floats]]
 def predict_windows(
     images: Floats, grid: Grid, stack: SliceStack, network: Weights, *, turns: int = 1
 ) -> SlicePrediction:
-    """The network's probabilities, averaged over up to four turns and reflections."""
+    """The network's probabilities, with test-time augmentation by up to four symmetries."""
     tagged, short_axis = stack.waves is not None, bool(stack.short_axis)
     features = network_input(images, tagged=tagged, short_axis=short_axis)
     total = np.zeros((), np.float32)
@@ -44,7 +44,7 @@ def predict_windows(
 def predict_stack(
     stack: SliceStack, phase: int, centre: Points, pixel_mm: float, network: Weights
 ) -> SlicePrediction:
-    """Read one phase with care."""
+    """Predict every slice of one phase, with all four augmentations."""
     grid = window_grid(stack.grid, centre, pixel_mm)
     images = cut_windows(stack.image(phase), stack.grid, grid)
     return predict_windows(images, grid, stack, network, turns=4)
@@ -78,7 +78,7 @@ def network_input(images: Array, *, tagged: bool, short_axis: bool) -> Floats:
 
 
 def probabilities(weights: Weights, features: Floats) -> tuple[Floats, BackwardPass]:
-    """``(image, y, x, tissue)``, and what fills in the weights' gradients from those of the logits."""
+    """``(image, y, x, tissue)``, and the backward pass from the logits' gradient."""
     stem, back_stem = _layer(weights, "stem", convolve, space_to_depth(features), rectify=False)
     body, back_body = _level(weights, 0, stem)
     head, back_head = _layer(weights, "head", convolve_1x1, body)
@@ -193,7 +193,7 @@ def space_to_depth(features: Floats) -> Floats:
 
 
 def depth_to_space(features: Floats) -> Floats:
-    """The inverse of ``space_to_depth``, and so also what takes its gradient back."""
+    """The inverse of ``space_to_depth``, and so also its backward pass."""
     count, height, width, channels = features.shape
     blocks = features.reshape(count, height, width, 2, channels // 2)
     return blocks.swapaxes(2, 3).reshape(count, 2 * height, 2 * width, channels // 4)

@@ -12,14 +12,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numba import njit
 
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample, trilinear
 from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
 from cardiotrack.registration.optimiser import Cost, SplineLevel, lbfgs
 from cardiotrack.registration.penalties import Bending
 from cardiotrack.segment.atlas import GRID, LENGTH_MM, RADIUS_MM
 from cardiotrack.segment.outline import Outline, base_direction, long_axis_ends, septum_direction
+from cardiotrack.segment.slices import CAVITY, MYOCARDIUM
 
 STAGES = ("affine", "locally affine", "non-rigid")
 _MIDDLE = np.array([0, 0, -LENGTH_MM / 2])
@@ -28,6 +32,7 @@ _REGION_MM = 28.0
 _BREATH_HOLD_MM = 5.0
 _LATTICE_MM = 14.0
 _STIFFNESS = 6000.0
+_AROUND_VENTRICLE = Grid.from_axes((62, 52, 52), 2.2 * np.eye(3), np.array([-56, -56, -114.0]))
 
 Likelihoods = Callable[[Floats], Floats]
 """From ``(pixel, tissue)`` priors to each tissue's likelihood there."""
@@ -77,7 +82,7 @@ def propagate(
     start: AtlasWarp,
     points: Points,
     breath_holds: Array,
-    evidence: Likelihoods,
+    likelihoods: Likelihoods,
     *,
     pixel_weight: float,
     stages: Sequence[str] = STAGES,
@@ -93,15 +98,17 @@ def propagate(
     shifts = np.zeros((in_slice.shape[1], 3))
     for stage in stages:
         now = warp.patient_to_atlas(points) + in_slice @ shifts
-        cost = _NegativeLogLikelihood(tissues, now, evidence(priors_at(tissues, now)), pixel_weight)
+        cost = _NegativeLogLikelihood(
+            tissues, now, likelihoods(priors_at(tissues, now)), pixel_weight
+        )
         if stage == "affine":
-            spreads = np.array([[6, 6, 8], [4, 3, 3], [3, 4, 3], [2, 2, 3]])
-            warp = replace(warp, affine=warp.affine + _fit_linear(cost, _linear(posed), spreads))
+            sds = np.array([[6, 6, 8], [4, 3, 3], [3, 4, 3], [2, 2, 3]])
+            warp = replace(warp, affine=warp.affine + _fit_linear(cost, _linear(posed), sds))
         elif stage == "locally affine":
             basis = np.hstack([_regional(posed), in_slice])
-            spreads = np.full((basis.shape[1], 3), 3.0)
-            spreads[len(warp.regional) :] = _BREATH_HOLD_MM, _BREATH_HOLD_MM, 0
-            regional, more = np.split(_fit_linear(cost, basis, spreads), [len(warp.regional)])
+            sds = np.full((basis.shape[1], 3), 3.0)
+            sds[len(warp.regional) :] = _BREATH_HOLD_MM, _BREATH_HOLD_MM, 0
+            regional, more = np.split(_fit_linear(cost, basis, sds), [len(warp.regional)])
             warp, shifts = replace(warp, regional=warp.regional + regional), shifts + more
         else:
             warp = replace(warp, spline=_fit_spline(cost, posed))
@@ -121,19 +128,19 @@ def _regional(posed: Floats) -> Floats:
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def _log_likelihood(tissues: Floats, index: Floats, evidence: Floats) -> tuple[float, Floats]:
+def _log_likelihood(tissues: Floats, index: Floats, likelihoods: Floats) -> tuple[float, Floats]:
     total, gradients = 0.0, np.zeros(index.shape)
     for n in range(len(index)):
         # The floor keeps a pixel that the atlas cannot explain from pulling on it.
-        likelihood = 0.01 * evidence[n].sum()
+        marginal = 0.01 * likelihoods[n].sum()
         for k in range(len(tissues)):
             value, x, y, z = trilinear(tissues[k], index[n, 0], index[n, 1], index[n, 2])
-            likelihood += evidence[n, k] * value
+            marginal += likelihoods[n, k] * value
             for axis, gradient in enumerate((x, y, z)):
-                gradients[n, axis] += evidence[n, k] * gradient
-        total += np.log(likelihood)
+                gradients[n, axis] += likelihoods[n, k] * gradient
+        total += np.log(marginal)
         for axis in range(3):
-            gradients[n, axis] /= likelihood
+            gradients[n, axis] /= marginal
     return total, gradients
 
 
@@ -143,26 +150,26 @@ class _NegativeLogLikelihood:
 
     tissues: Floats
     atlas_points: Floats
-    evidence: Floats
+    likelihoods: Floats
     weight: float
 
     def __call__(self, displacements: Floats) -> tuple[float, Floats]:
         index = GRID.to_index(self.atlas_points + displacements)
-        total, gradients = _log_likelihood(self.tissues, index, self.evidence.astype(np.float32))
+        total, gradients = _log_likelihood(self.tissues, index, self.likelihoods.astype(np.float32))
         return -self.weight * total, -self.weight * gradients / GRID.spacing
 
 
-def _fit_linear(cost: _NegativeLogLikelihood, basis: Floats, spreads_mm: Floats) -> Floats:
-    """The coefficients of ``basis``, each of which has a Gaussian prior of the given spread."""
+def _fit_linear(cost: _NegativeLogLikelihood, basis: Floats, sds_mm: Floats) -> Floats:
+    """The MAP coefficients of ``basis``, each under a Gaussian prior of the given SD."""
 
-    def objective(scores: Floats) -> tuple[float, Floats]:
-        value, gradients = cost(basis @ (spreads_mm * scores.reshape(-1, 3)))
-        return value + float(scores @ scores) / 2, (
-            spreads_mm * (basis.T @ gradients)
-        ).ravel() + scores
+    def objective(whitened: Floats) -> tuple[float, Floats]:
+        value, gradients = cost(basis @ (sds_mm * whitened.reshape(-1, 3)))
+        return value + float(whitened @ whitened) / 2, (
+            sds_mm * (basis.T @ gradients)
+        ).ravel() + whitened
 
-    scores = lbfgs(objective, np.zeros(spreads_mm.size), steps=25, first_step=0.3)
-    return spreads_mm * scores.reshape(-1, 3)
+    whitened = lbfgs(objective, np.zeros(sds_mm.size), steps=25, first_step=0.3)
+    return sds_mm * whitened.reshape(-1, 3)
 
 
 def _fit_spline(cost: _NegativeLogLikelihood, posed: Floats) -> Deformation:
@@ -206,3 +213,19 @@ def _stack_ends(rings: dict[int, Outline], step: Floats, radius: float) -> tuple
     middle = centres.mean(axis=0) + (along.max() + along.min()) / 2 * axis
     half = max(np.ptp(along) + length(step), _LEAST_RADII_LONG * radius) / 2
     return middle + half * axis, middle - half * axis
+
+
+def atlas_surfaces(tissues: Floats, warp: AtlasWarp, septum: Floats | None) -> Contour:
+    """The surfaces of the registered atlas's own ventricle."""
+    grid = Grid(_AROUND_VENTRICLE.shape, np.linalg.inv(warp.pose) @ _AROUND_VENTRICLE.affine)
+    priors = priors_at(tissues, warp.patient_to_atlas(grid.centres()))
+    labels = np.where(priors[..., CAVITY] + priors[..., MYOCARDIUM] > 0.5, MYOCARDIUM, 0)
+    labels[priors[..., CAVITY] > 0.5] = CAVITY
+    return fit_mask(
+        labels,
+        grid,
+        cavity=CAVITY,
+        myocardium=MYOCARDIUM,
+        septum=septum,
+        towards_base=grid.directions[:, 2],
+    )

@@ -19,7 +19,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
 from cardiotrack.segment.echo_images import CoarseEcho
 from cardiotrack.segment.mr_detection import HeartDetection
-from cardiotrack.segment.outline import SURE, Outline, SlicePrediction
+from cardiotrack.segment.outline import CONFIDENT, Outline, SlicePrediction
 from cardiotrack.segment.pose_search import USUAL_POSES, PoseCandidate
 from cardiotrack.segment.shape_fit import Particles, search_grid
 from cardiotrack.segment.shape_model import APEX, BASE, WIDTH, wall_of
@@ -32,6 +32,7 @@ _BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)
 # Speckle and drop-out blur echo's border, most of all in a single plane.
 _LEAST_FIT = {"mr": 0.6, "echo": 0.5, "echo plane": 0.4}
 
+# Echo.
 _LEAST_SCORE = 1.5  # Noise in a sector reaches 1.2 to 1.4, and ventricles 1.6 to 3.
 _LEAST_UNUSUAL_MARGIN = 12.0  # Log odds against the usual view.
 _LEAST_MARGIN = 4.0  # Log odds against a ventricle in another place.
@@ -43,8 +44,9 @@ _MOST_FAINT = 0.35
 _FAINT_SHARE = 0.4  # Of the clearest side's edge,
 _FAINT_EDGE = (0.25, 0.6)  # but within these shares of the image's contrast.
 
-_CLEAR = 0.8
-_AGREED = 0.85
+# MR.
+_LEAST_CERTAINTY = 0.8
+_LEAST_DICE = 0.85
 _SHORTEST = 0.7  # A cavity's length over its epicardium's width. Even a globular one has more.
 _WIDEST_APEX = 0.6  # Of the largest slice's cavity.
 
@@ -89,10 +91,10 @@ def border_warnings(
     return [CaseWarning("contour-misfit", cause)]
 
 
-def search_warnings(
+def search_reasons(
     ranked: list[PoseCandidate], particles: Particles, echo: CoarseEcho
 ) -> list[str]:
-    """What the search itself shows. ``particles`` is the thorough search of the first pose."""
+    """Reasons that the pose search gives. ``particles`` are the posterior of the first pose."""
     best = ranked[0]
     shapes, score = particles.shapes, particles.scores.mean()
     wall = wall_of(shapes, *search_grid(is_plane=echo.is_plane))
@@ -124,8 +126,8 @@ def _lie_apart(first: Particles, second: Particles) -> bool:
     return bool(gap > _APART * length(other[BASE] - other[APEX]))
 
 
-def wall_warnings(endo: Points, echo: CoarseEcho, phase: int) -> list[str]:
-    """How much of the wall is the shape model's guess."""
+def wall_reasons(endo: Points, echo: CoarseEcho, phase: int) -> list[str]:
+    """Reasons that much of an echo's wall comes from the shape prior alone."""
     unseen = np.average(1 - echo.sees(endo), weights=vertex_weights(endo))
     if unseen > _MOST_UNSEEN:
         return [f"{unseen:.0%} of the wall lies outside the sector"]
@@ -137,6 +139,7 @@ def wall_warnings(endo: Points, echo: CoarseEcho, phase: int) -> list[str]:
 
 
 def as_warning(subject: str, reasons: list[str], remedy: str) -> tuple[CaseWarning, ...]:
+    """One warning that lists all ``reasons``, or none if there are none."""
     cause = f"{subject} may be wrong: {'; '.join(reasons)}."
     return (CaseWarning("uncertain-contour", cause, remedy),) if reasons else ()
 
@@ -156,14 +159,17 @@ def mr_warnings(
             "Check the contour, and do not rely on volumes or mass.",
             ("edv_ml", "esv_ml", "sv_ml", "ef_percent", "mass_g"),
         )
-    if detection.score < SURE:
+    if detection.score < CONFIDENT:
         yield CaseWarning(
             "uncertain-contour",
             "The left ventricle was not recognised with confidence.",
             "Check the ED contour.",
         )
     outlines = [*rings.values(), *long_axis]
-    if np.average([o.certainty for o in outlines], weights=[o.area for o in outlines]) < _CLEAR:
+    if (
+        np.average([o.certainty for o in outlines], weights=[o.area for o in outlines])
+        < _LEAST_CERTAINTY
+    ):
         yield CaseWarning(
             "uncertain-contour",
             "The border between blood and muscle is unclear.",
@@ -189,12 +195,12 @@ def mr_warnings(
 def disagreement_warnings(
     predictions: Sequence[SlicePrediction], posteriors: Sequence[SlicePrediction]
 ) -> Iterator[CaseWarning]:
-    """The network alone is a second opinion on what was labelled under the atlas."""
+    """A warning if the network alone and the atlas's posterior give different cavities."""
     alone, final = (
         np.concatenate([prediction.tissues[..., CAVITY].ravel() > 0.5 for prediction in own])
         for own in (predictions, posteriors)
     )
-    if not final.any() or dice(alone, final) < _AGREED:
+    if not final.any() or dice(alone, final) < _LEAST_DICE:
         yield CaseWarning(
             "uncertain-contour",
             "The atlas and the network disagree about the cavity.",

@@ -7,17 +7,17 @@ shape on the image's edges.
 import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
-from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
-from cardiotrack.segment.checks import as_warning, search_warnings, wall_warnings
+from cardiotrack.segment.checks import as_warning, search_reasons, wall_reasons
 from cardiotrack.segment.echo_images import (
     Beam,
     CoarseEcho,
@@ -29,8 +29,10 @@ from cardiotrack.segment.echo_images import (
 from cardiotrack.segment.pose_search import CROSSWISE_POSES, USUAL_POSES, rank_poses
 from cardiotrack.segment.shape_fit import Particles, sample_shapes
 from cardiotrack.segment.shape_model import clicked_prior, mean_wall, shape_prior, template_vertices
+from cardiotrack.segment.surface import gaussian_process
 from cardiotrack.segment.wall_profiles import filling_curve, fullest_phase
 
+# The edge refinement's lengths are shares of the long axis.
 _EDGE_STEP = 0.005
 _OFFSETS = np.arange(-24, 25) * _EDGE_STEP
 _EDGE_WIDTH = 0.018
@@ -46,14 +48,29 @@ _EDGE_ITERATIONS = 4
 
 @serial_algebra
 def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Contour:
-    """The endocardium at ED, with that phase and any ``warnings``.
+    """Find the left ventricle's endocardium at end-diastole in an echo, with no input.
 
-    Without ``ed_phase``, ED is the phase that the file names or else the fullest one.
+    Parameters
+    ----------
+    sequence
+        A 3-D echo or a 2-D apical view, as ``open_sequence`` gives it.
+    ed_phase
+        The phase to outline, counted from 0. By default it is the one that the file states, else
+        that of the largest cavity.
+
+    Returns
+    -------
+    Contour
+        ``endo`` in LPS mm, its ``phase``, and ``warnings`` if it may be wrong. No epicardium.
+
+    Examples
+    --------
+    >>> contour = ct.find_contour(ct.open_sequence("echo.nii.gz"))  # doctest: +SKIP
     """
     sector = find_sector(sequence)
     echo = CoarseEcho(sequence, sector, find_beam(*sector))
     poses = USUAL_POSES if echo.is_plane else USUAL_POSES + CROSSWISE_POSES
-    ed_phase = sequence.attrs.get("ed_phase") if ed_phase is None else ed_phase
+    ed_phase = known_ed_phase(sequence, ed_phase)
     ed_phase, features = _features_at_ed(
         echo, rank_poses(poses, echo.features())[0].particles, ed_phase
     )
@@ -62,7 +79,7 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
         shape_prior(ranked[0].pose, is_plane=echo.is_plane), features, thorough=True
     )
     endo = _endocardium(particles, echo, ed_phase, pinned=np.empty((0, 3)))
-    reasons = search_warnings(ranked, particles, echo) + wall_warnings(endo, echo, ed_phase)
+    reasons = search_reasons(ranked, particles, echo) + wall_reasons(endo, echo, ed_phase)
     remedy = "Check it, or click the apex and two mitral hinges (`clicks`)."
     caveat = " In one view, its volume often differs from an expert's by a fifth." * echo.is_plane
     return Contour(
@@ -77,22 +94,36 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
 def contour_from_clicks(
     sequence: xr.DataArray, phase: int | None, apex: Points, mitral_a: Points, mitral_b: Points
 ) -> Contour:
-    """The endocardium through the apex and two opposite mitral hinges, given in LPS mm.
+    """Fit the endocardium in an echo through its apex and two mitral hinges.
 
-    A ``phase`` of None means ED, as ``find_contour`` chooses it.
+    Parameters
+    ----------
+    sequence
+        A 3-D echo or a 2-D apical view, as ``open_sequence`` gives it.
+    phase
+        The phase that was clicked, counted from 0. None means ED, as ``find_contour`` chooses it.
+    apex
+        The endocardial apex, as ``(x, y, z)`` in LPS mm.
+    mitral_a, mitral_b
+        Two opposite hinges of the mitral valve, likewise.
+
+    Returns
+    -------
+    Contour
+        ``endo`` in LPS mm, its ``phase``, and ``warnings`` if much of the wall does not show.
     """
     clicks = np.array([apex, mitral_a, mitral_b], dtype=float)
     beam = _frame_of_clicks(clicks, grid_of(sequence))
     echo = CoarseEcho(sequence, find_sector(sequence), beam)
     local = beam.to_local(clicks)
     prior = clicked_prior(local[0], local[1:], is_plane=echo.is_plane)
-    phase = sequence.attrs.get("ed_phase") if phase is None else phase
+    phase = known_ed_phase(sequence, phase)
     phase, features = _features_at_ed(echo, sample_shapes(prior, echo.features()), phase)
     endo = _endocardium(sample_shapes(prior, features, thorough=True), echo, phase, pinned=clicks)
     return Contour(
         endo,
         phase=phase,
-        warnings=as_warning("The clicked contour", wall_warnings(endo, echo, phase), "Check it."),
+        warnings=as_warning("The clicked contour", wall_reasons(endo, echo, phase), "Check it."),
         notes=(f"The contour was fitted to the image's edges from three clicks at phase {phase}.",),
     )
 
@@ -101,12 +132,11 @@ def _features_at_ed(
     echo: CoarseEcho, rough: Particles, ed_phase: int | None
 ) -> tuple[int, FeatureMaps]:
     """ED, unless it is given, and the features that compare it with systole."""
-    if ed_phase is not None and not 0 <= ed_phase < len(echo.frames):
-        raise InputError(f"There is no phase {ed_phase} among the {len(echo.frames)} images.")
     wall, _ = mean_wall(rough.shapes, echo.beam, is_plane=echo.is_plane)
-    full = filling_curve(echo.frames, echo.grid, template_vertices(wall))
-    ed_phase = fullest_phase(full) if ed_phase is None else int(ed_phase)
-    return ed_phase, echo.features(ed_phase, np.flatnonzero(full <= 0.5))
+    filling = filling_curve(echo.frames, echo.grid, template_vertices(wall))
+    if ed_phase is None:
+        ed_phase = fullest_phase(filling)
+    return ed_phase, echo.features(ed_phase, np.flatnonzero(filling <= 0.5))
 
 
 def _endocardium(particles: Particles, echo: CoarseEcho, phase: int, *, pinned: Points) -> Points:
@@ -132,26 +162,30 @@ def _frame_of_clicks(clicks: Points, grid: Grid) -> Beam:
 def refine_to_edges(
     wall: Points, normals: Floats, echo: CoarseEcho, phase: int, pinned: Points
 ) -> Points:
-    """Move ``(level, angle, 3)`` points along their normals, except at the ``pinned`` places."""
+    """Move ``(level, angle, 3)`` points along their normals to edges, except at ``pinned`` places.
+
+    The shifts are a Gaussian process, so they are carried across drop-out, and the wall around a
+    papillary muscle outweighs it.
+    """
     size = float(length(wall[-1].mean(axis=0) - wall[0, 0]))
     some = np.s_[:, :] if echo.is_plane else np.s_[::2, ::2]
     inside = _EDGE_INSIDE_WALL["plane" if echo.is_plane else "volume"]
     edges = wall - inside * echo.beam.depth_mm * normals
     strengths = _edge_strengths(edges[some], size * normals[some], echo, phase)
-
-    def covariance(first: Points, second: Points) -> Floats:
-        distances = cdist(first.reshape(-1, 3), second) / (_SHIFT_EXTENT * size)
-        return _SHIFT_SD**2 * np.exp(-0.5 * distances**2)
-
-    places = np.concatenate([wall[some].reshape(-1, 3), pinned])
-    prior = covariance(places, places)
-    shifts = np.zeros(len(strengths))
+    measured = wall[some].reshape(-1, 3)
+    places = np.concatenate([measured, pinned])
+    shifts = np.zeros(len(measured))
     for _ in range(_EDGE_ITERATIONS):
         found, variances = _nearby_edges(strengths, shifts)
-        noise = np.diag(np.pad(variances, (0, len(pinned)), constant_values=1e-9))
-        pull = np.linalg.solve(prior + noise, np.pad(found, (0, len(pinned))))
-        shifts = (prior @ pull)[: len(strengths)]
-    return wall + size * normals * (covariance(wall, places) @ pull).reshape(*wall.shape[:2], 1)
+        field = gaussian_process(
+            wall.reshape(-1, 3),
+            places,
+            np.pad(found, (0, len(pinned))),
+            length_mm=_SHIFT_EXTENT * size,
+            noise=np.pad(variances, (0, len(pinned)), constant_values=1e-9) / _SHIFT_SD**2,
+        ).reshape(*wall.shape[:2], 1)
+        shifts = field[some].ravel()
+    return wall + size * normals * field
 
 
 def _edge_strengths(points: Points, outwards: Floats, echo: CoarseEcho, phase: int) -> Floats:

@@ -35,9 +35,9 @@ _DARKEST_SHARE = 0.2  # Of the phases.
 ED, POOL, BRIGHTENING, SEEN = range(4)
 """The features, in units of the image's contrast.
 
-``ED`` is the end-diastolic frame. ``POOL`` is each place at its darkest, which clears the cavity of
-leaflets and trabeculae. ``BRIGHTENING`` is the change from ED to systole: it is positive where the
-wall moves into the cavity, negative where the atrium follows the mitral ring down, and blind to
+``ED`` is the end-diastolic frame. ``POOL`` is a low percentile over time, which clears the cavity
+of leaflets and trabeculae. ``BRIGHTENING`` is the change from ED to systole: it is positive where
+the wall moves into the cavity, negative where the atrium follows the mitral ring down, and blind to
 static clutter. ``SEEN`` is 1 within the sector.
 """
 
@@ -81,22 +81,22 @@ def _subsampled(sequence: xr.DataArray) -> xr.DataArray:
 
 def find_sector(sequence: xr.DataArray) -> tuple[Array, Grid]:
     """A coarse mask of the scanned sector, and its grid."""
-    sketch = _subsampled(sequence)
-    sector = sector_mask(sketch.values)
+    coarse = _subsampled(sequence)
+    sector = sector_mask(coarse.values)
     if sector.mean() < 0.02:
         raise InputError("The images show no echo sector in which to look for the ventricle.")
-    return sector, grid_of(sketch)
+    return sector, grid_of(coarse)
 
 
 def is_fan(sequence: xr.DataArray) -> bool:
     """Whether the picture fills a cone on a blank ground, as only echo does."""
-    sketch = _subsampled(sequence)
-    sector = sector_mask(sketch.values)
+    coarse = _subsampled(sequence)
+    sector = sector_mask(coarse.values)
     if not 0.1 < sector.mean() < 0.9:
         return False
-    ground = sketch.values[0][~sector].astype(float)
-    is_blank = np.abs(ground - np.median(ground)) <= 0.02 * np.ptp(sketch.values[0].astype(float))
-    return is_blank.mean() > 0.6 and find_beam(sector, grid_of(sketch)).is_known
+    ground = coarse.values[0][~sector].astype(float)
+    is_blank = np.abs(ground - np.median(ground)) <= 0.02 * np.ptp(coarse.values[0].astype(float))
+    return is_blank.mean() > 0.6 and find_beam(sector, grid_of(coarse)).is_known
 
 
 def find_beam(sector: Array, grid: Grid) -> Beam:
@@ -128,7 +128,7 @@ def sideways_of(direction: Floats, grid: Grid) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class FeatureMaps:
-    """``(z, y, x, cue)`` values on a grid whose coordinates are the beam's."""
+    """``(z, y, x, feature)`` values on a grid whose coordinates are the beam's."""
 
     values: Floats
     grid: Grid
@@ -138,7 +138,7 @@ class FeatureMaps:
         return self.grid.shape[1] == 1
 
     def at(self, local: Floats) -> Floats:
-        """The nearest voxel's features for ``(..., 3)`` points, with the cue as the first axis."""
+        """The nearest voxel's features for ``(..., 3)`` points, with the feature as the first axis."""
         step = float(self.grid.spacing[0])
         flat = np.zeros(local.shape[:-1], np.int32)
         for axis, count in zip((2, 1, 0), self.grid.shape, strict=True):
@@ -185,7 +185,7 @@ class CoarseEcho:
             brightening *= 0.5 / max(brightening[self.seen].std() / self.contrast, 0.05)
         grid = self._beam_grid()
         points = self.beam.to_lps(grid.centres())
-        values = [sample(cue, self.grid, points) / self.contrast for cue in (ed, pool, brightening)]
+        values = [sample(one, self.grid, points) / self.contrast for one in (ed, pool, brightening)]
         values.append(self.sees(points))
         return FeatureMaps(np.stack(values, axis=-1, dtype=np.float32), grid)
 

@@ -12,13 +12,14 @@ from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Floats
+from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.atlas import Atlas, default_atlas
 from cardiotrack.segment.atlas_em import Labelling, label_under_atlas
 from cardiotrack.segment.atlas_network import predict_stack
-from cardiotrack.segment.atlas_registration import STAGES, initial_alignment
+from cardiotrack.segment.atlas_registration import STAGES, atlas_surfaces, initial_alignment
 from cardiotrack.segment.checks import disagreement_warnings, mr_warnings
 from cardiotrack.segment.mr_detection import HeartDetection, find_ed_phase, find_heart
 from cardiotrack.segment.outline import (
@@ -29,7 +30,7 @@ from cardiotrack.segment.outline import (
     ventricle_slices,
 )
 from cardiotrack.segment.slices import CAVITY, MYOCARDIUM, SliceStack
-from cardiotrack.segment.surface import atlas_surfaces, draw_surfaces, fit_to_outlines
+from cardiotrack.segment.surface import draw_surfaces, fit_to_outlines
 from cardiotrack.segment.views import Views
 
 _NO_HEART = 0.3
@@ -51,10 +52,30 @@ class Segmentation:
 def segment_ed(
     views: Views, *, ed_phase: int | None = None, atlas: Atlas | None = None, refine: bool = True
 ) -> Contour:
-    """The left ventricle at ED, with labels on the reference's grid: 1 cavity, 2 myocardium.
+    """Segment the left ventricle at end-diastole in an MR study, with no input.
 
-    Without ``ed_phase`` it is the one that the file states, else that of the largest cavity.
-    ``refine=False`` labels by the atlas and EM alone, as published.
+    Parameters
+    ----------
+    views
+        The study, as ``sort_study`` gives it.
+    ed_phase
+        The phase of ``views.reference`` to segment, counted from 0. By default it is the one that
+        the file states, else that of the largest cavity.
+    atlas
+        An atlas from ``load_atlas`` or ``train_atlas``, in place of the one that ships.
+    refine
+        Whether the network's predictions label the pixels. If not, the atlas and EM do, as in the
+        paper.
+
+    Returns
+    -------
+    Contour
+        ``endo`` and ``epi`` in LPS mm, their ``phase``, any ``warnings``, and ``labels`` on the
+        reference's grid: 1 for cavity and 2 for myocardium.
+
+    Examples
+    --------
+    >>> contour = ct.segment_ed(ct.sort_study(ct.open_study("study.zip")))  # doctest: +SKIP
     """
     return analyse_ed(views, ed_phase=ed_phase, atlas=atlas, refine=refine).contour
 
@@ -70,10 +91,7 @@ def analyse_ed(
 ) -> Segmentation:
     """``segment_ed`` with every step's product. ``stages`` limits the atlas's registration."""
     atlas = atlas or default_atlas()
-    if ed_phase is None:
-        ed_phase = views.reference.attrs.get("ed_phase")
-    if ed_phase is not None and ed_phase not in range(count := views.reference.sizes["phase"]):
-        raise InputError(f"There is no phase {ed_phase}. The phases count from 0 to {count - 1}.")
+    ed_phase = known_ed_phase(views.reference, ed_phase)
     detection = find_heart(_main_stack(views), atlas.network)
     if detection is None or detection.score < _NO_HEART:
         raise _no_heart(views)
@@ -90,7 +108,7 @@ def analyse_ed(
         raise _no_heart(views) from error
     contour = replace(
         contour,
-        phase=int(ed_phase),
+        phase=ed_phase,
         warnings=(
             *contour.warnings,
             *mr_warnings(contour, detection, rings, long_axis),

@@ -11,9 +11,10 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.cycle import choose_ed
 from cardiotrack.image.grid import Grid
 from cardiotrack.segment.atlas_network import Weights, predict_windows
-from cardiotrack.segment.outline import SURE, Outline, SlicePrediction, in_plane_offset
+from cardiotrack.segment.outline import CONFIDENT, Outline, SlicePrediction, in_plane_offset
 from cardiotrack.segment.slices import PIXEL_MM, SliceStack, cut_windows, plane_of, window_grid
 
 _USUAL_RADIUS_MM = {True: 36.0, False: 44.0}  # The epicardium's, in short and in long axis.
@@ -25,10 +26,9 @@ _MAX_ITERATIONS = 4
 _HEART_RADII = 2.2  # The whole heart's extent around the left ventricle, in that one's radii.
 _HEARTS_SHARE = 0.35
 
-_AS_LARGE = {True: 0.975, False: 0.9}
-"""A cine starts at the R wave, so its first phase is ED unless another is clearly larger.
-
-In a long-axis view the open valve lets part of the atrium pass for cavity, so it takes more."""
+_ED_TOLERANCE = {True: 0.025, False: 0.1}
+"""``choose_ed``'s tolerance as a share of the largest area, in short and in long axis. In the
+latter the open valve lets part of the atrium pass for cavity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,9 @@ def find_heart(stack: SliceStack, network: Weights) -> HeartDetection | None:
             ]
             found = filter(None, [best, *map(search.converge, starts)])
             best = max(found, key=lambda detection: detection.score, default=None)
-            if best and best.score > SURE + 0.1:
+            if best and best.score > CONFIDENT + 0.1:
                 break
-        if best and best.score > SURE - 0.1:
+        if best and best.score > CONFIDENT - 0.1:
             break
     return best and search.earliest(best)
 
@@ -102,10 +102,10 @@ class _HeartSearch:
     network: Weights
 
     def converge(self, start: HeartDetection) -> HeartDetection | None:
-        """Look, centre and zoom on what was seen, and look again until that changes little."""
+        """Detect, then centre and scale the window on the result, until it hardly moves."""
         where = start
         for _ in range(_MAX_ITERATIONS):
-            if (seen := self.look(where)) is None:
+            if (seen := self.detect(where)) is None:
                 return None
             moved = np.cross(seen.centre - where.centre, where.stack.grid.normal)
             where, is_settled = seen, where is not start and length(moved) < 3 * seen.pixel_mm
@@ -113,7 +113,7 @@ class _HeartSearch:
                 break
         return where
 
-    def look(self, where: HeartDetection) -> HeartDetection | None:
+    def detect(self, where: HeartDetection) -> HeartDetection | None:
         grid, short_axis = where.stack.grid, bool(where.stack.short_axis)
         prediction = predict_middle_slices(where, self.images[where.phase], self.network)
         seen = [one for one in prediction.outlines if one and grid.contains(one.endo).mean() > 0.9]
@@ -126,7 +126,9 @@ class _HeartSearch:
         radius = float(np.average([one.radius for one in kept], weights=weights))
         # A stack may reach well past both ends of the ventricle, so half of its slices must do.
         needed = -(-len(prediction.images) // 2)
-        quality = sum(one.quality * _likeness(one, short_axis) for one in kept[:needed]) / needed
+        quality = (
+            sum(one.quality * _shape_weight(one, short_axis) for one in kept[:needed]) / needed
+        )
         wanted = min(radius / _USUAL_RADIUS_MM[short_axis], 1.3) * PIXEL_MM
         pixel_mm = float(np.clip(wanted, 0.8 * where.pixel_mm, 1.3 * where.pixel_mm))
         offsets = plane_of(grid, 0).centres()[0] - centre
@@ -139,13 +141,13 @@ class _HeartSearch:
     def earliest(self, detection: HeartDetection) -> HeartDetection:
         """The first phase that shows the wall about as well. In phase 0, blood has tags too."""
         for phase in range(detection.phase):
-            early = self.look(replace(detection, phase=phase))
+            early = self.detect(replace(detection, phase=phase))
             if early and early.quality > (0.92 if phase else 0.98) * detection.quality:
                 return replace(detection, phase=phase)
         return detection
 
 
-def _likeness(outline: Outline, short_axis: bool) -> float:
+def _shape_weight(outline: Outline, short_axis: bool) -> float:
     """What an outline's shape is worth in a view: round in short axis, long in long axis."""
     if short_axis:
         return float(np.interp(outline.elongation, [1.35, 2.2], [1, 0.4]))
@@ -183,10 +185,8 @@ def cavity_areas(detection: HeartDetection, network: Weights) -> Floats:
 
 
 def find_ed_phase(detection: HeartDetection, network: Weights) -> int:
-    if detection.stack.waves is not None:
-        return 0  # Tags are laid down at the R wave.
+    """ED from the network's cavity in every phase."""
     areas = cavity_areas(detection, network)
     if len(areas) > 10:
         areas = ndimage.median_filter(areas, 3, mode="mirror") + areas
-    as_large = _AS_LARGE[bool(detection.stack.short_axis)] * areas.max()
-    return 0 if areas[0] >= as_large else int(areas.argmax())
+    return choose_ed(areas, tolerance=_ED_TOLERANCE[bool(detection.stack.short_axis)] * areas.max())

@@ -25,7 +25,7 @@ _WALL_LEVEL = 0.68
 _TAGGED_WALL_LEVEL = 0.4
 """Tag strength is blurred, and falls off before the wall ends."""
 
-SURE = 0.7
+CONFIDENT = 0.7
 """The quality from which an outline is taken as the ventricle's."""
 
 
@@ -137,9 +137,6 @@ class SlicePrediction:
             for z, tissues in enumerate(self.tissues)
         ]
 
-    def with_tissues(self, tissues: Floats) -> "SlicePrediction":
-        return replace(self, tissues=tissues)
-
 
 def in_plane_offset(one: Outline, other: Outline, grid: Grid) -> float:
     return float(length(np.cross(one.centre - other.centre, grid.normal)))
@@ -165,10 +162,10 @@ def ventricle_slices(prediction: SlicePrediction) -> dict[int, Outline]:
 
 def _continues(one: Outline, last: Outline, grid: Grid, *, gap: bool) -> bool:
     # Breath-holds shift slices by up to a radius, but only a clear ring is followed that far.
-    reach = 1.0 if min(one.quality, last.quality) > SURE else 0.55
+    reach = 1.0 if min(one.quality, last.quality) > CONFIDENT else 0.55
     is_near = in_plane_offset(one, last, grid) < reach * max(last.radius, one.radius)
     is_alike = one.radius < 1.5 * last.radius
-    return is_near and is_alike and one.quality > (SURE if gap else 0.5)
+    return is_near and is_alike and one.quality > (CONFIDENT if gap else 0.5)
 
 
 def base_direction(slices: dict[int, Outline]) -> Floats | None:

@@ -33,7 +33,7 @@ TERM_WEIGHTS = {
     "wall_ends": 0.2,
     "motion_ends": 0.15,
 }
-"""What each sign counts for. No one of the valve's is needed, since many images lack it."""
+"""Each term's weight in the score. The valve's are small, since many images lack one of them."""
 
 # The beam's width and the trabeculae both put the visible edge a little inside the endocardium.
 _INSIDE, _OUTSIDE = 0.042, 0.033
@@ -43,15 +43,15 @@ _USUAL_SIZE = 0.16  # The widest radius, as a share of the sector's depth.
 
 class _SamplerSettings(NamedTuple):
     inverse_temperature: float
-    """Roughly how many independent patches of wall a score is the mean of."""
-    quick_size: int
-    size: int
+    """The final one: roughly how many independent patches of wall a score is the mean of."""
+    quick_particles: int
+    particles: int
     runs: int
 
 
-# A curve is scored sooner than a surface, and has more rivals.
-_PLANE = _SamplerSettings(inverse_temperature=30.0, quick_size=240, size=300, runs=6)
-_VOLUME = _SamplerSettings(inverse_temperature=70.0, quick_size=120, size=220, runs=2)
+# A curve is cheaper to score than a surface, and its posterior has more modes.
+_PLANE = _SamplerSettings(inverse_temperature=30.0, quick_particles=240, particles=300, runs=6)
+_VOLUME = _SamplerSettings(inverse_temperature=70.0, quick_particles=120, particles=220, runs=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +60,26 @@ class Particles:
     """``(shape, parameter)``, drawn from the posterior."""
     scores: Floats
     log_evidence: float
-    """How well the prior as a whole explains the images, for a choice between priors."""
+    """The estimated log marginal likelihood, by which priors are compared."""
 
 
 def sample_shapes(
     prior: GaussianPrior, features: FeatureMaps, *, thorough: bool = False
 ) -> Particles:
-    effort = _PLANE if features.is_plane else _VOLUME
+    """The posterior from one short run or, if ``thorough``, from several long ones."""
+    settings = _PLANE if features.is_plane else _VOLUME
     search = partial(
         anneal,
         partial(score_shapes, features=features),
         prior,
-        inverse_temperature=effort.inverse_temperature,
+        inverse_temperature=settings.inverse_temperature,
     )
     if not thorough:
-        return search(size=effort.quick_size, steps=16)
+        return search(size=settings.quick_particles, steps=16)
     return pooled(
-        map_tasks(lambda seed: search(size=effort.size, steps=45, seed=seed), range(effort.runs))
+        map_tasks(
+            lambda seed: search(size=settings.particles, steps=45, seed=seed), range(settings.runs)
+        )
     )
 
 
@@ -89,16 +92,21 @@ def anneal(
     steps: int,
     seed: int = 0,
 ) -> Particles:
-    """Sample ``prior * exp(inverse_temperature * score)``. The same input gives the same particles."""
+    """Sample ``prior * exp(inverse_temperature * score)`` with ``size`` particles, repeatably.
+
+    The inverse temperature rises geometrically over ``steps``. Each step weights the particles by
+    its rise, resamples them systematically, and makes one Metropolis move. The product of the mean
+    weights estimates the marginal likelihood.
+    """
     random = np.random.default_rng(seed)
-    first_size = 4 * size  # More at first, when each draw is a fresh look at the whole image.
+    first_size = 4 * size  # More at first, since only the prior's draws cover the whole image.
     draws = random.standard_normal((first_size, len(prior.factors)))
     scores = score(prior.mean + draws @ prior.factors)
     log_evidence, previous = 0.0, 0.0
     for current in inverse_temperature * np.geomspace(0.06, 1, steps):
-        gains = (current - previous) * scores
-        weights = np.exp(gains - gains.max())
-        log_evidence += gains.max() + np.log(weights.mean())
+        log_weights = (current - previous) * scores
+        weights = np.exp(log_weights - log_weights.max())
+        log_evidence += log_weights.max() + np.log(weights.mean())
         kept = np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) / size * weights.sum())
         draws, scores, previous = draws[kept], scores[kept], current
 
@@ -111,7 +119,7 @@ def anneal(
 
 
 def pooled(runs: list[Particles]) -> Particles:
-    """Independent runs as one. Each may have settled on a different one of two likely walls."""
+    """Independent runs as one, since each may have settled on a different mode."""
     return Particles(
         np.concatenate([particles.shapes for particles in runs]),
         np.concatenate([particles.scores for particles in runs]),
@@ -120,20 +128,20 @@ def pooled(runs: list[Particles]) -> Particles:
 
 
 def _proposal_steps(draws: Floats, random: np.random.Generator) -> Floats:
-    """Differences between members, which scale themselves to the particles as it narrows."""
+    """Differential-evolution proposals, which scale themselves as the population narrows."""
     size, dimensions = draws.shape
     difference = draws[random.permutation(size)] - draws[random.permutation(size)]
     return 1.5 / np.sqrt(dimensions) * difference + 0.08 * random.standard_normal(draws.shape)
 
 
 def score_shapes(parameters: Floats, features: FeatureMaps) -> Floats:
-    """One number for each row of ``parameters``."""
+    """How much the images around each row of ``parameters`` look like a ventricle at ED."""
     terms = score_terms(parameters, features)
     return np.sum([TERM_WEIGHTS[name] * values for name, values in terms.items()], axis=0)
 
 
 def score_terms(parameters: Floats, features: FeatureMaps) -> dict[str, Floats]:
-    """How strongly each shape shows each sign, from about -1 to 1."""
+    """Each shape's value of each of the ``TERM_WEIGHTS``'s terms, from about -1 to 1."""
     wall = wall_of(parameters.astype(np.float32), *search_grid(is_plane=features.is_plane))
     # The other terms are means, and a large wall holds more evidence than a small one.
     size = {"size": np.log(wall.length) + parameters[:, WIDTH] - np.log(_USUAL_SIZE)}
@@ -151,8 +159,8 @@ def search_grid(*, is_plane: bool) -> tuple[Floats, Floats]:
     return np.linspace(0.1, 1, levels), np.arange(meridians) * 2 * np.pi / meridians
 
 
-def _vote(step: Floats, seen: Floats) -> Floats:
-    """A mean in which each place has one vote, so that no single bright echo decides."""
+def _robust_mean(step: Floats, seen: Floats) -> Floats:
+    """A mean of saturated steps, so that no single bright echo decides."""
     return (np.tanh(step / _CLEAR_STEP) * seen).mean(axis=(1, 2))
 
 
@@ -161,9 +169,9 @@ def _wall_terms(wall: ShapeWall, features: FeatureMaps) -> dict[str, Floats]:
     inner, outer = (features.at(wall.points + reach * outwards) for reach in (-_INSIDE, _OUTSIDE))
     rise, seen = outer - inner, outer[SEEN] * inner[SEEN]
     return {
-        "wall": _vote(rise[ED], seen),
-        "pool_edge": _vote(rise[POOL], seen),
-        "wall_moves_in": _vote(-rise[BRIGHTENING], seen),
+        "wall": _robust_mean(rise[ED], seen),
+        "pool_edge": _robust_mean(rise[POOL], seen),
+        "wall_moves_in": _robust_mean(-rise[BRIGHTENING], seen),
     }
 
 
@@ -176,7 +184,7 @@ def _cavity_terms(wall: ShapeWall, features: FeatureMaps) -> dict[str, Floats]:
     inside = features.at(np.concatenate([centres, *rings], axis=2))
     darkest = np.where(inside[SEEN] > 0.5, inside[POOL], np.inf).min(axis=2, keepdims=True)
     return {
-        "clutter": _vote(np.maximum(inside[POOL] - darkest, 0) / 2, inside[SEEN]),
+        "clutter": _robust_mean(np.maximum(inside[POOL] - darkest, 0) / 2, inside[SEEN]),
         "unseen": 1 - inside[SEEN].mean(axis=(1, 2)),
     }
 
@@ -201,11 +209,11 @@ def _valve_terms(wall: ShapeWall, features: FeatureMaps) -> dict[str, Floats]:
     change, ring_seen = beyond - before, before[SEEN] * beyond[SEEN]
     muscle = np.s_[:, 1:]
     return {
-        "leaflets": _vote((leaflets[ED] - np.maximum(cavity[ED], atrium[ED])).clip(0), seen),
-        "closed_base": _vote(np.maximum(leaflets[ED], atrium[ED]) - cavity[ED], seen),
-        "valve_descends": _vote((cavity - leaflets)[BRIGHTENING], seen),
-        "ring_descends": _vote(-change[BRIGHTENING], ring_seen),
+        "leaflets": _robust_mean((leaflets[ED] - np.maximum(cavity[ED], atrium[ED])).clip(0), seen),
+        "closed_base": _robust_mean(np.maximum(leaflets[ED], atrium[ED]) - cavity[ED], seen),
+        "valve_descends": _robust_mean((cavity - leaflets)[BRIGHTENING], seen),
+        "ring_descends": _robust_mean(-change[BRIGHTENING], ring_seen),
         # The ring may be brighter than the muscle or darker.
-        "wall_ends": np.abs(_vote(change[ED][muscle], ring_seen[muscle])),
-        "motion_ends": np.abs(_vote(change[BRIGHTENING][muscle], ring_seen[muscle])),
+        "wall_ends": np.abs(_robust_mean(change[ED][muscle], ring_seen[muscle])),
+        "motion_ends": np.abs(_robust_mean(change[BRIGHTENING][muscle], ring_seen[muscle])),
     }

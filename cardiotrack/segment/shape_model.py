@@ -23,7 +23,7 @@ RING = 7
 """Likewise for the mitral ring."""
 BLUNTNESS = 8
 TILT = slice(9, 11)
-"""The gradient of the mitral plane along x and y."""
+"""The slope of the mitral plane along x and y."""
 BEND = slice(11, 13)
 """How far the middle is bowed along x and y, as a share of the length."""
 SWERVE = slice(13, 15)

@@ -12,11 +12,12 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 
 OTHER, CAVITY, MYOCARDIUM, RIGHT_VENTRICLE = range(4)
+"""The classes of the atlas, the mixture and the network, in the order of their channels."""
 TISSUE_COUNT = 4
 
 PIXEL_MM = 1.5
 WINDOW = 96
-"""The width in pixels of the images that it learns from. It misreads larger ones."""
+"""The width in pixels of the images that the network was trained on. It fails on larger ones."""
 
 _MOST_SLICES = 20
 _MOTION_PHASES = 6
@@ -24,11 +25,13 @@ _MOTION_PHASES = 6
 
 @dataclass(frozen=True, eq=False)
 class SliceStack:
+    """Parallel slices, with what is known of their view and their tags."""
+
     sequence: xr.DataArray
     short_axis: bool | None = None
     """None where the view is not known."""
     waves: Floats | None = None
-    """For tagging, as in ``Tagged.waves``."""
+    """For tagging, as in ``TaggedStack.waves``."""
 
     @property
     def stride(self) -> int:
@@ -82,7 +85,7 @@ def _tag_change(first: Floats, later: Floats, period: Floats) -> Floats:
 
 
 def tag_strength(volume: Floats, grid: Grid, waves: Floats) -> Floats:
-    """The tags' local amplitude. Blood loses its tags in a frame or two, and muscle does not."""
+    """The tags' amplitude, by demodulation. Blood loses them in a frame or two, unlike muscle."""
     period = _period(grid, waves)
     tags, strength = _tags(volume, period), np.zeros_like(volume)
     z, y, x = np.ogrid[: len(volume), : volume.shape[1], : volume.shape[2]]
@@ -106,7 +109,10 @@ def window_grid(grid: Grid, centre: Points, pixel_mm: float) -> Grid:
 
 
 def cut_windows(volume: Floats, grid: Grid, windows: Grid, *, order: int = 3) -> Floats:
-    """Resample each slice to its window. Beyond the image its border pixels continue."""
+    """Resample each slice to its window. Beyond the image its border pixels continue.
+
+    SciPy takes 9 ms for ten slices, where importing SimpleITK alone takes 170 ms.
+    """
     zoom = (windows.spacing / grid.spacing)[1::-1]
     start = grid.to_index(windows.affine[:3, 3])[1::-1]
     low = np.clip(start - 4, 0, np.array(grid.shape[1:]) - 1).astype(int)

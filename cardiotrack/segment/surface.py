@@ -8,20 +8,43 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.contour import SURFACE, Contour
-from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
-from cardiotrack.segment.atlas_registration import AtlasWarp, priors_at
 from cardiotrack.segment.outline import Outline, draw_outlines
 from cardiotrack.segment.slices import CAVITY, MYOCARDIUM
 
-_AROUND_VENTRICLE = Grid.from_axes((62, 52, 52), 2.2 * np.eye(3), np.array([-56, -56, -114.0]))
-_REACH = 0.16  # Of the ventricle's length: how far along the surface an outline's point pulls.
+_LENGTH_SCALE = (
+    0.16  # Of the ventricle's length: how far along the surface an outline's point pulls.
+)
 _THINNEST = 0.025  # Of the ventricle's length.
-_SLACK = 1.5  # The variance of a point's error over that of the surface's.
+_NOISE = 1.5  # The variance of a point's error over that of the surface's.
+
+
+def gaussian_process(
+    at: Points,
+    places: Points,
+    values: Floats,
+    *,
+    length_mm: float,
+    noise: Floats | float,
+    directions: Floats | None = None,
+) -> Floats:
+    """The posterior mean ``(point, component)`` of a smooth field, from noisy ``values``.
+
+    The kernel is a squared exponential of scale ``length_mm``, and ``noise`` is each value's
+    variance over the field's. The field is a scalar or, given unit ``directions``, a vector whose
+    projections on them are the values. scikit-learn's regressor cannot take such projections.
+    """
+    directions = np.ones((len(places), 1)) if directions is None else directions
+
+    def kernel(points: Points) -> Floats:
+        return np.exp(-0.5 * cdist(points, places, "sqeuclidean") / length_mm**2)
+
+    covariance = kernel(places) * (directions @ directions.T) + noise * np.eye(len(places))
+    return kernel(at) @ (np.linalg.solve(covariance, values)[:, np.newaxis] * directions)
 
 
 def draw_surfaces(contour: Contour, rings: Mapping[int, Outline], grid: Grid) -> Array:
@@ -36,28 +59,12 @@ def draw_surfaces(contour: Contour, rings: Mapping[int, Outline], grid: Grid) ->
     return labels
 
 
-def atlas_surfaces(tissues: Floats, warp: AtlasWarp, septum: Floats | None) -> Contour:
-    """The surfaces of the registered atlas's own ventricle."""
-    grid = Grid(_AROUND_VENTRICLE.shape, np.linalg.inv(warp.pose) @ _AROUND_VENTRICLE.affine)
-    priors = priors_at(tissues, warp.patient_to_atlas(grid.centres()))
-    labels = np.where(priors[..., CAVITY] + priors[..., MYOCARDIUM] > 0.5, MYOCARDIUM, 0)
-    labels[priors[..., CAVITY] > 0.5] = CAVITY
-    return fit_mask(
-        labels,
-        grid,
-        cavity=CAVITY,
-        myocardium=MYOCARDIUM,
-        septum=septum,
-        towards_base=grid.directions[:, 2],
-    )
-
-
 def fit_to_outlines(contour: Contour, outlines: Sequence[Outline]) -> Contour:
     """The surfaces, bent smoothly to pass through the outlines."""
     assert contour.epi is not None
     endo = np.concatenate([one.endo[::2] for one in outlines])
     epi = np.concatenate([one.epi[::2][one.is_wall[::2] > 0.5] for one in outlines])
-    inner, outer = _drawn_to(contour.endo, endo), _drawn_to(contour.epi, epi)
+    inner, outer = _fitted(contour.endo, endo), _fitted(contour.epi, epi)
     return replace(contour, endo=inner, epi=_clear_of(outer, inner))
 
 
@@ -70,14 +77,14 @@ def _clear_of(epi: Points, endo: Points) -> Points:
     return epi + (np.maximum(lacking, 0) * SURFACE.is_wall)[:, np.newaxis] * normals
 
 
-def _drawn_to(vertices: Points, points: Points) -> Points:
-    """Gaussian-process regression of the points' offsets from the surface, as a smooth field."""
-    reach = _REACH * float(length(vertices[0] - vertices[-1]))
+def _fitted(vertices: Points, points: Points) -> Points:
+    """Non-rigid iterative closest point, on the points' distances along the surface's normals."""
+    scale = _LENGTH_SCALE * float(length(vertices[0] - vertices[-1]))
     for _ in range(2):
         nearest = KDTree(vertices).query(points)[1]
-        normals = outward_normals(vertices)[nearest]
-        misses = np.clip(dot(points - vertices[nearest], normals), -reach / 2, reach / 2)
-        kernel = np.exp(-0.5 * cdist(vertices, vertices[nearest], "sqeuclidean") / reach**2)
-        among = kernel[nearest] * (normals @ normals.T) + _SLACK * np.eye(len(points))
-        vertices = vertices + kernel @ (np.linalg.solve(among, misses)[:, np.newaxis] * normals)
+        places, normals = vertices[nearest], outward_normals(vertices)[nearest]
+        residuals = np.clip(dot(points - places, normals), -scale / 2, scale / 2)
+        vertices = vertices + gaussian_process(
+            vertices, places, residuals, length_mm=scale, noise=_NOISE, directions=normals
+        )
     return vertices

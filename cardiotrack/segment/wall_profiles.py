@@ -7,19 +7,14 @@ from scipy.spatial.distance import pdist, squareform
 from cardiotrack.anatomy.contour import template_of
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.cycle import choose_ed
 from cardiotrack.image.filters import smooth
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 
-_FIRST_PHASE_BONUS = 0.2
-"""Of the beat's whole swing. Scanners start a loop on the R wave, and the cavity is nearly as large
-for several phases before it, so phase 0 stays ED unless another is clearly fuller."""
-
-_PLATEAU = 0.06  # Of the swing.
-_CLUTTER_SHARE = (
-    0.7  # Of the mean over time, which is taken away so that static echoes hold nothing back.
-)
+_CLUTTER_SHARE = 0.7
+"""This share of the mean over time is subtracted, or static echoes would bias the flow to zero."""
 
 
 def _radius(endo: Points) -> float:
@@ -46,10 +41,11 @@ def wall_contrast(frame: Array, grid: Grid, endo: Points) -> float:
 
 
 def filling_curve(frames: Floats, grid: Grid, endo: Points) -> Floats:
-    """How far out the wall near a contour lies in each phase, from 0 (least) to 1 (most).
+    """The cavity's relative size in each phase, from 0 (least) to 1 (most), near a contour.
 
-    One-dimensional optical flow across the wall gives the shift between any two phases. Pairs
-    that look alike count most, which closes a full cycle and leaves a partial one open.
+    One-dimensional Lucas-Kanade flow along the normals gives the wall's shift between every two
+    phases. Weighted least squares turns these into one position a phase. Similar frames weigh
+    most, which closes a full cycle and leaves a partial one open.
     """
     across = _across_wall(endo, np.linspace(-0.4, 0.3, 15))
     profiles = np.array([sample(frame, grid, across) for frame in frames], dtype=float)
@@ -58,24 +54,21 @@ def filling_curve(frames: Floats, grid: Grid, endo: Points) -> Floats:
     gradients = np.gradient(profiles, axis=1)
     energy = (gradients**2).sum(axis=1).mean(axis=0)
     gradients /= energy + np.median(energy) + 1e-12
-    looks = profiles.reshape(len(frames), -1)
-    products = looks @ gradients.reshape(len(frames), -1).T
-    # shifts[a, b] is -(look[a] - look[b]) . (gradient[a] + gradient[b]).
+    flat = profiles.reshape(len(frames), -1)
+    products = flat @ gradients.reshape(len(frames), -1).T
+    # shifts[a, b] is -(profile[a] - profile[b]) . (gradient[a] + gradient[b]).
     own = products.diagonal()
     shifts = products.T - products + own - own[:, np.newaxis]
-    unlike = squareform(pdist(looks, "sqeuclidean"))
-    weights = 1 / (unlike / (unlike.mean() + 1e-12) + 0.02) ** 3
+    dissimilarity = squareform(pdist(flat, "sqeuclidean"))
+    weights = 1 / (dissimilarity / (dissimilarity.mean() + 1e-12) + 0.02) ** 3
     laplacian = np.diag(weights.sum(axis=1)) - weights
     outwards = np.linalg.lstsq(laplacian, (weights * shifts).sum(axis=1))[0]
     return (outwards - outwards.min()) / max(np.ptp(outwards), 1e-12)
 
 
-def fullest_phase(full: Floats) -> int:
-    """The last of the fullest phases, by when the mitral valve has closed."""
-    if full[0] > 1 - _FIRST_PHASE_BONUS:
-        return 0
-    peak = int(full.argmax())
-    return peak + int(np.cumprod(full[peak + 1 :] > 1 - _PLATEAU).sum())
+def fullest_phase(filling: Floats) -> int:
+    """ED of a ``filling_curve``, which is nearly as high for several phases before the R wave."""
+    return choose_ed(filling, tolerance=0.2, plateau=0.06)
 
 
 def phase_of_contour(sequence: xr.DataArray, endo: Points, *, dark_blood: bool) -> int:

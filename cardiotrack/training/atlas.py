@@ -49,6 +49,8 @@ from cardiotrack.training.atlas_network import (
 from cardiotrack.training.atlas_phantoms import PhantomSize, draw_anatomy
 
 _PHANTOM_HEARTS = 100
+_PHANTOM_SLICES = 14_000
+_PHANTOM_STEPS = 6000
 _PRIOR_CASES = 3.0
 """The default atlas counts as this many cases, so that a few labelled hearts leave it soft."""
 _FRAMINGS = 6
@@ -71,10 +73,22 @@ def train_atlas(
     steps: int = 1000,
     progress: Progress = silent,
 ) -> Atlas:
-    """Adapt the default atlas and its network to a case list's masks, and save it as ``out``.
+    """Adapt the MR atlas and its network to labelled short-axis stacks.
 
-    The list has the columns ``input`` and ``contour``, and optionally ``ed_phase`` and ``labels``.
-    Paths count from the list's folder. Each mask labels cavity, myocardium and right ventricle.
+    Parameters
+    ----------
+    cases
+        A case list with the columns ``input`` and ``contour``, and optionally ``ed_phase`` and
+        ``labels``. Paths count from its folder. Each mask labels cavity, myocardium and right
+        ventricle.
+    out
+        Where to save the atlas, such as ``atlas.npz``.
+    labels
+        The masks' values, as in ``{"cavity": 3, "myocardium": 2}``. By default they are inferred.
+    steps
+        How many batches of slices the network is trained on.
+    progress
+        Called with each stage's name and the share of it that is done.
     """
     if steps < 1:
         raise InputError(f"Training takes at least one step, not {steps}.")
@@ -88,8 +102,14 @@ def train_atlas(
 
 
 def train_default_atlas(out: PathLike, *, progress: Progress = silent) -> Atlas:
-    """Rebuild the atlas that ships."""
-    atlas = phantom_atlas(progress=progress)
+    """Rebuild the atlas that ships, from simulation alone, in about ten minutes."""
+    rng = np.random.default_rng(0)
+    progress("Drawing phantoms", 0.0)
+    examples = phantom_examples(rng, _PHANTOM_SLICES)
+    network = train_network(
+        initial_weights(rng), examples, rng, steps=_PHANTOM_STEPS, rate=0.016, progress=progress
+    )
+    atlas = Atlas(*phantom_tissues(np.random.default_rng(0)), network, "simulated phantoms")
     save_atlas(atlas, out)
     return atlas
 
@@ -109,16 +129,6 @@ def _labelled_stack(row: dict[str, str], cases: Path, labels: Labels) -> Labelle
     )
     phase = sequence.attrs.get("ed_phase", 0) if contour.phase is None else contour.phase
     return LabelledStack(name, sequence[phase].values.astype(np.float32), contour)
-
-
-def phantom_atlas(*, steps: int = 6000, seed: int = 0, progress: Progress = silent) -> Atlas:
-    """The atlas that ships, from simulation alone. It takes about ten minutes."""
-    rng = np.random.default_rng(seed)
-    progress("Drawing phantoms", 0.0)
-    examples = phantom_examples(rng, 7 * steps // 3)
-    network = initial_weights(rng)
-    network = train_network(network, examples, rng, steps=steps, rate=0.016, progress=progress)
-    return Atlas(*phantom_tissues(np.random.default_rng(seed)), network, "simulated phantoms")
 
 
 def phantom_tissues(rng: Generator) -> tuple[Floats, Floats]:
@@ -142,14 +152,13 @@ def labelled_atlas(
     start: Atlas,
     *,
     steps: int = 1000,
-    seed: int = 0,
     progress: Progress = silent,
 ) -> Atlas:
     """Go on from ``start`` with a user's labels, which must include the right ventricle.
 
     Phantoms make up half of what the network sees, so that it still reads long-axis views and tags.
     """
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     tissues = [_tissue_labels(case) for case in cases]
     pairs = list(zip(cases, tissues, strict=True))
     share = len(cases) / (len(cases) + _PRIOR_CASES)

@@ -10,9 +10,10 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.timing import covers_cycle, frame_positions
+from cardiotrack.mr.timing import frame_positions
 from cardiotrack.plots.cuts import Cut, cut_images, grey_window, heart_cuts, to_grey
 from cardiotrack.plots.walls import KnownWalls
 from cardiotrack.segment.views import Views

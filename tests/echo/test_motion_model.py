@@ -8,10 +8,11 @@ from cardiotrack.echo.motion_model import (
     default_model,
     load_model,
     model_times,
-    returns_to_start,
     save_model,
     train_motion_model,
+    ventricle_size,
 )
+from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.store import save_arrays
 from cardiotrack.messages import InputError
 from tests.shapes import half_ellipse, half_ellipsoid, turn
@@ -59,9 +60,9 @@ def test_phases_map_onto_the_model_cycle_from_any_end_diastole():
 
 
 def test_a_partial_cycle_is_not_taken_for_a_whole_one():
-    assert returns_to_start(beat(0.3) + np.arange(20)[:, None, None])
-    assert not returns_to_start(beat(0.3)[:9])
-    assert not returns_to_start(beat(0.3)[:15])
+    assert sizes_recur(ventricle_size(beat(0.3) + np.arange(20)[:, None, None]))
+    assert not sizes_recur(ventricle_size(beat(0.3)[:9]))
+    assert not sizes_recur(ventricle_size(beat(0.3)[:15]))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from cardiotrack.image.cycle import find_beats
+from cardiotrack.image.cycle import find_beats, is_whole_cycle, known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence, times_of
 from cardiotrack.io import voxels
@@ -11,6 +11,7 @@ from cardiotrack.io.sequence import open_sequence
 from cardiotrack.messages import InputError
 from tests.io import writers
 from tests.io.writers import beating, has_note
+from tests.shapes import centred_grid, half_ellipsoid
 
 
 def recording(*lengths, first=0):
@@ -71,3 +72,40 @@ def test_one_beat_of_a_long_recording_is_read_without_holding_the_rest(tmp_path,
 def test_a_beat_that_is_not_there(tmp_path):
     with pytest.raises(InputError, match="no beat 2: it holds 2"):
         open_sequence(writers.write_nifti(tmp_path / "a.nii", beating(40, period=20)), beat=2)
+
+
+@pytest.mark.parametrize(
+    ("facts", "given", "expected"),
+    [
+        ({}, None, None),
+        ({"ed_phase": 2}, None, 2),
+        ({"ed_phase": 2}, 0, 0),
+        ({"modality": "tagged"}, None, 0),
+        ({"modality": "tagged", "ed_phase": 1}, None, 1),
+    ],
+)
+def test_the_users_ed_comes_before_the_headers(facts, given, expected):
+    sequence = make_sequence(np.zeros((4, 1, 2, 2)), np.eye(4), **facts)
+    assert known_ed_phase(sequence, given) == expected
+    with pytest.raises(InputError, match="no phase 4"):
+        known_ed_phase(sequence, 4)
+
+
+@pytest.mark.parametrize(
+    ("phases", "facts", "is_whole"),
+    [
+        (20, {}, True),
+        (11, {}, False),
+        (11, {"full_cycle": True}, True),
+        (20, {"cycle_ms": 2000}, False),
+        (20, {"modality": "tagged"}, False),
+        (20, {"modality": "tagged", "cycle_ms": 1000}, True),
+    ],
+)
+def test_a_cycle_is_whole_by_its_header_or_else_its_images(phases, facts, is_whole):
+    grid = centred_grid(8.0, 200.0)
+    radius = np.linalg.norm(grid.centres() / [25, 25, 80], axis=-1)
+    sizes = 0.85 + 0.15 * np.cos(np.pi * np.arange(phases) / 10)
+    frames = np.array([np.tanh(4 * (radius - size)) for size in sizes])
+    sequence = make_sequence(frames, grid.affine, time_ms=50 * np.arange(phases), **facts)
+    assert is_whole_cycle(sequence, half_ellipsoid()) == is_whole
