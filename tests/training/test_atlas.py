@@ -11,8 +11,9 @@ from cardiotrack.mr.sorting import views_of_sequence
 from cardiotrack.segment.atlas import default_atlas, load_atlas
 from cardiotrack.segment.mr import segment_ed
 from cardiotrack.simulate.mr import simulate_mr
-from cardiotrack.simulate.tissue import TissueType, tissue_at
+from cardiotrack.simulate.tissue import TissueType
 from cardiotrack.training.atlas import train_atlas
+from tests.shapes import tissue_at
 
 
 @pytest.fixture(scope="module")
