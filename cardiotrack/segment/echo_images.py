@@ -138,7 +138,7 @@ class FeatureMaps:
         return self.grid.shape[1] == 1
 
     def at(self, local: Floats) -> Floats:
-        """The nearest voxel's features for ``(..., 3)`` points, with the feature as the first axis."""
+        """The nearest voxel's ``(feature, ...)`` values for ``(..., 3)`` points."""
         step = float(self.grid.spacing[0])
         flat = np.zeros(local.shape[:-1], np.int32)
         for axis, count in zip((2, 1, 0), self.grid.shape, strict=True):
