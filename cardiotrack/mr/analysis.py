@@ -11,32 +11,23 @@ from cardiotrack.arrays import Points
 from cardiotrack.image.cycle import is_whole_cycle
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.messages import InputError
-from cardiotrack.mr.alignment import Alignment
-from cardiotrack.mr.alignment import align_contour
-from cardiotrack.mr.alignment import align_views
-from cardiotrack.mr.alignment import alignment_notes
-from cardiotrack.mr.alignment import to_acquired
-from cardiotrack.mr.alignment import to_aligned
+from cardiotrack.mr.alignment import (
+    Alignment,
+    align_contour,
+    align_views,
+    alignment_notes,
+    to_acquired,
+    to_aligned,
+)
 from cardiotrack.mr.lone_stack import adapt_to_lone_stack
-from cardiotrack.mr.settings import FEW_PHASES
-from cardiotrack.mr.settings import METHOD_SETTINGS
-from cardiotrack.mr.settings import MrSettings
-from cardiotrack.mr.tracking import gather_evidence
-from cardiotrack.mr.tracking import plan_tracking
-from cardiotrack.mr.tracking import track_wall
-from cardiotrack.mr.tracking import wall_warnings
-from cardiotrack.mr.valve import Valve
-from cardiotrack.mr.valve import find_valve
+from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
+from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
+from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
 from cardiotrack.mr.wall import wall_of
-from cardiotrack.mr.weights import TrackedImage
-from cardiotrack.mr.weights import prepare_images
-from cardiotrack.mr.weights import shows_long_axis
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
-from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.corrections import check_corrections
-from cardiotrack.result.corrections import correct_deformation
+from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
+from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
 from cardiotrack.result.dataset import build_result
 from cardiotrack.segment.atlas import Atlas
 from cardiotrack.segment.mr import segment_ed

@@ -16,35 +16,28 @@ from scipy.ndimage import gaussian_filter, map_coordinates, shift
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import Delaunay
 
-from cardiotrack.anatomy.axes import VIEW_DEGREES
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.axes import septum_from_patient_axes
+from cardiotrack.anatomy.axes import VIEW_DEGREES, heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import any_perpendicular
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning
-from cardiotrack.messages import InputError
-from cardiotrack.mr.timing import frame_positions
-from cardiotrack.mr.timing import frames_at
-from cardiotrack.mr.valve_detection import BoostedTrees
-from cardiotrack.mr.valve_detection import DERIVED
-from cardiotrack.mr.valve_detection import ValveDetection
-from cardiotrack.mr.valve_detection import ValveDetector
-from cardiotrack.mr.valve_detection import choose_pairs
-from cardiotrack.mr.valve_detection import default_detector
-from cardiotrack.mr.valve_detection import detect
-from cardiotrack.mr.valve_detection import haar_features
-from cardiotrack.mr.valve_detection import hypotheses
-from cardiotrack.mr.valve_detection import resample_to_box
-from cardiotrack.mr.valve_detection import search_boxes
+from cardiotrack.messages import CaseWarning, InputError
+from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.mr.valve_detection import (
+    DERIVED,
+    BoostedTrees,
+    ValveDetection,
+    ValveDetector,
+    choose_pairs,
+    default_detector,
+    detect,
+    haar_features,
+    hypotheses,
+    resample_to_box,
+    search_boxes,
+)
 from cardiotrack.segment.views import Views
 
 _LEAST_MARGIN = 0.0

@@ -11,9 +11,7 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
@@ -22,11 +20,9 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import THROUGH_PLANE_MM
 from cardiotrack.messages import InputError
 from cardiotrack.mr.settings import MrSettings
-from cardiotrack.mr.timing import frame_positions
-from cardiotrack.mr.timing import frames_at
+from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.mr.wall import VentricleWall
-from cardiotrack.segment.views import Views
-from cardiotrack.segment.views import is_volume
+from cardiotrack.segment.views import Views, is_volume
 
 _NEGLIGIBLE = 0.02
 
