@@ -8,18 +8,18 @@ import numpy as np
 from cardiotrack.anatomy.contour import ANGLES
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Points
-from cardiotrack.echo.motion_model import (
-    STEPS,
-    MotionModel,
-    returns_to_start,
-    save_model,
-    train_motion_model,
-    turned,
-)
+from cardiotrack.echo.motion_model import MotionModel
+from cardiotrack.echo.motion_model import STEPS
+from cardiotrack.echo.motion_model import save_model
+from cardiotrack.echo.motion_model import train_motion_model
+from cardiotrack.echo.motion_model import turned
+from cardiotrack.echo.motion_model import ventricle_size
+from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.contour import open_contour_sequence
 from cardiotrack.io.source import PathLike
 from cardiotrack.messages import InputError
-from cardiotrack.simulate.heart import KINDS, make_heart
+from cardiotrack.simulate.heart import KINDS
+from cardiotrack.simulate.heart import make_heart
 
 _TRAINING_SEED = 100_000
 """Far from the seeds of the simulated patients that trackers are scored on."""
@@ -32,7 +32,7 @@ def _from_end_diastole(path: Path, labels: str | None) -> Points:
         raise InputError(f"{path} must hold contours of one kind at two phases or more.")
     trajectory = np.array(contours)
     largest = int(cavity_size(trajectory).argmax())
-    if returns_to_start(trajectory):
+    if sizes_recur(ventricle_size(trajectory)):
         return np.roll(trajectory, -largest, axis=0)
     # A half cycle that ends at ED is taken for a systole played backwards.
     return trajectory[largest:] if 2 * largest < len(trajectory) else trajectory[largest::-1]
