@@ -8,18 +8,19 @@ import numpy as np
 from cardiotrack.anatomy.contour import ANGLES
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Points
-from cardiotrack.echo.motion_model import MotionModel
-from cardiotrack.echo.motion_model import STEPS
-from cardiotrack.echo.motion_model import save_model
-from cardiotrack.echo.motion_model import train_motion_model
-from cardiotrack.echo.motion_model import turned
-from cardiotrack.echo.motion_model import ventricle_size
+from cardiotrack.echo.motion_model import (
+    STEPS,
+    MotionModel,
+    save_model,
+    train_motion_model,
+    turned,
+    ventricle_size,
+)
 from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.contour import open_contour_sequence
 from cardiotrack.io.source import PathLike
 from cardiotrack.messages import InputError
-from cardiotrack.simulate.heart import KINDS
-from cardiotrack.simulate.heart import make_heart
+from cardiotrack.simulate.heart import KINDS, make_heart
 
 _TRAINING_SEED = 100_000
 """Far from the seeds of the simulated patients that trackers are scored on."""
