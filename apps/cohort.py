@@ -2,6 +2,6 @@
 
 import sys
 
-from cardiotrack.ui.pages import page
+from cardiotrack.ui.server import page
 
 page("cohort", *sys.argv[1:2]).servable()

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 _OPTION = re.compile(r"`([a-z_]+)`")
+_FLAG = re.compile(r"(?<![^ (])--([a-z][a-z-]+)")
 _PLAIN_WORDS = {
     "bsa": "Body surface",
     "clicks": "Three clicks",
@@ -47,6 +48,15 @@ def with_flags(message: object) -> str:
     'Give it with --frame-ms.'
     """
     return _OPTION.sub(lambda option: "--" + option[1].replace("_", "-"), str(message))
+
+
+def from_flags(text: str) -> str:
+    """The message behind text that was stored in the command line's wording.
+
+    >>> from_flags("Give it with --frame-ms.")
+    'Give it with `frame_ms`.'
+    """
+    return _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", text)
 
 
 def with_plain_words(message: object) -> str:

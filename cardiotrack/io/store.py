@@ -1,7 +1,6 @@
 """Stored results and models: versioned, free of pickles, and written atomically."""
 
 import json
-import re
 import zipfile
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +18,7 @@ from cardiotrack.io.source import (
     reading,
 )
 from cardiotrack.io.staging import atomic_file
-from cardiotrack.messages import InputError
+from cardiotrack.messages import InputError, from_flags
 
 RESULT = "result"
 RESULT_VERSION, MODEL_VERSION = 2, 1
@@ -57,12 +56,7 @@ def _from_version_1(result: xr.Dataset) -> xr.Dataset:
     attrs = result.attrs
 
     def reworded(name: str) -> list[str]:
-        return [
-            re.sub(
-                r"(?<=[ (])--([a-z][a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", text
-            )
-            for text in json.loads(attrs.pop(name, "[]"))
-        ]
+        return [from_flags(text) for text in json.loads(attrs.pop(name, "[]"))]
 
     warnings = [{"code": "unclassified", "cause": text} for text in reworded("doubts")]
     chosen = json.loads(attrs.pop("measured_with", "{}"))

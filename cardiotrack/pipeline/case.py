@@ -57,6 +57,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
+COMBINED_OPTIONS = (*_WEIGHTS, "model")
 _BALANCES = {"local": 1.0, "global": 0.0}
 _REMEMBERED = {"read": 2, "classify": 2, "file": 16, "contour": 4, "flow": 1, "track": 4}
 """How many answers each stage keeps, so that Undo and a change of method are quick."""
@@ -151,6 +152,14 @@ class Case:
 
     def __repr__(self) -> str:
         return f"<Case {self.name!r}>"
+
+    def copy(self, *, roots: Sequence[Path] = ()) -> "Case":
+        """A case that starts with this one's answers, and whose own do not displace them."""
+        twin = Case(self._source, name=self.name, roots=roots)
+        for stage, lock in self._locks.items():
+            with lock:
+                twin._answers[stage].update(self._answers[stage])
+        return twin
 
     def analyse(self, given: Mapping[str, Any], progress: Progress = silent) -> Analysis:
         """Run all stages."""
@@ -250,8 +259,7 @@ class Case:
     ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
         method = _method_of(record, images.modality)
         if images.views is None and method != "joint":
-            weights = {name: record[name] for name in _WEIGHTS if name in record}
-            weights["backward"] = not weights.pop("forward_only", False)
+            weights = weights_of(record)
             if method in _BALANCES:
                 weights["balance"] = _BALANCES[method]
             return self.combination(record, progress).result(**weights), None
@@ -342,12 +350,19 @@ def _content(images: Images, record: Mapping[str, Any]) -> Hashable:
     return images.digest, _values(record, names)
 
 
+def weights_of(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The record's weights, as a ``Combination`` takes them."""
+    weights = {name: record[name] for name in _WEIGHTS if name in record}
+    weights["backward"] = not weights.pop("forward_only", False)
+    return weights
+
+
 def _inherit(record: Mapping[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
     """What is said now goes before what was saved. Weights stay with the method that had them."""
     if "method" in record and record["method"] != saved.get("method"):
         if record["method"] == "joint":
-            saved = {name: one for name, one in saved.items() if name not in (*_WEIGHTS, "model")}
-    elif any(name in record for name in (*_WEIGHTS, "model")):
+            saved = {name: one for name, one in saved.items() if name not in COMBINED_OPTIONS}
+    elif any(name in record for name in COMBINED_OPTIONS):
         saved.pop("method", None)
     return saved | {name: value for name, value in record.items() if name != "contour"}
 
@@ -359,7 +374,7 @@ def _stated_ed_phase(record: Mapping[str, Any]) -> int | None:
 def _method_of(record: Mapping[str, Any], modality: str) -> str:
     """A motion model or a weight, given without a method, chooses the combined tracker."""
     methods = methods_for(modality)
-    is_weighted = any(record.get(name, False) is not False for name in (*_WEIGHTS, "model"))
+    is_weighted = any(record.get(name, False) is not False for name in COMBINED_OPTIONS)
     method = record.get("method", "combined" if is_weighted else methods[0])
     if method not in methods:
         raise InputError(

@@ -1,4 +1,4 @@
-"""What a reviewer does to a case: edit its record, measure it anew, and compare it with a reference.
+"""What a reviewer does to a case: edit its record, measure it anew, or open a reference.
 
 Each edit gives the entries of the record that it changes, with None for one that it removes. Its
 phases count in the input, as the record's do.

@@ -1,13 +1,14 @@
 """Simulated patients to open with no file. Each is made once, and shared by every visitor."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Lock
 
+from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.pipeline.images import Images, understand
-from cardiotrack.pipeline.review.edits import Edits
-from cardiotrack.pipeline.review.tracking import Tracking
+from cardiotrack.pipeline.case import Case
 from cardiotrack.progress import Progress, silent
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import KINDS
@@ -31,10 +32,17 @@ SAMPLES = {
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    images: Images
-    tracking: Tracking
-    """From the true ED contour."""
+    case: Case
+    contour: Contour
+    """The true one at ED."""
     truth: Points
+
+    def own_case(self, roots: Sequence[Path], progress: Progress = silent) -> Case:
+        """A copy for one visitor. Samples are for teaching, so their weights must answer at once."""
+        record = self.case.analyse({"contour": self.contour}, progress).record
+        if self.case.images(record).modality == "echo":
+            self.case.combination(record, progress).result()
+        return self.case.copy(roots=roots)
 
 
 _made: dict[str, Sample] = {}
@@ -51,8 +59,6 @@ def sample(name: str, progress: Progress = silent) -> Sample:
 def _make(name: str, progress: Progress) -> Sample:
     if name in _ECHO:
         echo = simulate_echo(**_ECHO[name], progress=progress)
-        images, contour, truth = understand(echo.sequence), echo.contour, echo.positions
-    else:
-        mr = simulate_mr(size="small", progress=progress)
-        images, contour, truth = understand(mr.study), mr.contour, mr.positions
-    return Sample(images, Tracking(images, Edits.starting_from(contour)), truth)
+        return Sample(Case(echo.sequence, name=SAMPLES[name]), echo.contour, echo.positions)
+    mr = simulate_mr(size="small", progress=progress)
+    return Sample(Case(mr.study, name=SAMPLES[name]), mr.contour, mr.positions)

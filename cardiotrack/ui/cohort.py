@@ -1,22 +1,28 @@
 """The cohort's page: which cases to look at first, and how the measures agree with a reference."""
 
+import json
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pandas as pd
 import panel as pn
 import param
 
+from cardiotrack.anatomy.geometry import enclosed_volume
+from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.glossary import QUANTITIES, describe
+from cardiotrack.messages import InputError, from_flags, with_plain_words
+from cardiotrack.pipeline.analysis import RESULT
+from cardiotrack.pipeline.batch import RECEIPT
+from cardiotrack.pipeline.case_list import TABLE
+from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.plots.agreement import bland_altman, regression
 from cardiotrack.plots.measure_views import axis_label
-from cardiotrack.progress import Progress
-from cardiotrack.ui.cohort_table import cohorts, open_cohort
+from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.components import Readout, Tab, Uploader
-from cardiotrack.ui.jobs import Worker
+from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.library import Groups, Library
-from cardiotrack.ui.readout import plain_words
-from cardiotrack.ui.tab import Address, when_loaded
-from cardiotrack.ui.widgets import Chooser, card, columns, row
+from cardiotrack.ui.widgets import Address, Chooser, card, columns, row, when_loaded
 
 COLUMNS = {
     "confidence": "Confidence",
@@ -25,6 +31,7 @@ COLUMNS = {
     "esv_ml": "ESV (mL)",
     "gls_percent": "GLS (%)",
 }
+SIMULATED = "sample:cohort"
 PLOT_PIXELS = 230
 FEWEST_PAIRS = 3
 NO_REFERENCE = (
@@ -33,7 +40,7 @@ NO_REFERENCE = (
 )
 
 
-class Choices(param.Parameterized):
+class CohortChoices(param.Parameterized):
     cohort = param.String(doc="Empty is the first that the server offers.")
     measure = param.String("ef_percent")
     reference = param.String()
@@ -42,7 +49,11 @@ class Choices(param.Parameterized):
 class CohortPage(pn.viewable.Viewer):
     def __init__(self, data: Path | None = None) -> None:
         super().__init__()
-        self.choices, self.library, self.worker = Choices(), Library(data), Worker(self._report)
+        self.choices, self.library, self.worker = (
+            CohortChoices(),
+            Library(data),
+            Worker(self._report),
+        )
         self._tab, self._table = Tab(width=0, height=0, margin=0), pd.DataFrame()
         self._status, self._rows, self._hint = Readout(), Readout(), Readout()
         self._plots = pn.Column(align="center")
@@ -137,9 +148,80 @@ class CohortPage(pn.viewable.Viewer):
 
 def _row(case: dict, keys: list[str]) -> dict:
     remarks = [case[key] for key in ("reason", "warnings") if isinstance(case.get(key), str)]
+    text = with_plain_words(from_flags(" ".join(remarks)))
     return {
         "case": case["case"],
         "link": case["link"],
         "numbers": ["" if pd.isna(case[key]) else describe(key).number(case[key]) for key in keys],
-        "remarks": " ".join(remarks) or "Low confidence." * (case.get("reliable") is False),
+        "remarks": text or "Low confidence." * (case.get("reliable") is False),
     }
+
+
+def cohorts(library: Library) -> Groups:
+    found = {
+        str(folder / TABLE): f"data:{folder / TABLE}"
+        for folder, names in library.data_folders()
+        if TABLE in names
+    }
+    return {"Data": found, "Samples": {"Simulated 3-D echoes": SIMULATED}}
+
+
+def open_cohort(library: Library, key: str, progress: Progress = silent) -> pd.DataFrame:
+    """The table, failures first and then by rising confidence, with a column of ``link``."""
+    table = _simulated(progress) if key == SIMULATED else _stored(library, key)
+    return table.sort_values("confidence", na_position="first", kind="stable")
+
+
+def _stored(library: Library, key: str) -> pd.DataFrame:
+    source = file_source(*library.locate(key))
+    with reading(source, "a cohort's table"), source.open() as stream:
+        table = pd.read_csv(
+            stream, dtype={"case": str, "folder": str}, keep_default_na=False, na_values=""
+        )
+        table["confidence"] = pd.to_numeric(table.get("confidence"))
+    if not {"case", "status"} <= set(table):
+        raise InputError(
+            f"{source} is not a table from cardiotrack batch: it lacks case or status."
+        )
+    beside = key.removesuffix(source.name)
+    folders = table.reindex(columns=["folder"])["folder"].fillna("")
+    return table.assign(link=[_link(library, beside + name) if name else "" for name in folders])
+
+
+def _link(library: Library, folder: str) -> str:
+    """To the result on its images, or alone if this visitor may not read those."""
+    result = f"{folder}/{RESULT}"
+    try:
+        path, root = library.locate(result)
+    except InputError:
+        return ""
+    try:
+        receipt = file_source(path.with_name(RECEIPT), root)
+        with reading(receipt, "a case's record"):
+            study = library.key_of(path.parent / json.loads(receipt.text())["input"])
+    except InputError:
+        study = None
+    return _explorer(study=study, contour=result) if study else _explorer(study=result)
+
+
+def _explorer(**fields: str) -> str:
+    return f"explorer?{urlencode(fields, safe=':/')}"
+
+
+def _simulated(progress: Progress) -> pd.DataFrame:
+    rows = []
+    for count, name in enumerate(SMALL_ECHOES):
+        progress("Simulating and tracking", count / len(SMALL_ECHOES))
+        made = sample(name)
+        summary = made.case.analyse({"contour": made.contour}).summary
+        volumes = enclosed_volume(made.truth) / 1000
+        rows.append(
+            summary
+            | {"case": SAMPLES[name], "warnings": " ".join(summary["warnings"])}
+            | {
+                "true_ef_percent": 100 * (1 - volumes.min() / volumes[0]),
+                "true_esv_ml": volumes.min(),
+            }
+            | {"link": _explorer(study=f"sample:{name}")}
+        )
+    return pd.DataFrame(rows)

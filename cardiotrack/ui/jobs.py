@@ -1,5 +1,6 @@
 """Work beside the server's event loop, so that one user's tracking holds up no other."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
@@ -9,9 +10,22 @@ import panel as pn
 import param
 from tornado.ioloop import IOLoop
 
+from cardiotrack.messages import InputError, with_plain_words
 from cardiotrack.progress import Progress, while_compiling
 
 Outcome = TypeVar("Outcome")
+
+logger = logging.getLogger(__name__)
+
+
+def plain_words(error: Exception) -> str:
+    """What to tell a visitor. A fault of ours goes to the log, since it may name server paths."""
+    if isinstance(error, InputError):
+        return with_plain_words(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"The server could not read or write a file: {error.strerror}."
+    logger.error("A page's work failed", exc_info=error)
+    return "That did not work, through a fault in cardiotrack. Nothing that you did is lost."
 
 
 class Worker(param.Parameterized):
@@ -40,11 +54,18 @@ class Worker(param.Parameterized):
         return f"{self.step or 'Working'}{' (compiling, on the first run only)' * self.compiling}…"
 
     def submit(
-        self, work: Callable[[Progress], Outcome], then: Callable[[Outcome], object]
+        self,
+        work: Callable[[Progress], Outcome],
+        then: Callable[[Outcome], object],
+        *,
+        quiet: bool = False,
     ) -> None:
-        """Run ``work`` once the running request has been shown, then pass its outcome on."""
+        """Run ``work`` once the running request has been shown, then pass its outcome on.
+
+        A ``quiet`` request is too short to count as busy.
+        """
         self._waiting = (work, then)
-        self.busy = True
+        self.busy = self.busy or not quiet
         if not self._running:
             self._start_next()
 

@@ -18,7 +18,6 @@ from cardiotrack.io.mesh import MESH_SUFFIXES
 from cardiotrack.io.source import confine
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.options import parse_numbers
 from cardiotrack.pipeline.samples import SAMPLES
 
 CLICKS = "clicks:"
@@ -28,6 +27,7 @@ MOST_DICOM_FILES = 12
 
 _STUDIES = (*IMAGE_SUFFIXES, ".zip", ".nc")
 _CONTOURS = (*_STUDIES, *MESH_SUFFIXES, ".csv", ".fcsv", ".json")
+_MODEL = ".npz"
 
 Groups = dict[str, dict[str, str]]
 """Keys by label, under headings."""
@@ -43,9 +43,11 @@ def clicks_key(phase: int, coordinates: list[float]) -> str:
 
 
 def clicks_of(key: str) -> tuple[int, Points]:
-    numbers = parse_numbers(key.removeprefix(CLICKS), "A contour from clicks", 10)
-    assert numbers is not None
-    return int(numbers[0]), np.reshape(numbers[1:], (3, 3))
+    try:
+        phase, *coordinates = key.removeprefix(CLICKS).split(",")
+        return int(phase), np.asarray_chkfinite(coordinates, float).reshape(3, 3)
+    except ValueError:
+        raise InputError("A contour from clicks takes a phase and nine coordinates.") from None
 
 
 def sample_name(key: str) -> str | None:
@@ -59,6 +61,10 @@ class Library:
         self.uploads = Path(self._temporary.name)
         self._roots = {"upload": self.uploads} | ({"data": data.absolute()} if data else {})
         self._uploaded: dict[str, str] = {}
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return tuple(self._roots.values())
 
     def close(self) -> None:
         self._temporary.cleanup()
@@ -110,15 +116,21 @@ class Library:
             entries = {name: f"data:{folder / name}" for name in listed}
             if RESULT in names:
                 entries = {f"{folder.name or 'Saved'} result": entries[RESULT]}
-            elif not listed or len(listed) > 1:
+            elif len(listed) != 1:
                 entries[f"{folder.name or 'Data'} (whole folder)"] = f"data:{folder}"
             groups[f"Data: {folder}" if folder.name else "Data"] = entries
         return groups
 
-    def uploaded(self) -> Groups:
+    def models(self) -> Groups:
+        """Trained motion models, atlases and valve detectors, whose names do not tell them apart."""
+        found = (folder / name for folder, names in self.data_folders() for name in names)
+        return {"Data": {str(path): f"data:{path}" for path in found if path.suffix == _MODEL}}
+
+    def uploaded(self, *, models: bool = False) -> Groups:
         entries: dict[str, str] = {}
         for number, (key, name) in enumerate(self._uploaded.items(), start=1):
-            entries[f"{name} (upload {number})" if name in entries else name] = key
+            if key.endswith(_MODEL) == models:
+                entries[f"{name} (upload {number})" if name in entries else name] = key
         return {"Uploads": entries}
 
     def contours_beside(self, study: str) -> Groups:

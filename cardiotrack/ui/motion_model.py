@@ -12,11 +12,9 @@ from cardiotrack.plots.chart import Chart, named_series
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.ui import layers
 from cardiotrack.ui.components import CineViewer, Readout
-from cardiotrack.ui.jobs import Worker
+from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.live_plots import LiveChart
-from cardiotrack.ui.readout import plain_words
-from cardiotrack.ui.tab import when_loaded
-from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns
+from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns, when_loaded
 
 PHASES = 24
 CYCLE_MS = 1000.0

@@ -30,7 +30,7 @@ LONG_AXIS_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class CinePlane:
     grid: Grid
     """One slice, whose x runs to the right on the screen and whose y runs down."""
     frames: Array
@@ -62,9 +62,9 @@ class Plane:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class CineView:
     name: str
-    planes: list[Plane]
+    planes: list[CinePlane]
     sides: tuple[str, ...] = ()
     """The walls on the left and on the right."""
     waves: Floats | None = None
@@ -86,17 +86,19 @@ class View:
         }
 
 
-def echo_views(sequence: xr.DataArray, contour: Contour | None, walls: KnownWalls) -> list[View]:
+def echo_views(
+    sequence: xr.DataArray, contour: Contour | None, walls: KnownWalls
+) -> list[CineView]:
     """Cuts along the heart's axis, or the probe's own planes until a contour gives that axis."""
     grid = grid_of(sequence)
     if grid.is_plane:
         name = LONG_AXIS_NAMES.get(sequence.attrs.get("view", ""), "Echo")
-        return [View(name, _acquired(list(_slices(sequence)), sequence, None))]
+        return [CineView(name, _acquired(list(_slices(sequence)), sequence, None))]
     stacks = _probe_cuts(grid) if contour is None else _heart_cuts(contour, grid, walls)
     greys = iter(_greys(sequence, [cut for cuts in stacks.values() for cut in cuts]))
     phases = np.arange(len(sequence))
     return [
-        View(name, [_plane_of(cut, next(greys), phases) for cut in cuts], _sides(cuts[0]))
+        CineView(name, [_plane_of(cut, next(greys), phases) for cut in cuts], _sides(cuts[0]))
         for name, cuts in stacks.items()
     ]
 
@@ -106,7 +108,7 @@ def mr_views(
     long_axis: Mapping[str, xr.DataArray],
     contour: Contour | None,
     slice_shifts: Floats | None,
-) -> list[View]:
+) -> list[CineView]:
     """The acquired slices. Alignment comes in as moved ``long_axis`` views and ``slice_shifts``."""
     reference = views.reference
     stacks = {name: [long_axis[key]] for key, name in LONG_AXIS_NAMES.items() if key in long_axis}
@@ -120,14 +122,16 @@ def mr_views(
     planes = {name: _acquired(pieces, reference, contour) for name, pieces in stacks.items()}
     if views.short_axis and slice_shifts is not None:
         planes[SHORT_AXIS] = list(map(_shifted, planes[SHORT_AXIS], slice_shifts))
-    return [View(name, stack, waves=waves.get(name)) for name, stack in planes.items()]
+    return [CineView(name, stack, waves=waves.get(name)) for name, stack in planes.items()]
 
 
-def blank_views(contour: Contour, grid: Grid, walls: KnownWalls, phases: int) -> list[View]:
+def blank_views(contour: Contour, grid: Grid, walls: KnownWalls, phases: int) -> list[CineView]:
     """Planes with no image, for a saved result that is opened alone."""
     blank, absent = np.zeros((1, 2, 2), np.uint8), np.full(phases, -1)
     return [
-        View(cut.name or "Contour", [_plane_of(replace(cut, pixels=2), blank, absent)], _sides(cut))
+        CineView(
+            cut.name or "Contour", [_plane_of(replace(cut, pixels=2), blank, absent)], _sides(cut)
+        )
         for cut in heart_cuts(contour.endo, grid, septum=contour.septum, walls=walls)
     ]
 
@@ -166,12 +170,12 @@ def _greys(sequence: xr.DataArray, cuts: list[Cut]) -> list[Array]:
     return [to_grey(images[cut], window) for cut in cuts]
 
 
-def _plane_of(cut: Cut, frames: Array, frame_of_phase: Array) -> Plane:
+def _plane_of(cut: Cut, frames: Array, frame_of_phase: Array) -> CinePlane:
     steps = np.column_stack([cut.right, -cut.up, -cut.normal]) * cut.side_mm / cut.pixels
     grid = Grid.from_axes((1, cut.pixels, cut.pixels), steps, cut.points[0, 0])
     is_long_axis = not cut.name.startswith((SHORT_AXIS, "Probe"))
     field = (0.62 * cut.side_mm, 0.95 * cut.side_mm) if is_long_axis else None
-    return Plane(grid, frames, frame_of_phase, field)
+    return CinePlane(grid, frames, frame_of_phase, field)
 
 
 def _sides(cut: Cut) -> tuple[str, ...]:
@@ -185,7 +189,7 @@ def _slices(stack: xr.DataArray) -> Iterator[xr.DataArray]:
 
 def _acquired(
     pieces: list[xr.DataArray], reference: xr.DataArray, contour: Contour | None
-) -> list[Plane]:
+) -> list[CinePlane]:
     """Slices under one grey window, cropped to the surroundings of any contour."""
     if contour is not None:
         margin_mm = MARGINS[contour.template.geometry] * np.ptp(contour.endo, axis=0).max()
@@ -197,7 +201,7 @@ def _acquired(
     frames = [piece.values[:, 0].astype(np.float32) for piece in pieces]
     window = grey_window(np.concatenate([each[0].ravel() for each in frames]))
     return [
-        Plane(grid_of(piece), to_grey(each, window), _frame_of_phase(piece, reference))
+        CinePlane(grid_of(piece), to_grey(each, window), _frame_of_phase(piece, reference))
         for piece, each in zip(pieces, frames, strict=True)
     ]
 
@@ -208,7 +212,7 @@ def _frame_of_phase(piece: xr.DataArray, reference: xr.DataArray) -> Array:
     return np.nan_to_num(np.rint(positions) % len(piece), nan=-1).astype(int)
 
 
-def _shifted(plane: Plane, shift: Floats) -> Plane:
+def _shifted(plane: CinePlane, shift: Floats) -> CinePlane:
     affine = plane.grid.affine
     return replace(
         plane, grid=Grid.from_axes(plane.grid.shape, affine[:3, :3], affine[:3, 3] + shift)

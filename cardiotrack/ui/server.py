@@ -1,4 +1,4 @@
-"""The web server behind ``cardiotrack serve``."""
+"""The app's pages, and the web server behind ``cardiotrack serve``."""
 
 import json
 import secrets
@@ -7,14 +7,38 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
+import panel as pn
 from panel.io.server import Server, get_server
+from threadpoolctl import threadpool_limits
 from tornado.web import RedirectHandler
 
 from cardiotrack.messages import InputError
-from cardiotrack.ui.components import STATIC
-from cardiotrack.ui.pages import PAGES, page
+from cardiotrack.ui.cohort import CohortPage
+from cardiotrack.ui.components import STATIC, asset
+from cardiotrack.ui.explorer import Explorer
+from cardiotrack.ui.motion_model import MotionModelPage
 
+PAGES = {"explorer": "Explorer", "motion_model": "Motion model", "cohort": "Cohort"}
 CLOSED_TAB_CHECK_MS = 2000
+
+
+def page(route: str, data: str | Path | None = None) -> pn.Template:
+    """The page at ``route`` for one visitor, who may open what lies in the folder ``data``."""
+    # Tabs work on threads of their own, from which BLAS's competing pool cannot be limited.
+    threadpool_limits(1, "blas")
+    folder = None if data is None else Path(data)
+    content: Explorer | MotionModelPage | CohortPage
+    if route == "motion_model":
+        content = MotionModelPage()
+    else:
+        content = Explorer(folder) if route == "explorer" else CohortPage(folder)
+    pn.state.on_session_destroyed(lambda _: content.close())
+    template = pn.Template(asset("page.html"))
+    template.add_panel("main", content)
+    variables = {"pages": PAGES, "current": route, "page_title": f"{PAGES[route]} · cardiotrack"}
+    for name, value in variables.items():
+        template.add_variable(name, value)
+    return template
 
 
 def make_server(

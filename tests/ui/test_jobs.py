@@ -1,9 +1,7 @@
 from threading import Event
 
-from cardiotrack.ui.readout import plain_words
-
 from cardiotrack.messages import InputError
-from cardiotrack.ui.jobs import Worker
+from cardiotrack.ui.jobs import Worker, plain_words
 
 
 def test_a_drag_runs_only_its_first_and_last_steps(settle):

@@ -1,19 +1,41 @@
-"""The explorer's left-hand column: the steps from a study to its files."""
+"""The explorer's left-hand column, with the steps from a study to its files, and its status line."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 import panel as pn
 
+from cardiotrack.echo.combination import Weighting
+from cardiotrack.messages import label_of, with_plain_words
+from cardiotrack.pipeline.analysis import LABELS, MOVIE, REPORT, RESULT
 from cardiotrack.pipeline.case import methods_for
-from cardiotrack.pipeline.review.reading import DOWNLOADS
+from cardiotrack.pipeline.record import OPTIONS, SWITCH
+from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.ui.components import Readout, Uploader
 from cardiotrack.ui.explorer.display import Display
-from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.state import AUTOMATIC, OVERLAYS
-from cardiotrack.ui.library import Groups, sample_name
+from cardiotrack.ui.explorer.session import SLIDERS, Session
+from cardiotrack.ui.explorer.state import AUTOMATIC, OFFERED_OPTIONS, OVERLAYS
+from cardiotrack.ui.library import Groups, is_result, sample_name
 from cardiotrack.ui.widgets import LOOK, Chooser, LiveSlider, button, card, row
+
+DOWNLOADS = {
+    "Report": REPORT,
+    "Tables": "tables.zip",
+    "Meshes": "surfaces.zip",
+    "Masks": LABELS,
+    "Movie": MOVIE,
+    "Result": RESULT,
+}
+FURTHER_OPTIONS = [
+    name
+    for name in OFFERED_OPTIONS
+    if name not in ("contour", "ed_phase", "method", "exclude", *SLIDERS)
+]
+"""Those without a place of their own in the page."""
+_UNITS = {"spacing": " (mm)", "frame_ms": " (ms)", "bsa": " (m²)"}
+_EXAMPLES = {"labels": "cavity=3,myocardium=2", "series": "7=3ch, 9=unused"}
 
 
 class Controls:
@@ -25,27 +47,29 @@ class Controls:
         move_ed: Callable[[], None],
         download: Callable[[str], None],
     ) -> None:
-        self._session, fields = session, session.settings.param
+        self._session, fields = session, session.choices.param
         title_of = session.library.title_of
         self._study = Chooser(fields.study, "1. Study", title_of)
         self._contour = Chooser(fields.contour, "2. Starting contour", title_of)
         self._method = Chooser(fields.method, "3. Tracking")
         self._reference = Chooser(fields.reference, "Reference contour", title_of)
+        self._models = {name: Chooser(fields[name], label_of(name), title_of) for name in MODELS}
         self._clicks = button("Three clicks", ask_for_clicks)
         self._ed, self._undo = button("Make this phase ED", move_ed), button("Undo", session.undo)
         self._track = button("Track", session.track, width=64, sizing_mode=None, align="end")
-        self._sliders = [
-            LiveSlider.from_param(fields.balance, label="Balance, global to local", **LOOK),
-            LiveSlider.from_param(fields.exponent, label="Exponent", **LOOK),
-        ]
+        self._sliders = {
+            "balance": self._slider("balance", ", global to local", end=1, step=0.01),
+            "exponent": self._slider("exponent", "", end=6, step=0.1),
+        }
         self._overlays = pn.widgets.CheckBoxGroup(inline=True, css_classes=["wrapped"], **LOOK)
-        self._overlays.param.watch(self._choose_overlays, "value")
+        self._overlays.param.watch(lambda event: self._choose(overlays=list(event.new)), "value")
         self._downloads = [
             button(label, partial(download, name)) for label, name in DOWNLOADS.items()
         ]
+        self._further = pn.FlexBox(sizing_mode="stretch_width", gap="6px", margin=0, visible=False)
+        self._further_by_name: dict[str, pn.viewable.Viewable] = {}
         self._notes = Readout()
-        self._studies: Groups = {}
-        self._beside: Groups = {}
+        self._listed: tuple[Groups, Groups, Groups] = ({}, {}, {})
         self._updating = self._is_final = False
         self.panel = card(
             self._study.widget,
@@ -54,72 +78,93 @@ class Controls:
             row(self._uploader("contour", "Upload contour"), self._clicks),
             row(self._ed, self._undo),
             row(self._method.widget, self._track),
-            *self._sliders,
+            *self._sliders.values(),
             self._overlays,
             Readout().fill("heading", "4. Download"),
             row(*self._downloads[:3]),
             row(*self._downloads[3:]),
-            self._options(),
+            button("More options", self._toggle_further),
+            self._further,
             self._notes,
             width="clamp(264px, 16vw, 320px)",
         )
         self._ed.styles = {"flex": "2 1 0"}
-        session.param.watch(lambda _: self._offer_files(), "uploaded")
+        session.param.watch(lambda _: self.offer(*self._listed), "uploaded")
         session.worker.param.watch(self._enable_downloads, "busy")
+        fields.watch(lambda _: self.offer(*self._listed), "contour")
 
-    def offer(self, studies: Groups, beside: Groups) -> None:
-        self._studies, self._beside = studies, beside
-        self._offer_files()
+    def offer(self, studies: Groups, beside: Groups, models: Groups) -> None:
+        """Fill the menus with what the server holds, and with this tab's uploads."""
+        self._listed, choices = (studies, beside, models), self._session.choices
+        uploaded = self._session.library.uploaded
+        files = uploaded() | beside
+        self._study.offer(uploaded() | studies)
+        is_sample = sample_name(choices.study)
+        usual = {"True contour": "", "Automatic": AUTOMATIC} if is_sample else {"Automatic": ""}
+        self._contour.offer({"Without a file": usual} | files)
+        self._reference.offer({"Without a file": {"Truth" if is_sample else "None": ""}} | files)
+        default = "As in the result" if is_result(choices.contour) else "Built in"
+        for chooser in self._models.values():
+            chooser.offer({"Without a file": {default: ""}} | uploaded(models=True) | models)
 
     def show(self, display: Display) -> None:
         review = self._session.review
         images = review.images
-        is_echo = images is not None and images.views is None
         methods = methods_for(images.modality) if images else ()
-        self._method.offer({"Method": {name.capitalize(): name for name in methods}})
+        offered = {"Method": {name.capitalize(): name for name in methods}}
+        self._method.offer(offered, default=review.method or next(iter(methods), ""))
         self._method.widget.disabled = self._ed.disabled = images is None
-        self._clicks.disabled = not is_echo
+        self._clicks.disabled = not review.is_echo
         self._undo.disabled = not self._session.can_undo
-        is_due = images is not None and review.edits is not None and not review.is_tracked
+        is_due = images is not None and review.contour is not None and not review.is_tracked
         self._track.param.update(disabled=not is_due, color="primary" if is_due else "default")
-        for slider in self._sliders:
-            slider.visible = is_echo
         self._is_final = display.review.is_tracked and not display.clicking
         self._enable_downloads()
-        self._show_overlays({OVERLAYS[name]: name for name in display.overlays})
-        reading = display.reading
-        notes = [*reading.measures.notes, *notes_of(reading.result)] if reading else []
-        self._notes.fill("notes", list(dict.fromkeys(notes)))
+        self._show_what_applies()
+        chosen = [name for name in self._session.choices.overlays if name in display.overlays]
+        self._updating = True
+        self._overlays.param.update(
+            options={OVERLAYS[name]: name for name in display.overlays}, value=chosen
+        )
+        self._updating = False
+        analysis = display.analysis
+        notes = [*analysis.measures.notes, *notes_of(analysis.result)] if analysis else []
+        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))))
+
+    def _choose(self, **choice: object) -> None:
+        if not self._updating:
+            self._session.choices.param.update(choice)
 
     def _enable_downloads(self, *_: object) -> None:
         for download in self._downloads:
             download.disabled = self._session.worker.busy or not self._is_final
 
-    def _offer_files(self) -> None:
-        uploads = self._session.library.uploaded()
-        files = uploads | self._beside
-        self._study.offer(uploads | self._studies)
-        is_sample = sample_name(self._session.settings.study)
-        usual = {"True contour": "", "Automatic": AUTOMATIC} if is_sample else {"Automatic": ""}
-        self._contour.offer({"Without a file": usual} | files)
-        self._reference.offer({"Without a file": {"Truth" if is_sample else "None": ""}} | files)
+    def _show_what_applies(self) -> None:
+        """An option that was given stays in sight, so that it can be cleared."""
+        review, choices = self._session.review, self._session.choices
+        applies = {"Echo": review.is_echo, "MR": review.images is not None and not review.is_echo}
+        for name, widget in (self._sliders | self._further_by_name).items():
+            widget.visible = applies.get(OPTIONS[name].group, True) or bool(getattr(choices, name))
 
-    def _show_overlays(self, offered: dict[str, str]) -> None:
-        chosen = [name for name in self._session.settings.overlays if name in offered.values()]
-        self._updating = True
-        self._overlays.param.update(options=offered, value=chosen)
-        self._updating = False
+    def _slider(self, name: str, hint: str, *, end: float, step: float) -> LiveSlider:
+        choices = self._session.choices
+        slider = LiveSlider(label=label_of(name) + hint, end=end, step=step, **LOOK)
 
-    def _choose_overlays(self, _: object) -> None:
-        if not self._updating:
-            self._session.settings.overlays = list(self._overlays.value)
+        def follow(*_: object) -> None:
+            self._updating = True
+            slider.value = float(choices.value_of(name, getattr(Weighting, name)))
+            self._updating = False
+
+        follow()
+        choices.param.watch(follow, name)
+        slider.param.watch(lambda event: self._choose(**{name: f"{event.new:g}"}), "value")
+        return slider
 
     def _uploader(self, field: str, label: str, *, folders: bool = False) -> Uploader:
         session = self._session
-        upload = partial(session.upload, field)
         return Uploader(
             session.library.uploads,
-            upload,
+            partial(session.upload, field),
             session.report,
             label=label,
             folders=folders,
@@ -127,52 +172,89 @@ class Controls:
             margin=0,
         )
 
-    def _options(self) -> pn.Column:
-        """Seldom needed, so its widgets are made when it is first opened."""
-        inside = pn.Column(sizing_mode="stretch_width", visible=False, styles={"gap": "6px"})
+    def _toggle_further(self) -> None:
+        """These are seldom needed, so their widgets are made when they are first shown."""
+        if not self._further_by_name:
+            self._further_by_name = {name: self._widget_for(name) for name in FURTHER_OPTIONS}
+            self._show_what_applies()
+            reference = self._file_menu(self._reference, "reference", "Upload reference")
+            self._further.objects = [reference, *self._further_by_name.values()]
+        self._further.visible = not self._further.visible
 
-        def toggle() -> None:
-            inside.param.update(
-                objects=inside.objects or self._option_widgets(), visible=not inside.visible
-            )
+    def _file_menu(self, chooser: Chooser, field: str, label: str) -> pn.Column:
+        parts = chooser.widget, self._uploader(field, label)
+        return pn.Column(*parts, margin=0, styles={"gap": "4px", "flex": "1 1 100%"})
 
-        return pn.Column(
-            button("More options", toggle),
-            inside,
-            sizing_mode="stretch_width",
-            styles={"gap": "6px"},
+    def _widget_for(self, name: str) -> pn.viewable.Viewable:
+        if name in MODELS:
+            return self._file_menu(self._models[name], name, f"Upload {label_of(name).lower()}")
+        field, option = self._session.choices.param[name], OPTIONS[name]
+        look = LOOK | {"label": label_of(name) + _UNITS.get(name, ""), "description": option.help}
+        look["styles"] = {"flex": f"1 1 {100 if name in _EXAMPLES else 45}%", "min-width": "0"}
+        words = ("yes", "no") if option.kind is SWITCH else get_args(option.kind.as_text)
+        if words and all(isinstance(word, str) for word in words):
+            choices = {"auto": ""} | {word: word for word in words}
+            return pn.widgets.Select.from_param(field, options=choices, **look)
+        return pn.widgets.TextInput.from_param(field, placeholder=_EXAMPLES.get(name, ""), **look)
+
+
+class Status:
+    """The line above the images: progress, an error, a warning or the next step."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._display = session, Display()
+        self._line = Readout().fill("status", "busy", "Loading…", 0)
+        self._cancel = button("Cancel", session.cancel, width=70, sizing_mode=None, disabled=True)
+        self.panel = row(self._line, self._cancel)
+        self.panel.margin = (0, 0, 6, 0)
+        session.param.watch(self._update, "error")
+        session.worker.param.watch(self._update, ["busy", "compiling", "step", "done"])
+
+    def show(self, display: Display) -> None:
+        self._display = display
+        self._update()
+
+    def _update(self, *_: object) -> None:
+        session, worker = self._session, self._session.worker
+        self._cancel.disabled = not worker.busy
+        if session.error:
+            self._line.fill("status", "error", self._explained(session.error))
+        elif worker.busy or self._display.review is not session.review:
+            self._line.fill("status", "busy", worker.activity, worker.done)
+        elif session.is_behind:
+            self._line.fill("status", "error", self._explained("That choice could not be opened."))
+        else:
+            self._line.fill("status", *_advice(self._display))
+
+    def _explained(self, error: str) -> str:
+        if any(f"“{label_of(name)}”" in error for name in FURTHER_OPTIONS):
+            error += " Look under More options."
+        if self._session.is_behind:
+            error += f" The page still shows {self._session.title}, as it was."
+        return error
+
+
+def _advice(display: Display) -> tuple[str, str]:
+    review = display.review
+    if display.clicking:
+        return "pending", "Go to end-diastole. Click the apex, then the two mitral hinges."
+    if review.contour is None:
+        if review.images is None:
+            return "pending", "Choose a study, or upload one."
+        return "pending", "Choose a starting contour, or make one with three clicks."
+    if display.analysis is None or not review.is_tracked:
+        return "pending", "This contour has not been tracked. Press Track to update the measures."
+    if review.images is None:
+        return (
+            "ready",
+            "A saved result, without its images. Open those, then choose it as the contour.",
         )
-
-    def _option_widgets(self) -> list:
-        fields, widgets = self._session.settings.param, pn.widgets
-
-        def text(name: str, label: str, example: str) -> pn.widgets.TextInput:
-            return widgets.TextInput.from_param(
-                fields[name], label=label, placeholder=example, **LOOK
-            )
-
-        def menu(name: str) -> pn.widgets.Select:
-            options = {value or "auto": value for value in fields[name].objects}
-            return widgets.Select.from_param(
-                fields[name], options=options, description=None, **LOOK
-            )
-
-        return [
-            self._reference.widget,
-            self._uploader("reference", "Upload reference"),
-            row(menu("modality"), menu("view"), menu("mirrored")),
-            row(
-                text("spacing", "Spacing (mm)", "as in the file"),
-                widgets.FloatInput.from_param(
-                    fields.frame_ms, label="Frame time (ms)", placeholder="", **LOOK
-                ),
-            ),
-            row(
-                widgets.IntInput.from_param(fields.beat, label="Beat", placeholder="", **LOOK),
-                widgets.FloatInput.from_param(
-                    fields.bsa, label="Body surface (m²)", placeholder="", **LOOK
-                ),
-            ),
-            text("labels", "Mask labels", "cavity=3,myocardium=2"),
-            text("series", "MR series", "7=3ch, 9=unused"),
-        ]
+    quality = display.analysis.measures.quality
+    if quality.warnings:
+        return "warning", " ".join(map(with_plain_words, quality.warnings))
+    if not quality.reliable:
+        return (
+            "warning",
+            "Confidence is low. Play the loop, and correct the contour where it slips.",
+        )
+    return "ready", "Tracked. Play the loop to check it, and use Edit to correct any phase."

@@ -1,6 +1,6 @@
 """Work out all that the explorer shows, away from the event loop."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -9,13 +9,12 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
+from cardiotrack.echo.combination import Combination
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.mr.analysis import MrAnalysis
+from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.review.state import Review
-from cardiotrack.pipeline.review.tracking import Recipe, Tracking
 from cardiotrack.plots.measure_views import LIMITS, axis_label
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
@@ -23,8 +22,7 @@ from cardiotrack.result.dataset import image_grid_of
 from cardiotrack.segment.outline import SlicePrediction
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
-from cardiotrack.ui.explorer.state import Settings
-from cardiotrack.ui.planes import SHORT_AXIS, View, blank_views, echo_views, mr_views
+from cardiotrack.ui.planes import SHORT_AXIS, CineView, blank_views, echo_views, mr_views
 
 SEPTUM = "septum"
 
@@ -46,10 +44,10 @@ class Display:
 
 
 @dataclass(frozen=True, eq=False)
-class Scenery:
-    """The slow part of a display, which dragging and re-weighting leave as it is."""
+class Backdrop:
+    """The images and the camera: the slow part, which dragging and re-weighting leave as it is."""
 
-    views: list[View]
+    views: list[CineView]
     viewer: dict[str, Any]
 
 
@@ -58,65 +56,51 @@ class Presenter:
 
     def __init__(self) -> None:
         remember = lru_cache(maxsize=1)
-        self._read, self._scenery = remember(_read), remember(_scenery)
-        self._turned, self._extras = remember(_turned), remember(_extras)
+        self._backdrop, self._turned = remember(_backdrop), remember(_turned)
+        self._plane_overlays = remember(_plane_overlays)
 
     def display(
-        self, review: Review, settings: Settings, reference: Points | None, *, clicking: bool
+        self,
+        whole: Review,
+        reference: Points | None,
+        *,
+        wanted: frozenset[str],
+        measure: str,
+        clicking: bool,
     ) -> Display:
-        """A ``review`` under the ``settings``, with the ``reference`` track among its overlays."""
-        if clicking:
-            bare = self.display(Review(review.images), settings, None, clicking=False)
-            return replace(bare, review=review, clicking=True)
-        tracking, recipe = review.tracking, _recipe(review, settings)
-        reading = analysis = None
-        if tracking is not None:
-            excluded = tuple(settings.excluded)
-            reading = self._read(tracking, recipe, excluded, settings.bsa, settings.mirrored)
-            analysis = tracking.analysis(recipe)
-        scenery = self._scenery_of(review, analysis, settings)
-        shown = review.layers(reading.result if reading else None)
-        hinges = overlays.hinges_of(review, analysis)
-        outlines = _editable_outlines(review, shown)
-        if tracking is not None:
-            outlines += overlays.outlines(tracking, recipe, settings, reference)
+        """A review with the ``wanted`` overlays, and its surface coloured by ``measure``."""
+        review = Review(images=whole.images) if clicking else whole
+        analysis, offered = review.analysis, overlays.on_offer(review, reference)
+        chosen = wanted.intersection(offered)
+        backdrop = self._backdrop_of(review, aligned="unaligned" not in wanted)
+        shown, hinges = _layers(review), overlays.hinges_of(review)
+        combination = review.combination() if review.is_echo and "weights" in chosen else None
+        measure = _available(analysis.measures, measure) if analysis else ""
         viewer = {
-            "timing": _timing(review, reading),
-            **scenery.viewer,
-            **self._extras(scenery, tracking, recipe, frozenset(settings.overlays)),
-            "outlines": outlines,
-            "marks": _septum_mark(review) + overlays.hinge_marks(review, analysis, hinges),
+            "timing": _timing(review),
+            **backdrop.viewer,
+            **self._plane_overlays(backdrop, analysis, combination, chosen),
+            **_colours(analysis, measure),
+            "outlines": _outlines(review, shown) + overlays.outlines(review, chosen, reference),
+            "marks": _septum_mark(review) + overlays.hinge_marks(review, hinges),
         }
-        measure = _available(reading.measures, settings.measure) if reading else ""
-        viewer |= _colours(reading, measure)
-        offered = overlays.on_offer(review, recipe, reference)
-        return Display(review, False, reading, measure, shown, hinges, offered, viewer)
+        return Display(whole, clicking, analysis, measure, shown, hinges, offered, viewer)
 
-    def _scenery_of(
-        self, review: Review, analysis: MrAnalysis | None, settings: Settings
-    ) -> Scenery:
+    def _backdrop_of(self, review: Review, *, aligned: bool) -> Backdrop:
         contour = None
-        if (edits := review.edits) is not None:
-            septum = edits.contour.septum
-            contour = self._turned(edits.start, None if septum is None else tuple(septum))
-        is_echo = review.images is not None and review.images.views is None
-        tracking = review.tracking
-        saved = tracking if tracking and tracking.saved and not (is_echo or analysis) else None
-        if review.images is not None and "unaligned" in settings.overlays:
-            analysis = saved = None
+        if review.contour is not None:
+            septum = review.contour.septum
+            contour = self._turned(review.start, None if septum is None else tuple(septum))
+        steps, saved = review.mr_steps, review.saved
+        if review.is_echo or (review.images is not None and not aligned):
+            steps = saved = None
         septum_known = contour is not None and contour.septum is not None
-        walls = known_walls(septum_known, _is_unmirrored(review, settings))
-        return self._scenery(review.images, contour, walls, analysis, saved)
+        walls = known_walls(septum_known, _is_unmirrored(review))
+        return self._backdrop(review.images, contour, walls, steps, saved)
 
 
 def measures_on_offer(measures: Measures) -> list[str]:
     return list(measures.segments.select_dtypes(float).columns)
-
-
-def _recipe(review: Review, settings: Settings) -> Recipe:
-    """Without its images, a saved result can only show as it was saved."""
-    saved = review.tracking.saved if review.tracking and review.images is None else None
-    return (settings.recipe(review.method) if saved is None else Recipe.of(saved)).essence()
 
 
 def _available(measures: Measures, key: str) -> str:
@@ -124,34 +108,25 @@ def _available(measures: Measures, key: str) -> str:
     return key if key in offered else offered[0]
 
 
-def _read(
-    tracking: Tracking, recipe: Recipe, excluded: tuple, bsa: float | None, mirrored: str
-) -> SlicePrediction:
-    result = tracking.result(recipe)
-    if mirrored:
-        result = with_handedness(result, mirrored=mirrored == "yes")
-    return SlicePrediction.of(result, excluded=excluded, bsa_m2=bsa)
-
-
 def _turned(start: Contour, septum: tuple | None) -> Contour:
     direction = None if septum is None else np.array(septum)
     return Contour(start.endo, septum=direction, towards_base=start.towards_base)
 
 
-def _scenery(
+def _backdrop(
     images: Images | None,
     contour: Contour | None,
     walls: KnownWalls,
-    analysis: MrAnalysis | None,
-    saved: Tracking | None,
-) -> Scenery:
-    result = analysis.result if analysis else saved and saved.saved
-    views: list[View] = []
+    steps: MrAnalysis | None,
+    saved: Analysis | None,
+) -> Backdrop:
+    result = steps.result if steps else saved.result if saved else None
+    views: list[CineView] = []
     if images is not None and images.views is None:
         views = echo_views(images.sequence, contour, walls)
     elif images is not None and images.views is not None:
         shifts = result["slice_shifts"].values if result and "slice_shifts" in result else None
-        long_axis = (analysis.alignment.views if analysis else images.views).long_axis
+        long_axis = (steps.alignment.views if steps else images.views).long_axis
         views = mr_views(images.views, long_axis, contour, shifts)
     elif result and contour:
         views = blank_views(contour, image_grid_of(result), walls, result.sizes["phase"])
@@ -159,71 +134,97 @@ def _scenery(
         "views": [view.for_viewer(contour.endo if contour else None) for view in views],
         "camera": layers.camera(contour, walls) if contour else {},
     }
-    return Scenery(views, viewer)
+    return Backdrop(views, viewer)
 
 
-def _is_unmirrored(review: Review, settings: Settings) -> bool:
+def _is_unmirrored(review: Review) -> bool:
     """In a mirror image the cuts name only the septal and lateral walls, which it leaves alone."""
-    if settings.mirrored:
-        return settings.mirrored == "no"
+    if "mirrored" in review.record:
+        return not review.record["mirrored"]
     if review.images is not None:
         return review.images.sequence.attrs.get("orientation", "unknown") != "unknown"
-    saved = review.tracking and review.tracking.saved
-    return bool(saved and saved.attrs["handedness_known"])
+    return bool(review.saved and review.saved.result.attrs["handedness_known"])
 
 
-def _extras(scenery: Scenery, tracking: Tracking | None, recipe: Recipe, chosen: frozenset) -> dict:
-    extras: dict[str, list] = {"shading": overlays.NONE, "grids": overlays.NONE}
-    if tracking is not None and "weights" in chosen:
-        extras["shading"] = overlays.weight_maps(scenery.views, tracking, recipe)
-    if tracking is not None and "grid" in chosen:
-        extras["grids"] = overlays.moving_grids(scenery.views, tracking.result(recipe))
-    return extras
+def _plane_overlays(
+    backdrop: Backdrop,
+    analysis: Analysis | None,
+    combination: Combination | None,
+    chosen: frozenset[str],
+) -> dict[str, list]:
+    shading, grids = overlays.NONE, overlays.NONE
+    if analysis and combination:
+        shading = overlays.echo_weight_maps(backdrop.views, analysis, combination)
+    elif analysis and analysis.mr_steps and "weights" in chosen:
+        shading = overlays.mr_weight_maps(backdrop.views, analysis.mr_steps)
+    if analysis and "grid" in chosen:
+        grids = overlays.moving_grids(backdrop.views, analysis.result)
+    return {"shading": shading, "grids": grids}
 
 
-def _editable_outlines(review: Review, shown: dict[str, Points]) -> list[dict]:
-    if review.edits is None:
-        return []
-    phases = {
-        "endo": range(len(shown["endo"])),
-        "epi": range(review.edits.ed_phase, review.edits.ed_phase + 1),
-    }
-    return [
-        layers.outline(name, track, editable_at=phases[name] if review.images else ())
-        for name, track in shown.items()
-    ]
+def _layers(review: Review) -> dict[str, Points]:
+    """``endo`` and ``epi`` at every phase: as last tracked, with the edits made since.
+
+    They are NaN at phases that nothing has reached yet.
+    """
+    if (contour := review.contour) is None:
+        return {}
+    shown = {}
+    for name, key in (("endo", "positions"), ("epi", "epi_positions")):
+        if (at_ed := getattr(contour, name)) is None:
+            continue
+        if review.analysis is None:
+            assert review.images is not None
+            shown[name] = np.full((len(review.images.sequence), *at_ed.shape), np.nan)
+        else:
+            shown[name] = review.analysis.result[key].values.copy()
+        # Tracking may seat the contour on aligned slices: an unedited one stays there.
+        if review.analysis is None or review.has_untracked("contour"):
+            shown[name][review.ed_phase] = at_ed
+    for phase, vertices in () if review.is_tracked else review.corrections.items():
+        shown["endo"][phase] = vertices
+    return shown
+
+
+def _outlines(review: Review, shown: dict[str, Points]) -> list[dict]:
+    def editable_at(name: str) -> list[int]:
+        if review.images is None:
+            return []
+        return list(range(len(shown[name]))) if name == "endo" else [review.ed_phase]
+
+    return [layers.outline(name, shown[name], editable_at=editable_at(name)) for name in shown]
 
 
 def _septum_mark(review: Review) -> list[dict]:
-    if review.edits is None or review.images is None:
+    if review.contour is None or review.images is None:
         return []
-    contour, sequence = review.edits.contour, review.images.sequence
+    contour, sequence = review.contour, review.images.sequence
     label = "septum?" if contour.septum is None else "septum"
     view = SHORT_AXIS if sequence.sizes["z"] > 1 else ""
     position = layers.septum_position(contour)[np.newaxis]
     return [layers.mark(SEPTUM, position, range(len(sequence)), label=label, view=view)]
 
 
-def _timing(review: Review, reading: SlicePrediction | None) -> dict:
+def _timing(review: Review) -> dict:
     source: xr.DataArray | xr.Dataset
     if review.images is not None:
         source = review.images.sequence
-    elif reading is not None:
-        source = reading.result
+    elif review.analysis is not None:
+        source = review.analysis.result
     else:
         return {}
-    events = {reading.measures["es_phase"]: "ES"} if reading and review.is_tracked else {}
-    if review.edits is not None:
-        events |= dict.fromkeys(review.edits.corrections, "corrected") | {
-            review.edits.ed_phase: "ED"
-        }
+    events = {}
+    if review.analysis and review.is_tracked:
+        events[review.analysis.measures["es_phase"]] = "ES"
+    if review.contour is not None:
+        events |= dict.fromkeys(review.corrections, "corrected") | {review.ed_phase: "ED"}
     return layers.timing(times_of(source), source.sizes["phase"], events)
 
 
 def _colours(reading: SlicePrediction | None, key: str) -> dict:
-    if reading is None:
+    if analysis is None:
         return {"colouring": {}, "vertex_segments": None}
-    maps, table = reading.measures.maps, reading.measures.segments.set_index("segment")
+    maps, table = analysis.measures.maps, analysis.measures.segments.set_index("segment")
     segments = maps["segment"].values
     values = maps[key].values if key in maps else table[key].reindex(segments).to_numpy()[None]
     scale = ColourScale.for_values(values, LIMITS.get(key))

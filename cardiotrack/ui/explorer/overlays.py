@@ -4,15 +4,17 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Points
+from cardiotrack.echo.combination import Combination
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.tag_grid import deformed_grid
-from cardiotrack.pipeline.review.state import Review
-from cardiotrack.pipeline.review.tracking import Recipe, Tracking
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.case import weights_of
+from cardiotrack.result.dataset import parameters_of
 from cardiotrack.ui import layers
-from cardiotrack.ui.explorer.state import OVERLAYS, Settings
-from cardiotrack.ui.planes import LONG_AXIS_NAMES, Plane, View
+from cardiotrack.ui.explorer.state import OVERLAYS, Review
+from cardiotrack.ui.planes import LONG_AXIS_NAMES, CinePlane, CineView
 
 NONE: list = []
 ECHO_WEIGHT_PIXELS = 32
@@ -20,83 +22,81 @@ ECHO_WEIGHT_PIXELS = 32
 MR_WEIGHT_PIXELS = 96
 
 
-def on_offer(review: Review, recipe: Recipe, reference: Points | None) -> list[str]:
+def on_offer(review: Review, reference: Points | None) -> list[str]:
     """The overlays that have something to show."""
-    if review.tracking is None or review.images is None:
+    if review.analysis is None or review.images is None:
         return []
-    is_echo, analysis = review.images.views is None, review.tracking.analysis(recipe)
-    applies = dict.fromkeys(("local", "global", "combined"), is_echo) | {
-        "valve": analysis and analysis.valve,
-        "grid": not is_echo,
-        "weights": analysis or recipe.is_weighted,
-        "unaligned": analysis and analysis.alignment.transforms,
+    steps = review.mr_steps
+    applies = dict.fromkeys(("local", "global", "combined"), review.is_echo) | {
+        "valve": steps and steps.valve,
+        "grid": not review.is_echo,
+        "weights": steps or (review.is_echo and review.method != "joint"),
+        "unaligned": steps and steps.alignment.transforms,
         "reference": reference is not None,
     }
     return [name for name in OVERLAYS if applies[name]]
 
 
-def outlines(
-    tracking: Tracking, recipe: Recipe, settings: Settings, reference: Points | None
-) -> list[dict]:
-    chosen, tracks = settings.overlays, {}
-    if tracking.images is not None and tracking.images.views is None:
-        if "local" in chosen:
-            tracks["local"] = tracking.combination().local_positions
-        if "global" in chosen:
-            tracks["global"] = tracking.combination().global_positions
-        if "combined" in chosen and recipe.method != "combined":
-            tracks["combined"] = tracking.combination().positions(
-                **settings.recipe("combined").weighting
-            )
+def outlines(review: Review, chosen: frozenset[str], reference: Points | None) -> list[dict]:
+    tracks, steps = {}, review.mr_steps
+    if "local" in chosen:
+        tracks["local"] = review.combination().local_positions
+    if "global" in chosen:
+        tracks["global"] = review.combination().global_positions
+    if "combined" in chosen and review.method != "combined":
+        tracks["combined"] = review.combination().positions(**weights_of(review.tracked_record))
     if "reference" in chosen and reference is not None:
         tracks["reference"] = reference
     drawn = [layers.outline(name, track) for name, track in tracks.items()]
-    analysis = tracking.analysis(recipe)
-    if "valve" in chosen and analysis and analysis.valve and len(analysis.valve.faces):
-        drawn.append(layers.valve_outline(analysis.valve.points, analysis.valve.faces))
+    if "valve" in chosen and steps and steps.valve and len(steps.valve.faces):
+        drawn.append(layers.valve_outline(steps.valve.points, steps.valve.faces))
     return drawn
 
 
-def hinges_of(review: Review, analysis: MrAnalysis | None) -> Points | None:
+def hinges_of(review: Review) -> Points | None:
     """The ``(phase, hinge, 3)`` valve points, with those that were dragged since tracking."""
-    if analysis is None or analysis.valve is None or review.edits is None:
+    if review.mr_steps is None or review.mr_steps.valve is None:
         return None
-    hinges = analysis.valve.points.copy()
-    if not review.is_tracked and review.edits.valve_points is not None:
-        hinges[review.edits.ed_phase] = review.edits.valve_points
+    hinges = review.mr_steps.valve.points.copy()
+    if review.has_untracked("valve_points") and "valve_points" in review.record:
+        hinges[review.ed_phase] = review.record["valve_points"]
     return hinges
 
 
-def hinge_marks(review: Review, analysis: MrAnalysis | None, hinges: Points | None) -> list[dict]:
+def hinge_marks(review: Review, hinges: Points | None) -> list[dict]:
     """Each valve point shows in the view where it was found, and can be dragged at ED."""
-    if hinges is None or review.edits is None or analysis is None or analysis.valve is None:
+    if hinges is None or review.mr_steps is None or review.mr_steps.valve is None:
         return []
-    views = [LONG_AXIS_NAMES[name] for name in analysis.valve.views]
+    views = [LONG_AXIS_NAMES[name] for name in review.mr_steps.valve.views]
     return [
-        layers.mark(str(n), hinges[:, n], [review.edits.ed_phase], view=views[n // 2])
+        layers.mark(str(n), hinges[:, n], [review.ed_phase], view=views[n // 2])
         for n in range(hinges.shape[1])
     ]
 
 
-def weight_maps(views: list[View], tracking: Tracking, recipe: Recipe) -> list[list[Array]]:
-    """For echo the local tracker's share, and for MR each image's weight in the comparison."""
-    if analysis := tracking.analysis(recipe):
-        return [[_mr_weights(plane, view, analysis) for plane in view.planes] for view in views]
-    if not recipe.is_weighted or tracking.images is None:
-        return NONE
-    combination, phases = tracking.combination(), range(len(tracking.images.sequence))
+def echo_weight_maps(
+    views: list[CineView], analysis: Analysis, combination: Combination
+) -> list[list[Array]]:
+    """The local tracker's share."""
+    parameters, phases = parameters_of(analysis.result), range(analysis.result.sizes["phase"])
+    weights = {name: parameters[name] for name in ("balance", "exponent")}
     points = np.stack(
-        [plane.coarse_points(ECHO_WEIGHT_PIXELS) for v in views for plane in v.planes]
+        [plane.coarse_points(ECHO_WEIGHT_PIXELS) for view in views for plane in view.planes]
     )
-    shares = [combination.weight_at(points, phase, **recipe.weighting) for phase in phases]
+    shares = [combination.weight_at(points, phase, **weights) for phase in phases]
     maps = iter(_to_bytes(np.stack(shares, axis=1)))
     return [[next(maps) for _ in view.planes] for view in views]
 
 
-def moving_grids(views: list[View], result: xr.Dataset) -> list[list[Points]]:
+def mr_weight_maps(views: list[CineView], steps: MrAnalysis) -> list[list[Array]]:
+    """Each image's weight in the comparison."""
+    return [[_mr_weights(plane, view, steps) for plane in view.planes] for view in views]
+
+
+def moving_grids(views: list[CineView], result: xr.Dataset) -> list[list[Points]]:
     """Lines that are straight at ED, for each plane. On tagged images they start on the tags."""
 
-    def lines(plane: Plane, view: View) -> Points:
+    def lines(plane: CinePlane, view: CineView) -> Points:
         frame = plane.frame_of_phase[result.attrs["ed_phase"]]
         on_tags = view.waves is not None and len(view.waves) > 0 and frame >= 0
         tags: dict = {"waves": view.waves, "ed_image": plane.frames[frame]} if on_tags else {}
@@ -105,7 +105,7 @@ def moving_grids(views: list[View], result: xr.Dataset) -> list[list[Points]]:
     return [[lines(plane, view) for plane in view.planes] for view in views]
 
 
-def _mr_weights(plane: Plane, view: View, analysis: MrAnalysis) -> Array:
+def _mr_weights(plane: CinePlane, view: CineView, analysis: MrAnalysis) -> Array:
     points = plane.coarse_points(MR_WEIGHT_PIXELS)
     weights = np.zeros(points.shape[:2])
     for image in analysis.images:
