@@ -34,10 +34,10 @@ from cardiotrack.messages import CaseWarning, InputError
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
 # more oval than the first, and one in seventy more than the second. 2-D echo is mostly apical.
 _APICAL_IN_ECHO, _APICAL_IN_MR = 1.25, 1.45
-_RAYS = 97
+_RAYS = 97  # Along each meridian, from the apex to the middle of the valve.
+_RAY_STEPS = 96
 # The rim is where the border's normal has turned this far from the valve's towards the wall's.
 _CORNER = np.radians(40)
-_RAY_STEPS = 96
 
 
 def fit_mask(
@@ -230,7 +230,7 @@ def _outlines(border: BorderLevelSet, frame: HeartFrame, sideways: Floats) -> Po
 
 
 def _corners(outlines: Points, sideways: Floats, valve_normal: Floats) -> Floats:
-    """Where along each outline the wall meets the valve, as a fractional ray number."""
+    """Where each outline meets the valve, as a fractional ray number (a soft argmax)."""
     outwards = unit(across(sideways, valve_normal))
     diagonal = np.cos(_CORNER) * valve_normal + np.sin(_CORNER) * outwards
     reach = dot(outlines, diagonal[:, np.newaxis])

@@ -43,25 +43,34 @@ def _surface_normals(vertices: Points) -> Floats:
     return unit(np.concatenate(normals, axis=-2))
 
 
+def _shared_by_corners(sizes: Floats, cells: Array, count: int) -> Floats:
+    """Divide ``(..., cell)`` sizes equally among each cell's corners, giving ``(..., count)``."""
+    corners = cells.shape[1]
+    shares = np.repeat(sizes.reshape(-1, len(cells)) / corners, corners, axis=1)
+    sums = [np.bincount(cells.ravel(), row, count) for row in shares]
+    return np.reshape(sums, (*sizes.shape[:-1], count))
+
+
+def vertex_lengths(vertices: Points, lines: Array, *, closed: bool) -> Floats:
+    """The length along ``(line, step)`` vertex indices that belongs to each vertex."""
+    edges = np.stack([lines, np.roll(lines, -1, axis=1)], axis=-1)
+    edges = (edges if closed else edges[:, :-1]).reshape(-1, 2)
+    sizes = length(vertices[..., edges[:, 1], :] - vertices[..., edges[:, 0], :])
+    return _shared_by_corners(sizes, edges, vertices.shape[-2])
+
+
 def vertex_areas(vertices: Points) -> Floats:
     """The wall's area, or a curve's length, that belongs to each of ``(..., vertex, 3)``.
 
     Vertices across the valve have none.
     """
     template = template_of(vertices)
-    count = template.vertex_count
-    if template.geometry == "surface":
-        cells = template.faces[template.is_wall[template.faces].all(axis=1)]
-        a, b, c = (vertices.take(corner, axis=-2) for corner in cells.T)
-        sizes: Floats = length(np.cross(b - a, c - a)) / 2
-    else:
-        starts = np.arange(count - (template.geometry == "apical"))
-        cells = np.column_stack([starts, (starts + 1) % count])
-        sizes = length(vertices[..., cells[:, 1], :] - vertices[..., cells[:, 0], :])
-    corners = cells.shape[1]
-    shares = np.repeat(sizes.reshape(-1, len(cells)) / corners, corners, axis=1)
-    areas = [np.bincount(cells.ravel(), row, count) for row in shares]
-    return np.reshape(areas, vertices.shape[:-1])
+    if template.geometry != "surface":
+        curve = np.arange(template.vertex_count)[np.newaxis]
+        return vertex_lengths(vertices, curve, closed=template.geometry == "ring")
+    faces = template.faces[template.is_wall[template.faces].all(axis=1)]
+    a, b, c = (vertices.take(corner, axis=-2) for corner in faces.T)
+    return _shared_by_corners(length(np.cross(b - a, c - a)) / 2, faces, template.vertex_count)
 
 
 def vertex_weights(vertices: Points) -> Floats:
@@ -134,7 +143,7 @@ def distance_to_contour(points: Points, vertices: Points) -> Floats:
     if template_of(vertices).geometry == "surface":
         import pyvista
 
-        mesh = pyvista.PolyData.from_regular_faces(vertices, SURFACE.faces)
+        mesh = pyvista.PolyData.from_regular_faces(vertices.astype(float), SURFACE.faces)
         _, nearest = mesh.find_closest_cell(points, return_closest_point=True)
         return length(points - nearest)
     edges, offsets = np.roll(vertices, -1, axis=0) - vertices, points[:, np.newaxis] - vertices

@@ -15,13 +15,17 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.messages import CaseWarning, InputError
 
 _MOST_LABELS = 32
+_CAVITY, _WALL = 1, 2
+_FEWEST_VOXELS = 12
+# Shares of the cavity that a repair may change before it gets a note, and a warning.
+_NOTE_SHARE, _WARNING_SHARE = 0.005, 0.05
 
 
-def crop_to_content(values: Array, grid: Grid, *, margin: int = 3) -> tuple[Array, Grid]:
-    """The box around what is not zero, with ``margin`` empty voxels on every side of it."""
+def crop_to_content(values: Array, grid: Grid) -> tuple[Array, Grid]:
+    """The box around what is not zero, with three empty voxels on every side of it."""
     occupied = [np.flatnonzero(values.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     box = tuple(slice(found[0], found[-1] + 1) for found in occupied)
-    margins = np.array([0 if grid.is_plane else margin, margin, margin])
+    margins = np.array([0 if grid.is_plane else 3, 3, 3])
     part = np.pad(values[box], np.column_stack([margins, margins]))
     origin = grid.to_lps((np.array([side.start for side in box]) - margins)[::-1])
     return part, Grid.from_axes(part.shape, grid.affine[:3, :3], origin)
@@ -112,12 +116,6 @@ def septum_from_labels(labels: LabelMap, frame: HeartFrame) -> tuple[Floats, int
     aside = np.cross(frame.towards_apex, ahead)
     middle = np.percentile(np.arctan2(directions @ aside, directions @ ahead), [1, 99]).mean()
     return np.cos(middle) * ahead + np.sin(middle) * aside, int(large[0])
-
-
-_CAVITY, _WALL = 1, 2
-_FEWEST_VOXELS = 12
-# Shares of the cavity that a repair may change before it gets a note, and a warning.
-_NOTE_SHARE, _WARNING_SHARE = 0.005, 0.05
 
 
 @dataclass(frozen=True, eq=False)

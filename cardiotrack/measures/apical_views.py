@@ -76,10 +76,14 @@ def combine_apical_views(
         view: _as_view(result, view, standard_display=standard_display)
         for view, result in results.items()
     }
-    measures = {view: measure(result) for view, result in views.items()}
+    measures = {view: measure(result, excluded=()) for view, result in views.items()}
+    # Naming a view's walls may renumber its segments, so exclusions apply to it as it was tracked.
+    as_tracked = {view: measure(result) for view, result in results.items()}
     summary: dict[str, Any] = {}
     absent: dict[str, str] = {}
     notes = [f"{view}: {note}" for view in views for note in measures[view].quality.warnings]
+    if partial := [name for name, view in as_tracked.items() if view.segments["excluded"].any()]:
+        notes.append(f"GLS leaves out the segments that were excluded from {', '.join(partial)}.")
     if not {"4ch", "2ch"} <= set(views):
         absent = dict.fromkeys(_VOLUME_KEYS, "Biplane volumes need the 4- and 2-chamber views.")
     else:
@@ -89,7 +93,7 @@ def combine_apical_views(
         summary |= indexed(summary, bsa_m2)
     confidence = min(view.quality.confidence for view in measures.values())
     summary |= {
-        "gls_percent": float(np.mean([view["gls_percent"] for view in measures.values()])),
+        "gls_percent": float(np.mean([view["gls_percent"] for view in as_tracked.values()])),
         "strain_measure": STRAIN_MEASURE,
         "confidence": confidence,
         "reliable": confidence >= RELIABLE,

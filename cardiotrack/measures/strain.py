@@ -4,7 +4,7 @@ import numpy as np
 
 from cardiotrack.anatomy.axes import heart_frame, long_axis
 from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import outward_normals, vertex_areas
+from cardiotrack.anatomy.geometry import outward_normals, vertex_areas, vertex_lengths
 from cardiotrack.anatomy.vectors import across, dot, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.measures.glossary import GLOBAL_STRAINS
@@ -139,15 +139,6 @@ def green_lagrange(strain_percent: Floats) -> Floats:
     return strain_percent + strain_percent**2 / 200
 
 
-def _lengths_at_vertices(positions: Points, lines: Array) -> Floats:
-    """Give half of each step along ``(line, vertex)`` to the vertex at either end of it."""
-    halves = length(np.diff(positions[:, lines], axis=2)) / 2
-    sizes = np.zeros(positions.shape[:2])
-    for ends in (lines[:, :-1], lines[:, 1:]):
-        np.add.at(sizes, (np.arange(len(sizes))[:, np.newaxis, np.newaxis], ends), halves)
-    return sizes
-
-
 def wall_thickness(endo: Points, epi: Points) -> Floats:
     """The distance across the wall at each vertex, which sliding of the layers leaves as it is."""
     return dot(epi - endo, unit(outward_normals(endo) + outward_normals(epi)))
@@ -161,10 +152,9 @@ def wall_sizes(endo: Points, epi: Points | None, ed_phase: int) -> dict[str, Flo
     template = template_of(endo)
     sizes = {}
     if len(template.meridians):
-        sizes["longitudinal"] = _lengths_at_vertices(endo, template.meridians)
+        sizes["longitudinal"] = vertex_lengths(endo, template.meridians, closed=False)
     if len(template.rings):
-        closed = np.column_stack([template.rings, template.rings[:, 0]])
-        sizes["circumferential"] = _lengths_at_vertices(endo, closed)
+        sizes["circumferential"] = vertex_lengths(endo, template.rings, closed=True)
     if epi is not None:
         thickness = wall_thickness(endo, epi)
         typical = np.median(thickness[ed_phase, template.is_wall])

@@ -6,6 +6,7 @@ import pytest
 from cardiotrack.cli.main import main
 from cardiotrack.io.store import save_result
 from cardiotrack.measures.apical_views import combine_apical_views
+from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from tests.shapes import half_ellipse, half_ellipsoid, result_of, scaled, squeeze
 
@@ -78,3 +79,15 @@ def test_the_command_writes_what_python_returns(tmp_path):
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["edv_ml"] == pytest.approx(combine_apical_views(views).summary["edv_ml"])
     assert (tmp_path / "out/bullseye.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_gls_is_the_mean_of_the_views_own_with_their_exclusions():
+    curve = half_ellipse()
+    one_wall_still = np.where(curve[:, :1] < 0, curve, scaled(curve, squeeze()))
+    plain = result_of(one_wall_still, septum=None)
+    edited = plain.assign_attrs(record='{"exclude": [3, 9]}')
+    own = [measure(result)["gls_percent"] for result in (plain, edited)]
+    assert abs(own[0] - own[1]) > 1
+    combined = combine_apical_views({"4ch": plain, "2ch": edited})
+    assert combined.summary["gls_percent"] == pytest.approx(np.mean(own))
+    assert any("excluded from 2ch" in note for note in combined.notes)
