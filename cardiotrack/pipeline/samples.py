@@ -38,7 +38,7 @@ class Sample:
     truth: Points
 
     def own_case(self, roots: Sequence[Path], progress: Progress = silent) -> Case:
-        """A copy for one visitor. Samples are for teaching, so their weights must answer at once."""
+        """A copy for one visitor. Samples are for teaching, so weights must answer at once."""
         record = self.case.analyse({"contour": self.contour}, progress).record
         if self.case.images(record).modality == "echo":
             self.case.combination(record, progress).result()

@@ -122,7 +122,7 @@ class Library:
         return groups
 
     def models(self) -> Groups:
-        """Trained motion models, atlases and valve detectors, whose names do not tell them apart."""
+        """Trained motion models, atlases and valve detectors, which share one suffix."""
         found = (folder / name for folder, names in self.data_folders() for name in names)
         return {"Data": {str(path): f"data:{path}" for path in found if path.suffix == _MODEL}}
 

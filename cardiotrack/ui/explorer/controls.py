@@ -1,4 +1,4 @@
-"""The explorer's left-hand column, with the steps from a study to its files, and its status line."""
+"""The explorer's left-hand column, from a study to its files, and its status line."""
 
 from collections.abc import Callable
 from functools import partial

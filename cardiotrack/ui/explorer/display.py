@@ -19,9 +19,9 @@ from cardiotrack.plots.measure_views import LIMITS, axis_label
 from cardiotrack.plots.palette import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.segment.outline import SlicePrediction
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
+from cardiotrack.ui.explorer.state import Review
 from cardiotrack.ui.planes import SHORT_AXIS, CineView, blank_views, echo_views, mr_views
 
 SEPTUM = "septum"
@@ -32,7 +32,7 @@ class Display:
     review: Review = field(default_factory=Review)
     clicking: bool = False
     """Whether the contour is hidden, while a new one is clicked."""
-    reading: SlicePrediction | None = None
+    analysis: Analysis | None = None
     measure: str = ""
     """The chosen measure, or another if this result lacks it."""
     layers: dict[str, Points] = field(default_factory=dict)
@@ -221,7 +221,7 @@ def _timing(review: Review) -> dict:
     return layers.timing(times_of(source), source.sizes["phase"], events)
 
 
-def _colours(reading: SlicePrediction | None, key: str) -> dict:
+def _colours(analysis: Analysis | None, key: str) -> dict:
     if analysis is None:
         return {"colouring": {}, "vertex_segments": None}
     maps, table = analysis.measures.maps, analysis.measures.segments.set_index("segment")

@@ -6,7 +6,7 @@ from typing import Any
 import panel as pn
 from bokeh.events import Tap
 
-from cardiotrack.measures.glossary import as_text, describe
+from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye_layout import BOUNDS, segment_under
 from cardiotrack.plots.chart import Chart
@@ -19,7 +19,7 @@ from cardiotrack.plots.measure_views import (
 )
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
-from cardiotrack.ui.explorer.state import ExplorerChoices
+from cardiotrack.ui.explorer.state import ExplorerChoices, option_text
 from cardiotrack.ui.live_plots import LiveChart, LiveDrawing
 from cardiotrack.ui.widgets import LOOK, button, card, row
 
@@ -137,7 +137,7 @@ class Findings:
 
     def _toggle_exclusion(self) -> None:
         excluded = set(self._choices.value_of("exclude", ())) ^ {self._choices.segment}
-        self._choose(exclude=as_text(tuple(sorted(excluded))))
+        self._choose(exclude=option_text(tuple(sorted(excluded))))
 
 
 def _related_curve(measures: Measures, key: str) -> str:

@@ -43,7 +43,7 @@ OFFERED_OPTIONS = [name for name in OPTIONS if name not in (*_DRAWN, *_FOR_SCRIP
 _FILES = ("contour", *MODELS)
 
 Texts = Mapping[str, str]
-"""The study's key and each option, as typed. A file is a key of the library, and empty is unsaid."""
+"""The study's key and each option, as typed. A file is a library key, and empty is unsaid."""
 
 
 class ExplorerChoices(param.Parameterized):
@@ -67,7 +67,7 @@ class ExplorerChoices(param.Parameterized):
         problems = []
         for name in (name for name in OFFERED_OPTIONS if name not in _FILES):
             try:
-                setattr(self, name, as_text(self.value_of(name, None)))
+                setattr(self, name, option_text(self.value_of(name, None)))
             except InputError as problem:
                 setattr(self, name, "")
                 problems.append(problem)
@@ -78,16 +78,16 @@ for _name in OFFERED_OPTIONS:
     ExplorerChoices.param.add_parameter(_name, param.String())
 
 
-def as_text(value: Any) -> str:
+def option_text(value: Any) -> str:
     """An option's value as a person would type it.
 
-    >>> as_text((3, 9)), as_text({"7": "3ch"}), as_text(20.0), as_text(False)
+    >>> option_text((3, 9)), option_text({"7": "3ch"}), option_text(20.0), option_text(False)
     ('3,9', '7=3ch', '20', 'no')
     """
     if isinstance(value, Mapping):
         return ",".join(f"{key}={one}" for key, one in value.items())
     if isinstance(value, tuple):
-        return ",".join(map(as_text, value))
+        return ",".join(map(option_text, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "" if value is None else str(value).removesuffix(".0")
@@ -270,7 +270,7 @@ def _reopened(library: Library, texts: Texts, case: Case | None, record: dict[st
     plain = [name for name in OFFERED_OPTIONS if name not in _FILES]
     changed = {name for name in plain if record.get(name) != stored.get(name)}
     changed |= {name for name in MODELS if case and texts[name]}
-    texts = {**texts, **{name: as_text(record.get(name)) for name in plain}}
+    texts = {**texts, **{name: option_text(record.get(name)) for name in plain}}
     review = Review(texts, case, record, images, contour, contour, saved=saved)
     # Completing the record has checked the spacing and the beat against the result.
     if changed - {"spacing", "beat", *MEASURING_OPTIONS}:
