@@ -174,7 +174,7 @@ def refine_to_edges(
     strengths = _edge_strengths(edges[some], size * normals[some], echo, phase)
     measured = wall[some].reshape(-1, 3)
     places = np.concatenate([measured, pinned])
-    shifts = np.zeros(len(measured))
+    shifts: Floats = np.zeros(len(measured))
     for _ in range(_EDGE_ITERATIONS):
         found, variances = _nearby_edges(strengths, shifts)
         field = gaussian_process(
