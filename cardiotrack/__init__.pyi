@@ -31,14 +31,20 @@ from .measures.apical_views import combine_apical_views as combine_apical_views
 from .measures.measure import measure as measure
 from .measures.strain import green_lagrange as green_lagrange
 from .measures.ventricle import with_handedness as with_handedness
+from .messages import CaseWarning as CaseWarning
 from .messages import InputError as InputError
 from .mr.analysis import analyse_mr as analyse_mr
 from .mr.sorting import sort_study as sort_study
 from .mr.valve import find_valve as find_valve
+from .pipeline.analysis import Analysis as Analysis
+from .pipeline.analysis import write_outputs as write_outputs
 from .pipeline.batch import run_batch as run_batch
+from .pipeline.case import Case as Case
 from .pipeline.case import run_case as run_case
-from .pipeline.outputs import write_outputs as write_outputs
-from .pipeline.track import track as track
+from .pipeline.case import track as track
+from .pipeline.inspection import inspect as inspect
+from .pipeline.record import Record as Record
+from .pipeline.saved import record_of as record_of
 from .plots.agreement import agreement_plots as agreement_plots
 from .plots.bullseye import bullseye as bullseye
 from .plots.bullseye import measure_bullseye as measure_bullseye
@@ -65,3 +71,7 @@ from .simulate.heart import make_heart as make_heart
 from .simulate.mr import simulate_mr as simulate_mr
 
 __version__: str
+from .pipeline.evaluate.running import evaluate as evaluate
+from .training.atlas import train_atlas as train_atlas
+from .training.motion import train_motion as train_motion
+from .training.valve import train_valve as train_valve
