@@ -14,6 +14,7 @@ from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.masks import identify_labels
 from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
+from cardiotrack.image.cycle import choose_ed
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.frames import slices_as_phases, without_extension
@@ -24,7 +25,7 @@ from cardiotrack.messages import InputError
 LabelValues = Mapping[str, Any]
 """The values of ``cavity`` and ``myocardium``, where given."""
 
-ED_SIZE_RATIO = 0.98  # A cycle that starts at ED ends at much the same volume.
+ED_TOLERANCE = 0.02  # Of the largest cavity: a cycle that starts at ED ends at much the same size.
 
 _SMALLEST_CAVITY = 0.1  # Of the ring's area. Papillary muscles may be larger, but lie off centre.
 
@@ -95,7 +96,7 @@ def _pick_phase(
             if (values := mask.frame(first + n)).any():
                 cavity = cavity or identify_labels(as_labels(values), mask.grid, **labels).cavity
                 sizes[n] = np.count_nonzero(values == cavity)
-        phase = 0 if sizes[0] > ED_SIZE_RATIO * sizes.max() else int(sizes.argmax())
+        phase = choose_ed(sizes, tolerance=ED_TOLERANCE * sizes.max())
     return mask.frame(first + phase), phase
 
 

@@ -1,9 +1,9 @@
 """Read the raw voxel arrays of NIfTI, NRRD, MetaImage and QLAB files, a frame at a time.
 
 nibabel reads every file that allows seeking. Compressed and interleaved ones are decoded once into
-a cache, because the libraries would decode them again for each frame. For 20 frames of 3-D echo,
-nibabel takes 2.9 s on gzip in shuffled order and 1.1 s on interleaved frames, against 0.2 s here.
-SimpleITK takes 0.7 s on a whole compressed file, and cannot read inside a zip.
+a cache, because the libraries decode them again for each frame: 20 frames of 3-D echo in shuffled
+order take nibabel 2.4 s from gzip, against 0.2 s here (``benchmarks/reading.py``). SimpleITK is as
+fast on a whole compressed file, but holds all of it in memory, and cannot read inside a zip.
 """
 
 import bz2
