@@ -10,7 +10,7 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.review.samples import sample
 from cardiotrack.pipeline.review.tracking import Recipe
-from cardiotrack.plots.figure import side_by_side
+from cardiotrack.plots.elements import side_by_side
 from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.surface import surface
 

@@ -21,8 +21,8 @@ from cardiotrack.pipeline.cases import FILE_OPTIONS, INDEX, TABLE, Case, read_co
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.pipeline.options import Options, parse_corrections
 from cardiotrack.pipeline.outputs import SUMMARY
-from cardiotrack.plots.cohort_page import THUMBNAIL, render_cohort_page
 from cardiotrack.plots.movie import render_thumbnail
+from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
 RECEIPT = "case.json"

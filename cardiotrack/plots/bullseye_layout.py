@@ -1,29 +1,53 @@
-"""The AHA bull's-eye as a drawing: the view from the apex, on a disc of radius 1.
+"""The geometry, colours and labels of the AHA bull's-eye, on a disc of radius 1.
 
-The base is outermost, anterior is at the top and the septum is on the left.
+It is the view from the apex: the base is outermost, anterior at the top and the septum on the left.
 """
 
 from collections.abc import Collection, Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cardiotrack.anatomy.axes import APEX, CAP_SHARE, SEGMENTS, Segment, segment_at
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.measure import Measures
 from cardiotrack.messages import InputError
-from cardiotrack.plots.blending import blend
-from cardiotrack.plots.drawing import Drawing, Line, Patch, Raster, Shape, Text, colour_bar, joined
-from cardiotrack.plots.palette import INK, MUTED, ColourScale, ink_on, to_hex
-from cardiotrack.plots.walls import KnownWalls, segment_name, wall_name
+from cardiotrack.plots.curve_layout import require_columns, unreliable_segments
+from cardiotrack.plots.style import (
+    INK,
+    MUTED,
+    ColourScale,
+    PlotLabel,
+    PlotLine,
+    ink_on,
+    joined,
+    to_hex,
+)
+from cardiotrack.plots.walls import KnownWalls, known_walls, segment_name, wall_name
 
 SegmentValues = ArrayLike | Mapping[int, float]
 """16 or 17 numbers in the segments' order, or a number for each of some segments."""
 
 BOUNDS = (-1.28, -1.52, 1.28, 1.24)
+DISC_BOUNDS = (-1, -1, 1, 1)
+KEY_BOUNDS = (-0.7, -1.35, 0.7, -1.28)
 TEXT_HEIGHT = 0.11
 SMOOTH_PIXELS = 200
 HATCH_STEP = 0.09
+NEIGHBOURS = 16
+
+# Fixed, so that a weak ventricle looks pale beside a healthy one.
+LIMITS = {
+    "longitudinal_percent": (-25.0, 25.0),
+    "circumferential_percent": (-35.0, 35.0),
+    "radial_percent": (-70.0, 70.0),
+    "area_percent": (-50.0, 50.0),
+    "confidence": (0.0, 1.0),
+}
 
 # Where the base, each border between levels and the apex lie: along the ventricle, and on the disc.
 DEPTHS = (0.0, 1 / 3, 2 / 3, 1 - CAP_SHARE, 1.0)
@@ -32,7 +56,20 @@ _RING_OF = {"basal": 0, "mid": 1, "apical": 2, "apex": 3}
 TERRITORY_LABEL_DEGREES = {"LAD": 135, "RCA": 225, "LCX": 315}
 
 
-def bullseye_drawing(
+@dataclass(frozen=True, eq=False)
+class BullseyeLayout:
+    title: str
+    segments: list[dict[str, Any]]
+    """Each outline (``x``, ``y``) and ``fill``, and the ``part`` and ``value`` on hovering."""
+    lines: list[PlotLine]
+    labels: list[PlotLabel]
+    key: Array
+    """The pixels that fill ``KEY_BOUNDS``."""
+    smooth: Array | None
+    """The pixels that fill ``DISC_BOUNDS``, in place of the segments' fills."""
+
+
+def bullseye_layout(
     values: SegmentValues,
     *,
     title: str = "",
@@ -44,7 +81,7 @@ def bullseye_drawing(
     selected: Collection[int] = (),
     territories: bool = False,
     smooth: Floats | None = None,
-) -> Drawing:
+) -> BullseyeLayout:
     """Lay out a bull's-eye. ``plots.bullseye.bullseye`` describes the options.
 
     ``smooth`` holds the ``known_samples`` that colour it in place of the segments' values.
@@ -53,25 +90,56 @@ def bullseye_drawing(
     scale = ColourScale.for_values(numbers if smooth is None else smooth[2], limits)
     if digits is None:
         digits = int(np.clip(1 - np.floor(np.log10(max(-scale.low, scale.high))), 0, 3))
-    shapes: list[Shape] = [] if smooth is None else [_smooth_raster(smooth, scale)]
     cap = len(numbers) == APEX
     outlines = {segment: segment_outline(segment, cap=cap) for segment in SEGMENTS[: len(numbers)]}
-    shapes += [
-        Line(hatching(unreliable, cap=cap), INK, 1.0),
-        Line(joined(list(outlines.values())), MUTED, 1.0),
-        Line(joined([xy for each, xy in outlines.items() if each.number in selected]), INK, 4.0),
+    lines = [
+        PlotLine(hatching(tuple(unreliable), cap=cap), INK, 1.0),
+        PlotLine(joined(outlines.values()), MUTED, 1.0),
+        PlotLine(joined(xy for each, xy in outlines.items() if each.number in selected), INK, 4.0),
     ]
+    key, labels = scale.key(KEY_BOUNDS, units, 0.9 * TEXT_HEIGHT)
+    labels += _wall_labels(walls)
+    segments = []
     for segment, value, colour in zip(outlines, numbers, scale.colours(numbers), strict=True):
         number = f"{round(value, digits) + 0.0:.{digits}f}" if np.isfinite(value) else ""
-        reading = f"{number} {units}".strip() if number else "no value"
-        reading += " (unreliable)" if segment.number in unreliable else ""
-        fill = to_hex(colour) if smooth is None else None
-        shapes.append(Patch(outlines[segment], fill, segment_name(segment, walls), reading))
-        shapes.append(Text(*segment_centre(segment), number, TEXT_HEIGHT, ink_on(colour)))
-    shapes += _wall_labels(walls)
-    shapes += _territories(cap) if territories and walls == "all" else []
-    shapes += colour_bar(scale, (-0.7, -1.35, 0.7, -1.28), units, 0.9 * TEXT_HEIGHT)
-    return Drawing(shapes, BOUNDS, title)
+        in_words = f"{number} {units}".strip() if number else "no value"
+        in_words += " (unreliable)" if segment.number in unreliable else ""
+        x, y = outlines[segment].T
+        fill, part = to_hex(colour), segment_name(segment, walls)
+        segments.append({"x": x, "y": y, "fill": fill, "part": part, "value": in_words})
+        labels.append(PlotLabel(*segment_centre(segment), number, TEXT_HEIGHT, ink_on(colour)))
+    if territories and walls == "all":
+        lines.append(PlotLine(_territory_borders(cap), INK, 3.0))
+        for artery, degrees in TERRITORY_LABEL_DEGREES.items():
+            labels.append(PlotLabel(*_point(1.2, degrees), artery, TEXT_HEIGHT))
+    disc = None if smooth is None else _smooth_disc(smooth, scale)
+    return BullseyeLayout(title, segments, lines, labels, key, disc)
+
+
+def measure_bullseye_layout(
+    measures: Measures, key: str, *, phase: int | None = None, smooth: bool = False, **options: Any
+) -> BullseyeLayout:
+    """Lay out a measure's bull's-eye. ``plots.bullseye.measure_bullseye`` describes it."""
+    if phase is None:
+        require_columns([key], measures.segments.select_dtypes(float).columns)
+        values = measures.segments[key].to_numpy()
+    else:
+        require_columns([key], list(measures.segment_curves))
+        values = measures.segment_curves[key].values[phase]
+    defaults: dict[str, Any] = {
+        "title": describe(key).label,
+        "units": describe(key).unit,
+        "limits": LIMITS.get(key),
+        "digits": 2 if key == "confidence" else None,
+        "walls": known_walls(measures.walls_named, measures.handed),
+        "unreliable": unreliable_segments(measures),
+    }
+    if smooth:
+        require_columns([key], list(measures.maps))
+        at = measures.maps[key].isel(phase=measures["es_phase"] if phase is None else phase)
+        defaults["smooth"] = known_samples(at, at["depth"], at["degrees"])
+    by_number = dict(zip(measures.segments["segment"], values, strict=True))
+    return bullseye_layout(by_number, **defaults | options)
 
 
 def by_segment(values: SegmentValues) -> Floats:
@@ -129,7 +197,8 @@ def segment_centre(segment: Segment) -> tuple[float, float]:
     return _point(radius, (segment.start + segment.stop) / 2)
 
 
-def hatching(numbers: Collection[int], *, cap: bool = True) -> Floats:
+@lru_cache(maxsize=32)
+def hatching(numbers: tuple[int, ...], *, cap: bool = True) -> Floats:
     """Diagonal strokes across some segments, which leave their values readable."""
     along, offset = np.meshgrid(np.arange(-1, 1, 0.005), np.arange(-1, 1, HATCH_STEP))
     xy = np.stack([along - offset, along + offset], axis=-1).reshape(-1, 2) / np.sqrt(2)
@@ -139,6 +208,16 @@ def hatching(numbers: Collection[int], *, cap: bool = True) -> Floats:
     drawn = np.isin(under, list(numbers)) & is_clear
     runs = np.ma.clump_unmasked(np.ma.masked_array(under, ~drawn))
     return joined([xy[[run.start, run.stop - 1]] for run in runs])
+
+
+def interpolate_scattered(places: Floats, values: Floats, pixels: Floats) -> Floats:
+    """At each of ``pixels``, a weighted mean of the ``values`` at the nearest ``places``."""
+    from scipy.spatial import KDTree
+
+    distance, nearest = KDTree(places).query(pixels, k=NEIGHBOURS)
+    # Weights that fade to nothing at the farthest neighbour leave no seams where neighbours change.
+    weights = (1 - distance / (distance[..., -1:] + 1e-9)) ** 2 + 1e-9
+    return (values[nearest] * weights).sum(axis=-1) / weights.sum(axis=-1)
 
 
 def _radii(segment: Segment) -> tuple[float, float]:
@@ -156,18 +235,18 @@ def _point(radius: float, degrees: float) -> tuple[float, float]:
     return x, y
 
 
-def _wall_labels(walls: KnownWalls) -> list[Text]:
+def _wall_labels(walls: KnownWalls) -> list[PlotLabel]:
     if walls == "none":
-        return [Text(0, 1.12, "walls not identified", TEXT_HEIGHT, MUTED)]
+        return [PlotLabel(0, 1.12, "walls not identified", TEXT_HEIGHT, MUTED)]
     compass = {"anterior": (90, 0), "septal": (180, 90), "inferior": (270, 0), "lateral": (0, -90)}
     return [
-        Text(*_point(1.11, degrees), wall_name(wall, walls), TEXT_HEIGHT, angle=turn)
+        PlotLabel(*_point(1.11, degrees), wall_name(wall, walls), TEXT_HEIGHT, angle=turn)
         for wall, (degrees, turn) in compass.items()
     ]
 
 
-def _territories(cap: bool) -> list[Shape]:
-    """The borders between the coronary arteries' territories, and their names."""
+def _territory_borders(cap: bool) -> Floats:
+    """The borders between the coronary arteries' territories."""
     artery_of = np.array(["", *(segment.territory for segment in SEGMENTS)])
     outlines = [segment_outline(segment, cap=cap) for segment in SEGMENTS]
     edges = np.concatenate([np.stack([xy[:-1], xy[1:]], axis=1) for xy in outlines])
@@ -176,20 +255,15 @@ def _territories(cap: bool) -> list[Shape]:
         artery_of[segment_under(*(edges.mean(axis=1) + step).T, cap=cap)]
         for step in (sideways, -sideways)
     )
-    borders = edges[one != other]
-    names = [
-        Text(*_point(1.2, degrees), artery, TEXT_HEIGHT)
-        for artery, degrees in TERRITORY_LABEL_DEGREES.items()
-    ]
-    return [Line(joined(borders), INK, 3.0), *names]
+    return joined(edges[one != other])
 
 
-def _smooth_raster(samples: Floats, scale: ColourScale) -> Raster:
+def _smooth_disc(samples: Floats, scale: ColourScale) -> Array:
     depth, degrees, values = samples
     vertices = _polar(np.interp(depth, DEPTHS, RADII), degrees)
     steps = (np.arange(SMOOTH_PIXELS) + 0.5) * 2 / SMOOTH_PIXELS - 1
     pixels = np.stack(np.meshgrid(steps, -steps), axis=-1)
-    blended = blend(vertices, values, pixels)
+    blended = interpolate_scattered(vertices, values, pixels)
     edge = (1 - np.linalg.norm(pixels, axis=-1)) * SMOOTH_PIXELS / 2
     opacity = (255 * np.clip(edge + 0.5, 0, 1)).astype(np.uint8)
-    return Raster(np.dstack([scale.colours(blended), opacity]), (-1, -1, 1, 1))
+    return np.dstack([scale.colours(blended), opacity])

@@ -4,7 +4,7 @@ Long-axis cuts have the apex at the top. Short-axis cuts are seen from the apex,
 bull's-eye. Positions in a cut are millimetres from its centre, to the right and upwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import RING, template_of
-from cardiotrack.anatomy.geometry import section
+from cardiotrack.anatomy.geometry import cavity_size, section
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Array, Floats, Points
@@ -21,11 +21,13 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.plots.drawing import Bounds, joined
+from cardiotrack.plots.style import ON_IMAGE, Bounds, PlotLabel, PlotLine, joined, named_lines
 from cardiotrack.plots.walls import KnownWalls, known_walls_of, wall_name
 from cardiotrack.result.dataset import contour_of, image_grid_of
 
 PIXELS = 192
+TEXT_SHARE = 0.045
+"""The height of text, as a share of a cut's side."""
 FIELD_OF_VIEW = 1.45
 """A cut's side, as a multiple of the ventricle's greatest extent."""
 
@@ -50,6 +52,9 @@ class Cut:
     pixels: int = PIXELS
     left_wall: str = ""
     right_wall: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Cut {self.name!r}, {self.side_mm:.0f} mm in {self.pixels} pixels>"
 
     @property
     def normal(self) -> Floats:
@@ -102,11 +107,46 @@ class Cut:
             lines = [np.vstack([vertices, vertices[:1]]) if template.rings.size else vertices]
         return joined([self.to_plane(line) for line in lines])
 
+    def contour_lines(self, contours: Mapping[str, Points]) -> list[PlotLine]:
+        """Named contours in their colours, in the order that leaves the first on top."""
+        return named_lines({name: self.outline(each) for name, each in contours.items()}, 1.8)[::-1]
+
+    def with_footer(self, grey: Array) -> tuple[Array, Bounds, list[PlotLabel]]:
+        """An image of the cut above a black strip, the bounds of both, and the walls' names."""
+        left, bottom, right, top = self.bounds
+        text, rows = TEXT_SHARE * self.side_mm, round(1.6 * TEXT_SHARE * self.pixels)
+        footer = rows * self.side_mm / self.pixels
+        labels = [
+            PlotLabel(left + text / 2, bottom - footer / 2, self.left_wall, text, ON_IMAGE, "left"),
+            PlotLabel(
+                right - text / 2, bottom - footer / 2, self.right_wall, text, ON_IMAGE, "right"
+            ),
+        ]
+        return np.pad(grey, ((0, rows), (0, 0))), (left, bottom - footer, right, top), labels
+
+
+def contours_of(result: xr.Dataset) -> dict[str, Points]:
+    """A result's ``(phase, vertex, 3)`` tracks, by the name of their layer."""
+    layers = {"endocardium": "positions", "epicardium": "epi_positions"}
+    return {name: result[key].values for name, key in layers.items() if key in result}
+
+
+def contours_at(result: xr.Dataset, phase: int) -> dict[str, Points]:
+    return {name: track[phase] for name, track in contours_of(result).items()}
+
+
+def or_end_systole(phase: int | None, result: xr.Dataset) -> int:
+    return int(cavity_size(result["positions"].values).argmin()) if phase is None else phase
+
 
 def cuts_of(
     result: xr.Dataset, *, levels: Sequence[str] = ("mid",), pixels: int = PIXELS
 ) -> list[Cut]:
-    """The standard cuts of a result: its own plane for a 2-D view, or else ``heart_cuts``."""
+    """The standard cuts of a result, for ``CutViewer``. A 2-D view has only its own plane.
+
+    The 4-, 2- and 3-chamber cuts come first, then a short-axis cut at each of ``levels`` ("basal",
+    "mid" or "apical"). Each is a square, ``pixels`` wide.
+    """
     contour = contour_of(result)
     return heart_cuts(
         contour.endo,

@@ -1,11 +1,11 @@
-"""Our versions of the echo paper's figures 2 to 6. Figure 7 is ``agreement.agreement_plots``.
+"""Our versions of the echo paper's figures 2 to 6. Figure 7 is ``charts.agreement_plots``.
 
 Figures 5 and 6 take a table with a row for each case, method and phase, and the columns ``method``,
 ``cycle_fraction`` (0 at ED), ``surface_mm``, ``volume_ml`` and ``true_volume_ml``.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -18,11 +18,10 @@ from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.plots.bullseye import bullseye
 from cardiotrack.plots.bullseye_layout import SegmentValues, by_segment
-from cardiotrack.plots.chart import Chart, Series, named_series
 from cardiotrack.plots.cuts import cuts_of
-from cardiotrack.plots.figure import draw, plot, side_by_side
+from cardiotrack.plots.elements import as_chart, line_element, side_by_side
 from cardiotrack.plots.images import CutViewer
-from cardiotrack.plots.palette import ColourScale
+from cardiotrack.plots.style import ColourScale, named_lines
 from cardiotrack.plots.surface import surface
 from cardiotrack.plots.walls import KnownWalls
 
@@ -55,13 +54,8 @@ def tracked_contours(
     sequence: xr.DataArray, result: xr.Dataset, tracks: Mapping[str, Points], phases: Sequence[int]
 ) -> hv.Layout:
     """Figure 3: named ``(phase, vertex, 3)`` tracks in the 2-chamber cut, or a 2-D view's own."""
-    viewer = CutViewer(sequence, result, cuts=cuts_of(result)[:2][-1:])
-    return side_by_side(
-        [
-            draw(replace(viewer.drawings(phase, tracks)[0], title=f"Phase {phase}"), width=340)
-            for phase in phases
-        ]
-    )
+    viewer = CutViewer(sequence, result, cuts=cuts_of(result)[:2][-1:], width=340)
+    return side_by_side(viewer.show(n, tracks)[0].opts(title=f"Phase {n}") for n in phases)
 
 
 def error_bullseyes(errors: Mapping[str, SegmentValues], *, walls: KnownWalls = "all") -> hv.Layout:
@@ -79,9 +73,10 @@ def error_bullseyes(errors: Mapping[str, SegmentValues], *, walls: KnownWalls = 
 def volume_over_cycle(table: pd.DataFrame, method: str) -> hv.Overlay:
     """Figure 5: the true and one method's volume, as the cohort's mean and SD."""
     rows = table[table["method"] == method]
-    columns = {"truth": "true_volume_ml", method: "volume_ml"}
-    series = _cohort_series(rows["cycle_fraction"], {n: rows[key] for n, key in columns.items()})
-    return plot(Chart(series, CYCLE_LABEL, "Volume (mL)", "Mean ± SD"), width=440, height=280)
+    volumes = {"truth": rows["true_volume_ml"], method: rows["volume_ml"]}
+    return _mean_and_sd(
+        rows, volumes, ylabel="Volume (mL)", title="Mean ± SD", width=440, height=280
+    )
 
 
 def errors_over_cycle(table: pd.DataFrame, method: str) -> hv.Layout:
@@ -93,24 +88,22 @@ def errors_over_cycle(table: pd.DataFrame, method: str) -> hv.Layout:
         "Volume error (mL)": signed,
         "Absolute volume error (mL)": signed.abs(),
     }
-    charts = [
-        Chart(
-            _cohort_series(rows["cycle_fraction"], {method: values}),
-            CYCLE_LABEL,
-            label,
-            f"{method}, mean ± SD",
-        )
+    title = f"{method}, mean ± SD"
+    return side_by_side(
+        _mean_and_sd(rows, {method: values}, ylabel=label, title=title, width=280, height=240)
         for label, values in errors.items()
-    ]
-    return side_by_side(plot(chart, width=280) for chart in charts)
+    )
 
 
-def _cohort_series(fractions: pd.Series, values: Mapping[str, pd.Series]) -> list[Series]:
+def _mean_and_sd(rows: pd.DataFrame, values: dict[str, pd.Series], **options: Any) -> hv.Overlay:
     """Cases differ in their number of phases, so these are gathered in steps of the cycle."""
-    groups = pd.DataFrame(dict(values)).groupby((fractions * CYCLE_STEPS).round())
-    means, spreads = groups.mean(), groups.std().fillna(0)
-    series = named_series(100 * means.index / CYCLE_STEPS, {name: means[name] for name in values})
-    return [
-        replace(line, spread=spreads[name].to_numpy())
-        for line, name in zip(series, values, strict=True)
+    groups = pd.DataFrame(values).groupby((rows["cycle_fraction"] * CYCLE_STEPS).round())
+    means, sds = groups.mean(), groups.std().fillna(0)
+    percent = 100 * means.index.to_numpy() / CYCLE_STEPS
+    lines = named_lines({name: np.c_[percent, means[name]] for name in values})
+    bands = [
+        hv.Spread(np.c_[line.xy, sds[name]]).opts(color=line.colour, alpha=0.18, line_width=0)
+        for line, name in zip(lines, values, strict=True)
     ]
+    layers = [*bands, *map(line_element, lines)]
+    return as_chart(layers, xlabel=CYCLE_LABEL, padding=(0.04, 0.08), **options)

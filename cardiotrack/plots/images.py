@@ -1,22 +1,25 @@
-"""The images, with contours, motion or a map over them."""
+"""The images in their cuts, with contours, motion or a map over them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import holoviews as hv
+import numpy as np
 import xarray as xr
 
-from cardiotrack.arrays import Floats, Points
-from cardiotrack.plots.cuts import Cut, cuts_of, images_of, to_grey
-from cardiotrack.plots.drawing import Drawing
-from cardiotrack.plots.figure import draw, side_by_side
-from cardiotrack.plots.overlays import arrows, contours_of, cut_drawing, legend_of, with_map
-from cardiotrack.plots.palette import ColourScale, line_colour
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.plots.cuts import TEXT_SHARE, Cut, contours_of, cuts_of, images_of, to_grey
+from cardiotrack.plots.elements import as_picture, grey_element, line_element, side_by_side
+from cardiotrack.plots.style import ColourScale, PlotLabel, PlotLine, joined, line_colour
 
 
 class CutViewer:
     """A sequence's cuts, sampled once, so that showing another phase costs little.
 
-    ``cuts`` default to the standard ones of ``result``. Each is shown ``width`` pixels wide.
+    ``result`` was tracked on ``sequence``. ``cuts`` default to ``cuts_of(result)``, and each is
+    shown ``width`` pixels wide.
+
+    >>> CutViewer(sequence, result).show(phase=8)  # doctest: +SKIP
     """
 
     def __init__(
@@ -31,17 +34,12 @@ class CutViewer:
         self.cuts = cuts or cuts_of(result)
         self._greys = to_grey(images_of(result, sequence, self.cuts))
 
-    def drawings(self, phase: int, tracks: Mapping[str, Points] | None = None) -> list[Drawing]:
-        """What ``show`` draws, a cut at a time."""
-        now = {name: track[phase] for name, track in (tracks or contours_of(self.result)).items()}
-        return [
-            cut_drawing(cut, greys[phase], now, legend=cut is self.cuts[0] and len(now) > 1)
-            for cut, greys in zip(self.cuts, self._greys, strict=True)
-        ]
+    def __repr__(self) -> str:
+        return f"<CutViewer of {len(self.cuts)} cuts, {self._greys.shape[1]} phases>"
 
     def show(self, phase: int, tracks: Mapping[str, Points] | None = None) -> hv.Layout:
         """One phase with the result's contours, or with named ``(phase, vertex, 3)`` tracks."""
-        return self._row(self.drawings(phase, tracks))
+        return self._with_contours(phase, tracks, lambda _: None)
 
     def show_map(
         self,
@@ -52,27 +50,91 @@ class CutViewer:
         limits: tuple[float, float],
         units: str = "",
     ) -> hv.Layout:
-        """The same, coloured by a function of LPS points."""
-        return self._row(
-            with_map(drawing, value_at(cut.points), ColourScale(*limits), units=units)
-            for cut, drawing in zip(self.cuts, self.drawings(phase, tracks), strict=True)
+        """As ``show``, coloured between ``limits`` by a function of LPS points in mm."""
+        scale = ColourScale(*limits)
+        return self._with_contours(
+            phase, tracks, lambda cut: ColourMap(value_at(cut.points), scale, units)
         )
 
     def show_arrows(self, phase: int, starts: Points, ends: Mapping[str, Points]) -> hv.Layout:
-        """One phase, with arrows from ``starts`` to each named set of ``(point, 3)`` ends."""
-        colours = {name: line_colour(name, position) for position, name in enumerate(ends)}
-        return self._row(
-            cut_drawing(
-                cut,
-                greys[phase],
-                {},
-                extra=[
-                    *(arrows(cut, starts, ends[name], colours[name]) for name in ends),
-                    *legend_of(cut, ends),
-                ],
-            )
-            for cut, greys in zip(self.cuts, self._greys, strict=True)
-        )
+        """One phase, with arrows from ``starts`` to each named set of ``(point, 3)`` ends (LPS)."""
+        figures = []
+        for cut, grey in zip(self.cuts, self._greys[:, phase], strict=True):
+            lines = [
+                PlotLine(_arrows(cut, starts, ends[name]), line_colour(name, position), 2.0)
+                for position, name in enumerate(ends)
+            ]
+            figures.append(cut_figure(cut, grey, lines, legend=ends, width=self.width))
+        return side_by_side(figures, columns=4)
 
-    def _row(self, drawings: Iterable[Drawing]) -> hv.Layout:
-        return side_by_side([draw(drawing, width=self.width) for drawing in drawings], columns=4)
+    def _with_contours(
+        self,
+        phase: int,
+        tracks: Mapping[str, Points] | None,
+        map_in: "Callable[[Cut], ColourMap | None]",
+    ) -> hv.Layout:
+        now = {name: track[phase] for name, track in (tracks or contours_of(self.result)).items()}
+        figures = [
+            cut_figure(
+                cut,
+                grey,
+                cut.contour_lines(now),
+                colours=map_in(cut),
+                legend=now if cut is self.cuts[0] and len(now) > 1 else (),
+                width=self.width,
+            )
+            for cut, grey in zip(self.cuts, self._greys[:, phase], strict=True)
+        ]
+        return side_by_side(figures, columns=4)
+
+
+class ColourMap(NamedTuple):
+    """``(row, column)`` values to lay over a cut in colour. NaN is clear."""
+
+    values: Floats
+    scale: ColourScale
+    units: str = ""
+    opacity: float = 0.75
+
+
+def cut_figure(
+    cut: Cut,
+    grey: Array,
+    lines: Iterable[PlotLine] = (),
+    *,
+    markers: hv.Scatter | None = None,
+    colours: ColourMap | None = None,
+    legend: Iterable[str] = (),
+    title: str | None = None,
+    width: int = 240,
+) -> hv.Overlay:
+    """An 8-bit image of a cut with its walls' names. ``legend`` names lines in their colours."""
+    image, bounds, labels = cut.with_footer(grey)
+    left, bottom, right, top = bounds
+    text = TEXT_SHARE * cut.side_mm
+    layers = [grey_element(image, bounds)]
+    if colours is not None:
+        values, scale, units, opacity = colours
+        alpha = np.where(np.isnan(values), 0, round(255 * opacity)).astype(np.uint8)
+        bar = (left + 4 * text, bottom - 1.2 * text, right - 4 * text, bottom - 0.5 * text)
+        key, key_labels = scale.key(bar, units, text)
+        layers.append(hv.RGB(np.dstack([scale.colours(values), alpha]), bounds=cut.bounds))
+        layers.append(hv.RGB(key, bounds=bar))
+        labels, bounds = labels + key_labels, (left, bottom - 2.8 * text, right, top)
+    layers += [line_element(line._replace(name="")) for line in lines]
+    layers += [] if markers is None else [markers]
+    for row, name in enumerate(legend):
+        y = top - 1.2 * text * (row + 0.7)
+        labels.append(PlotLabel(left + text / 2, y, name, text, line_colour(name, row), "left"))
+    return as_picture(
+        layers, bounds, labels, title=cut.name if title is None else title, width=width
+    )
+
+
+def _arrows(cut: Cut, starts: Points, ends: Points) -> Floats:
+    """An arrow from each start to its end, as seen in the cut."""
+    tails, tips = cut.to_plane(starts), cut.to_plane(ends)
+    back = 0.3 * (tails - tips)
+    sideways = 0.5 * back[:, ::-1] * (1, -1)
+    strokes = [tails, tips, tips + back + sideways, tips, tips + back - sideways]
+    return joined(np.stack(strokes, axis=1))

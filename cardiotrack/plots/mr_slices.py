@@ -11,12 +11,13 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import placed
 from cardiotrack.mr.timing import covers_cycle, frame_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
+from cardiotrack.segment.views import Views
 
 VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class AcquiredSlice:
     cut: Cut
     images: Floats
     """``(phase, row, column)``, NaN at phases that the series does not reach."""
@@ -34,20 +35,43 @@ def positions_in(series: xr.DataArray, result: xr.Dataset, *, tagged: bool = Fal
     return frame_positions(series, clock, whole=whole)
 
 
-def slice_of(series: xr.DataArray, result: xr.Dataset, name: str, *, tagged: bool = False) -> Slice:
+def slice_of(
+    series: xr.DataArray, result: xr.Dataset, name: str, *, tagged: bool = False
+) -> AcquiredSlice:
     """The slice of a series that is nearest to the ventricle's centre."""
     return slice_in(cut_on_slice(result, grid_of(series), name), series, result, tagged=tagged)
 
 
-def slice_in(cut: Cut, series: xr.DataArray, result: xr.Dataset, *, tagged: bool = False) -> Slice:
+def slice_in(
+    cut: Cut, series: xr.DataArray, result: xr.Dataset, *, tagged: bool = False
+) -> AcquiredSlice:
     """A series in a cut, by its nearest frame to each phase: blending would double the tags."""
     positions = positions_in(series, result, tagged=tagged)
     images = frames_at(cut_images(series, [cut])[0], positions, blend=False)
     images[np.isnan(positions)] = np.nan
-    return Slice(cut, images)
+    return AcquiredSlice(cut, images)
 
 
-def long_axis_slices(acquired: Mapping[str, xr.DataArray], result: xr.Dataset) -> list[Slice]:
+def cine_series(views: Views) -> dict[str, xr.DataArray]:
+    short_axis = {"Short axis": views.reference} if views.short_axis else {}
+    long_axis = {name: views.long_axis[v] for v, name in VIEW_NAMES.items() if v in views.long_axis}
+    return short_axis | long_axis
+
+
+def cine_slices(views: Views, result: xr.Dataset) -> list[AcquiredSlice]:
+    return [slice_of(series, result, name) for name, series in cine_series(views).items()]
+
+
+def tagged_slices(views: Views, result: xr.Dataset) -> list[AcquiredSlice]:
+    return [
+        slice_of(stack.sequence, result, f"Tagged {number}", tagged=True)
+        for number, stack in enumerate(views.tagged, start=1)
+    ]
+
+
+def long_axis_slices(
+    acquired: Mapping[str, xr.DataArray], result: xr.Dataset
+) -> list[AcquiredSlice]:
     """The long-axis cines, where the tracker's alignment put them."""
     return [
         slice_of(placed(acquired[view], _placement(result, view)), result, name)

@@ -1,26 +1,32 @@
-"""``report.html``: one file that needs no server or network, and prints on A4 or letter."""
+"""A case's report and a batch's index: pages that need no server or network, and print well."""
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
 
+import pandas as pd
 import xarray as xr
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cardiotrack import __version__
 from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
 from cardiotrack.measures.measure import Measures
-from cardiotrack.plots.chart import Chart
-from cardiotrack.plots.drawing import Drawing
-from cardiotrack.plots.html import fill
-from cardiotrack.plots.loop import LongAxisViews, loop_of
-from cardiotrack.plots.measure_views import (
-    doubtful_segments,
-    global_chart,
-    measure_bullseye_drawing,
-    segment_chart,
+from cardiotrack.messages import with_plain_words
+from cardiotrack.plots.bullseye_layout import BullseyeLayout, measure_bullseye_layout
+from cardiotrack.plots.curve_layout import (
+    CurveLayout,
+    global_curve_layout,
+    segment_curve_layout,
     size_key,
+    unreliable_segments,
 )
-from cardiotrack.plots.overlays import contours_of
-from cardiotrack.plots.palette import line_colour
-from cardiotrack.plots.svg import chart_svg, drawing_svg
+from cardiotrack.plots.cuts import contours_of
+from cardiotrack.plots.movie import LongAxisViews, loop_of
+from cardiotrack.plots.style import line_colour
+from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.dataset import notes_of, parameters_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
@@ -50,6 +56,10 @@ SEGMENT_COLUMNS = (
     *("ef_percent", "time_to_least_volume_percent", "confidence"),
 )
 
+THUMBNAIL = "thumbnail.jpg"
+COHORT_COLUMNS = ("confidence", "edv_ml", "esv_ml", "ef_percent", "gls_percent", "gcs_percent")
+REMARKS = ("reason", "warnings")
+
 
 def render_report(
     result: xr.Dataset,
@@ -61,12 +71,15 @@ def render_report(
 ) -> str:
     """The report of a result, with pictures from the sequence that was tracked.
 
-    ``title`` names the case. Nothing is taken from the images' headers.
+    It is the text of one HTML file. ``title`` names the case: nothing is taken from the images'
+    headers. An MR study's ``long_axis`` cines, by view, are shown in place of reformatted cuts.
+
+    >>> html = render_report(result, measures, sequence, title="case 7")  # doctest: +SKIP
     """
     warnings = [str(warning) for warning in measures.quality.warnings]
     notes = dict.fromkeys([*measures.notes, *notes_of(result)])
     loop = loop_of(result, sequence, long_axis)
-    return fill(
+    return _fill(
         "report.html",
         title=title,
         subject=f"{MODALITIES[result.attrs['modality']]}, {GEOMETRIES[result.attrs['geometry']]}",
@@ -74,12 +87,11 @@ def render_report(
         headlines=[key for key in HEADLINES if key in measures.summary][:HEADLINE_COUNT],
         beat=loop,
         pictures={
-            phase: [drawing_svg(cut, width=240) for cut in frame.cuts]
-            for phase, frame in loop.frames.items()
+            phase: [cut_svg(cut) for cut in frame.cuts] for phase, frame in loop.frames.items()
         },
         layers={name: line_colour(name) for name in contours_of(result)},
-        charts=[(chart.title, chart_svg(chart)) for chart in _charts(measures)],
-        bullseyes=[(drawing.title, drawing_svg(drawing)) for drawing in _bullseyes(measures)],
+        charts=[(chart.title, curves_svg(chart)) for chart in _charts(measures)],
+        bullseyes=[(layout.title, bullseye_svg(layout)) for layout in _bullseyes(measures)],
         groups=_groups(measures),
         strains={
             k: short
@@ -92,7 +104,7 @@ def render_report(
             if any(f"{short}_{suffix}" in measures.summary for short in GLOBAL_STRAINS.values())
         },
         segment_columns=[key for key in SEGMENT_COLUMNS if key in measures.segments],
-        doubtful=doubtful_segments(measures),
+        unreliable=unreliable_segments(measures),
         absent=_absent_by_reason(measures),
         notes=[note for note in notes if note not in warnings],
         parameters={"method": result.attrs["method"], **parameters_of(result)},
@@ -100,32 +112,77 @@ def render_report(
     )
 
 
+def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath]) -> str:
+    """A row for each case of a cohort's table: failures first, then by rising confidence.
+
+    ``folders`` are those of the finished cases, relative to the page. Each holds ``report.html``
+    and a ``THUMBNAIL``.
+    """
+    links = {case: quote(PurePath(folder).as_posix()) for case, folder in folders.items()}
+    cases = table.reindex(columns=["case", "status", "reliable", *COHORT_COLUMNS, *REMARKS])
+    cases["link"] = [links.get(case, "") for case in cases["case"]]
+    cases["unreliable"] = cases["reliable"].eq(False)
+    cases = cases.sort_values("confidence", na_position="first", kind="stable")
+    return _fill(
+        "cohort.html",
+        cases=cases.to_dict("records"),
+        columns=[key for key in COHORT_COLUMNS if cases[key].notna().any()],
+        remarks=REMARKS,
+        thumbnail=THUMBNAIL,
+    )
+
+
+def shown(value: Any, key: str) -> str:
+    """A measure's value as a reader wants it, without the unit.
+
+    >>> shown(-0.04, "gls_percent"), shown(0.207, "edv_ml"), shown(True, "reliable")
+    ('0.0', '0.21', 'yes')
+    """
+    if pd.isna(value):
+        return ""
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return value
+    return describe(key).number(value)
+
+
+def _fill(template: str, **context: Any) -> str:
+    """A page from its template, in which all text is escaped."""
+    environment = Environment(
+        loader=PackageLoader("cardiotrack.plots"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(shown=shown, plain=with_plain_words)
+    page = environment.get_template(template)
+    return page.render(version=__version__, describe=describe, **context)
+
+
 def _segment_strains(measures: Measures) -> list[str]:
     return [key for kind in GLOBAL_STRAINS if (key := f"{kind}_percent") in measures.segments]
 
 
-def _charts(measures: Measures) -> list[Chart]:
+def _charts(measures: Measures) -> list[CurveLayout]:
     wanted = {
         "Cavity": [size_key(measures)],
         "Global strain": ["gls_percent", "gcs_percent", "grs_percent"],
         "Ejection and filling": ["flow_ml_s"],
-        "Rotation and twist": [
-            "basal_rotation_deg",
-            "apical_rotation_deg",
-            "twist_deg",
-        ],
+        "Rotation and twist": ["basal_rotation_deg", "apical_rotation_deg", "twist_deg"],
     }
     charts = [
-        global_chart(measures, present, title=title)
+        global_curve_layout(measures, present, title=title)
         for title, keys in wanted.items()
         if (present := [key for key in keys if key in measures.curves])
     ]
-    return charts + [segment_chart(measures, key) for key in _segment_strains(measures)[:2]]
+    return charts + [segment_curve_layout(measures, key) for key in _segment_strains(measures)[:2]]
 
 
-def _bullseyes(measures: Measures) -> list[Drawing]:
+def _bullseyes(measures: Measures) -> list[BullseyeLayout]:
     keys = [*_segment_strains(measures)[:3], "confidence"]
-    return [measure_bullseye_drawing(measures, key) for key in keys]
+    return [measure_bullseye_layout(measures, key) for key in keys]
 
 
 def _groups(measures: Measures) -> dict[str, list[str]]:

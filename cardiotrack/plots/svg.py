@@ -1,7 +1,12 @@
-"""Drawings and charts as SVG elements for a page."""
+"""The report's cuts, bull's-eyes and curves as SVG.
+
+Every ``track`` writes a report, and HoloViews would add 1.5 s of processor time to it for its
+import alone, and then need Bokeh's scripts in the file. So this writer draws the same layouts as
+the HoloViews figures, and decides no geometry, colour or label of theirs.
+"""
 
 from base64 import b64encode
-from dataclasses import replace
+from collections.abc import Iterable
 from io import BytesIO
 
 import numpy as np
@@ -9,9 +14,19 @@ from markupsafe import Markup
 from PIL import Image
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.plots.chart import GUIDE_TEXT_PIXELS, Chart
-from cardiotrack.plots.drawing import Drawing, Line, Patch, Raster, Shape, Text, pieces_of
-from cardiotrack.plots.palette import INK, MISSING, MUTED, round_ticks
+from cardiotrack.plots.bullseye_layout import BOUNDS, KEY_BOUNDS, BullseyeLayout
+from cardiotrack.plots.curve_layout import LABEL_PIXELS, CurveLayout
+from cardiotrack.plots.movie import CutImage
+from cardiotrack.plots.style import (
+    INK,
+    MISSING,
+    MUTED,
+    Bounds,
+    PlotLabel,
+    PlotLine,
+    pieces_of,
+    round_ticks,
+)
 
 JPEG_QUALITY = 80
 ANCHORS = {"left": "start", "center": "middle", "right": "end"}
@@ -19,98 +34,103 @@ CHART_WIDTH, CHART_HEIGHT = 280, 160
 """Inside the axes, in pixels."""
 
 
-def drawing_svg(drawing: Drawing, *, width: int = 300) -> Markup:
-    """A drawing that fills its container. Lines have their stated widths at ``width`` pixels."""
-    scale = width / drawing.width
-    corner = np.array([drawing.bounds[0], drawing.bounds[3]])
+def cut_svg(image: CutImage) -> Markup:
+    grey, bounds, labels = image.cut.with_footer(image.grey)
+    canvas = _Canvas(bounds, 240)
+    return canvas.svg(image.cut.name, [canvas.image(grey, bounds)], image.contours, labels)
 
-    def place(xy: Floats) -> Floats:
-        return (xy - corner) * (scale, -scale)
 
-    parts = [_image(r.pixels, place(np.reshape(r.bounds, (2, 2)))) for r in drawing.all(Raster)]
-    parts += [_patch(replace(patch, xy=place(patch.xy))) for patch in drawing.all(Patch)]
-    parts += [_line(replace(line, xy=place(line.xy))) for line in drawing.all(Line)]
-    parts += [
-        _text(text, place(np.array([text.x, text.y])), text.height * scale)
-        for text in drawing.all(Text)
-        if text.words
+def bullseye_svg(layout: BullseyeLayout) -> Markup:
+    canvas = _Canvas(BOUNDS, 300)
+    fills = [canvas.image(layout.key, KEY_BOUNDS)]
+    fills += [
+        Markup('<path d="{d}" fill="{fill}"><title>{part}: {value}</title></path>').format(
+            d=canvas.path(np.c_[segment["x"], segment["y"]]), **segment
+        )
+        for segment in layout.segments
     ]
-    return Markup('<svg viewBox="0 0 {} {:.1f}" role="img" aria-label="{}">{}</svg>').format(
-        width, drawing.height * scale, drawing.title, Markup().join(parts)
-    )
+    return canvas.svg(layout.title, fills, layout.lines, layout.labels)
 
 
-def chart_svg(chart: Chart) -> Markup:
-    """A chart of lines, with its legend above it."""
-    left, bottom, right, top = chart.bounds
-    size = GUIDE_TEXT_PIXELS
+def curves_svg(layout: CurveLayout) -> Markup:
+    """Curves on axes, with their legend above them."""
+    left, bottom, right, top = layout.bounds
+    size = LABEL_PIXELS
 
     def place(xy: Floats) -> Floats:
         return (xy - (left, bottom)) / (right - left, top - bottom) * (CHART_WIDTH, CHART_HEIGHT)
 
-    shapes: list[Shape] = [
-        Text(CHART_WIDTH / 2, -2.6 * size, chart.x_label, size),
-        Text(-3.6 * size, CHART_HEIGHT / 2, chart.y_label, size, angle=90),
-        Line(np.array([[0, CHART_HEIGHT], [0, 0], [CHART_WIDTH, 0]]), INK, 1.0),
+    lines = [PlotLine(np.array([[0, CHART_HEIGHT], [0, 0], [CHART_WIDTH, 0]]), INK, 1.0)]
+    labels = [
+        PlotLabel(CHART_WIDTH / 2, -2.6 * size, layout.x_label, size),
+        PlotLabel(-3.6 * size, CHART_HEIGHT / 2, layout.y_label, size, angle=90),
     ]
     for tick in round_ticks(left, right):
-        shapes.append(Text(place(np.array([tick, bottom]))[0], -size, f"{tick:g}", size, MUTED))
+        labels.append(PlotLabel(place(np.array([tick, 0]))[0], -size, f"{tick:g}", size, MUTED))
     for tick in round_ticks(bottom, top):
         rule = place(np.array([[left, tick], [right, tick]]))
-        shapes.append(Line(rule, MISSING, 0.7))
-        shapes.append(Text(-size / 2, rule[0, 1], f"{tick:g}", size, MUTED, "right"))
-    lines, texts = chart.guides()
-    lines += [series.line for series in chart.series]
-    shapes += [replace(line, xy=place(line.xy)) for line in lines]
-    for text in texts:
-        x, y = place(np.array([text.x, text.y]))
-        shapes.append(replace(text, x=x, y=y))
-    shapes += _legend(chart, CHART_HEIGHT + size, size)
+        lines.append(PlotLine(rule, MISSING, 0.7))
+        labels.append(PlotLabel(-size / 2, rule[0, 1], f"{tick:g}", size, MUTED, "right"))
+    marks, names = layout.event_marks()
+    lines += [line._replace(xy=place(line.xy)) for line in (marks, *layout.lines)]
+    for name in names:
+        x, y = place(np.array([name.x, name.y]))
+        labels.append(name._replace(x=x, y=y))
+    x, y = 0.0, CHART_HEIGHT + size
+    for line in layout.legend:
+        lines.append(line._replace(xy=np.array([[x, y], [x + 1.4 * size, y]])))
+        labels.append(PlotLabel(x + 1.7 * size, y, line.name, size, align="left"))
+        x += size * (2.6 + 0.52 * len(line.name))
     bounds = (-4.5 * size, -3.4 * size, CHART_WIDTH + size, CHART_HEIGHT + 2 * size)
-    drawing = Drawing(shapes, bounds, chart.title)
-    return drawing_svg(drawing, width=round(drawing.width))
+    return _Canvas(bounds, round(bounds[2] - bounds[0])).svg(layout.title, [], lines, labels)
 
 
-def _legend(chart: Chart, y: float, size: float) -> list[Shape]:
-    shapes: list[Shape] = []
-    x = 0.0
-    for series in chart.legend:
-        shapes.append(replace(series.line, xy=np.array([[x, y], [x + 1.4 * size, y]])))
-        shapes.append(Text(x + 1.7 * size, y, series.name, size, align="left"))
-        x += size * (2.6 + 0.52 * len(series.name))
-    return shapes
+class _Canvas:
+    """Maps ``bounds`` to an SVG that fills its container, and is to scale at ``width`` pixels."""
 
+    def __init__(self, bounds: Bounds, width: int) -> None:
+        left, bottom, right, top = bounds
+        self._corner, self._scale = (left, top), width / (right - left)
+        self._size = width, (top - bottom) * self._scale
 
-def _path(xy: Floats) -> str:
-    return "".join(
-        "M" + " ".join(map(str, piece.round(1).ravel().tolist())) for piece in pieces_of(xy)
-    )
+    def svg(
+        self,
+        title: str,
+        fills: list[Markup],
+        lines: Iterable[PlotLine],
+        labels: Iterable[PlotLabel],
+    ) -> Markup:
+        parts = [*fills, *map(self._line, lines), *(self._text(t) for t in labels if t.words)]
+        return Markup('<svg viewBox="0 0 {} {:.1f}" role="img" aria-label="{}">{}</svg>').format(
+            *self._size, title, Markup().join(parts)
+        )
 
+    def path(self, xy: Floats) -> str:
+        pieces = pieces_of(self._place(xy).round(1))
+        return "".join("M" + " ".join(map(str, piece.ravel().tolist())) for piece in pieces)
 
-def _image(pixels: Array, corners: Floats) -> Markup:
-    (left, bottom), (right, top) = corners
-    encoded = BytesIO()
-    Image.fromarray(pixels).save(encoded, "jpeg", quality=JPEG_QUALITY)
-    return Markup(
-        '<image x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" preserveAspectRatio="none" '
-        'href="data:image/jpeg;base64,{}"/>'
-    ).format(left, top, right - left, bottom - top, b64encode(encoded.getvalue()).decode())
+    def image(self, pixels: Array, bounds: Bounds) -> Markup:
+        (left, bottom), (right, top) = self._place(np.reshape(bounds, (2, 2)))
+        encoded = BytesIO()
+        Image.fromarray(pixels).save(encoded, "jpeg", quality=JPEG_QUALITY)
+        return Markup(
+            '<image x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" '
+            'preserveAspectRatio="none" href="data:image/jpeg;base64,{}"/>'
+        ).format(left, top, right - left, bottom - top, b64encode(encoded.getvalue()).decode())
 
+    def _place(self, xy: Floats) -> Floats:
+        return (xy - self._corner) * (self._scale, -self._scale)
 
-def _patch(patch: Patch) -> Markup:
-    return Markup('<path d="{}" fill="{}"><title>{}: {}</title></path>').format(
-        _path(patch.xy), patch.colour or "transparent", patch.name, patch.reading
-    )
+    def _line(self, line: PlotLine) -> Markup:
+        dash = Markup(' stroke-dasharray="5 3"') * line.dashed
+        return Markup('<path d="{}" fill="none" stroke="{}" stroke-width="{}"{}/>').format(
+            self.path(line.xy), line.colour, line.width, dash
+        )
 
-
-def _line(line: Line) -> Markup:
-    return Markup('<path d="{}" fill="none" stroke="{}" stroke-width="{}"{}/>').format(
-        _path(line.xy), line.colour, line.width, Markup(' stroke-dasharray="5 3"') * line.dashed
-    )
-
-
-def _text(text: Text, position: Floats, height: float) -> Markup:
-    return Markup(
-        '<text transform="translate({:.1f} {:.1f}) rotate({:g})" font-size="{:.1f}" fill="{}" '
-        'text-anchor="{}" dy=".35em">{}</text>'
-    ).format(*position, -text.angle, height, text.colour, ANCHORS[text.align], text.words)
+    def _text(self, label: PlotLabel) -> Markup:
+        x, y = self._place(np.array([label.x, label.y]))
+        height, anchor = label.height * self._scale, ANCHORS[label.align]
+        return Markup(
+            '<text transform="translate({:.1f} {:.1f}) rotate({:g})" font-size="{:.1f}" fill="{}" '
+            'text-anchor="{}" dy=".35em">{}</text>'
+        ).format(x, y, -label.angle, height, label.colour, anchor, label.words)

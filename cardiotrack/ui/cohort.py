@@ -7,8 +7,8 @@ import panel as pn
 import param
 
 from cardiotrack.measures.glossary import QUANTITIES, describe
-from cardiotrack.plots.agreement import bland_altman, regression
-from cardiotrack.plots.measure_views import axis_label
+from cardiotrack.plots.charts import bland_altman, regression
+from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.progress import Progress
 from cardiotrack.ui.cohort_table import cohorts, open_cohort
 from cardiotrack.ui.jobs import Worker

@@ -9,7 +9,7 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour, template_of
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.plots.palette import ColourScale, line_colour
+from cardiotrack.plots.style import ColourScale, line_colour
 from cardiotrack.plots.walls import KnownWalls, wall_name
 
 DRAG_REACH = 0.13

@@ -1,152 +1,120 @@
-"""The shared drawings and charts, on Bokeh sources that can follow a slider.
+"""The package's HoloViews figures in a page: sized by their place, and updated by streams."""
 
-HoloViews takes over 100 ms to update the explorer's three figures, which is most of the time that
-re-weighting may take. These are built once and only their data changes.
-"""
-
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+import holoviews as hv
 import panel as pn
-from bokeh.models import BasicTicker, ColumnDataSource, HoverTool, Range1d
-from bokeh.models.annotations import Span
-from bokeh.plotting import figure
+from bokeh.models import BasicTicker
 
-from cardiotrack.plots.chart import Chart
-from cardiotrack.plots.drawing import Drawing, Line, Patch, Raster, Text
-from cardiotrack.plots.palette import INK, MUTED
+from cardiotrack.plots.bullseye_layout import segment_under
+from cardiotrack.plots.charts import curve_figure
+from cardiotrack.plots.curve_layout import CurveLayout
+from cardiotrack.plots.style import INK, MUTED
+from cardiotrack.ui.readout import Readout
 
-_TEXT_COLUMNS = ("x", "y", "words", "colour", "align", "angle")
+FILL_PLACE: dict[str, Any] = {
+    "responsive": True,
+    "frame_width": None,
+    "frame_height": None,
+    "title": "",
+    "border": 4,
+}
+AXIS_PIXELS = 44
+CANVAS = {"plot.output_backend": "canvas"}
 
 
-class _LivePlot:
-    def __init__(self, **options: Any) -> None:
-        self.figure = figure(
-            tools="", toolbar_location=None, sizing_mode="stretch_both", min_border=4, **options
-        )
-        self._lines = ColumnDataSource(_line_columns([]))
-        self._texts = ColumnDataSource(_text_columns([]))
+class LiveFigure:
+    """A figure with the CSS class ``name``, which takes a ``share`` of its column's free height."""
 
-    def pane(self, name: str, *, share: float = 1) -> pn.pane.Bokeh:
-        """The figure with a CSS class ``name``, taking a ``share`` of its column's free height."""
+    def __init__(self, name: str, share: float) -> None:
         styles = {"flex": f"{share} 1 0", "min-height": f"{100 * share}px"}
-        self.figure.update(css_classes=[name], styles=styles)
-        return pn.pane.Bokeh(self.figure, margin=0)
-
-    def _add_lines_and_texts(self, baseline: str) -> None:
-        self.figure.multi_line(
-            "xs", "ys", color="colour", line_width="width", line_dash="dash", source=self._lines
+        self._figure = pn.pane.HoloViews(sizing_mode="stretch_both", linked_axes=False, margin=0)
+        self.pane = pn.Column(
+            self._figure, css_classes=[name], styles=styles, sizing_mode="stretch_both", margin=0
         )
-        self.figure.text(
-            text="words",
-            text_color="colour",
-            text_align="align",
-            text_baseline=baseline,
-            text_font_size="12px",
-            angle="angle",
-            angle_units="deg",
-            source=self._texts,
+        self._pipe, self._kinds = hv.streams.Pipe(), list[type]()
+
+    def _send(self, figure: hv.Overlay) -> None:
+        # A stream would draw a new layer on top of the others, so that takes a new plot.
+        if (kinds := [type(layer) for layer in figure]) == self._kinds:
+            self._pipe.send(figure)
+        else:
+            self._pipe, self._kinds = hv.streams.Pipe(figure), kinds
+            self._figure.object = self._plot()
+
+    def _plot(self) -> hv.DynamicMap:
+        return hv.DynamicMap(lambda data: data, streams=[self._pipe])
+
+
+class LiveBullseye(LiveFigure):
+    """``on_click`` gets the number of the segment that was clicked, or 0 beside the disc."""
+
+    WIDTH = 280
+    """The figure's nominal width, which sets the size of its labels."""
+
+    def __init__(self, on_click: Callable[[int], None], *, share: float = 1) -> None:
+        super().__init__("bullseye", share)
+        self._on_click = on_click
+
+    def show(self, figure: hv.Overlay) -> None:
+        # Bokeh's own ranges keep the disc round in a place of any shape.
+        round_disc = CANVAS | {"plot.match_aspect": True}
+        self._send(figure.opts(**FILL_PLACE, apply_ranges=False, backend_opts=round_disc))
+
+    def _plot(self) -> hv.DynamicMap:
+        plot = super()._plot()
+        self._clicks = hv.streams.Tap(source=plot)
+        self._clicks.add_subscriber(self._on_tap)
+        return plot
+
+    def _on_tap(self, x: float | None, y: float | None) -> None:
+        self._on_click(0 if x is None or y is None else int(segment_under(x, y)))
+
+
+class LiveCurves(LiveFigure):
+    """Curves with a cursor. Their title and legend are in a ``caption``, which takes less room."""
+
+    def __init__(self, *, share: float = 1) -> None:
+        super().__init__("chart", share)
+        self.caption = Readout()
+        self._layout: CurveLayout | None = None
+        self._phase: int | None = None
+
+    def show(self, layout: CurveLayout, title: str) -> None:
+        self.caption.fill("caption", title, layout.legend)
+        self._layout = layout
+        self._draw()
+
+    def show_phase(self, phase: int) -> None:
+        if phase != self._phase:
+            self._phase = phase
+            self._draw()
+
+    def _draw(self) -> None:
+        if self._layout is None:
+            return
+        figure = curve_figure(self._layout, legend=False)
+        times = [x for line in self._layout.lines[:1] for x in line.xy[:, 0]]
+        if self._phase is not None and self._phase < len(times):
+            cursor = hv.VLine(times[self._phase]).opts(color=INK, alpha=0.25, line_width=5)
+            figure = (figure * cursor).opts(figure.opts.get(defaults=False))
+        self._send(figure.opts(**FILL_PLACE, ylabel="", backend_opts=CANVAS, hooks=[_compact_axes]))
+
+
+def _compact_axes(plot: Any, _: hv.Overlay) -> None:
+    figure = plot.state
+    if figure.min_border_left == AXIS_PIXELS:
+        return
+    figure.min_border_left = AXIS_PIXELS
+    figure.yaxis.ticker = BasicTicker(desired_num_ticks=4)
+    for axis in figure.axis:
+        axis.update(
+            minor_tick_line_color=None,
+            major_tick_in=0,
+            major_tick_out=3,
+            major_label_standoff=2,
+            axis_line_color=MUTED,
+            axis_label_standoff=0,
+            axis_label_text_font_style="normal",
         )
-
-
-class LiveDrawing(_LivePlot):
-    """A drawing within fixed ``bounds``, as large as its place allows and undistorted."""
-
-    def __init__(self, bounds: tuple[float, float, float, float]) -> None:
-        super().__init__(
-            match_aspect=True, x_axis_type=None, y_axis_type=None, outline_line_color=None
-        )
-        plot = self.figure
-        frame = plot.scatter(bounds[::2], bounds[1::2], alpha=0)
-        for axis_range in (plot.x_range, plot.y_range):
-            axis_range.update(renderers=[frame], range_padding=0)
-        self._rasters = ColumnDataSource(_raster_columns([]))
-        self._patches = ColumnDataSource(_patch_columns([]))
-        plot.image_rgba("image", "x", "y", "dw", "dh", source=self._rasters)
-        patches = plot.patches("xs", "ys", color="colour", line_alpha=0, source=self._patches)
-        plot.add_tools(HoverTool(renderers=[patches], tooltips="@name: <b>@reading</b>"))
-        self._add_lines_and_texts("middle")
-
-    def show(self, drawing: Drawing) -> None:
-        self._rasters.data = _raster_columns(drawing.all(Raster))
-        self._patches.data = _patch_columns(drawing.all(Patch))
-        self._lines.data = _line_columns(drawing.all(Line))
-        self._texts.data = _text_columns(drawing.all(Text))
-
-
-class LiveChart(_LivePlot):
-    """A chart's lines and axes, with a cursor. Its title and legend are left to a caption."""
-
-    def __init__(self) -> None:
-        super().__init__(x_range=Range1d(), y_range=Range1d(), min_border_left=44)
-        self._add_lines_and_texts("top")
-        self.cursor = Span(dimension="height", line_color=INK, line_alpha=0.25, line_width=5)
-        self.figure.add_layout(self.cursor)
-        self.figure.yaxis.ticker = BasicTicker(desired_num_ticks=4)
-        for axis in self.figure.axis:
-            axis.update(
-                minor_tick_line_color=None,
-                major_tick_in=0,
-                major_tick_out=3,
-                major_label_standoff=2,
-                axis_line_color=MUTED,
-                axis_label_standoff=0,
-                axis_label_text_font_style="normal",
-                axis_label_text_font_size="11px",
-            )
-
-    def show(self, chart: Chart) -> None:
-        left, bottom, right, top = chart.bounds
-        lines, texts = chart.guides()
-        lines += [
-            Line(
-                np.column_stack([series.x, series.y]), series.colour, 1.8, series.style == "dashed"
-            )
-            for series in chart.series
-        ]
-        self._lines.data = _line_columns(lines)
-        self._texts.data = _text_columns(texts)
-        self.figure.x_range.update(start=left, end=right)
-        self.figure.y_range.update(start=bottom, end=top)
-        self.figure.xaxis.axis_label = chart.x_label
-
-
-def _xy_columns(shapes: list[Line] | list[Patch]) -> dict[str, list]:
-    """As lists, since each array would travel as a websocket message of its own."""
-    rounded = [shape.xy.round(4) for shape in shapes]
-    return {
-        "xs": [xy[:, 0].tolist() for xy in rounded],
-        "ys": [xy[:, 1].tolist() for xy in rounded],
-    }
-
-
-def _line_columns(lines: list[Line]) -> dict[str, list]:
-    return _xy_columns(lines) | {
-        "colour": [line.colour for line in lines],
-        "width": [line.width for line in lines],
-        "dash": ["dashed" if line.dashed else "solid" for line in lines],
-    }
-
-
-def _patch_columns(patches: list[Patch]) -> dict[str, list]:
-    return _xy_columns(patches) | {
-        "colour": [patch.colour or "#00000000" for patch in patches],
-        "name": [patch.name for patch in patches],
-        "reading": [patch.reading for patch in patches],
-    }
-
-
-def _text_columns(texts: list[Text]) -> dict[str, list]:
-    return {column: [getattr(text, column) for text in texts] for column in _TEXT_COLUMNS}
-
-
-def _raster_columns(rasters: list[Raster]) -> dict[str, list]:
-    columns: dict[str, list] = {"image": [], "x": [], "y": [], "dw": [], "dh": []}
-    for raster in rasters:
-        rgba = np.full((*raster.pixels.shape[:2], 4), 255, np.uint8)
-        rgba[..., : raster.pixels.shape[2]] = raster.pixels[::-1]
-        left, bottom, right, top = raster.bounds
-        row = (rgba.view(np.uint32)[..., 0], left, bottom, right - left, top - bottom)
-        for column, value in zip(columns.values(), row, strict=True):
-            column.append(value)
-    return columns

@@ -8,12 +8,12 @@ from cardiotrack.anatomy.geometry import enclosed_volume, outward_normals
 from cardiotrack.anatomy.vectors import dot
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import MotionModel, default_model
-from cardiotrack.plots.chart import Chart, named_series
-from cardiotrack.plots.palette import ColourScale
+from cardiotrack.plots.curve_layout import CurveLayout
+from cardiotrack.plots.style import ColourScale, named_lines
 from cardiotrack.ui import layers
 from cardiotrack.ui.cine_viewer import CineViewer
 from cardiotrack.ui.jobs import Worker
-from cardiotrack.ui.live_plots import LiveChart
+from cardiotrack.ui.live_plots import LiveCurves
 from cardiotrack.ui.readout import Readout, plain_words
 from cardiotrack.ui.tab import when_loaded
 from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns
@@ -55,7 +55,7 @@ class MotionModelPage(pn.viewable.Viewer):
             sizing_mode="stretch_both",
             margin=0,
         )
-        self._chart, self._caption, self._numbers = LiveChart(), Readout(), Readout()
+        self._chart, self._numbers = LiveCurves(), Readout()
         self.worker = Worker(
             lambda error: self._numbers.fill("status", "error", plain_words(error))
         )
@@ -76,8 +76,8 @@ class MotionModelPage(pn.viewable.Viewer):
             card(
                 Readout().fill("prose", "The motion model", [*LESSON, source]),
                 self._numbers,
-                self._caption,
-                self._chart.pane("chart"),
+                self._chart.caption,
+                self._chart.pane,
                 width="clamp(350px, 28vw, 560px)",
             ),
         )
@@ -106,11 +106,9 @@ class MotionModelPage(pn.viewable.Viewer):
             "this beat": enclosed_volume(beat) / 1000,
             "mean": enclosed_volume(self._mean) / 1000,
         }
-        chart = Chart(
-            named_series(100 * np.arange(PHASES) / PHASES, volumes), "Share of the cycle (%)", ""
-        )
-        self._chart.show(chart)
-        self._caption.fill("caption", "Volume (mL)", chart.legend)
+        percent = 100 * np.arange(PHASES) / PHASES
+        lines = named_lines({name: np.c_[percent, curve] for name, curve in volumes.items()})
+        self._chart.show(CurveLayout(lines, "Share of the cycle (%)", "", "", {}), "Volume (mL)")
         self._numbers.fill(
             "numbers",
             [

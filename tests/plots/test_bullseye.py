@@ -8,10 +8,13 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.plots.bullseye import bullseye, measure_bullseye
-from cardiotrack.plots.bullseye_layout import bullseye_drawing, known_samples, segment_under
-from cardiotrack.plots.drawing import Line, Patch, Raster, Text, pieces_of
-from cardiotrack.plots.measure_views import measure_bullseye_drawing
-from cardiotrack.plots.palette import MISSING
+from cardiotrack.plots.bullseye_layout import (
+    bullseye_layout,
+    known_samples,
+    measure_bullseye_layout,
+    segment_under,
+)
+from cardiotrack.plots.style import MISSING, pieces_of
 from tests.shapes import SEPTUM, half_ellipsoid, result_of, scaled, squeeze
 
 # Cerqueira et al.: each segment's ring, as a radius here, and its angles from 3 o'clock.
@@ -29,34 +32,36 @@ def polar(radius, degrees):
     return radius * np.cos(np.radians(degrees)), radius * np.sin(np.radians(degrees))
 
 
-def patch_at(drawing, xy):
-    (patch,) = (patch for patch in drawing.all(Patch) if Path(patch.xy).contains_point(xy))
+def patch_at(layout, xy):
+    (patch,) = (
+        patch for patch in layout.segments if Path(np.c_[patch["x"], patch["y"]]).contains_point(xy)
+    )
     return patch
 
 
-def words_of(drawing):
-    return {text.words: text for text in drawing.all(Text)}
+def words_of(layout):
+    return {text.words: text for text in layout.labels}
 
 
 @pytest.mark.parametrize("number", range(1, 18))
 def test_each_value_fills_its_segment_of_the_standard_model(number):
-    drawing = bullseye_drawing(range(1, 18))
+    layout = bullseye_layout(range(1, 18))
     radius, (start, stop) = PLACES[number - 1]
     for degrees in (start + 1, stop - 1):
-        assert patch_at(drawing, polar(radius, degrees)).reading == str(number)
+        assert patch_at(layout, polar(radius, degrees))["value"] == str(number)
         assert segment_under(*polar(radius, degrees)) == number
 
 
 def test_anterior_is_on_top_and_the_septum_on_the_left():
-    words = words_of(bullseye_drawing(np.ones(17)))
+    words = words_of(bullseye_layout(np.ones(17)))
     assert words["anterior"].y > 1 > -1 > words["inferior"].y
     assert words["septal"].x < -1 < 1 < words["lateral"].x
 
 
 def test_sixteen_segments_meet_at_the_centre():
-    drawing = bullseye_drawing(range(1, 17))
-    assert len(drawing.all(Patch)) == 16
-    assert patch_at(drawing, (0, 0.03)).name == "13 apical anterior"
+    layout = bullseye_layout(range(1, 17))
+    assert len(layout.segments) == 16
+    assert patch_at(layout, (0, 0.03))["part"] == "13 apical anterior"
 
 
 @pytest.mark.parametrize(
@@ -64,27 +69,27 @@ def test_sixteen_segments_meet_at_the_centre():
     [("none", ["anterior", "inferior", "septal", "lateral"]), ("septum", ["antero", "infero"])],
 )
 def test_unknown_walls_are_not_named(walls, never):
-    drawing = bullseye_drawing(np.ones(17), walls=walls, territories=True)
-    names = [*words_of(drawing), *(patch.name for patch in drawing.all(Patch))]
+    layout = bullseye_layout(np.ones(17), walls=walls, territories=True)
+    names = [*words_of(layout), *(patch["part"] for patch in layout.segments)]
     assert not [name for name in names if any(word in name for word in [*never, "LAD"])]
     assert all(("anterior" in name) == ("inferior" in name) for name in names)
 
 
 def test_missing_segments_are_grey_and_have_no_number():
-    drawing = bullseye_drawing({1: -20.0, 2: np.inf})
-    assert [patch.colour == MISSING for patch in drawing.all(Patch)] == [False] + [True] * 16
-    assert patch_at(drawing, polar(0.87, 150)).reading == "no value"
+    layout = bullseye_layout({1: -20.0, 2: np.inf})
+    assert [patch["fill"] == MISSING for patch in layout.segments] == [False] + [True] * 16
+    assert patch_at(layout, polar(0.87, 150))["value"] == "no value"
 
 
 def test_hatching_covers_only_unreliable_segments():
-    drawing = bullseye_drawing(np.ones(17), unreliable=[2, 16])
-    ends = np.concatenate(pieces_of(drawing.all(Line)[0].xy))
+    layout = bullseye_layout(np.ones(17), unreliable=[2, 16])
+    ends = np.concatenate(pieces_of(layout.lines[0].xy))
     assert set(segment_under(*ends.T)) == {2, 16}
-    assert "unreliable" in patch_at(drawing, polar(0.3, 0)).reading
+    assert "unreliable" in patch_at(layout, polar(0.3, 0))["value"]
 
 
 def test_territories_are_parted_between_arteries_and_not_within_one():
-    borders = bullseye_drawing(np.ones(17), territories=True).all(Line)[-1]
+    borders = bullseye_layout(np.ones(17), territories=True).lines[-1]
     middles = np.array([piece.mean(axis=0) for piece in pieces_of(borders.xy)])
     basal = middles[np.abs(np.hypot(*middles.T) - 0.87) < 0.05]
     assert set(np.degrees(np.arctan2(*basal.T[::-1])).round() % 360) == {60, 180, 300}
@@ -99,7 +104,7 @@ def test_other_than_16_or_17_values_are_refused(values):
 def test_the_browser_figure_has_hover_with_names_and_units():
     plot = hv.render(bullseye(np.full(17, -18.0), units="%", title="a {b}"), backend="bokeh")
     data = plot.hover[0].renderers[0].data_source.data
-    assert (data["part"][1], data["reading"][1]) == ("2 basal anteroseptal", "-18 %")
+    assert (data["part"][1], data["value"][1]) == ("2 basal anteroseptal", "-18 %")
     assert plot.title.text == "a {b}"
 
 
@@ -107,7 +112,7 @@ def test_a_smooth_bullseye_puts_a_spot_where_it_lies_on_the_wall():
     vertices = half_ellipsoid()
     is_basal_anterior = (vertices[:, 1] > 20) & (vertices[:, 2] < 20)
     samples = known_samples(is_basal_anterior, *bullseye_coordinates(vertices, SEPTUM))
-    pixels = bullseye_drawing(np.ones(17), smooth=samples).all(Raster)[0].pixels
+    pixels = bullseye_layout(np.ones(17), smooth=samples).smooth
     rows, columns = np.nonzero((pixels[..., 1] > 200) & (pixels[..., 3] > 0))
     assert segment_under(columns.mean() / 100 - 1, 1 - rows.mean() / 100) == 1
 
@@ -125,9 +130,9 @@ def lesioned(at_degrees=90):
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_an_anterior_lesion_shows_on_top_also_in_a_mirrored_copy(mirrored):
     result = with_handedness(lesioned(270 if mirrored else 90), mirrored=mirrored)
-    drawing = measure_bullseye_drawing(measure(result), "circumferential_percent")
-    weakest = max(drawing.all(Patch), key=lambda patch: float(patch.reading.split()[0]))
-    assert weakest is patch_at(drawing, (0, 0.6))
+    layout = measure_bullseye_layout(measure(result), "circumferential_percent")
+    weakest = max(layout.segments, key=lambda patch: float(patch["value"].split()[0]))
+    assert weakest is patch_at(layout, (0, 0.6))
 
 
 def test_a_measure_that_the_result_lacks_is_refused_with_those_that_it_has():

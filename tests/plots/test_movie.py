@@ -7,9 +7,8 @@ from PIL import Image, ImageSequence
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
-from cardiotrack.plots.loop import loop_of
-from cardiotrack.plots.movie import render_movie, render_thumbnail
-from cardiotrack.plots.palette import LINE_COLOURS, to_rgb
+from cardiotrack.plots.movie import loop_of, render_movie, render_thumbnail
+from cardiotrack.plots.style import LINE_COLOURS, to_rgb
 
 
 def contour_width(picture):

@@ -9,8 +9,7 @@ from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import analyse_mr
 from cardiotrack.mr.sorting import sort_study
 from cardiotrack.plots import mr_steps
-from cardiotrack.plots.drawing import Raster
-from cardiotrack.plots.loop import loop_of
+from cardiotrack.plots.movie import loop_of
 from cardiotrack.plots.mr_slices import long_axis_slices, slice_of
 from cardiotrack.plots.report import render_report
 from cardiotrack.segment.mr import analyse_ed
@@ -31,10 +30,12 @@ def titles(layout):
 
 def brightness_under(panel):
     """The mean grey level along a panel's last line, as a share of that a little to its side."""
-    image, xy = panel.RGB.II, panel.traverse(specs=[hv.Curve])[-1].array()
+    image, xy = panel.RGB.I, panel.traverse(specs=[hv.Curve])[-1].array()
     left, _, right, top = image.bounds.lbrt()
     xy = xy[np.isfinite(xy).all(axis=1)]
-    columns, rows = ((xy - (left, top)) * (1, -1) / (right - left) * len(image.data)).astype(int).T
+    columns, rows = (
+        ((xy - (left, top)) * (1, -1) / (right - left) * image.data.shape[1]).astype(int).T
+    )
     return image.data[rows, columns, 0].mean() / image.data[rows + 5, columns + 5, 0].mean()
 
 
@@ -73,7 +74,7 @@ def test_the_grid_lies_on_the_dark_tags_at_end_systole(analysis):
 
 
 def test_the_wall_is_coloured_as_moving_inwards(analysis):
-    colours = next(iter(mr_steps.displacement(analysis))).RGB.III.data
+    colours = next(iter(mr_steps.displacement(analysis))).RGB.II.data
     red, _, blue, _ = colours[colours[..., 3] > 0].mean(axis=0)
     assert blue > red + 20
 
@@ -98,5 +99,5 @@ def test_an_mr_report_prefers_acquired_views_to_reformatted_ones(analysis):
     assert "3-chamber" in report
     assert "reformatted" not in report
     cuts = loop_of(result, views.reference).es.cuts
-    assert cuts[-1].title == "4-chamber, reformatted"
-    assert all(cut.all(Raster)[-1].pixels.std() > 20 for cut in cuts)
+    assert cuts[-1].cut.name == "4-chamber, reformatted"
+    assert all(cut.grey.std() > 20 for cut in cuts)

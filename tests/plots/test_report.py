@@ -7,6 +7,7 @@ import sys
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -14,7 +15,7 @@ from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.measures.measure import measure
-from cardiotrack.plots.report import render_report
+from cardiotrack.plots.report import render_cohort_page, render_report
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import (
     centred_grid,
@@ -98,7 +99,8 @@ def test_warnings_are_announced_and_all_outside_text_stays_text(small_echo, smal
 def test_without_a_spacing_it_gives_a_reason_and_no_millilitres(small_echo, small_result):
     text = text_of(report_of(small_result.assign_attrs(spacing_known=0), small_echo.sequence))
     assert not re.search(r"\bmL\b|\bmm\b", text)
-    assert "--spacing" in text
+    assert "“Spacing”" in text
+    assert not re.search("`|--[a-z]", text)
 
 
 def test_a_long_recording_of_pure_noise_stays_under_5_mb():
@@ -119,7 +121,7 @@ def test_text_burnt_in_beside_the_sector_is_left_out():
 
     def brightness(sequence):
         pictures = re.findall(r'base64,([^"]+)', report_of(result, sequence))
-        return np.mean(Image.open(io.BytesIO(base64.b64decode(pictures[1]))))
+        return np.mean(Image.open(io.BytesIO(base64.b64decode(pictures[0]))))
 
     assert brightness(echo.sequence.copy(data=voxels)) == pytest.approx(
         brightness(echo.sequence), abs=0.5
@@ -127,7 +129,7 @@ def test_text_burnt_in_beside_the_sector_is_left_out():
 
 
 def test_it_needs_none_of_the_slow_plotting_imports():
-    script = "import sys, cardiotrack.plots.report, cardiotrack.plots.movie; print(*sys.modules)"
+    script = "import sys, cardiotrack.plots.report; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"holoviews", "bokeh", "panel", "matplotlib"} & set(loaded)
 
@@ -147,3 +149,37 @@ def test_every_geometry_has_a_report_down_to_an_untimed_pair(shape, phases):
     assert not re.search(
         r"\b(nan|None|anterior|septal|ms)\b", text_of(report).split("Not measured")[0]
     )
+
+
+def test_failures_come_first_and_then_the_least_confident():
+    table = pd.DataFrame(
+        {
+            "case": ["good", "poor", "broken"],
+            "status": ["ok", "ok", "failed"],
+            "confidence": [0.9, 0.2, np.nan],
+            "reliable": [True, False, None],
+            "ef_percent": [61.26, 30, np.nan],
+            "reason": [None, None, "The file is empty."],
+        }
+    )
+    page = render_cohort_page(table, {"good": "good", "poor": "poor"})
+    broken, poor, good = page.split("<tr class=")[1:]
+    assert "The file is empty." in broken
+    assert "href" not in broken
+    assert "unreliable" in poor
+    assert "unreliable" not in good
+    assert ">61.3<" in good
+    assert "Failed: 1" in page
+
+
+def test_names_stay_text_and_links_stay_in_the_folder():
+    name = '<script>"#?'
+    table = pd.DataFrame({"case": [name], "status": ["ok"], "confidence": [0.9]})
+    page = render_cohort_page(table, {name: "javascript:a#b"})
+    assert "<script>" not in page
+    assert set(re.findall(r'<a href="([^"]*)"', page)) == {"./javascript%3Aa%23b/report.html"}
+
+
+def test_a_cohort_in_which_everything_failed_still_has_a_page():
+    table = pd.DataFrame({"case": ["a"], "status": ["failed"], "reason": ["Give `frame_ms`."]})
+    assert "Give “Frame time”." in render_cohort_page(table, {})

@@ -5,11 +5,11 @@ import pytest
 from PIL import Image
 
 from cardiotrack.messages import InputError
-from cardiotrack.plots.agreement import agreement_plots
 from cardiotrack.plots.bullseye import bullseye
+from cardiotrack.plots.charts import agreement_plots
 from cardiotrack.plots.images import CutViewer
-from cardiotrack.plots.palette import LINE_COLOURS, RAMPS, to_rgb
 from cardiotrack.plots.saving import save_figure
+from cardiotrack.plots.style import LINE_COLOURS, RAMPS, to_rgb
 
 
 def places_of(colour, path):

@@ -18,7 +18,7 @@ from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.review.samples import sample
 from cardiotrack.pipeline.track import track
-from cardiotrack.plots.palette import LINE_COLOURS
+from cardiotrack.plots.style import LINE_COLOURS
 from cardiotrack.ui.layers import VALVE_COLOUR
 
 ENDO = LINE_COLOURS["endocardium"]

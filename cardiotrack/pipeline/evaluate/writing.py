@@ -17,7 +17,7 @@ from cardiotrack.pipeline.evaluate.tables import (
     paired_tests,
 )
 from cardiotrack.plots import echo_paper, mr_steps
-from cardiotrack.plots.agreement import agreement_plots, box_plot
+from cardiotrack.plots.charts import agreement_plots, box_plot
 from cardiotrack.plots.saving import FORMATS, save_figure
 from cardiotrack.plots.walls import known_walls
 

@@ -17,8 +17,9 @@ from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.review.reading import Reading
 from cardiotrack.pipeline.review.state import Review
 from cardiotrack.pipeline.review.tracking import Recipe, Tracking
-from cardiotrack.plots.measure_views import LIMITS, axis_label
-from cardiotrack.plots.palette import ColourScale
+from cardiotrack.plots.bullseye_layout import LIMITS
+from cardiotrack.plots.curve_layout import axis_label
+from cardiotrack.plots.style import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import image_grid_of
 from cardiotrack.ui import layers

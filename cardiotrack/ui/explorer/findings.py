@@ -1,25 +1,21 @@
 """The explorer's right-hand column: numbers, bull's-eye and curves, linked by segment."""
 
 from dataclasses import replace
-from typing import Any
 
 import panel as pn
-from bokeh.events import Tap
 
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import Measures
-from cardiotrack.plots.bullseye_layout import BOUNDS, segment_under
-from cardiotrack.plots.chart import Chart
-from cardiotrack.plots.measure_views import (
+from cardiotrack.plots.bullseye import measure_bullseye
+from cardiotrack.plots.curve_layout import (
     axis_label,
-    global_chart,
-    measure_bullseye_drawing,
-    segment_chart,
+    global_curve_layout,
+    segment_curve_layout,
     size_key,
 )
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
 from cardiotrack.ui.explorer.settings import Settings
-from cardiotrack.ui.live_plots import LiveChart, LiveDrawing
+from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves
 from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.widgets import LOOK, button, card, row
 
@@ -54,21 +50,19 @@ class Findings:
         self._exclude = button(
             "Exclude", self._toggle_exclusion, width=76, sizing_mode=None, align="end"
         )
-        self._bullseye = LiveDrawing(BOUNDS)
-        self._bullseye.figure.on_event(Tap, self._on_tap)
-        self._charts = [(Readout(), LiveChart()) for _ in ("size", "segments")]
-        self._times: list[float] = []
+        self._bullseye = LiveBullseye(self._on_click, share=2.2)
+        self._size_curve, self._segment_curves = LiveCurves(share=0.9), LiveCurves()
         self._smooth = pn.widgets.Checkbox.from_param(
             settings.param.smooth, label="Smooth", margin=0, width=76, align="center"
         )
         self._plots = pn.Column(
             row(self._measure, self._smooth),
             row(self._segment, self._exclude),
-            self._bullseye.pane("bullseye", share=2.2),
-            self._charts[0][0],
-            self._charts[0][1].pane("chart", share=0.9),
-            self._charts[1][0],
-            self._charts[1][1].pane("chart"),
+            self._bullseye.pane,
+            self._size_curve.caption,
+            self._size_curve.pane,
+            self._segment_curves.caption,
+            self._segment_curves.pane,
             sizing_mode="stretch_both",
         )
         self.panel = card(
@@ -97,21 +91,21 @@ class Findings:
             key not in measures.maps or display.reading.result.attrs["geometry"] != "surface"
         )
         smooth = self._settings.smooth and not self._smooth.disabled
-        self._bullseye.show(measure_bullseye_drawing(measures, key, smooth=smooth, selected=chosen))
+        self._bullseye.show(
+            measure_bullseye(
+                measures, key, smooth=smooth, selected=chosen, width=LiveBullseye.WIDTH
+            )
+        )
         size = size_key(measures)
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
-        self._show_chart(0, replace(global_chart(measures, [size]), x_label=""), axis_label(size))
-        self._show_chart(1, segment_chart(measures, curve, chosen), axis_label(curve))
+        self._size_curve.show(
+            replace(global_curve_layout(measures, [size]), x_label=""), axis_label(size)
+        )
+        self._segment_curves.show(segment_curve_layout(measures, curve, chosen), axis_label(curve))
 
     def show_phase(self, phase: int) -> None:
-        for _, chart in self._charts:
-            chart.cursor.location = self._times[phase] if phase < len(self._times) else None
-
-    def _show_chart(self, index: int, chart: Chart, title: str) -> None:
-        caption, live = self._charts[index]
-        caption.fill("caption", title, chart.legend)
-        live.show(chart)
-        self._times = chart.series[0].x.tolist() if chart.series else []
+        self._size_curve.show_phase(phase)
+        self._segment_curves.show_phase(phase)
 
     def _show_choices(self, measures: Measures, key: str, chosen: list[int]) -> None:
         table, excluded = measures.segments, self._settings.excluded
@@ -131,8 +125,7 @@ class Findings:
         if not self._updating:
             self._settings.param.update(choice)
 
-    def _on_tap(self, event: Any) -> None:
-        segment = int(segment_under(event.x, event.y))
+    def _on_click(self, segment: int) -> None:
         self._settings.segment = 0 if segment == self._settings.segment else segment
 
     def _toggle_exclusion(self) -> None:

@@ -3,8 +3,6 @@ import pytest
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.messages import InputError
-from cardiotrack.plots.drawing import Raster, Text
-from cardiotrack.plots.shading import surface_drawing
 from cardiotrack.plots.surface import surface
 from tests.shapes import SEPTUM, half_ellipse, half_ellipsoid
 
@@ -13,8 +11,7 @@ FRAME = heart_frame(VERTICES, SEPTUM)
 
 
 def marked_pixels(is_marked, facing):
-    drawing = surface_drawing(VERTICES, FRAME, is_marked.astype(float), facing=facing)
-    pixels = drawing.all(Raster)[-1].pixels
+    pixels = surface(VERTICES, is_marked.astype(float), frame=FRAME, facing=facing).RGB.II.data
     return np.argwhere(pixels[..., 1] > 120) / len(pixels) - 0.5
 
 
@@ -29,8 +26,8 @@ def test_the_far_wall_is_hidden():
 
 
 def test_a_wall_lies_on_the_side_of_its_name():
-    words = {t.words: t for t in surface_drawing(VERTICES, FRAME, walls="all").all(Text)}
-    assert words["septal"].x > 0 > words["lateral"].x
+    x = surface(VERTICES, frame=FRAME, walls="all").Labels.I.dframe().set_index("words")["x"]
+    assert x["septal"] > 0 > x["lateral"]
     assert np.median(marked_pixels(VERTICES[:, 0] < -15, 90)[:, 1]) > 0.1
 
 

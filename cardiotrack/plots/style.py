@@ -1,16 +1,23 @@
-"""The colours of every figure, chosen to stay distinct under colour blindness.
+"""The colours, lines and labels of every figure.
 
-Line colours are Okabe and Ito's; the ramps pass through ColorBrewer's and viridis's stops.
+Colours stay distinct under colour blindness: those of lines are Okabe and Ito's, and the ramps pass
+through ColorBrewer's and viridis's stops.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cardiotrack.arrays import Array, Floats
 
+Bounds = tuple[float, float, float, float]
+"""Left, bottom, right and top."""
+
 INK = "#1f2933"
+ON_IMAGE = "#ffffff"
 MUTED = "#616e7c"
 MISSING = "#d9dde2"
 ACCENT = "#0072b2"
@@ -33,6 +40,51 @@ RAMPS = {
     "diverging": ("#b2182b", "#ef8a62", "#fddbc7", "#f7f7f7", "#d1e5f0", "#67a9cf", "#2166ac"),
     "sequential": ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fde725"),
 }
+
+
+class PlotLine(NamedTuple):
+    """``(point, 2)`` positions, which a row of NaN breaks. The width is in screen pixels."""
+
+    xy: Floats
+    colour: str
+    width: float = 1.5
+    dashed: bool = False
+    name: str = ""
+    """Its entry in a legend, if it has one."""
+
+
+class PlotLabel(NamedTuple):
+    """Words turned by ``angle`` degrees. ``height`` is in a picture's units or a chart's pixels."""
+
+    x: float
+    y: float
+    words: str
+    height: float
+    colour: str = INK
+    align: Literal["left", "center", "right"] = "center"
+    angle: float = 0.0
+
+
+def named_lines(lines: Mapping[str, Floats], width: float = 2.0) -> list[PlotLine]:
+    """Lines in the colour and dash that their names have in every figure. One needs no legend."""
+    return [
+        PlotLine(
+            xy, line_colour(name, position), width, name in DASHED_LINES, name * (len(lines) > 1)
+        )
+        for position, (name, xy) in enumerate(lines.items())
+    ]
+
+
+def joined(pieces: Iterable[ArrayLike]) -> Floats:
+    """Several lines as one, with a row of NaN after each."""
+    gap = np.full((1, 2), np.nan)
+    return np.concatenate([gap[:0], *(part for piece in pieces for part in (piece, gap))])
+
+
+def pieces_of(xy: Floats) -> list[Floats]:
+    """The unbroken runs of a line."""
+    runs = np.ma.clump_unmasked(np.ma.masked_invalid(xy.sum(axis=1))) if len(xy) else []
+    return [xy[run] for run in runs]
 
 
 def line_colour(name: str, position: int = 0) -> str:
@@ -93,6 +145,19 @@ class ColourScale:
         """Hex colours at even steps from ``low`` to ``high``, for a plotting library."""
         return [to_hex(rgb) for rgb in self.colours(np.linspace(self.low, self.high, count))]
 
+    def key(self, bounds: Bounds, units: str, text_height: float) -> tuple[Array, list[PlotLabel]]:
+        """The pixels of a colour bar that fills ``bounds``, and its ticks and units."""
+        left, bottom, right, top = bounds
+        ticks = round_ticks(self.low, self.high, 4)
+        places = np.interp(ticks, [self.low, self.high], [left, right])
+        labels = [
+            PlotLabel(x, bottom - 0.8 * text_height, f"{tick:g}", text_height, MUTED)
+            for x, tick in zip(places, ticks, strict=True)
+        ]
+        beside = right + text_height / 2, (bottom + top) / 2
+        labels.append(PlotLabel(*beside, units, text_height, MUTED, "left"))
+        return self.colours(np.linspace(self.low, self.high, 128)[np.newaxis]), labels
+
 
 def round_ticks(low: float, high: float, count: int = 5) -> Floats:
     """About ``count`` round values between two limits.
@@ -104,3 +169,11 @@ def round_ticks(low: float, high: float, count: int = 5) -> Floats:
     steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
     step = steps[np.argmin(np.abs(np.log(steps / rough)))]
     return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0
+
+
+def padded_range(values: ArrayLike, share: float) -> tuple[float, float]:
+    """Axis limits that hold every finite value, with a margin of ``share`` of their range."""
+    finite = np.ma.masked_invalid(values).compressed()
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    margin = share * (high - low) or 0.5
+    return float(low - margin), float(high + margin)

@@ -1,0 +1,156 @@
+"""The lines, colours and labels of a result's curves over the heartbeat."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cardiotrack.anatomy.axes import APEX, LEVEL_NAMES, SEGMENTS
+from cardiotrack.arrays import Floats
+from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
+from cardiotrack.measures.measure import Measures
+from cardiotrack.messages import InputError
+from cardiotrack.plots.style import (
+    MUTED,
+    SERIES,
+    Bounds,
+    PlotLabel,
+    PlotLine,
+    joined,
+    named_lines,
+    padded_range,
+)
+
+LABEL_PIXELS = 11.0
+_SHORT_NAMES = {f"{short}_percent": short.upper() for short in GLOBAL_STRAINS.values()} | {
+    "basal_rotation_deg": "base",
+    "apical_rotation_deg": "apex",
+    "twist_deg": "twist",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class CurveLayout:
+    lines: list[PlotLine]
+    x_label: str
+    y_label: str
+    title: str
+    events: Mapping[str, float]
+    """The times of ED and ES."""
+
+    @property
+    def legend(self) -> list[PlotLine]:
+        return [line for line in self.lines if line.name]
+
+    @property
+    def bounds(self) -> Bounds:
+        """Axis limits that hold every curve, with room above for the events' names."""
+        x, y = joined(line.xy for line in self.lines).T
+        left, right = padded_range([*x, *self.events.values()], 0.04)
+        bottom, top = padded_range(y, 0.08)
+        return left, bottom, right, top + 0.05 * (top - bottom)
+
+    def event_marks(self) -> tuple[PlotLine, list[PlotLabel]]:
+        """A vertical line at each event, and its name on the side where there is room."""
+        left, bottom, right, top = self.bounds
+        gap, y = 0.01 * (right - left), top - 0.06 * (top - bottom)
+        labels = [
+            PlotLabel(x + gap, y, name, LABEL_PIXELS, MUTED, "left")
+            if x < left + 0.9 * (right - left)
+            else PlotLabel(x - gap, y, name, LABEL_PIXELS, MUTED, "right")
+            for name, x in self.events.items()
+        ]
+        ends = joined([(x, bottom), (x, top)] for x in self.events.values())
+        return PlotLine(ends, MUTED, 1.0, dashed=True), labels
+
+
+def axis_label(key: str) -> str:
+    """A measure's name and unit.
+
+    >>> axis_label("volume_ml")
+    'Volume (mL)'
+    """
+    label, unit, _ = describe(key)
+    return f"{label} ({unit})" if unit else label
+
+
+def size_key(measures: Measures) -> str:
+    """The curve that best shows the cavity's size, given what the data can tell."""
+    return next(key for key in ("volume_ml", "area_mm2", "size_percent") if key in measures.curves)
+
+
+def named_curve_layout(
+    measures: Measures, curves: Mapping[str, ArrayLike], y_label: str, *, title: str = ""
+) -> CurveLayout:
+    """Named curves over the phases of ``measures``."""
+    times = time_axis(measures)[0]
+    lines = named_lines({name: np.column_stack([times, y]) for name, y in curves.items()})
+    return _layout(measures, lines, y_label, title)
+
+
+def global_curve_layout(measures: Measures, keys: Sequence[str], *, title: str = "") -> CurveLayout:
+    """Columns of ``measures.curves`` that share a unit."""
+    require_columns(keys, measures.curves.columns)
+    curves = {_SHORT_NAMES.get(key, describe(key).label): measures.curves[key] for key in keys}
+    y_label = axis_label(keys[0]) if len(keys) == 1 else _kind_label(keys[0])
+    return named_curve_layout(measures, curves, y_label, title=title)
+
+
+def segment_curve_layout(
+    measures: Measures, key: str, segments: Collection[int] = ()
+) -> CurveLayout:
+    """Some segments' curves, or else all but the apex's, coloured by level.
+
+    Those of unreliable or excluded segments are dashed.
+    """
+    require_columns([key], list(measures.segment_curves))
+    times, unreliable = time_axis(measures)[0], unreliable_segments(measures)
+    table = measures.segments
+    table = table[table["segment"].isin(segments) if segments else table["segment"] != APEX]
+    names = dict(zip(table["segment"], table["name"], strict=True))
+    colours = {number: SERIES[place % len(SERIES)] for place, number in enumerate(names)}
+    if not segments:
+        levels = {number: SEGMENTS[number - 1].level for number in names}
+        colours = {number: SERIES[LEVEL_NAMES.index(level)] for number, level in levels.items()}
+        # One curve stands for each level in the legend: a solid one, if there is any.
+        chosen = {levels[n]: n for n in sorted(levels, key=lambda n: n not in unreliable)}
+        names = {number: level for level, number in chosen.items()}
+    values = measures.segment_curves[key].to_pandas()
+    lines = [
+        PlotLine(
+            np.column_stack([times, values[n]]), colour, 2.0, n in unreliable, names.get(n, "")
+        )
+        for n, colour in colours.items()
+    ]
+    return _layout(measures, lines, _kind_label(key), f"{describe(key).label} by segment")
+
+
+def unreliable_segments(measures: Measures) -> list[int]:
+    table = measures.segments
+    return table["segment"][~table["reliable"] | table["excluded"]].tolist()
+
+
+def require_columns(keys: Sequence[str], available: Collection[Any]) -> None:
+    if missing := [key for key in keys if key not in available]:
+        raise InputError(f"This result has no {missing[0]} to plot. It has {', '.join(available)}.")
+
+
+def time_axis(measures: Measures) -> tuple[Floats, str]:
+    """Each phase's time, or its number if the times are unknown, and the axis's label."""
+    key = "time_ms" if (np.diff(measures.curves["time_ms"]) > 0).all() else "phase"
+    return measures.curves[key].to_numpy(float), axis_label(key)
+
+
+def _kind_label(key: str) -> str:
+    """What a measure has in common with its kin, as "Strain (%)" for longitudinal strain."""
+    label, unit, _ = describe(key)
+    kind = "strain rate" if label.endswith("strain rate") else label.split()[-1]
+    return f"{kind.capitalize()} ({unit})"
+
+
+def _layout(measures: Measures, lines: list[PlotLine], y_label: str, title: str) -> CurveLayout:
+    times, x_label = time_axis(measures)
+    events = {"ED": times[measures["ed_phase"]], "ES": times[measures["es_phase"]]}
+    return CurveLayout(lines, x_label, y_label, title, events)
