@@ -18,7 +18,7 @@ from cardiotrack.plots.bullseye_layout import (
     known_samples,
     measure_bullseye_layout,
 )
-from cardiotrack.plots.elements import as_picture, lines_element
+from cardiotrack.plots.elements import as_picture, line_elements
 
 
 def bullseye(values: SegmentValues, *, width: int = 320, **options: Any) -> hv.Overlay:
@@ -80,5 +80,5 @@ def _figure(layout: BullseyeLayout, width: int) -> hv.Overlay:
         line_width=0,
         hover_tooltips="@part: <b>@value</b>",
     )
-    layers += [segments, lines_element(layout.lines)]
+    layers += [segments, *line_elements(line for line in layout.lines if len(line.xy))]
     return as_picture(layers, BOUNDS, layout.labels, title=layout.title, width=width)

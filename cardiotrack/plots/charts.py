@@ -22,7 +22,7 @@ from cardiotrack.plots.elements import (
     as_chart,
     labels_element,
     line_element,
-    lines_element,
+    line_elements,
     side_by_side,
 )
 from cardiotrack.plots.style import (
@@ -35,7 +35,7 @@ from cardiotrack.plots.style import (
     padded_range,
 )
 
-CURVE_TOOLTIP = "$snap_y{0.0} at $snap_x{0.[0]}"
+CURVE_TOOLTIP = "@y{0.0} at @x{0.[0]}"
 
 
 def curves(
@@ -87,16 +87,10 @@ def compared_curves(
     )
 
 
-def curve_figure(
-    layout: CurveLayout, width: int = 360, height: int = 240, *, legend: bool = True
-) -> hv.Overlay:
-    """Without a ``legend`` all curves share one element, so a stream can change their number."""
+def curve_figure(layout: CurveLayout, width: int = 360, height: int = 240) -> hv.Overlay:
     left, bottom, right, top = layout.bounds
     marks, labels = layout.event_marks()
-    layers = [line_element(line) for line in layout.legend] if legend else []
-    if others := [line for line in layout.lines if not (legend and line.name)]:
-        layers.insert(0, lines_element(others))
-    layers = [layer.opts(hover_tooltips=CURVE_TOOLTIP) for layer in layers]
+    layers = line_elements(layout.lines, hover_tooltips=CURVE_TOOLTIP)
     if layout.events:
         layers = [line_element(marks), *layers, labels_element(labels)]
     return as_chart(
@@ -189,7 +183,6 @@ def box_plot(groups: Mapping[str, ArrayLike], *, x_label: str, y_label: str) -> 
     boxes = hv.BoxWhisker([row for row in rows if np.isfinite(row[1])], "group", "value").opts(
         box_fill_alpha=0,
         box_line_width=2,
-        outlier_size=6,
         box_line_color=ACCENT,
         whisker_color=ACCENT,
         outlier_color=MUTED,

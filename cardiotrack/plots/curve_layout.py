@@ -50,12 +50,12 @@ class CurveLayout:
         x, y = joined(line.xy for line in self.lines).T
         left, right = padded_range([*x, *self.events.values()], 0.04)
         bottom, top = padded_range(y, 0.08)
-        return left, bottom, right, top + 0.05 * (top - bottom)
+        return left, bottom, right, top + 0.08 * (top - bottom)
 
     def event_marks(self) -> tuple[PlotLine, list[PlotLabel]]:
         """A vertical line at each event, and its name on the side where there is room."""
         left, bottom, right, top = self.bounds
-        gap, y = 0.01 * (right - left), top - 0.06 * (top - bottom)
+        gap, y = 0.01 * (right - left), top - 0.08 * (top - bottom)
         labels = [
             PlotLabel(x + gap, y, name, LABEL_PIXELS, MUTED, "left")
             if x < left + 0.9 * (right - left)

@@ -78,25 +78,25 @@ def grey_element(grey: Array, bounds: Bounds) -> hv.RGB:
     return hv.RGB(np.dstack([grey] * 3), bounds=bounds)
 
 
-def line_element(line: PlotLine) -> hv.Curve:
+def line_element(line: PlotLine, **options: Any) -> hv.Curve:
     return hv.Curve(line.xy, label=line.name, datatype=["array"]).opts(
-        color=line.colour, line_width=line.width, line_dash="dashed" if line.dashed else "solid"
+        framewise=True,  # The axes follow a stream's data.
+        color=line.colour,
+        line_width=line.width,
+        line_dash="dashed" if line.dashed else "solid",
+        **options,
     )
 
 
-def lines_element(lines: Iterable[PlotLine]) -> hv.Contours:
-    """Many lines with a path for each style: an update's cost goes by elements and paths."""
+def line_elements(lines: Iterable[PlotLine], **options: Any) -> list[hv.Curve]:
+    """An element for each style and name, since an update's cost goes by the elements."""
     by_style = defaultdict(list)
     for line in lines:
-        by_style[line.colour, line.width, "dashed" if line.dashed else "solid"].append(line.xy)
-    styles = ["colour", "width", "dash"]
-    paths = [
-        {("x", "y"): joined(pieces), **dict(zip(styles, style, strict=True))}
-        for style, pieces in by_style.items()
+        by_style[line[1:]].append(line.xy)
+    # Without the gap that ends the last piece, a lone line stays just as it was given.
+    return [
+        line_element(PlotLine(joined(xy)[:-1], *style), **options) for style, xy in by_style.items()
     ]
-    return hv.Contours(paths, vdims=styles).opts(
-        color="colour", line_width="width", line_dash="dash", show_legend=False
-    )
 
 
 def marker_element(xy: Floats, colour: str) -> hv.Scatter:

@@ -15,8 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cardiotrack.messages import InputError
-from cardiotrack.plots.elements import line_element
-from cardiotrack.plots.style import ACCENT, INK, MUTED, WARNING, PlotLine
+from cardiotrack.plots.style import ACCENT, INK, MUTED, WARNING
 
 FORMATS = (".png", ".svg")
 SCREEN_DPI = 96
@@ -67,7 +66,7 @@ def _pixel_size(panel: hv.Overlay) -> tuple[float, float]:
 
 def _draw_panel(axes: Axes, panel: hv.Overlay) -> None:
     options = _options(panel)
-    layers = [part for element in panel for part in _for_matplotlib(element)]
+    layers = [_for_matplotlib(element) for element in panel]
     shared = ("xlim", "ylim", "xlabel", "ylabel", "xticks", "padding")
     overlay = hv.Overlay(layers).opts(
         **{key: options[key] for key in shared if key in options},
@@ -86,17 +85,10 @@ def _draw_panel(axes: Axes, panel: hv.Overlay) -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def _for_matplotlib(element: hv.Element) -> list[hv.Element]:
-    """Copies of an element, styled as in Bokeh. Matplotlib takes one dash to an element."""
+def _for_matplotlib(element: hv.Element) -> hv.Element:
+    """A copy of an element, styled as it is in Bokeh."""
     given = _options(element)
     style = {key: given[key] for key in ("color", "alpha") if key in given}
-    if type(element) is hv.Contours:
-        paths = [(path, path.data[0]) for path in element.split()]
-        lines = [
-            PlotLine(p.array([0, 1]), d["colour"], d["width"], d["dash"] == "dashed")
-            for p, d in paths
-        ]
-        return [part for line in lines for part in _for_matplotlib(line_element(line))]
     if isinstance(element, hv.Curve | hv.HLine | hv.VLine):
         style["linewidth"] = given.get("line_width", 1.5) * POINTS_PER_PIXEL
         style["linestyle"] = given.get("line_dash", "solid")
@@ -118,4 +110,4 @@ def _for_matplotlib(element: hv.Element) -> list[hv.Element]:
         element = element.add_dimension("points", len(element.vdims), points, vdim=True)
         style = {"color": "colour", "size": "points", "rotation": "angle"}
         style |= {"horizontalalignment": "align", "verticalalignment": "center"}
-    return [element.opts(**style, show_title=False, backend="matplotlib", clone=True)]
+    return element.opts(**style, show_title=False, backend="matplotlib", clone=True)

@@ -1,11 +1,15 @@
 """The package's HoloViews figures in a page: sized by their place, and updated by streams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import holoviews as hv
 import panel as pn
-from bokeh.models import BasicTicker
+from bokeh.events import Tap
+from bokeh.models import BasicTicker, DataRange1d
+from bokeh.models.annotations import Span
 
 from cardiotrack.plots.bullseye_layout import segment_under
 from cardiotrack.plots.charts import curve_figure
@@ -19,9 +23,15 @@ FILL_PLACE: dict[str, Any] = {
     "frame_height": None,
     "title": "",
     "border": 4,
+    "backend_opts": {"plot.output_backend": "canvas"},
 }
-AXIS_PIXELS = 44
-CANVAS = {"plot.output_backend": "canvas"}
+
+
+@contextmanager
+def updated_together() -> Iterator[None]:
+    """Bokeh walks the whole page after each figure's update. Within this, it does so once."""
+    with pn.state.curdoc.models.freeze() if pn.state.curdoc else nullcontext():
+        yield
 
 
 class LiveFigure:
@@ -33,18 +43,24 @@ class LiveFigure:
         self.pane = pn.Column(
             self._figure, css_classes=[name], styles=styles, sizing_mode="stretch_both", margin=0
         )
-        self._pipe, self._kinds = hv.streams.Pipe(), list[type]()
+        self._pipe, self._image_count = hv.streams.Pipe(), -1
 
-    def _send(self, figure: hv.Overlay) -> None:
-        # A stream would draw a new layer on top of the others, so that takes a new plot.
-        if (kinds := [type(layer) for layer in figure]) == self._kinds:
+    def _send(self, figure: hv.Overlay, **options: Any) -> None:
+        figure.opts(**FILL_PLACE, **options, hooks=[self._set_up_once])
+        # A stream would draw a new image over the lines, so that takes a new plot.
+        if (count := sum(isinstance(layer, hv.RGB) for layer in figure)) == self._image_count:
             self._pipe.send(figure)
         else:
-            self._pipe, self._kinds = hv.streams.Pipe(figure), kinds
-            self._figure.object = self._plot()
+            self._pipe, self._image_count = hv.streams.Pipe(figure), count
+            self._figure.object = hv.DynamicMap(lambda data: data, streams=[self._pipe])
 
-    def _plot(self) -> hv.DynamicMap:
-        return hv.DynamicMap(lambda data: data, streams=[self._pipe])
+    def _set_up_once(self, plot: Any, _: hv.Overlay) -> None:
+        if "set up" not in plot.state.tags:
+            plot.state.tags.append("set up")
+            self._set_up(plot.state)
+
+    def _set_up(self, plot: Any) -> None:
+        """Set what HoloViews has no option for, on a new Bokeh plot."""
 
 
 class LiveBullseye(LiveFigure):
@@ -58,18 +74,12 @@ class LiveBullseye(LiveFigure):
         self._on_click = on_click
 
     def show(self, figure: hv.Overlay) -> None:
-        # Bokeh's own ranges keep the disc round in a place of any shape.
-        round_disc = CANVAS | {"plot.match_aspect": True}
-        self._send(figure.opts(**FILL_PLACE, apply_ranges=False, backend_opts=round_disc))
+        self._send(figure)
 
-    def _plot(self) -> hv.DynamicMap:
-        plot = super()._plot()
-        self._clicks = hv.streams.Tap(source=plot)
-        self._clicks.add_subscriber(self._on_tap)
-        return plot
-
-    def _on_tap(self, x: float | None, y: float | None) -> None:
-        self._on_click(0 if x is None or y is None else int(segment_under(x, y)))
+    def _set_up(self, plot: Any) -> None:
+        # Only Bokeh's own ranges keep the disc round in a place of any shape.
+        plot.update(x_range=DataRange1d(), y_range=DataRange1d(), match_aspect=True)
+        plot.on_event(Tap, lambda tap: self._on_click(int(segment_under(tap.x, tap.y))))
 
 
 class LiveCurves(LiveFigure):
@@ -78,43 +88,31 @@ class LiveCurves(LiveFigure):
     def __init__(self, *, share: float = 1) -> None:
         super().__init__("chart", share)
         self.caption = Readout()
-        self._layout: CurveLayout | None = None
-        self._phase: int | None = None
+        self._cursor = Span(dimension="height", line_color=INK, line_alpha=0.25, line_width=5)
+        self._times: list[float] = []
 
     def show(self, layout: CurveLayout, title: str) -> None:
         self.caption.fill("caption", title, layout.legend)
-        self._layout = layout
-        self._draw()
+        self._times = [x for line in layout.lines[:1] for x in line.xy[:, 0]]
+        unnamed = [line._replace(name="") for line in layout.lines]
+        self._send(curve_figure(replace(layout, lines=unnamed)), ylabel="")
 
     def show_phase(self, phase: int) -> None:
-        if phase != self._phase:
-            self._phase = phase
-            self._draw()
+        self._cursor.location = self._times[phase] if phase < len(self._times) else None
 
-    def _draw(self) -> None:
-        if self._layout is None:
-            return
-        figure = curve_figure(self._layout, legend=False)
-        times = [x for line in self._layout.lines[:1] for x in line.xy[:, 0]]
-        if self._phase is not None and self._phase < len(times):
-            cursor = hv.VLine(times[self._phase]).opts(color=INK, alpha=0.25, line_width=5)
-            figure = (figure * cursor).opts(figure.opts.get(defaults=False))
-        self._send(figure.opts(**FILL_PLACE, ylabel="", backend_opts=CANVAS, hooks=[_compact_axes]))
-
-
-def _compact_axes(plot: Any, _: hv.Overlay) -> None:
-    figure = plot.state
-    if figure.min_border_left == AXIS_PIXELS:
-        return
-    figure.min_border_left = AXIS_PIXELS
-    figure.yaxis.ticker = BasicTicker(desired_num_ticks=4)
-    for axis in figure.axis:
-        axis.update(
-            minor_tick_line_color=None,
-            major_tick_in=0,
-            major_tick_out=3,
-            major_label_standoff=2,
-            axis_line_color=MUTED,
-            axis_label_standoff=0,
-            axis_label_text_font_style="normal",
-        )
+    def _set_up(self, plot: Any) -> None:
+        # As a layer of the figure, the cursor would have all curves sent again when it moves.
+        self._cursor = self._cursor.clone()
+        plot.add_layout(self._cursor)
+        plot.min_border_left = 44
+        plot.yaxis.ticker = BasicTicker(desired_num_ticks=4)
+        for axis in plot.axis:
+            axis.update(
+                minor_tick_line_color=None,
+                major_tick_in=0,
+                major_tick_out=3,
+                major_label_standoff=2,
+                axis_line_color=MUTED,
+                axis_label_standoff=0,
+                axis_label_text_font_style="normal",
+            )

@@ -1,6 +1,7 @@
 """The explorer's right-hand column: numbers, bull's-eye and curves, linked by segment."""
 
 from dataclasses import replace
+from typing import Any
 
 import panel as pn
 
@@ -15,7 +16,7 @@ from cardiotrack.plots.curve_layout import (
 )
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
 from cardiotrack.ui.explorer.settings import Settings
-from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves
+from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, updated_together
 from cardiotrack.ui.readout import Readout
 from cardiotrack.ui.widgets import LOOK, button, card, row
 
@@ -91,17 +92,17 @@ class Findings:
             key not in measures.maps or display.reading.result.attrs["geometry"] != "surface"
         )
         smooth = self._settings.smooth and not self._smooth.disabled
-        self._bullseye.show(
-            measure_bullseye(
-                measures, key, smooth=smooth, selected=chosen, width=LiveBullseye.WIDTH
-            )
-        )
         size = size_key(measures)
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
-        self._size_curve.show(
-            replace(global_curve_layout(measures, [size]), x_label=""), axis_label(size)
-        )
-        self._segment_curves.show(segment_curve_layout(measures, curve, chosen), axis_label(curve))
+        options: dict[str, Any] = {"smooth": smooth, "selected": chosen}
+        size_curve = replace(global_curve_layout(measures, [size]), x_label="")
+        by_segment = segment_curve_layout(measures, curve, chosen)
+        with updated_together():
+            self._bullseye.show(
+                measure_bullseye(measures, key, width=LiveBullseye.WIDTH, **options)
+            )
+            self._size_curve.show(size_curve, axis_label(size))
+            self._segment_curves.show(by_segment, axis_label(curve))
 
     def show_phase(self, phase: int) -> None:
         self._size_curve.show_phase(phase)
