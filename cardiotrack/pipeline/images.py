@@ -1,8 +1,10 @@
-"""Decide what an opened input is: echo or MR, and for MR which views."""
+"""The first stages: read the input, choose a beat, and classify it as echo or as MR's views."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -11,15 +13,20 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.image.cycle import cut_to_beat, find_beats
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
+from cardiotrack.io.sequence import open_input, with_options
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.saved import pixel_digest
 from cardiotrack.segment.echo_images import is_fan
 from cardiotrack.segment.wall_profiles import wall_contrast
 
 if TYPE_CHECKING:
     from cardiotrack.segment.views import Views
 
-MODALITIES = ("echo", "mr", "tagged")
+Input = FilePath | xr.DataArray | Study
+
+READING_OPTIONS = ("spacing", "frame_ms", "beat", "modality", "view", "cycle", "series")
 
 _THICK_SLICES = 2.5  # Times the pixel size. Echo volumes are resampled to nearly cubic voxels.
 _CLEAR_CONTRAST = 0.15
@@ -27,7 +34,7 @@ _SURELY_ONE_BEAT = 40  # Phases. Fewer are tracked whole, whatever they hold.
 _MOST_BYTES_HELD = 200 * 2**20
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Images:
     """An input that is ready to track."""
 
@@ -36,40 +43,76 @@ class Images:
     """The sequence whose grid and phases all outputs follow."""
     views: "Views | None" = None
     """For MR."""
+    first_phase: int = 0
+    """Where the sequence begins in what was read, if that held several beats."""
+
+    @cached_property
+    def digest(self) -> str:
+        return pixel_digest(self.sequence)
+
+    def __repr__(self) -> str:
+        return f"<Images: {self.modality}, {' x '.join(map(str, self.sequence.shape))}>"
 
 
-def understand(
-    opened: xr.DataArray | Study,
-    contour: Contour | None = None,
-    *,
-    modality: str | None = None,
-    series: Mapping[str, str] | None = None,
-) -> Images:
-    """Sort a study, or settle a sequence's modality, which a ``contour`` can help to show.
+def read(
+    source: Input, record: Mapping[str, Any], *, root: Path | None = None
+) -> xr.DataArray | Images:
+    """A sorted study, or a sequence with all that the record and its own images say of it.
 
-    ``series`` overrides the sorting, as in ``{"7": "3ch"}``.
+    A sequence may still hold several beats, and lack a modality that only a contour can show.
     """
-    if modality not in (None, *MODALITIES):
-        raise InputError(f"There is no modality {modality!r}. Choose {', '.join(MODALITIES)}.")
+    spacing, frame_ms, beat = (record.get(name) for name in ("spacing", "frame_ms", "beat"))
+
+    if isinstance(source, xr.DataArray):
+        check_sequence(source)
+        opened: xr.DataArray | Study = with_options(source, spacing, frame_ms, beat)
+    elif isinstance(source, Study):
+        series = (with_options(one, spacing, frame_ms, beat) for one in source.series)
+        opened = replace(source, series=tuple(series))
+    else:
+        opened = open_input(source, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
     if isinstance(opened, Study):
-        return _sorted_study(opened, modality, series)
-    if series:
+        return _sorted_study(opened, record)
+    if record.get("series"):
         raise InputError("`series` sorts a DICOM study, and this input is a single sequence.")
-    check_sequence(opened)
-    if modality is None:
-        opened = with_modality(opened, contour)
-        if (modality := opened.attrs.get("modality")) is None:
-            raise InputError(
-                f"{name_of(opened)} does not show whether it is echo or MR. "
-                "Say which with `modality` echo, mr or tagged."
-            )
-    sequence = opened.assign_attrs(modality=modality)
+    if record.get("view", "sa") != "sa" and not grid_of(opened).is_plane:
+        raise InputError(f"`view` {record['view']} names one plane, and the input is a volume.")
+    stated = {name: record[name] for name in ("modality", "view") if name in record}
+    if "cycle" in record:
+        stated["full_cycle"] = record["cycle"] == "full"
+    return with_modality(opened.assign_attrs(stated))
+
+
+def sequence_of(opened: xr.DataArray | Images) -> xr.DataArray:
+    return opened.sequence if isinstance(opened, Images) else opened
+
+
+def classify(
+    opened: xr.DataArray | Images, contour: Contour | None = None, ed_phase: int | None = None
+) -> Images:
+    """The beat that starts at ``ed_phase`` or nearest to it, as echo or as MR's views."""
+    check_phase(ed_phase, sequence_of(opened))
+    if isinstance(opened, Images):
+        return opened
+    anchor = (opened.attrs.get("ed_phase") if ed_phase is None else ed_phase) or 0
+    beats = beats_of(opened, anchor)
+    beat = min(beats, key=lambda beat: abs(beat.start - anchor))
+    sequence = cut_to_beat(opened, beat, of=len(beats))
+    # Several steps read the images, and unpacking them is slow. A large input stays on disk.
+    if sequence.nbytes <= _MOST_BYTES_HELD:
+        sequence = sequence.persist()
+    sequence = with_modality(sequence, contour)
+    if (modality := sequence.attrs.get("modality")) is None:
+        raise InputError(
+            f"{name_of(opened)} does not show whether it is echo or MR. "
+            "Say which with `modality`: echo, mr or tagged."
+        )
     if modality == "echo":
-        return Images(modality, sequence)
+        return Images(modality, sequence, first_phase=beat.start)
     from cardiotrack.mr.sorting import views_of_sequence
 
     views = views_of_sequence(in_usual_order(sequence), modality)
-    return Images(modality, views.reference, views)
+    return Images(modality, views.reference, views, beat.start)
 
 
 def check_sequence(sequence: xr.DataArray) -> None:
@@ -84,6 +127,12 @@ def check_sequence(sequence: xr.DataArray) -> None:
         )
 
 
+def check_phase(phase: int | None, sequence: xr.DataArray) -> None:
+    last = sequence.sizes["phase"] - 1
+    if phase is not None and not 0 <= phase <= last:
+        raise InputError(f"There is no phase {phase}: {name_of(sequence)} has phases 0 to {last}.")
+
+
 def name_of(sequence: xr.DataArray) -> str:
     return str(sequence.attrs.get("source", "The sequence"))
 
@@ -95,25 +144,14 @@ def beats_of(sequence: xr.DataArray, anchor: int = 0) -> list[range]:
     return find_beats(sequence, anchor=anchor)
 
 
-def one_beat(sequence: xr.DataArray, ed_phase: int | None = None) -> xr.DataArray:
-    """Of a recording of several beats, the one that starts at ED or else nearest to it."""
-    anchor = ed_phase or 0
-    beats = beats_of(sequence, anchor)
-    nearest = min(beats, key=lambda beat: abs(beat.start - anchor))
-    return cut_to_beat(sequence, nearest, of=len(beats))
-
-
-def held_in_memory(sequence: xr.DataArray) -> xr.DataArray:
-    """Several steps read the images, and unpacking them is slow. A large input stays on disk."""
-    return sequence.persist() if sequence.nbytes <= _MOST_BYTES_HELD else sequence
-
-
-def _sorted_study(study: Study, modality: str | None, series: Mapping[str, str] | None) -> Images:
+def _sorted_study(study: Study, record: Mapping[str, Any]) -> Images:
     from cardiotrack.mr.sorting import sort_study
 
-    if modality == "echo":
-        raise InputError("The input is an MR study, so `modality` echo does not apply.")
-    views = sort_study(study, overrides=series)
+    if "view" in record or "cycle" in record:
+        raise InputError("`view` and `cycle` describe one sequence. For a study, use `series`.")
+    if record.get("modality") == "echo":
+        raise InputError("The input is an MR study, so its `modality` cannot be echo.")
+    views = sort_study(study, overrides=record.get("series"))
     return Images("mr" if views.short_axis or views.long_axis else "tagged", views.reference, views)
 
 

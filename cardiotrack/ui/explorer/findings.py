@@ -8,17 +8,22 @@ import panel as pn
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye import measure_bullseye
-from cardiotrack.plots.curve_layout import (
-    axis_label,
-    global_curve_layout,
-    segment_curve_layout,
-    size_key,
-)
-from cardiotrack.ui.explorer.display import Display, measures_on_offer
-from cardiotrack.ui.explorer.settings import Settings
-from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, updated_together
-from cardiotrack.ui.readout import Readout
-from cardiotrack.ui.widgets import LOOK, button, card, row
+from cardiotrack.plots.curve_layout import axis_label
+from cardiotrack.plots.curve_layout import global_curve_layout
+from cardiotrack.plots.curve_layout import segment_curve_layout
+from cardiotrack.plots.curve_layout import size_key
+from cardiotrack.ui.components import Readout
+from cardiotrack.ui.explorer.display import Display
+from cardiotrack.ui.explorer.display import measures_on_offer
+from cardiotrack.ui.explorer.state import ExplorerChoices
+from cardiotrack.ui.explorer.state import option_text
+from cardiotrack.ui.live_plots import LiveBullseye
+from cardiotrack.ui.live_plots import LiveCurves
+from cardiotrack.ui.live_plots import updated_together
+from cardiotrack.ui.widgets import LOOK
+from cardiotrack.ui.widgets import button
+from cardiotrack.ui.widgets import card
+from cardiotrack.ui.widgets import row
 
 HEADLINE_COUNT = 8
 # In order of preference: the first eight that a result has are shown.
@@ -41,8 +46,8 @@ HEADLINES = {
 
 
 class Findings:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._updating = settings, False
+    def __init__(self, choices: ExplorerChoices) -> None:
+        self._choices, self._updating = choices, False
         self._title, self._numbers = Readout(), Readout(min_height=84)
         self._measure = pn.widgets.Select(label="Measure", css_classes=["unlabelled"], **LOOK)
         self._segment = pn.widgets.Select(label="Segment", css_classes=["unlabelled"], **LOOK)
@@ -54,7 +59,7 @@ class Findings:
         self._bullseye = LiveBullseye(self._on_click, share=2.2)
         self._size_curve, self._segment_curves = LiveCurves(share=0.9), LiveCurves()
         self._smooth = pn.widgets.Checkbox.from_param(
-            settings.param.smooth, label="Smooth", margin=0, width=76, align="center"
+            choices.param.smooth, label="Smooth", margin=0, width=76, align="center"
         )
         self._plots = pn.Column(
             row(self._measure, self._smooth),
@@ -74,24 +79,24 @@ class Findings:
     def show(self, display: Display, title: str) -> None:
         self._title.fill("caption", title)
         is_current = display.review.is_tracked
-        is_stale = display.reading is not None and not is_current
+        is_stale = display.analysis is not None and not is_current
         self.panel.styles = self.panel.styles | {"opacity": "0.45" if is_stale else "1"}
         # Hidden but laid out, since Bokeh cannot fit a figure's ranges to no space at all.
         self._plots.styles = {
             "gap": "4px",
-            "visibility": "visible" if display.reading else "hidden",
+            "visibility": "visible" if display.analysis else "hidden",
         }
-        if display.reading is None:
+        if display.analysis is None:
             self._numbers.fill("prose", "", ["The measures appear here once a contour is tracked."])
             return
-        measures, key, segment = display.reading.measures, display.measure, self._settings.segment
+        measures, key, segment = display.analysis.measures, display.measure, self._choices.segment
         self._numbers.fill("numbers", _headlines(measures, blank=not is_current))
         chosen = [segment] if segment in measures.segments["segment"].values else []
         self._show_choices(measures, key, chosen)
         self._smooth.disabled = (
-            key not in measures.maps or display.reading.result.attrs["geometry"] != "surface"
+            key not in measures.maps or display.analysis.result.attrs["geometry"] != "surface"
         )
-        smooth = self._settings.smooth and not self._smooth.disabled
+        smooth = self._choices.smooth and not self._smooth.disabled
         size = size_key(measures)
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
         options: dict[str, Any] = {"smooth": smooth, "selected": chosen}
@@ -109,7 +114,7 @@ class Findings:
         self._segment_curves.show_phase(phase)
 
     def _show_choices(self, measures: Measures, key: str, chosen: list[int]) -> None:
-        table, excluded = measures.segments, self._settings.excluded
+        table, excluded = measures.segments, self._choices.value_of("exclude", ())
         segments = {
             f"{number} {name}{' (excluded)' * (number in excluded)}": int(number)
             for number, name in zip(table["segment"], table["name"], strict=True)
@@ -119,18 +124,19 @@ class Findings:
         self._measure.param.update(options=offered, value=key)
         self._segment.param.update(options={"All segments": 0} | segments, value=sum(chosen))
         self._updating = False
-        label = "Include" if self._settings.segment in excluded else "Exclude"
+        label = "Include" if self._choices.segment in excluded else "Exclude"
         self._exclude.param.update(label=label, disabled=not chosen)
 
     def _choose(self, **choice: object) -> None:
         if not self._updating:
-            self._settings.param.update(choice)
+            self._choices.param.update(choice)
 
     def _on_click(self, segment: int) -> None:
-        self._settings.segment = 0 if segment == self._settings.segment else segment
+        self._choices.segment = 0 if segment == self._choices.segment else segment
 
     def _toggle_exclusion(self) -> None:
-        self._settings.excluded = sorted(set(self._settings.excluded) ^ {self._settings.segment})
+        excluded = set(self._choices.value_of("exclude", ())) ^ {self._choices.segment}
+        self._choose(exclude=option_text(tuple(sorted(excluded))))
 
 
 def _related_curve(measures: Measures, key: str) -> str:
