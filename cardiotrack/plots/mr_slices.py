@@ -6,17 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import placed
-from cardiotrack.mr.timing import frame_positions
-from cardiotrack.mr.timing import frames_at
-from cardiotrack.plots.cuts import Cut
-from cardiotrack.plots.cuts import cut_images
-from cardiotrack.plots.cuts import cut_on_slice
-from cardiotrack.plots.cuts import to_grey
+from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 from cardiotrack.segment.views import Views
 
 VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}

@@ -15,7 +15,7 @@ from cardiotrack.plots.bullseye_layout import segment_under
 from cardiotrack.plots.charts import curve_figure
 from cardiotrack.plots.curve_layout import CurveLayout
 from cardiotrack.plots.style import INK, MUTED
-from cardiotrack.ui.readout import Readout
+from cardiotrack.ui.components import Readout
 
 FILL_PLACE: dict[str, Any] = {
     "responsive": True,

@@ -4,28 +4,17 @@ import numpy as np
 import panel as pn
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.geometry import enclosed_volume, outward_normals
 from cardiotrack.anatomy.vectors import dot
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
-from cardiotrack.echo.motion_model import MotionModel
-from cardiotrack.echo.motion_model import default_model
+from cardiotrack.arrays import Floats, Points
+from cardiotrack.echo.motion_model import MotionModel, default_model
 from cardiotrack.plots.curve_layout import CurveLayout
-from cardiotrack.plots.style import ColourScale
-from cardiotrack.plots.style import named_lines
+from cardiotrack.plots.style import ColourScale, named_lines
 from cardiotrack.ui import layers
-from cardiotrack.ui.components import CineViewer
-from cardiotrack.ui.components import Readout
-from cardiotrack.ui.jobs import Worker
-from cardiotrack.ui.jobs import plain_words
+from cardiotrack.ui.components import CineViewer, Readout
+from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.live_plots import LiveCurves
-from cardiotrack.ui.widgets import LOOK
-from cardiotrack.ui.widgets import LiveSlider
-from cardiotrack.ui.widgets import button
-from cardiotrack.ui.widgets import card
-from cardiotrack.ui.widgets import columns
-from cardiotrack.ui.widgets import when_loaded
+from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns, when_loaded
 
 PHASES = 24
 CYCLE_MS = 1000.0

@@ -10,17 +10,16 @@ from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.io.staging import staged_output
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.agreement import FEWEST_PAIRS
-from cardiotrack.pipeline.evaluate.scoring import Evaluation
-from cardiotrack.pipeline.evaluate.scoring import agreement_table
-from cardiotrack.pipeline.evaluate.scoring import as_markdown
-from cardiotrack.pipeline.evaluate.scoring import error_table
-from cardiotrack.pipeline.evaluate.scoring import paired_tests
-from cardiotrack.plots import echo_paper
-from cardiotrack.plots import mr_steps
-from cardiotrack.plots.charts import agreement_plots
-from cardiotrack.plots.charts import box_plot
-from cardiotrack.plots.saving import FORMATS
-from cardiotrack.plots.saving import save_figure
+from cardiotrack.pipeline.evaluate.scoring import (
+    Evaluation,
+    agreement_table,
+    as_markdown,
+    error_table,
+    paired_tests,
+)
+from cardiotrack.plots import echo_paper, mr_steps
+from cardiotrack.plots.charts import agreement_plots, box_plot
+from cardiotrack.plots.saving import FORMATS, save_figure
 from cardiotrack.plots.walls import known_walls
 
 TABLE = "errors.md"

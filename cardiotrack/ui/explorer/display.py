@@ -18,17 +18,12 @@ from cardiotrack.pipeline.images import Images
 from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.style import ColourScale
-from cardiotrack.plots.walls import KnownWalls
-from cardiotrack.plots.walls import known_walls
+from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import image_grid_of
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.state import Review
-from cardiotrack.ui.planes import CineView
-from cardiotrack.ui.planes import SHORT_AXIS
-from cardiotrack.ui.planes import blank_views
-from cardiotrack.ui.planes import echo_views
-from cardiotrack.ui.planes import mr_views
+from cardiotrack.ui.planes import SHORT_AXIS, CineView, blank_views, echo_views, mr_views
 
 SEPTUM = "septum"
 

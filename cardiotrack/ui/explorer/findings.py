@@ -8,22 +8,17 @@ import panel as pn
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye import measure_bullseye
-from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.curve_layout import global_curve_layout
-from cardiotrack.plots.curve_layout import segment_curve_layout
-from cardiotrack.plots.curve_layout import size_key
+from cardiotrack.plots.curve_layout import (
+    axis_label,
+    global_curve_layout,
+    segment_curve_layout,
+    size_key,
+)
 from cardiotrack.ui.components import Readout
-from cardiotrack.ui.explorer.display import Display
-from cardiotrack.ui.explorer.display import measures_on_offer
-from cardiotrack.ui.explorer.state import ExplorerChoices
-from cardiotrack.ui.explorer.state import option_text
-from cardiotrack.ui.live_plots import LiveBullseye
-from cardiotrack.ui.live_plots import LiveCurves
-from cardiotrack.ui.live_plots import updated_together
-from cardiotrack.ui.widgets import LOOK
-from cardiotrack.ui.widgets import button
-from cardiotrack.ui.widgets import card
-from cardiotrack.ui.widgets import row
+from cardiotrack.ui.explorer.display import Display, measures_on_offer
+from cardiotrack.ui.explorer.state import ExplorerChoices, option_text
+from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, updated_together
+from cardiotrack.ui.widgets import LOOK, button, card, row
 
 HEADLINE_COUNT = 8
 # In order of preference: the first eight that a result has are shown.
