@@ -9,7 +9,7 @@ import panel as pn
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.samples import sample
-from cardiotrack.plots.figure import side_by_side
+from cardiotrack.plots.elements import side_by_side
 from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.surface import surface
 

@@ -42,18 +42,19 @@ from .pipeline.batch import run_batch as run_batch
 from .pipeline.case import Case as Case
 from .pipeline.case import run_case as run_case
 from .pipeline.case import track as track
+from .pipeline.evaluate.running import evaluate as evaluate
 from .pipeline.inspection import inspect as inspect
 from .pipeline.record import Record as Record
 from .pipeline.saved import record_of as record_of
-from .plots.agreement import agreement_plots as agreement_plots
 from .plots.bullseye import bullseye as bullseye
 from .plots.bullseye import measure_bullseye as measure_bullseye
 from .plots.bullseye import smooth_bullseye as smooth_bullseye
-from .plots.curves import compared_curves as compared_curves
-from .plots.curves import curves as curves
-from .plots.curves import segment_curves as segment_curves
+from .plots.charts import agreement_plots as agreement_plots
+from .plots.charts import compared_curves as compared_curves
+from .plots.charts import curves as curves
+from .plots.charts import segment_curves as segment_curves
 from .plots.cuts import cuts_of as cuts_of
-from .plots.figure import side_by_side as side_by_side
+from .plots.elements import side_by_side as side_by_side
 from .plots.images import CutViewer as CutViewer
 from .plots.movie import render_movie as render_movie
 from .plots.report import render_report as render_report
@@ -69,9 +70,8 @@ from .segment.mr import segment_ed as segment_ed
 from .simulate.echo import simulate_echo as simulate_echo
 from .simulate.heart import make_heart as make_heart
 from .simulate.mr import simulate_mr as simulate_mr
-
-__version__: str
-from .pipeline.evaluate.running import evaluate as evaluate
 from .training.atlas import train_atlas as train_atlas
 from .training.motion import train_motion as train_motion
 from .training.valve import train_valve as train_valve
+
+__version__: str

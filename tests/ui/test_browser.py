@@ -17,7 +17,7 @@ from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.store import open_result
 from cardiotrack.pipeline.samples import sample
 from cardiotrack.pipeline.saved import record_of
-from cardiotrack.plots.palette import LINE_COLOURS
+from cardiotrack.plots.style import LINE_COLOURS
 from cardiotrack.ui.layers import VALVE_COLOUR
 
 ENDO = LINE_COLOURS["endocardium"]

@@ -15,8 +15,9 @@ from cardiotrack.measures.measure import Measures
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.images import Images
-from cardiotrack.plots.measure_views import LIMITS, axis_label
-from cardiotrack.plots.palette import ColourScale
+from cardiotrack.plots.bullseye_layout import LIMITS
+from cardiotrack.plots.curve_layout import axis_label
+from cardiotrack.plots.style import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import image_grid_of
 from cardiotrack.ui import layers
