@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates, zoom
@@ -11,6 +13,9 @@ from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.source import PathLike
+from cardiotrack.io.study import Study, open_study
+from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
 from cardiotrack.mr.valve_detection import (
     DERIVED,
@@ -25,7 +30,8 @@ from cardiotrack.mr.valve_detection import (
     classify_tissue,
     first_layer,
     haar_features,
-    redraw,
+    resample_to_box,
+    save_detector,
     steerable_features,
 )
 from cardiotrack.progress import Progress, silent
@@ -72,7 +78,7 @@ def train_detector(
     rounds: int = 250,
     progress: Progress = silent,
 ) -> ValveDetector:
-    """Fit each view's cascade to ``pictures`` randomly altered examples.
+    """Fit each view's cascade to ``pictures`` randomly augmented examples.
 
     Every group is drawn from equally, so that a few real frames weigh as much as many simulated.
     """
@@ -95,7 +101,7 @@ def train_detector(
     return detector
 
 
-Drawn = tuple[Floats, Floats, str]
+Augmented = tuple[Floats, Floats, str]
 """A search box's picture, its hinges in pixels, and the view that it came from."""
 
 
@@ -108,20 +114,23 @@ def _both_ways(group: Sequence[LabelledFrame], view: str) -> list[LabelledFrame]
 
 def _draw(
     groups: Sequence[Sequence[LabelledFrame]], count: int, rng: np.random.Generator
-) -> list[Drawn]:
+) -> list[Augmented]:
     filled = [group for group in groups if group]
     chosen = (filled[n % len(filled)] for n in range(count))
-    return [_altered(group[int(rng.integers(len(group)))], rng) for group in chosen]
+    return [_augmented(group[int(rng.integers(len(group)))], rng) for group in chosen]
 
 
-def _altered(example: LabelledFrame, rng: np.random.Generator) -> Drawn:
+def _augmented(example: LabelledFrame, rng: np.random.Generator) -> Augmented:
     """The example in a box that is misplaced as a contour's would be, warped and recoloured."""
     middle = example.hinges.mean(axis=0)
     axis = unit(middle - example.apex)
     centre = middle + example.length_mm * (0.035 * rng.normal(size=3) + 0.08 * rng.normal() * axis)
     side, size = example.hinges[0] - middle, example.length_mm * rng.lognormal(0, 0.1)
     box = box_on(example.grid, centre, axis + rng.normal(0, 0.1, 3), side, size)
-    picture, hinges = redraw(example.frame, example.grid, box), box.to_index(example.hinges)[:, :2]
+    picture, hinges = (
+        resample_to_box(example.frame, example.grid, box),
+        box.to_index(example.hinges)[:, :2],
+    )
 
     def field(cells: int) -> Floats:
         return zoom(rng.standard_normal((cells, cells)), np.divide(SHAPE, cells), order=2)
@@ -142,7 +151,9 @@ def _some(indices: Array, count: int, rng: np.random.Generator) -> Array:
     return rng.permutation(indices)[:count]
 
 
-def _train_first_layer(drawn: list[Drawn], rounds: int, rng: np.random.Generator) -> BoostedTrees:
+def _train_first_layer(
+    drawn: list[Augmented], rounds: int, rng: np.random.Generator
+) -> BoostedTrees:
     samples, answers = [], []
     for picture, hinges, view in drawn:
         tissue = classify_tissue(picture)
@@ -160,7 +171,7 @@ def _train_first_layer(drawn: list[Drawn], rounds: int, rng: np.random.Generator
 
 
 def _train_second_layer(
-    drawn: list[Drawn], view: str, hinge: BoostedTrees, rounds: int, rng: np.random.Generator
+    drawn: list[Augmented], view: str, hinge: BoostedTrees, rounds: int, rng: np.random.Generator
 ) -> BoostedTrees:
     """Its negatives are the first layer's mistakes, half of them with one hinge right."""
     samples, answers = [], []
@@ -201,4 +212,68 @@ def boost(samples: Floats, is_positive: Array, *, rounds: int) -> BoostedTrees:
         votes.append(share * (2 * tree.value[leaves, 0].argmax(axis=1) - 1))
     return BoostedTrees(
         np.array(features, np.int16), np.array(thresholds, "f4"), np.array(votes, "f4")
+    )
+
+
+_POINTS = ("first", "second", "apex")
+_ON_SLICE_MM = 2.0
+
+
+def train_valve(
+    labels: Sequence[PathLike],
+    out: PathLike,
+    *,
+    simulated: int = 60,
+    data: Path | None = None,
+    progress: Progress = silent,
+) -> None:
+    """Train on the tables' frames and on ``simulated`` hearts, which weigh as much together.
+
+    A table has a row a frame: ``input`` (a DICOM folder or zip, relative to ``data`` or else to the
+    table), ``view``, ``phase``, and LPS millimetres in ``first_x`` ... ``second_x`` ... ``apex_z``.
+    The first hinge is the anterior, anteroseptal or lateral one.
+    """
+    labelled = [example for table in labels for example in read_examples(Path(table), data=data)]
+    groups = [labelled, list(simulated_examples(simulated, progress=progress))]
+    save_detector(train_detector(groups, progress=progress), out)
+
+
+def read_examples(table: Path, *, data: Path | None = None) -> list[LabelledFrame]:
+    """The frames that a table labels."""
+    study_at = cache(open_study)
+    rows, examples = read_cases(table), []
+    for number, row in enumerate(rows, start=1):
+        try:
+            examples.append(_example(row, study_at((data or table.parent) / row["input"])))
+        except KeyError as column:
+            raise InputError(f"{table}, row {number}: the column {column} is empty.") from None
+        except ValueError as error:
+            raise InputError(f"{table}, row {number}: {error}") from None
+    # The search box is scaled to the cavity at ED, which is when it is longest.
+    longest: dict[str, float] = {}
+    for row, example in zip(rows, examples, strict=True):
+        longest[row["input"]] = max(example.length_mm, longest.get(row["input"], 0))
+    return [
+        replace(example, length_mm=longest[row["input"]])
+        for row, example in zip(rows, examples, strict=True)
+    ]
+
+
+def _example(row: dict[str, str], study: Study) -> LabelledFrame:
+    if row["view"] not in VIEW_DEGREES:
+        raise InputError(f"the view must be one of {', '.join(VIEW_DEGREES)}.")
+    points = np.array([[float(row[f"{name}_{axis}"]) for axis in "xyz"] for name in _POINTS])
+    grids = [grid_of(piece) for piece in study.series]
+    gaps = [np.abs((points - grid.affine[:3, 3]) @ grid.normal).max() for grid in grids]
+    nearest, phase = int(np.argmin(gaps)), int(row["phase"])
+    if not gaps[nearest] < _ON_SLICE_MM or not grids[nearest].contains(points).all():
+        raise InputError("no slice of the study holds all three points. They must be in LPS mm.")
+    if not length(points - np.roll(points, 1, axis=0)).min() > 0:
+        raise InputError("two of the points are the same.")
+    cine = study.series[nearest]
+    if not 0 <= phase < len(cine):
+        raise InputError(f"the view has the phases 0 to {len(cine) - 1}, not {phase}.")
+    cavity_mm = float(length(points[:2].mean(axis=0) - points[2]))
+    return LabelledFrame(
+        row["view"], cine[phase].values, grids[nearest], points[:2], points[2], cavity_mm
     )

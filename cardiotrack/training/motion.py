@@ -1,0 +1,65 @@
+"""Train the echo motion model, on a user's contours or on simulated hearts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cardiotrack.anatomy.contour import ANGLES
+from cardiotrack.anatomy.geometry import cavity_size
+from cardiotrack.arrays import Points
+from cardiotrack.echo.motion_model import (
+    STEPS,
+    MotionModel,
+    save_model,
+    train_motion_model,
+    turned,
+    ventricle_size,
+)
+from cardiotrack.image.cycle import sizes_recur
+from cardiotrack.io.contour import open_contour_sequence
+from cardiotrack.io.source import PathLike
+from cardiotrack.messages import InputError
+from cardiotrack.simulate.heart import KINDS, make_heart
+
+_TRAINING_SEED = 100_000
+"""Far from the seeds of the simulated patients that trackers are scored on."""
+
+
+def _from_end_diastole(path: Path, labels: str | None) -> Points:
+    """A patient's contours, starting at the largest."""
+    contours = [contour.endo for contour in open_contour_sequence(path, labels=labels)]
+    if len(contours) < 2 or len({len(vertices) for vertices in contours}) > 1:
+        raise InputError(f"{path} must hold contours of one kind at two phases or more.")
+    trajectory = np.array(contours)
+    largest = int(cavity_size(trajectory).argmax())
+    if sizes_recur(ventricle_size(trajectory)):
+        return np.roll(trajectory, -largest, axis=0)
+    # A half cycle that ends at ED is taken for a systole played backwards.
+    return trajectory[largest:] if 2 * largest < len(trajectory) else trajectory[largest::-1]
+
+
+def train_motion(
+    paths: Sequence[PathLike], out: PathLike, *, labels: str | None = None
+) -> MotionModel:
+    """Train echo's motion model, for the option ``model``, and save it as ``out``.
+
+    Each path is one patient's mask of all phases, or folder of masks or meshes. ``labels`` names
+    the masks' values, as in ``"cavity=3,myocardium=2"``.
+    """
+    model = train_motion_model([_from_end_diastole(Path(path), labels) for path in paths])
+    save_model(model, out)
+    return model
+
+
+def simulated_motion_model(count: int = 200, *, kinds: Sequence[str] = KINDS) -> MotionModel:
+    """With the defaults, the model that ships.
+
+    Each heart's septum faces another way, since an echo does not say where it lies.
+    """
+    trajectories = []
+    for n in range(count):
+        heart = make_heart(kinds[n % len(kinds)], seed=_TRAINING_SEED + n)
+        beat = heart.trajectories(heart.endo, np.arange(2 * STEPS) / (2 * STEPS))
+        trajectories.append(turned(beat, 7 * n % ANGLES))
+    return train_motion_model(trajectories, description=f"trained on {count} simulated hearts")
