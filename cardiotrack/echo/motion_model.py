@@ -11,14 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cardiotrack.anatomy.contour import SURFACE
-from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.contour import SURFACE, template_of
 from cardiotrack.anatomy.vectors import align_shapes
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.cycle import sizes_recur
-from cardiotrack.io.store import open_arrays
-from cardiotrack.io.store import save_arrays
+from cardiotrack.io.store import open_arrays, save_arrays
 from cardiotrack.messages import InputError
 
 STEPS = 20

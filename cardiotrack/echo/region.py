@@ -9,11 +9,9 @@ from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.image.cycle import is_whole_cycle
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.pyramid import PyramidLevel
-from cardiotrack.image.pyramid import build_pyramid
+from cardiotrack.image.pyramid import PyramidLevel, build_pyramid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.corrections import check_corrections
+from cardiotrack.result.corrections import Corrections, check_corrections
 
 _ADULT_SIZE_MM = {"surface": 36.0, "apical": 36.0, "ring": 25.0}
 _MARGIN = 18.0
