@@ -55,6 +55,10 @@ def _local_flows(region: HeartRegion) -> list[FlowField]:
     """The flow from each phase to the next, in the order of ``region.pairs()``."""
     cell, window = _IN_VOLUME if region.plane is None else _IN_PLANE
     lattice = cells_over(region.levels[-1].grid, cell * region.unit_mm)
+    # The last node along each axis lies beyond the box, where it would read nothing.
+    lattice = lattice.crop(
+        {a: slice(0, max(n - 1, 1)) for a, n in zip("zyx", lattice.shape, strict=True)}
+    )
     band = _band(region, lattice)
     return map_tasks(
         lambda phases: lucas_kanade(

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from cardiotrack.image.filters import smooth
+from cardiotrack.image.filters import gradients, smooth
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of, make_sequence
