@@ -19,6 +19,7 @@ def page(tmp_path, settle):
         "case": ["007", "<b>bold</b>", "c", "lost"],
         "status": ["ok", "ok", "ok", "failed"],
         "reason": [None, None, None, "lost.nii is empty."],
+        "warnings": ["Give it with --frame-ms.", None, "Check `ed_phase`.", None],
         "confidence": [0.9, 0.3, 0.6, None],
         "ef_percent": [60.0, 41.0, 52.0, None],
         "reference_ef": [58, 45, 50, 61],
@@ -35,6 +36,11 @@ def test_failures_come_first_and_names_stay_text(page):
     html = page._rows.html
     places = [html.index(text) for text in ("lost.nii is empty", "&lt;b&gt;bold", ">c<", ">007<")]
     assert places == sorted(places)
+
+
+def test_stored_warnings_name_controls_and_not_flags(page):
+    assert "Give it with “Frame time”." in page._rows.html
+    assert "Check “ED phase”." in page._rows.html
 
 
 def test_a_case_opens_on_its_images_only_if_they_are_in_the_data_folder(page):

@@ -213,3 +213,34 @@ def test_mr_shows_each_acquired_view_with_its_weights_and_grid(open_explorer):
         assert np.nanmax(np.ptp(grids[view["start"]], axis=0)) > 2
     assert len(viewer.marks) == 7
     assert viewer.outlines[-1]["name"] == "valve"
+
+
+def test_a_frame_time_keeps_the_edits_and_undo_takes_back_one_step(open_explorer, drag, settle):
+    explorer = open_explorer(study=PLANE)
+    drag(explorer, "outline", "endo", 0, shrunk(endo_of(explorer)[0]))
+    explorer.choices.frame_ms = "25"
+    settle()
+    assert explorer.viewer.timing["times"][1] == 25
+    edited = explorer.display.analysis.measures["edv_ml"]
+    for balance in ("0.6", "0.7", "0.8"):
+        explorer.choices.balance = balance
+        settle()
+    explorer.session.undo()
+    assert explorer.choices.balance == "0.6"
+    for _ in range(3):
+        explorer.session.undo()
+    settle()
+    assert (explorer.choices.frame_ms, explorer.session.can_undo) == ("", False)
+    assert explorer.display.analysis.measures["edv_ml"] > 1.2 * edited
+
+
+def test_errors_warnings_and_notes_name_controls_and_not_options(open_explorer, settle):
+    explorer = open_explorer(study=PLANE, ed_phase=7)
+    texts = [explorer._status._line.html, explorer._controls._notes.html]
+    explorer.choices.frame_ms = "soon"
+    settle()
+    texts.append(explorer._status._line.html)
+    for text, control in zip(texts, ("ED phase", "ED phase", "Frame time"), strict=True):
+        assert f"“{control}”" in text
+        assert "`" not in text
+        assert " --" not in text

@@ -143,7 +143,9 @@ class Controls:
         """An option that was given stays in sight, so that it can be cleared."""
         review, choices = self._session.review, self._session.choices
         applies = {"Echo": review.is_echo, "MR": review.images is not None and not review.is_echo}
-        for name, widget in (self._sliders | self._further_by_name).items():
+        for slider in self._sliders.values():
+            slider.visible = review.is_echo
+        for name, widget in self._further_by_name.items():
             widget.visible = applies.get(OPTIONS[name].group, True) or bool(getattr(choices, name))
 
     def _slider(self, name: str, hint: str, *, end: float, step: float) -> LiveSlider:
