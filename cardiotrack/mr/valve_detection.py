@@ -144,7 +144,7 @@ def load_detector(path: PathLike) -> ValveDetector:
             for view in VIEW_DEGREES
         }
     except KeyError as missing:
-        raise InputError(f"{path} is not a whole {_KIND}: it lacks {missing}.") from None
+        raise InputError(f"{Path(path).name} is not a whole {_KIND}: it lacks {missing}.") from None
 
 
 @cache

@@ -226,8 +226,8 @@ def test_a_frame_time_keeps_the_edits_and_undo_takes_back_one_step(open_explorer
         explorer.choices.balance = balance
         settle()
     explorer.session.undo()
-    assert explorer.choices.balance == "0.6"
-    for _ in range(3):
+    assert explorer.choices.balance == ""
+    for _ in range(2):
         explorer.session.undo()
     settle()
     assert (explorer.choices.frame_ms, explorer.session.can_undo) == ("", False)

@@ -147,12 +147,15 @@ def test_a_trained_motion_model_steers_the_combined_tracker(open_explorer, settl
 
 def test_a_trained_atlas_and_valve_detector_reach_the_result(open_explorer, tmp_path):
     save_atlas(replace(default_atlas(), trained_on="our clinic"), tmp_path / "atlas.npz")
-    save_detector({"4ch": default_detector()["4ch"]}, tmp_path / "valve.npz")
+    detector = default_detector()
+    save_detector(detector | {"3ch": detector["2ch"]}, tmp_path / "valve.npz")
     files = {"atlas": "data:atlas.npz", "valve_model": "data:valve.npz"}
     explorer = open_explorer(tmp_path, study="sample:mr", contour="automatic", **files)
     assert explorer.session.error == ""
     record = record_of(explorer.display.analysis.result)
-    assert (record["atlas"].trained_on, list(record["valve_model"])) == ("our clinic", ["4ch"])
+    assert record["atlas"].trained_on == "our clinic"
+    used, replaced = record["valve_model"]["3ch"], detector["2ch"]
+    np.testing.assert_array_equal(used.hinge.features, replaced.hinge.features)
 
 
 @pytest.mark.parametrize("key", ["data:../model.npz", "data:link.npz"])

@@ -132,12 +132,12 @@ class Session(param.Parameterized):
     def _follow_choices(self) -> None:
         review, texts = self.review, self.choices.texts()
         changed = changed_between(review.texts, texts)
-        is_sliding = changed <= set(SLIDERS)
+        show = partial(self._show, is_sliding=not changed.isdisjoint(SLIDERS))
         if review.is_tracked and not self.worker.busy and changed <= {*SLIDERS, "exclude", "bsa"}:
             # These take milliseconds, in which a progress bar would only flicker.
             self.worker.submit(
                 lambda _: review.with_options(self.library, texts, silent),
-                partial(self._show, is_sliding=is_sliding),
+                show,
                 quiet=True,
             )
             return
@@ -147,7 +147,7 @@ class Session(param.Parameterized):
             opening = partial(open_review, self.library, texts, case)
             self.worker.submit(opening, lambda opened: self._show_opened(*opened))
         else:
-            self.worker.submit(partial(review.with_options, self.library, texts), self._show)
+            self.worker.submit(partial(review.with_options, self.library, texts), show)
 
     def _show_opened(self, review: Review, problem: InputError | None) -> None:
         changed = changed_between(self.review.texts, review.texts)
