@@ -21,8 +21,8 @@ from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import INDEX, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.pipeline.record import FilePath, Record, lists_options, map_files
-from cardiotrack.plots.cohort_page import THUMBNAIL, render_cohort_page
 from cardiotrack.plots.movie import render_thumbnail
+from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
 RECEIPT = "case.json"

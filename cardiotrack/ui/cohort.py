@@ -16,8 +16,8 @@ from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.batch import RECEIPT
 from cardiotrack.pipeline.case_list import TABLE
 from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
-from cardiotrack.plots.agreement import bland_altman, regression
-from cardiotrack.plots.measure_views import axis_label
+from cardiotrack.plots.charts import bland_altman, regression
+from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.components import Readout, Tab, Uploader
 from cardiotrack.ui.jobs import Worker, plain_words
