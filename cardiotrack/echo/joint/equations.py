@@ -3,13 +3,11 @@
 The Hessian is never formed: it is only multiplied with vectors, patch by patch.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, cg
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.echo.joint.shell import PatchShell
@@ -161,20 +159,22 @@ class Preconditioner:
 
 
 def solve(equations: NormalEquations, gradient: Floats, inverse: Preconditioner) -> Floats:
-    """The Gauss-Newton step, roughly: the next linearisation corrects the rest."""
+    """The Gauss-Newton step, roughly: the next linearisation corrects the rest.
 
-    def operator(apply: Callable[[Floats], Floats]) -> LinearOperator:
-        return LinearOperator(
-            (gradient.size, gradient.size),
-            lambda flat: apply(flat.reshape(gradient.shape)).ravel(),
-            dtype=gradient.dtype,
-        )
-
-    step, _ = cg(
-        operator(equations.hessian_times),
-        -gradient.ravel(),
-        M=operator(inverse),
-        maxiter=_ITERATIONS,
-        atol=1e-6,
-    )
-    return step.reshape(gradient.shape)
+    SciPy's ``cg`` stops on the plain residual, which ED's fixed rows keep large. With two phases
+    it then iterates past the solution and divides 0 by 0. This stops on the preconditioned one.
+    """
+    step, direction = np.zeros_like(gradient), np.zeros_like(gradient)
+    residual, last_size = -gradient, 1.0
+    for _ in range(_ITERATIONS):
+        preconditioned = inverse(residual)
+        size = float(np.vdot(residual, preconditioned))
+        if size < 1e-9:
+            break
+        direction = preconditioned + size / last_size * direction
+        product = equations.hessian_times(direction)
+        length = size / float(np.vdot(direction, product))
+        step += length * direction
+        residual -= length * product
+        last_size = size
+    return step
