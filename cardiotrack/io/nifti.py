@@ -157,8 +157,8 @@ def write_nifti(
 ) -> None:
     """Write ``(z, y, x)`` or ``(phase, z, y, x)`` values, or ``(phase, z, y, x, 3)`` LPS vectors.
 
-    A name that ends in ``.gz`` is compressed. nibabel makes the header only: it would compute a
-    lazy array whole, and it compresses in three times as long. This holds four phases.
+    A name that ends in ``.gz`` is compressed. nibabel makes the header only, since it would compute
+    a lazy array whole. Here a few phases are computed at a time.
     """
     stack = values.data if isinstance(values, xr.DataArray) else values
     stack = stack[np.newaxis] if stack.ndim == 3 else stack

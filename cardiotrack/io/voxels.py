@@ -2,7 +2,7 @@
 
 nibabel reads every file that allows seeking. Compressed and interleaved ones are decoded once into
 a cache, because the libraries decode them again for each frame: 20 frames of 3-D echo in shuffled
-order take nibabel 2.4 s from gzip, against 0.2 s here (``benchmarks/reading.py``). SimpleITK is as
+order take nibabel at least five times as long from gzip (``benchmarks/reading.py``). SimpleITK is as
 fast on a whole compressed file, but holds all of it in memory, and cannot read inside a zip.
 """
 
