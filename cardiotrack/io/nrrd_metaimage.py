@@ -104,7 +104,7 @@ def _nrrd_voxels(
 
 def _nrrd_dtype(header: dict[str, Any]) -> np.dtype[Any]:
     """pynrrd knows NRRD's type names but gives a dtype only with data, so it reads one voxel."""
-    one_voxel = {key: header[key] for key in ("type", "endian") if key in header}
+    one_voxel: dict[str, Any] = {key: header[key] for key in ("type", "endian") if key in header}
     one_voxel |= {"encoding": "raw", "dimension": 1, "sizes": np.array([1])}
     return nrrd.read_data(one_voxel, BytesIO(bytes(8))).dtype
 

@@ -1,9 +1,9 @@
 """Read the raw voxel arrays of NIfTI, NRRD, MetaImage and QLAB files, a frame at a time.
 
 nibabel reads every file that allows seeking. Compressed and interleaved ones are decoded once into
-a cache, because the libraries decode them again for each frame: 20 frames of 3-D echo in shuffled
-order take nibabel at least five times as long from gzip (``benchmarks/reading.py``). SimpleITK is as
-fast on a whole compressed file, but holds all of it in memory, and cannot read inside a zip.
+a cache, because the libraries decode them again for each frame: on 20 gzipped frames of 3-D echo in
+shuffled order, nibabel takes five times as long (``benchmarks/reading.py``). SimpleITK is as fast
+on a whole compressed file, but holds all of it in memory, and cannot read inside a zip.
 """
 
 import bz2
@@ -148,7 +148,7 @@ class RawVoxels:
         step = PIECE_BYTES // (together * self.stored.itemsize)
         with self.source.open() as file:
             file.seek(self.start)
-            stream = _DECOMPRESSORS[self.compression](file) if self.compression else file
+            stream: Any = _DECOMPRESSORS[self.compression](file) if self.compression else file
             for done in range(0, self.skip, PIECE_BYTES):
                 stream.read(min(PIECE_BYTES, self.skip - done))
             for first_phase, first in product(range(0, phases, together), range(0, voxels, step)):
