@@ -170,7 +170,7 @@ def test_a_frozen_loop_shows_no_motion(small_echo):
     ("settings", "cause"),
     [
         ({"method": "best"}, "no method 'best'"),
-        ({"balance": 1.5}, "balance must lie"),
+        ({"balance": 1.5}, "`balance` must lie"),
         ({"exponent": float("nan")}, "`exponent` must be"),
         ({"method": "joint", "balance": 0.2}, "takes no motion model or weights"),
         ({"corrections": {0: np.zeros((5, 3))}}, "other than ED"),
