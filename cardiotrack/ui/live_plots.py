@@ -1,7 +1,7 @@
 """The package's HoloViews figures in a page: sized by their place, and updated by streams."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -23,15 +23,22 @@ FILL_PLACE: dict[str, Any] = {
     "frame_height": None,
     "title": "",
     "border": 4,
-    "backend_opts": {"plot.output_backend": "canvas"},
 }
+CANVAS = {"plot.output_backend": "canvas"}
 
 
-@contextmanager
-def updated_together() -> Iterator[None]:
-    """Bokeh walks the whole page after each figure's update. Within this, it does so once."""
-    with pn.state.curdoc.models.freeze() if pn.state.curdoc else nullcontext():
-        yield
+def update_figures(update: Callable[[], None]) -> None:
+    """Run ``update`` once the page's other changes are sent, so the browser paints those meanwhile.
+
+    Bokeh walks the whole page after each figure's update, but in a frozen document only once.
+    """
+    document = pn.state.curdoc
+
+    def together() -> None:
+        with document.models.freeze() if document else nullcontext():
+            update()
+
+    pn.state.execute(together, schedule=True)
 
 
 class LiveFigure:
@@ -74,11 +81,11 @@ class LiveBullseye(LiveFigure):
         self._on_click = on_click
 
     def show(self, figure: hv.Overlay) -> None:
-        self._send(figure)
+        self._send(figure, backend_opts=CANVAS | {"plot.match_aspect": True})
 
     def _set_up(self, plot: Any) -> None:
         # Only Bokeh's own ranges keep the disc round in a place of any shape.
-        plot.update(x_range=DataRange1d(), y_range=DataRange1d(), match_aspect=True)
+        plot.update(x_range=DataRange1d(), y_range=DataRange1d())
         plot.on_event(Tap, lambda tap: self._on_click(int(segment_under(tap.x, tap.y))))
 
 
@@ -89,16 +96,19 @@ class LiveCurves(LiveFigure):
         super().__init__("chart", share)
         self.caption = Readout()
         self._cursor = Span(dimension="height", line_color=INK, line_alpha=0.25, line_width=5)
-        self._times: list[float] = []
+        self._times: dict[int | None, float] = {}
+        self._phase: int | None = None
 
     def show(self, layout: CurveLayout, title: str) -> None:
         self.caption.fill("caption", title, layout.legend)
-        self._times = [x for line in layout.lines[:1] for x in line.xy[:, 0]]
+        self._times = {n: x for line in layout.lines[:1] for n, x in enumerate(line.xy[:, 0])}
         unnamed = [line._replace(name="") for line in layout.lines]
-        self._send(curve_figure(replace(layout, lines=unnamed)), ylabel="")
+        self._send(curve_figure(replace(layout, lines=unnamed)), ylabel="", backend_opts=CANVAS)
+        self.show_phase(self._phase)
 
-    def show_phase(self, phase: int) -> None:
-        self._cursor.location = self._times[phase] if phase < len(self._times) else None
+    def show_phase(self, phase: int | None) -> None:
+        self._phase = phase
+        self._cursor.location = self._times.get(phase)
 
     def _set_up(self, plot: Any) -> None:
         # As a layer of the figure, the cursor would have all curves sent again when it moves.

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cardiotrack.anatomy.axes import bullseye_coordinates
 from cardiotrack.messages import InputError
-from cardiotrack.plots.bullseye import bullseye
+from cardiotrack.plots.bullseye import bullseye, smooth_bullseye
 from cardiotrack.plots.charts import agreement_plots
 from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.saving import save_figure
 from cardiotrack.plots.style import LINE_COLOURS, RAMPS, to_rgb
+from tests.shapes import SEPTUM, half_ellipsoid
 
 
 def places_of(colour, path):
@@ -43,3 +45,10 @@ def test_other_formats_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"figure\.tiff"):
         save_figure(bullseye(range(17)), tmp_path / "figure.tiff")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_smooth_bullseye_is_saved_with_its_own_colours_on_top(tmp_path):
+    depth, degrees = bullseye_coordinates(half_ellipsoid(), SEPTUM)
+    stripes = np.where(degrees % 30 < 15, -1.0, 1.0)  # Each segment's mean is near zero.
+    save_figure(smooth_bullseye(stripes, depth, degrees, limits=(-0.3, 0.3)), tmp_path / "a.png")
+    assert (places_of(RAMPS["diverging"][0], tmp_path / "a.png")[:, 0] < 0.5).sum() > 1000

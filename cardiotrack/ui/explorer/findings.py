@@ -1,7 +1,6 @@
 """The explorer's right-hand column: numbers, bull's-eye and curves, linked by segment."""
 
 from dataclasses import replace
-from typing import Any
 
 import panel as pn
 
@@ -17,7 +16,7 @@ from cardiotrack.plots.curve_layout import (
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
 from cardiotrack.ui.explorer.state import ExplorerChoices, option_text
-from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, updated_together
+from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, update_figures
 from cardiotrack.ui.widgets import LOOK, button, card, row
 
 HEADLINE_COUNT = 8
@@ -92,17 +91,19 @@ class Findings:
             key not in measures.maps or display.analysis.result.attrs["geometry"] != "surface"
         )
         smooth = self._choices.smooth and not self._smooth.disabled
-        size = size_key(measures)
-        curve = key if key in measures.segment_curves else _related_curve(measures, key)
-        options: dict[str, Any] = {"smooth": smooth, "selected": chosen}
-        size_curve = replace(global_curve_layout(measures, [size]), x_label="")
-        by_segment = segment_curve_layout(measures, curve, chosen)
-        with updated_together():
-            self._bullseye.show(
-                measure_bullseye(measures, key, width=LiveBullseye.WIDTH, **options)
+        update_figures(lambda: self._show_figures(measures, key, chosen, smooth))
+
+    def _show_figures(self, measures: Measures, key: str, chosen: list[int], smooth: bool) -> None:
+        self._bullseye.show(
+            measure_bullseye(
+                measures, key, smooth=smooth, selected=chosen, width=LiveBullseye.WIDTH
             )
-            self._size_curve.show(size_curve, axis_label(size))
-            self._segment_curves.show(by_segment, axis_label(curve))
+        )
+        size = size_key(measures)
+        size_curve = replace(global_curve_layout(measures, [size]), x_label="")
+        self._size_curve.show(size_curve, axis_label(size))
+        curve = key if key in measures.segment_curves else _related_curve(measures, key)
+        self._segment_curves.show(segment_curve_layout(measures, curve, chosen), axis_label(curve))
 
     def show_phase(self, phase: int) -> None:
         self._size_curve.show_phase(phase)
