@@ -8,7 +8,7 @@ from typing import Any
 import holoviews as hv
 import panel as pn
 from bokeh.events import Tap
-from bokeh.models import BasicTicker, DataRange1d
+from bokeh.models import DataRange1d
 from bokeh.models.annotations import Span
 
 from cardiotrack.plots.bullseye_layout import segment_under
@@ -115,7 +115,7 @@ class LiveCurves(LiveFigure):
         self._cursor = self._cursor.clone()
         plot.add_layout(self._cursor)
         plot.min_border_left = 44
-        plot.yaxis.ticker = BasicTicker(desired_num_ticks=4)
+        plot.yaxis.ticker.desired_num_ticks = 4
         for axis in plot.axis:
             axis.update(
                 minor_tick_line_color=None,
