@@ -82,7 +82,7 @@ def smooth(sequence: xr.DataArray, sigma_mm: float, *, spacing_mm: float = 0.0) 
     )
     coords = dict(sequence.coords)
     for axis, count in zip("zyx", resample.grid.shape, strict=True):
-        coords[axis] = np.linspace(*sequence[axis].values[[0, -1]], count)
+        coords[axis] = np.linspace(sequence[axis].values[0], sequence[axis].values[-1], count)
     return xr.DataArray(lazy, dims=sequence.dims, coords=coords, attrs=sequence.attrs)
 
 

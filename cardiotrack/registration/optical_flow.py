@@ -184,7 +184,7 @@ def _dense_flow(
 ) -> Floats:
     """The ``(1, z, y, x, 3)`` flow between two ``(1, z, y, x)`` phases."""
     pair = np.concatenate([reference, moving], dtype=np.float32)
-    shown = np.isfinite(pair).all(axis=0)
+    shown = np.isfinite(pair[0]) & np.isfinite(pair[1])
     pair[:, ~shown] = 0
     if has_sector:
         shown &= sector_mask(pair)
