@@ -88,7 +88,7 @@ def _draw_panel(axes: Axes, panel: hv.Overlay) -> None:
 def _for_matplotlib(element: hv.Element) -> hv.Element:
     """A copy of an element, styled as it is in Bokeh."""
     given = _options(element)
-    style = {key: given[key] for key in ("color", "alpha") if key in given}
+    style: dict[str, Any] = {key: given[key] for key in ("color", "alpha") if key in given}
     if isinstance(element, hv.Curve | hv.HLine | hv.VLine):
         style["linewidth"] = given.get("line_width", 1.5) * POINTS_PER_PIXEL
         style["linestyle"] = given.get("line_dash", "solid")

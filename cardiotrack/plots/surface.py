@@ -45,7 +45,7 @@ def surface(
     frame = frame or heart_frame(vertices)
     side = FIELD_OF_VIEW * frame.length
     half, text = side / 2, 0.042 * side
-    layers, labels = [], []
+    layers, labels = [], list[PlotLabel]()
     if values is None:
         colours = np.tile(to_rgb(MUSCLE), (len(SURFACE.faces), 1))
     else:

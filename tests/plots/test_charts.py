@@ -59,7 +59,7 @@ def test_bland_altman_shows_measured_minus_reference_with_its_limits():
 
 def test_a_box_spans_the_quartiles_and_leaves_outliers_beyond_its_whiskers():
     figure = box_plot({"a": [1, 2, 3, 4, 50], "empty": [np.nan]}, x_label="", y_label="")
-    drawn = hv.render(figure, backend="bokeh").renderers
+    drawn = hv.render(figure.BoxWhisker.I, backend="bokeh").renderers
     data = {key: values for glyph in drawn for key, values in glyph.data_source.data.items()}
     edges = {
         key: [g.data_source.data[key][0] for g in drawn if key in g.data_source.data]
