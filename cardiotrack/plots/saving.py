@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import holoviews as hv
+import holoviews.plotting.bokeh  # The first backend to be imported becomes the default.
 import numpy as np
 from holoviews.plotting.mpl import MPLRenderer
 from matplotlib import rc_context

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -52,3 +54,8 @@ def test_a_smooth_bullseye_is_saved_with_its_own_colours_on_top(tmp_path):
     stripes = np.where(degrees % 30 < 15, -1.0, 1.0)  # Each segment's mean is near zero.
     save_figure(smooth_bullseye(stripes, depth, degrees, limits=(-0.3, 0.3)), tmp_path / "a.png")
     assert (places_of(RAMPS["diverging"][0], tmp_path / "a.png")[:, 0] < 0.5).sum() > 1000
+
+
+def test_figures_stay_bokehs_when_saving_is_imported_first():
+    script = "import cardiotrack.plots.saving, holoviews; print(holoviews.Store.current_backend)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "bokeh"
