@@ -52,7 +52,7 @@ def open_result(path: PathLike, *, root: PathLike | None = None) -> xr.Dataset:
 
 
 def _from_version_1(result: xr.Dataset) -> xr.Dataset:
-    """Version 1 named options as flags, had warnings as bare text, and kept a part of the record."""
+    """Version 1 named options as flags, had bare text for warnings, and kept part of the record."""
     attrs = result.attrs
 
     def reworded(name: str) -> list[str]:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
-from cardiotrack.image.cycle import cut_to_beat, find_beats
+from cardiotrack.image.cycle import cut_to_beat, find_beats, known_ed_phase
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
 from cardiotrack.io.sequence import open_input, with_options
 from cardiotrack.io.study import Study
@@ -91,10 +91,9 @@ def classify(
     opened: xr.DataArray | Images, contour: Contour | None = None, ed_phase: int | None = None
 ) -> Images:
     """The beat that starts at ``ed_phase`` or nearest to it, as echo or as MR's views."""
-    check_phase(ed_phase, sequence_of(opened))
+    anchor = known_ed_phase(sequence_of(opened), ed_phase) or 0
     if isinstance(opened, Images):
         return opened
-    anchor = (opened.attrs.get("ed_phase") if ed_phase is None else ed_phase) or 0
     beats = beats_of(opened, anchor)
     beat = min(beats, key=lambda beat: abs(beat.start - anchor))
     sequence = cut_to_beat(opened, beat, of=len(beats))
@@ -125,12 +124,6 @@ def check_sequence(sequence: xr.DataArray) -> None:
             f"A sequence has the axes {DIMS} and a place in the patient, as make_sequence gives. "
             "To keep one slice, select it as isel(z=[n])."
         )
-
-
-def check_phase(phase: int | None, sequence: xr.DataArray) -> None:
-    last = sequence.sizes["phase"] - 1
-    if phase is not None and not 0 <= phase <= last:
-        raise InputError(f"There is no phase {phase}: {name_of(sequence)} has phases 0 to {last}.")
 
 
 def name_of(sequence: xr.DataArray) -> str:

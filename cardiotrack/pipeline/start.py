@@ -10,6 +10,7 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import unit
+from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.masks import contour_from_other_grid
 from cardiotrack.io.mesh import check_on_image
@@ -77,9 +78,8 @@ def _on_grid(contour: Contour, sequence: xr.DataArray) -> Contour:
 
 
 def _with_phase(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
+    ed_phase = known_ed_phase(images.sequence.assign_attrs(modality=images.modality), ed_phase)
     if ed_phase is None:
-        ed_phase = images.sequence.attrs.get("ed_phase")
-    if ed_phase is None and images.modality != "tagged":  # Tags are laid down at ED.
         ed_phase = phase_of_contour(
             images.sequence, contour.endo, dark_blood=images.modality == "echo"
         )

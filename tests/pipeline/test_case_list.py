@@ -22,16 +22,16 @@ def test_cells_become_options_and_other_columns_pass_through(tmp_path):
         balance=0.9,
     )
     assert (first.name, first.input) == ("007", tmp_path / "a.nii")
-    assert first.record == dict(
-        contour=tmp_path / "masks/a.nii",
-        ed_phase=3,
-        balance=0.25,
-        model=(tmp_path / "x.npz", tmp_path / "y.npz"),
-        movie=True,
-        modality="mr",
-    )
+    assert first.record == {
+        "contour": tmp_path / "masks/a.nii",
+        "ed_phase": 3,
+        "balance": 0.25,
+        "model": (tmp_path / "x.npz", tmp_path / "y.npz"),
+        "movie": True,
+        "modality": "mr",
+    }
     assert first.columns == {"diagnosis": "DCM"}
-    assert second.record == dict(balance=0.9)
+    assert second.record == {"balance": 0.9}
 
 
 def test_a_bad_row_is_only_its_own_fault(tmp_path):
