@@ -129,7 +129,7 @@ def speed() -> None:
 
 def _read_phase(path: Path, shape: tuple[int, ...], block_id: tuple[int, ...]) -> Floats:
     count = int(np.prod(shape))
-    return np.fromfile(path, np.float32, count, offset=4 * count * block_id[0]).reshape(1, *shape)
+    return np.fromfile(path, float, count, offset=8 * count * block_id[0]).reshape(1, *shape)
 
 
 def _peak_mb() -> float:
@@ -140,7 +140,7 @@ def _peak_mb() -> float:
 def memory() -> None:
     """Reduce a file ten times the cap on one worker, which is killed if it nears the cap."""
     shape = (128, 128, 128)
-    volume = ndimage.gaussian_filter(np.random.default_rng(_SEED).random(shape, np.float32), 4)
+    volume = ndimage.gaussian_filter(np.random.default_rng(_SEED).random(shape), 4)
     count = int(np.ceil(10 * _CAP_MB * 1e6 / volume.nbytes))
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
@@ -152,7 +152,7 @@ def memory() -> None:
             np.roll(volume, phase, axis=2).tofile(file)
         file.flush()
         chunks = ((1,) * count, *((n,) for n in shape))
-        voxels = da.map_blocks(_read_phase, Path(file.name), shape, chunks=chunks, dtype="f4")
+        voxels = da.map_blocks(_read_phase, Path(file.name), shape, chunks=chunks, dtype=float)
         sequence, rows = make_sequence(voxels, np.diag([0.5, 0.5, 0.5, 1])), []
         worker = client.run(os.getpid)
         for compute in (gradients, optical_flow):
