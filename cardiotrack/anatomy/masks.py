@@ -22,10 +22,10 @@ _NOTE_SHARE, _WARNING_SHARE = 0.005, 0.05
 
 
 def crop_to_content(values: Array, grid: Grid) -> tuple[Array, Grid]:
-    """The box around what is not zero, with three empty voxels on every side of it."""
+    """The box around what is not zero, with a margin of three voxels. One slice stays a plane."""
     occupied = [np.flatnonzero(values.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     box = tuple(slice(found[0], found[-1] + 1) for found in occupied)
-    margins = np.array([0 if grid.is_plane else 3, 3, 3])
+    margins = np.array([0 if len(occupied[0]) == 1 else 3, 3, 3])
     part = np.pad(values[box], np.column_stack([margins, margins]))
     origin = grid.to_lps((np.array([side.start for side in box]) - margins)[::-1])
     return part, Grid.from_axes(part.shape, grid.affine[:3, :3], origin)
@@ -36,8 +36,7 @@ def neighbours(values: Array, inside: Array, grid: Grid) -> Array:
 
     Thick or lone slices were labelled one by one, so only faces within a slice count.
     """
-    is_flat = np.count_nonzero(values.any(axis=(1, 2))) == 1
-    axes = [n for n in range(3) if 2 - n != (2 if is_flat else thick_axis(grid))]
+    axes = [n for n in range(3) if 2 - n != (2 if len(values) == 1 else thick_axis(grid))]
     return np.concatenate(
         [values[np.roll(inside, step, axis) & ~inside] for axis in axes for step in (-1, 1)]
     )
@@ -134,7 +133,7 @@ def repair_mask(labels: LabelMap) -> VentricleMask:
     classes = (labels.values == labels.cavity).astype(np.uint8)
     if labels.myocardium is not None:
         classes[labels.values == labels.myocardium] = _WALL
-    classes, grid = _as_plane_if_flat(*crop_to_content(classes, labels.grid))
+    classes, grid = crop_to_content(classes, labels.grid)
     notes: list[str] = []
     warnings: list[CaseWarning] = []
     if bridged := _bridge_slices(classes, grid):
@@ -167,16 +166,6 @@ def _reaches_edge(labels: LabelMap) -> bool:
     through = 2 if labels.grid.is_plane else thick_axis(labels.grid)
     edges = (labels.values.take([0, -1], 2 - axis) for axis in range(3) if axis != through)
     return any((edge == labels.cavity).any() for edge in edges)
-
-
-def _as_plane_if_flat(classes: Array, grid: Grid) -> tuple[Array, Grid]:
-    filled = np.flatnonzero(classes.any(axis=(1, 2)))
-    if len(filled) > 1:
-        return classes, grid
-    z = slice(filled[0], filled[0] + 1)
-    return classes[z], grid.crop(
-        {"z": z, "y": slice(0, grid.shape[1]), "x": slice(0, grid.shape[2])}
-    )
 
 
 def _bridge_slices(classes: Array, grid: Grid) -> int:

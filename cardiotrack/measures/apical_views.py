@@ -110,10 +110,8 @@ def combine_apical_views(
 
 def _check(results: Mapping[str, xr.Dataset]) -> None:
     if len(results) < 2 or not set(results) <= set(VIEW_DEGREES):
-        raise InputError(
-            f"Give two or three of the views {', '.join(VIEW_DEGREES)}; "
-            f"these are: {', '.join(results) or 'none'}."
-        )
+        known, given = ", ".join(VIEW_DEGREES), ", ".join(results) or "none"
+        raise InputError(f"Give two or three of the views {known}; these are: {given}.")
     for view, result in results.items():
         if result.attrs["geometry"] != "apical":
             raise InputError(f"The result given as {view} is not of a single apical view.")

@@ -143,8 +143,7 @@ def notes_of(result: xr.Dataset) -> list[str]:
 
 
 def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
-    stored = json.loads(result.attrs["warnings"])
-    return [CaseWarning(**one) for one in stored]
+    return [CaseWarning(**one) for one in json.loads(result.attrs["warnings"])]
 
 
 def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:

@@ -169,14 +169,10 @@ def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> He
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     rng = np.random.default_rng([seed, KINDS.index(kind)])
     regions, thickenings = _disease(kind, rng)
-    motion = _draw_motion(
-        _draw_shape(population, thickenings, scale, rng), regions, population, rng
-    )
-    motion = _calibrate(
-        motion,
-        rng.uniform(*population.ejection_fraction),
-        rng.uniform(*population.ring_descent),
-    )
+    shape = _draw_shape(population, thickenings, scale, rng)
+    motion = _draw_motion(shape, regions, population, rng)
+    targets = rng.uniform(*population.ejection_fraction), rng.uniform(*population.ring_descent)
+    motion = _calibrate(motion, *targets)
     cycle_ms = round(rng.uniform(750, 1050) * scale**0.5)
     slope = (rng.normal(0, 0.05), rng.normal(0, 0.05))
     centre = scale * (np.array([35.0, -25.0, 0.0]) + rng.normal(0, 5, 3))
@@ -207,10 +203,8 @@ def _disease(
         return [RegionalContraction(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
     if kind == "dyssynchronous":
         early = RegionalContraction(WallPatch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
-        return [
-            early,
-            RegionalContraction(WallPatch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16)),
-        ], []
+        late = RegionalContraction(WallPatch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16))
+        return [early, late], []
     if kind == "hypertrophic":
         septum = WallPatch(rng.normal(165, 12), rng.uniform(-0.2, 0.2), 3.5)
         return [RegionalContraction(septum, 0.7)], [(septum, rng.uniform(0.25, 0.55))]
@@ -249,10 +243,8 @@ def _draw_motion(
         RegionalContraction(_random_patch(rng), rng.uniform(0.8, 1.2), rng.normal(0, 0.015))
         for _ in range(3)
     ]
-    twist, apical_share = (
-        np.radians(rng.uniform(*population.twist_degrees)),
-        rng.uniform(0.55, 0.75),
-    )
+    twist = np.radians(rng.uniform(*population.twist_degrees))
+    apical_share = rng.uniform(0.55, 0.75)
     return HeartMotion(
         shape,
         Rhythm(end_systole=rng.uniform(0.33, 0.44), early_filling=rng.uniform(0.6, 0.82)),

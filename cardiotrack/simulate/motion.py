@@ -206,8 +206,19 @@ class HeartMotion:
         endo = self.shape.endo_radius(rays)
         outside = (1.05 * (endo + self.shape.wall_depth(rays))) ** 3
         squeeze = 0.4 * self.rhythm.contraction(time) * _RIGHT_VENTRICLE.weight(rays)
-        volumes = _Volumes(endo**3, outside, self._ejected_share(rays, time), squeeze)
-        return rays * np.cbrt((volumes.refill if back else volumes.empty)(radius**3))
+        volume, cavity, ejected = radius**3, endo**3, self._ejected_share(rays, time)
+        # Along each ray, only the two ventricles' blood gives way.
+        if back:
+            kept = np.minimum(volume, cavity * (1 - ejected))
+            blood = kept / ((1 - ejected) ** 2 + ejected * kept / cavity)
+            beyond = (volume + ejected * cavity - outside) / (1 - squeeze)
+            right = np.clip(beyond, 0, _RIGHT_VENTRICLE_VOLUME)
+            return rays * np.cbrt(blood + (volume - kept) + squeeze * right)
+        blood = np.minimum(volume, cavity)
+        # This ratio has slope 1 at the endocardium, so the motion has no kink there.
+        kept = blood * (1 - ejected) ** 2 / (1 - ejected * blood / cavity)
+        right = np.clip(volume - outside, 0, _RIGHT_VENTRICLE_VOLUME)
+        return rays * np.cbrt(kept + (volume - blood) - squeeze * right)
 
     def _twist(self, points: Floats, time: float, *, back: bool) -> Floats:
         x, y, z = points
@@ -250,27 +261,3 @@ def _sway_terms(
     held = apex[2, 0] - length * motion.contract(apex, time, back=False)[2, 0]
     shift = [motion.drift[0] * late, motion.drift[1] * early, float(held) + motion.drift[2] * now]
     return length, swing, rocking, shift
-
-
-@dataclass(frozen=True)
-class _Volumes:
-    """How the cubed radius changes along each ray: only the two ventricles' blood gives way."""
-
-    cavity: Floats
-    outside: Floats
-    ejected: Floats
-    right_squeeze: Floats
-
-    def empty(self, volume: Floats) -> Floats:
-        blood = np.minimum(volume, self.cavity)
-        # This ratio has slope 1 at the endocardium, so the motion has no kink there.
-        kept = blood * (1 - self.ejected) ** 2 / (1 - self.ejected * blood / self.cavity)
-        right = np.clip(volume - self.outside, 0, _RIGHT_VENTRICLE_VOLUME)
-        return kept + (volume - blood) - self.right_squeeze * right
-
-    def refill(self, volume: Floats) -> Floats:
-        kept = np.minimum(volume, self.cavity * (1 - self.ejected))
-        blood = kept / ((1 - self.ejected) ** 2 + self.ejected * kept / self.cavity)
-        beyond = volume + self.ejected * self.cavity - self.outside
-        right = np.clip(beyond / (1 - self.right_squeeze), 0, _RIGHT_VENTRICLE_VOLUME)
-        return blood + (volume - kept) + self.right_squeeze * right

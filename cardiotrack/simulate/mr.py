@@ -55,10 +55,10 @@ class PlannedSeries:
     tag_waves: Floats
     """``(direction, 3)``: each tag direction's LPS normal in tags per mm. Cine has none."""
 
-    def slice(self, index: int) -> Grid:
+    def slice(self, index: int, shift: Floats | float = 0.0) -> Grid:
         """One slice's grid, which is as deep as the slice is thick."""
         steps = np.column_stack([self.grid.affine[:3, :2], self.thickness_mm * self.grid.normal])
-        origin = self.grid.to_lps(np.array([0, 0, index]))
+        origin = self.grid.to_lps(np.array([0, 0, index])) + shift
         return Grid.from_axes((1, *self.grid.shape[1:]), steps, origin)
 
 
@@ -218,11 +218,11 @@ def simulate_mr(
             held = stack.name != "tags3d"
             shift = held * shift_mm * scale * _BREATHING * rng.standard_normal(3)
             cycle_ms = round(heart.cycle_ms * (1 + held * rng.uniform(-0.05, 0.05)))
-            times, grid = _times(stack, cine_times), stack.slice(index)
-            frames = scan_slice(phantom, _shifted(grid, shift), times, stack.tag_waves, rng)
+            times = _times(stack, cine_times)
+            frames = scan_slice(phantom, stack.slice(index, shift), times, stack.tag_waves, rng)
             sequence = make_sequence(
                 frames,
-                grid.affine,
+                stack.slice(index).affine,
                 time_ms=(times * cycle_ms).round(2),
                 orientation="patient",
                 modality="mr",
@@ -256,13 +256,9 @@ def _times(stack: PlannedSeries, cine_times: Floats) -> Floats:
     return np.linspace(0.01, 0.82, max(2, round(0.75 * len(cine_times))))
 
 
-def _shifted(grid: Grid, shift: Floats) -> Grid:
-    return Grid.from_axes(grid.shape, grid.affine[:3, :3], grid.affine[:3, 3] + shift)
-
-
 def _drawn_labels(anatomy: HeartAnatomy, stack: PlannedSeries, shifts: list[Floats]) -> LabelMap:
     """On the grid that reading the stack gives: its z follows the slices' normal, to the base."""
-    masks = [anatomy.labels(_shifted(stack.slice(n), shift)) for n, shift in enumerate(shifts)]
+    masks = [anatomy.labels(stack.slice(n, shift)) for n, shift in enumerate(shifts)]
     last = stack.slice(len(masks) - 1).affine[:3, 3]
     grid = Grid.from_axes(stack.grid.shape, stack.grid.affine[:3, :3] * [1, 1, -1], last)
     return replace(

@@ -1,7 +1,5 @@
 """The MR signal of a moving heart within a still chest, and the images of one slice of it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
@@ -22,29 +20,17 @@ from cardiotrack.simulate.tissue import (
 _SWEPT_MM = 7.0  # How far beyond its place at ED the heart's outline can go.
 
 
-@dataclass(frozen=True)
-class MrContrast:
-    """Signal in balanced steady-state cine, with blood at 1."""
-
-    muscle: float
-    fat: float
-    liver: float
-    leaflet: float
-    """The share of a pixel's signal that a leaflet takes away."""
-    trabeculae: float
-    """How far the trabeculae reach into the cavity, in mm."""
-
-    @classmethod
-    def draw(cls, rng: np.random.Generator) -> "MrContrast":
-        ranges = [(0.2, 0.36), (0.55, 1.15), (0.28, 0.5), (0.15, 0.55), (1.2, 3.2)]
-        return cls(*(rng.uniform(*limits) for limits in ranges))
-
-
 class MrPhantom:
     """The heart's tissue at ED, on voxels of ``step_mm``, and the chest around it."""
 
     def __init__(self, anatomy: HeartAnatomy, step_mm: float, rng: np.random.Generator) -> None:
-        self.anatomy, self.contrast = anatomy, MrContrast.draw(rng)
+        self.anatomy = anatomy
+        # Signal in balanced steady-state cine, with blood at 1.
+        self._muscle, self._fat, self._liver = rng.uniform(
+            (0.2, 0.55, 0.28), (0.36, 1.15, 0.5)
+        ).tolist()
+        self._leaflet = rng.uniform(0.15, 0.55)  # The share of a pixel's signal that it takes away.
+        self._trabeculae_mm = rng.uniform(1.2, 3.2)
         self._edge = 1.2 * step_mm
         self._chest_seed = int(rng.integers(2**32))
         heart, step = anatomy.heart, step_mm * anatomy.heart.scale
@@ -64,10 +50,10 @@ class MrPhantom:
 
     def _tissue(self, points: Points, grain: Floats, lean: Floats) -> tuple[Floats, Floats, Floats]:
         """The distance to the heart's outline, the signal of solid tissue and the blood's share."""
-        layers, contrast = self.anatomy.layers(points), self.contrast
+        layers = self.anatomy.layers(points)
         del layers[TissueType.PAPILLARY]
         height = self.anatomy.heart.lps_to_unit(points)[2]
-        reach = contrast.trabeculae * smoothstep(height, 0.35, -0.5) + 1e-3
+        reach = self._trabeculae_mm * smoothstep(height, 0.35, -0.5) + 1e-3
         left = smoothstep(grain + layers[TissueType.CAVITY] / reach, -0.2, 1.0) * (reach > 0.1)
         right = smoothstep(grain + layers[TissueType.RIGHT_VENTRICLE] / (2 * reach), -0.5, 0.7)
         blood = dict.fromkeys(TissueType, 0.0) | dict.fromkeys(BLOOD, 1.0)
@@ -76,8 +62,8 @@ class MrPhantom:
         # Fat and water cancel where they share a voxel, which outlines fat in black.
         fat = paint(layers, dict.fromkeys(TissueType, 0.0) | {TissueType.FAT: 1.0}, 1.0, self._edge)
         fat *= smoothstep(layers[TissueType.FAT] + lean, self._edge, -self._edge)
-        muscle = contrast.muscle * (1 + 0.05 * grain) * np.maximum(1 - share - fat, 0)
-        solid = muscle + contrast.fat * (1 + 0.12 * grain) * fat - 0.9 * np.minimum(fat, muscle)
+        muscle = self._muscle * (1 + 0.05 * grain) * np.maximum(1 - share - fat, 0)
+        solid = muscle + self._fat * (1 + 0.12 * grain) * fat - 0.9 * np.minimum(fat, muscle)
         bare = np.min([layers[tissue] for tissue in layers if tissue != TissueType.FAT], axis=0)
         return np.minimum(layers[TissueType.FAT] + lean, bare), solid, share
 
@@ -96,15 +82,15 @@ class MrPhantom:
         leaflets = self.anatomy.leaflets(ed_points[inside], time)
         filled = blood[inside] * np.maximum(
             np.clip(0.5 - papillary / self._edge, 0, 1),
-            self.contrast.leaflet * np.exp(-((leaflets / self._edge) ** 2)),
+            self._leaflet * np.exp(-((leaflets / self._edge) ** 2)),
         )
         blood[inside] -= filled
-        solid[inside] += self.contrast.muscle * filled
+        solid[inside] += self._muscle * filled
         return cover, solid, blood
 
     def chest(self, points: Points) -> Floats:
         """The signal of the lungs, liver, descending aorta and chest wall."""
-        heart, contrast = self.anatomy.heart, self.contrast
+        heart = self.anatomy.heart
         rng = np.random.default_rng(self._chest_seed)
         coarse, fine = (texture(points, grain * heart.scale, rng) for grain in (12, 2))
         # In an adult's millimetres, from the lowest and most forward extent of the ventricle.
@@ -119,13 +105,13 @@ class MrPhantom:
         middle = ellipsoid(here, place(-32, 62, 95), (38, 75, 110)) + 3 * coarse
         aorta = capsule(here, place(-12, 122, -60), place(-6, 126, 150), 11)
         organs = [
-            (middle, 0.15 + 0.6 * contrast.fat * smoothstep(fine + coarse, -1.5, 2)),
-            (belly, contrast.liver * (1 + 0.06 * fine + 0.1 * coarse)),
-            (aorta - 2, contrast.muscle),
+            (middle, 0.15 + 0.6 * self._fat * smoothstep(fine + coarse, -1.5, 2)),
+            (belly, self._liver * (1 + 0.06 * fine + 0.1 * coarse)),
+            (aorta - 2, self._muscle),
             (aorta, 0.95),
-            (-ribs, contrast.fat * 0.6),
-            (3 - ribs, contrast.muscle * (0.9 + 0.15 * fine)),
-            (16 - ribs, contrast.fat * (1 + 0.08 * fine)),
+            (-ribs, self._fat * 0.6),
+            (3 - ribs, self._muscle * (0.9 + 0.15 * fine)),
+            (16 - ribs, self._fat * (1 + 0.08 * fine)),
             (26 - ribs, 0.0),
         ]
         signal = 0.05 + 0.45 * smoothstep(fine, 1.8, 3.2)  # Lung, with its vessels.
