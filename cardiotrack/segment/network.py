@@ -1,0 +1,258 @@
+"""Run a segmentation network: images in, class probabilities on the same pixels out.
+
+The network first looks at the whole field of view, then at a region centred, scaled and turned on
+the heart that it found. It therefore needs no spacing, orientation or starting point.
+"""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.errors import InputError
+from cardiotrack.segment.region import (
+    CAVITY,
+    LABELS,
+    SIZE,
+    Region,
+    bilinear_matrix,
+    heart_region,
+    unit_grid,
+)
+
+FORMAT_VERSION = 1
+SHIPPED = ("echo", "mr", "tagged")
+WEIGHTS = Path(__file__).with_name("weights")
+_BATCH = 4  # Larger batches leave the processor's cache, and are slower.
+_SEARCH_IMAGES = 6
+_REGION_IMAGES = 24
+_LOADING = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A loaded model. Any number of threads may predict with it at once."""
+
+    path: Path
+    metadata: Mapping[str, str]
+    """Its ``name``, ``modality``, ``training_sets``, ``terms`` and ``credit``, among others."""
+    classes: tuple[str, ...]
+    views: tuple[str, ...]
+    session: Any
+
+    @property
+    def label_values(self) -> Array:
+        """Each class's value in a mask."""
+        return np.array([LABELS[name] for name in self.classes], np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    network: Network
+    probabilities: Floats
+    """``(..., class, row, column)``, in the order of ``network.classes``."""
+    view_probabilities: Floats
+    """``(..., view)``, in the order of ``network.views``."""
+    region: Region
+    """What the network saw. Pass it to ``predict`` for further images of the same series."""
+
+    def probability(self, name: str) -> Floats:
+        return self.probabilities[..., self.network.classes.index(name), :, :]
+
+    @property
+    def labels(self) -> Array:
+        """1 for the cavity, 2 the myocardium, 3 the right ventricle and 4 the left atrium."""
+        return self.network.label_values[self.probabilities.argmax(axis=-3)]
+
+    @property
+    def views(self) -> dict[str, float]:
+        """Each view's probability, averaged over the images."""
+        mean = self.view_probabilities.reshape(-1, len(self.network.views)).mean(axis=0)
+        return dict(zip(self.network.views, mean.tolist(), strict=True))
+
+    @property
+    def view(self) -> str:
+        views = self.views
+        return max(views, key=views.__getitem__)
+
+
+def load_network(model: str | Path) -> Network:
+    """One of ``SHIPPED``, or a file that training wrote. Each is read once."""
+    path = WEIGHTS / f"{model}.onnx" if model in SHIPPED else Path(model)
+    if not path.is_file():
+        raise InputError(f"There is no network file {path}.")
+    with _LOADING:
+        return _load(path.resolve(), path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, _modified: int) -> Network:
+    import onnxruntime  # Only commands that segment pay for the import.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # The caller owns the threads.
+    try:
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower base class.
+        raise InputError(f"{path} is not an ONNX network.") from error
+    metadata = session.get_modelmeta().custom_metadata_map
+    if metadata.get("format_version") != str(FORMAT_VERSION):
+        raise InputError(f"{path} is not a cardiotrack network of format {FORMAT_VERSION}.")
+    classes, views = (tuple(metadata[key].split(",")) for key in ("classes", "views"))
+    return Network(path, metadata, classes, views, session)
+
+
+def predict(
+    network: Network,
+    images: Array,
+    *,
+    region: Region | None = None,
+    flips: bool = False,
+    pixel_aspect: float = 1.0,
+) -> Prediction:
+    """Segment ``(..., row, column)`` images of one series, which share one region.
+
+    ``flips`` averages with the mirror image's prediction, for twice the time. ``pixel_aspect`` is
+    the distance between rows over that between columns. Where there is no heart, all is background.
+    """
+    stack = _as_stack(images)
+    region = region or find_region(network, images, pixel_aspect=pixel_aspect)
+    logits, views = _run(network, _crops(stack, region, pixel_aspect), flips=flips)
+    probabilities = _onto_pixels(logits, region, stack.shape[1:], pixel_aspect)
+    leading = np.shape(images)[:-2]
+    return Prediction(
+        network,
+        probabilities.reshape(*leading, *probabilities.shape[1:]),
+        views.reshape(*leading, -1),
+        region,
+    )
+
+
+def find_region(network: Network, images: Array, *, pixel_aspect: float = 1.0) -> Region:
+    """The heart's region, in units of the column spacing; the whole image if there is no heart.
+
+    Several fields of view each propose a region, and the most confident closer look wins.
+    """
+    stack = _as_stack(images)
+    height, width = stack.shape[1] * pixel_aspect, stack.shape[2]
+    row, column, side = (height - pixel_aspect) / 2, (width - 1) / 2, max(height, width)
+    starts = [Region(row, column, side * zoom, turn) for zoom, turn in _STARTS]
+    few = _spread(stack, _SEARCH_IMAGES)
+    proposals = [_look(network, few, start, pixel_aspect)[1] for start in starts]
+    looks = [_look(network, few, region, pixel_aspect) for region in _distinct(proposals)]
+    best = max(looks, key=lambda look: look[0], default=(0, None))[1]
+    if best is None:
+        return starts[0]
+    return _look(network, _spread(stack, _REGION_IMAGES), best, pixel_aspect)[1] or best
+
+
+_STARTS = ((1.0, 0.0), (1.0, np.pi), (0.62, 0.5 * np.pi), (0.62, -0.5 * np.pi))
+"""Zoom and rotation of the first looks."""
+
+
+def _distinct(regions: list[Region | None]) -> list[Region]:
+    """Leave out each region that is within the training jitter of an earlier one."""
+    kept: list[Region] = []
+    corners = unit_grid(2)
+    for region in filter(None, regions):
+        gaps = (abs(other.from_image(region.to_image(corners)) - corners).max() for other in kept)
+        if all(gap > 0.08 for gap in gaps):
+            kept.append(region)
+    return kept
+
+
+def _look(
+    network: Network, stack: Array, region: Region, pixel_aspect: float
+) -> tuple[float, Region | None]:
+    """How confidently a region shows a ventricle, and the better region that it suggests."""
+    logits, views = _run(network, _crops(stack, region, pixel_aspect), flips=False)
+    probabilities = _softmax(logits, axis=1)
+    labels = network.label_values[logits.argmax(axis=1)]
+    found = heart_region(labels)
+    if found is None:
+        return 0.0, None
+    # The Dice that each class expects against its own probabilities. Both cavity and wall must be
+    # sure, and the constant keeps a few confident pixels from passing for a ventricle.
+    ventricle = probabilities[:, CAVITY : CAVITY + 2]
+    expected = (ventricle**2).sum(axis=(0, 2, 3)) / (ventricle.sum(axis=(0, 2, 3)) + 20 * len(stack))
+    is_cardiac = 1 - views[:, network.views.index("other")].mean()
+    size = labels.shape[-1]
+    row, column = region.to_image((np.array([found.row, found.column]) + 0.5) / size - 0.5).tolist()
+    better = Region(row, column, region.side * found.side / size, region.angle + found.angle)
+    return float(expected.prod() * is_cardiac), better
+
+
+def _as_stack(images: Array) -> Array:
+    images = np.asarray(images)
+    if images.ndim < 2 or min(images.shape[-2:]) < 4 or not images.size:
+        raise InputError(f"An array of shape {images.shape} holds no images to segment.")
+    return images.reshape(-1, *images.shape[-2:])
+
+
+def _spread(stack: Array, count: int) -> Array:
+    """Images from all over a series. Golden-ratio steps cannot lock onto one slice or phase."""
+    if len(stack) <= count:
+        return stack
+    return stack[((0.5 + np.arange(count) * 0.6180339887) % 1 * len(stack)).astype(int)]
+
+
+def _crops(stack: Array, region: Region, pixel_aspect: float) -> Floats:
+    """``(image, 1, SIZE, SIZE)`` from 0 to 1, averaged over each pixel's area against aliasing."""
+    fine = int(np.clip(np.ceil(region.side / SIZE / 1.4), 1, 4))
+    points = region.to_image(unit_grid(SIZE * fine)) / (pixel_aspect, 1)
+    points = points.reshape(SIZE, fine, SIZE, fine, 2).swapaxes(1, 2).reshape(SIZE**2, -1, 2)
+    matrix = bilinear_matrix(points, stack.shape[1:])
+    crops = np.empty((len(stack), SIZE**2), np.float32)
+    for crop, image in zip(crops, stack, strict=True):
+        values = image.astype(np.float32).ravel()
+        if not np.isfinite(values).all():
+            values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+        crop[:] = matrix @ (values - values.min())
+        # A few very bright pixels, of fat or flow, would otherwise set the contrast.
+        white = np.partition(crop, -_SATURATED)[-_SATURATED] or 1
+        crop[:] = np.minimum(crop / white, 1)
+    return crops.reshape(-1, 1, SIZE, SIZE)
+
+
+_SATURATED = SIZE**2 // 300
+
+
+def _run(network: Network, crops: Floats, *, flips: bool) -> tuple[Floats, Floats]:
+    """Class logits and view probabilities."""
+    outputs = [
+        network.session.run(None, {"images": np.ascontiguousarray(crops[first : first + _BATCH])})
+        for first in range(0, len(crops), _BATCH)
+    ]
+    logits, view_logits = (np.concatenate(each) for each in zip(*outputs, strict=True))
+    views = _softmax(view_logits, axis=1)
+    if flips:
+        mirrored, mirrored_views = _run(network, crops[..., ::-1], flips=False)
+        return (logits + mirrored[..., ::-1]) / 2, (views + mirrored_views) / 2
+    return logits, views
+
+
+def _onto_pixels(
+    logits: Floats, region: Region, shape: tuple[int, ...], pixel_aspect: float
+) -> Floats:
+    """Interpolate the logits at the image's own pixels. Outside the region is background."""
+    points = region.from_image(np.indices(shape).reshape(2, -1).T * (pixel_aspect, 1))
+    inside, size = np.flatnonzero((abs(points) <= 0.5).all(axis=1)), logits.shape[-1]
+    points = np.clip((points[inside] + 0.5) * size - 0.5, 0, size - 1)
+    matrix = bilinear_matrix(points[:, np.newaxis], (size, size))
+    probabilities = np.zeros((*logits.shape[:2], shape[0] * shape[1]), np.float32)
+    probabilities[:, 0] = 1
+    for image, each in zip(probabilities, logits, strict=True):
+        values = _softmax(np.stack([matrix @ channel.ravel() for channel in each]), axis=0)
+        for channel, value in zip(image, values, strict=True):
+            channel[inside] = value
+    return probabilities.reshape(*logits.shape[:2], *shape)
+
+
+def _softmax(logits: Floats, axis: int) -> Floats:
+    powers = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    return powers / powers.sum(axis=axis, keepdims=True)

@@ -1,0 +1,93 @@
+"""The square, centred on the heart and turned upright, that a network is shown."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from cardiotrack.arrays import Array, Floats
+
+CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, LEFT_ATRIUM = 1, 2, 3, 4
+LABELS = {
+    "background": 0,
+    "cavity": CAVITY,
+    "myocardium": MYOCARDIUM,
+    "right_ventricle": RIGHT_VENTRICLE,
+    "left_atrium": LEFT_ATRIUM,
+}
+SIZE = 128
+"""Pixels along each side of a network's input."""
+# An ellipse is four standard deviations long, so this leaves a sixth of its length at each end.
+_SIDE_IN_DEVIATIONS = 5.3
+
+
+@dataclass(frozen=True)
+class Region:
+    """A square in an image's pixels. ``angle`` is 0 where its rows run as the image's do."""
+
+    row: float
+    column: float
+    side: float
+    angle: float = 0.0
+
+    @property
+    def axes(self) -> Floats:
+        """The square's downward and rightward edges, as (row, column) vectors."""
+        cos, sin = np.cos(self.angle), np.sin(self.angle)
+        return self.side * np.array([[cos, sin], [-sin, cos]])
+
+    def to_image(self, points: Floats) -> Floats:
+        """Map ``(..., 2)`` points from the square, which spans -0.5 to 0.5, to image pixels."""
+        return points @ self.axes + (self.row, self.column)
+
+    def from_image(self, pixels: Floats) -> Floats:
+        return (pixels - (self.row, self.column)) @ self.axes.T / self.side**2
+
+
+def unit_grid(size: int) -> Floats:
+    """The ``(size, size, 2)`` pixel centres of a square that spans -0.5 to 0.5."""
+    steps = (np.arange(size, dtype=np.float32) + 0.5) / size - 0.5
+    return np.stack(np.meshgrid(steps, steps, indexing="ij"), axis=-1)
+
+
+def heart_region(labels: Array) -> Region | None:
+    """The region around the heart in ``(image, row, column)`` labels, or None with no cavity.
+
+    It is turned so that the left atrium, or failing that the right ventricle, lies below the
+    cavity. A network that meets the heart in one pose learns its borders in far fewer steps.
+    """
+    cavity = (labels == CAVITY).sum(axis=0)
+    if not cavity.any():
+        return None
+    parts, count = ndimage.label((labels > 0).any(axis=0))
+    heart = parts == 1 + np.argmax(ndimage.sum_labels(cavity, parts, range(1, count + 1)))
+    pixels = np.argwhere(heart)
+    variance = np.linalg.eigvalsh(np.cov(pixels.T, bias=True))[-1]
+    angle = 0.0
+    for label in (LEFT_ATRIUM, RIGHT_VENTRICLE):
+        chamber = (labels == label).sum(axis=0)[heart]
+        if chamber.sum() > 0.08 * cavity[heart].sum():
+            down = np.average(pixels, 0, chamber) - np.average(pixels, 0, cavity[heart])
+            angle = float(np.arctan2(down[1], down[0]))
+            break
+    row, column = pixels.mean(axis=0).tolist()
+    return Region(row, column, _SIDE_IN_DEVIATIONS * float(np.sqrt(variance + 1)), angle)
+
+
+def bilinear_matrix(points: Floats, shape: tuple[int, ...]) -> sparse.csr_array:
+    """The matrix that averages a flattened image over each row of ``(n, sample, 2)`` points.
+
+    Built once, it resamples every phase and slice of a series. Outside the image it reads zero.
+    """
+    corner = np.floor(points)
+    near = corner.astype(np.int32)[..., np.newaxis] + np.array([0, 1], np.int32)
+    share = (points - corner).astype(np.float32)
+    limits = np.array(shape, np.int32)[:, np.newaxis]
+    weight = np.stack([1 - share, share], axis=-1) * ((near >= 0) & (near < limits))
+    near = np.clip(near, 0, limits - 1)
+    weights = weight[..., 0, :, np.newaxis] * weight[..., 1, np.newaxis, :] / points.shape[1]
+    indices = near[..., 0, :, np.newaxis] * shape[1] + near[..., 1, np.newaxis, :]
+    starts = np.arange(len(points) + 1) * 4 * points.shape[1]
+    return sparse.csr_array(
+        (weights.ravel(), indices.ravel(), starts), shape=(len(points), shape[0] * shape[1])
+    )

@@ -1,0 +1,1 @@
+"""Training of the segmentation networks. It needs torch and onnx; prediction does not."""

@@ -1,0 +1,57 @@
+"""What each network is trained on, and in what shares."""
+
+from collections.abc import Callable, Sequence
+
+from numpy.random import Generator
+
+from cardiotrack.training import phantom_echo
+from cardiotrack.training.loop import Mixture
+from cardiotrack.training.phantom_mr import mr_phantom
+from cardiotrack.training.samples import Sample
+
+_LONG_AXIS = ("4ch", "2ch", "4ch", "2ch", "3ch")
+
+
+def echo_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
+    """``count`` is about the number of synthetic images."""
+    mr = [mr_phantom(rng, view) for view in ("sax", "4ch") * (1 + count // 100)]
+    planes = [s for n in range(1 + count // 120) for s in phantom_echo.simulated_planes(n)]
+    mixture = [
+        (0.05, planes),
+        (0.06, _draw(count / 4, lambda n: phantom_echo.echo_phantom(rng, _LONG_AXIS[n % 5]))),
+        (0.05, _draw(count / 4, lambda _: phantom_echo.echo_phantom(rng, "sax"))),
+        (0.03, _draw(count / 6, lambda _: phantom_echo.not_cardiac(rng, mr))),
+    ]
+    if not real:
+        return mixture
+    order = rng.integers(len(real), size=(2, count + 1))
+    return [
+        *mixture,
+        (0.03, _draw(count / 6, lambda n: phantom_echo.ring_from(rng, real[order[0, n]]))),
+        (0.04, _draw(count / 6, lambda n: phantom_echo.rescanned(rng, real[order[1, n]]))),
+        (0.74, real),
+    ]
+
+
+def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
+    complete = [sample for sample in real if not sample.unlabelled]
+    partial = [sample for sample in real if sample.unlabelled]
+    chests = complete or partial
+    mixture = [
+        (0.46, complete),
+        (0.16, partial),
+        (0.26, _draw(0.66 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
+        (0.10, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
+        (0.02, _draw(0.04 * count, lambda _: mr_phantom(rng, "other"))),
+    ]
+    return [(share, samples) for share, samples in mixture if samples]
+
+
+def tagged_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
+    """Phantoms alone, as no tagged set has labels."""
+    views = ("sax",) * 14 + _LONG_AXIS * 2 + ("other",)
+    return [(1, _draw(count, lambda n: mr_phantom(rng, views[n % len(views)], tagged=True)))]
+
+
+def _draw(count: float, draw: Callable[[int], Sample]) -> list[Sample]:
+    return [draw(n) for n in range(1 + int(count))]
