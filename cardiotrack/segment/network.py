@@ -29,8 +29,8 @@ FORMAT_VERSION = 1
 SHIPPED = ("echo", "mr", "tagged")
 WEIGHTS = Path(__file__).with_name("weights")
 _BATCH = 4  # Larger batches leave the processor's cache, and are slower.
-_SEARCH_IMAGES = 6
-_REGION_IMAGES = 24
+_SEARCH_IMAGES = 4
+_REGION_IMAGES = 16
 _LOADING = threading.Lock()
 
 
@@ -179,7 +179,9 @@ def _look(
     # The Dice that each class expects against its own probabilities. Both cavity and wall must be
     # sure, and the constant keeps a few confident pixels from passing for a ventricle.
     ventricle = probabilities[:, CAVITY : CAVITY + 2]
-    expected = (ventricle**2).sum(axis=(0, 2, 3)) / (ventricle.sum(axis=(0, 2, 3)) + 20 * len(stack))
+    expected = (ventricle**2).sum(axis=(0, 2, 3)) / (
+        ventricle.sum(axis=(0, 2, 3)) + 20 * len(stack)
+    )
     is_cardiac = 1 - views[:, network.views.index("other")].mean()
     size = labels.shape[-1]
     row, column = region.to_image((np.array([found.row, found.column]) + 0.5) / size - 0.5).tolist()

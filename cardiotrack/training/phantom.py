@@ -98,13 +98,13 @@ def _draw_anatomy(rng: Generator, build: Build, points: Floats) -> Anatomy:
     angle = np.arctan2(y, x)
     level = -z / build.length
     endo = _endocardium(rng, build, at, angle)
-    height = z + rng.normal(0, 0.1) * x + rng.normal(0, 0.1) * y
+    height = z + rng.normal(0, 0.14) * x + rng.normal(0, 0.12) * y
     epi = endo - _wall(rng, build, angle, level, height)
     r, outer = build.radius, build.radius + build.wall
     root, arch = (0.5 * r, 0.4 * r, -uniform(0, 9)), (outer * uniform(0.9, 1.4), 0.9 * outer, 50.0)
     aorta = _tube(at, root, arch, min(uniform(10, 15), 0.55 * r))
-    size = uniform(15, 34)
-    centre = (uniform(-5, 5), uniform(-9, 2), size * uniform(0.55, 0.85))
+    size = uniform(12, 34)
+    centre = (uniform(-7, 7), uniform(-9, 2), size * uniform(0.55, 0.85))
     atrium = _ellipsoid(at, centre, (uniform(0.7, 1.25) * max(r, 24), uniform(18, 32), size))
     # The mitral ring joins the two chambers, however narrow the atrium is.
     atrium = blend(atrium, np.maximum(endo + uniform(0, 3), abs(height - 2) - 4), 8)
@@ -117,8 +117,8 @@ def _draw_anatomy(rng: Generator, build: Build, points: Floats) -> Anatomy:
             strict=True,
         )
     ]
-    centre = (outer + uniform(6, 20), uniform(-25, -10), uniform(10, 24))
-    right_atrium = _ellipsoid(at, centre, (uniform(18, 30), uniform(20, 30), uniform(20, 32)))
+    centre = (outer + uniform(6, 20), uniform(-27, -12), uniform(4, 24))
+    right_atrium = _ellipsoid(at, centre, (uniform(18, 32), uniform(22, 32), uniform(18, 32)))
     artery = _tube(at, (outer + 8, 32, -14), (uniform(-15, 15), outer + 12, 55), uniform(9, 14))
     left_side = np.minimum(np.maximum(epi, height - 3), np.minimum(aorta, atrium) - 2.5)
     right_ventricle = blend(_right_ventricle(rng, build, at), -left_side, -uniform(1, 6))

@@ -47,7 +47,9 @@ def echo_phantom(rng: Generator, view: str) -> Sample:
     cavity, blood = np.maximum(heart.endo, heart.height - 2), uniform(0.02, 0.2)
     sac = blend(wall, pools - uniform(2, 5), 15)
     muscle = blood + uniform(0.15, 0.45) * (1 + 0.25 * _noise(rng, 8) + 0.15 * _noise(rng, 2))
-    leaflets = abs(heart.height + uniform(-0.9, 0.4) * heart.endo + _noise(rng, 3)) - uniform(0, 1.5)
+    leaflets = abs(heart.height + uniform(-0.9, 0.4) * heart.endo + _noise(rng, 3)) - uniform(
+        0, 1.5
+    )
     leaflets = np.maximum.reduce([leaflets, heart.endo, -heart.endo - uniform(8, 40)])
     image = _tissue(rng)
     for distance, tone in [
@@ -75,12 +77,14 @@ def rescanned(rng: Generator, apical: Sample) -> Sample:
 
 
 def ring_from(rng: Generator, apical: Sample) -> Sample:
-    """A short-axis view with real texture: an apical frame's two walls, each bent to a half ring."""
+    """A short-axis view with real texture: an apical frame's walls, each bent to a half ring."""
     upright = Region(apical.region.row, apical.region.column, _SIZE, apical.region.angle)
-    cavity = upright.from_image(np.argwhere(apical.labels == CAVITY)) * _SIZE
+    cavity = upright.from_image(np.argwhere(apical.labels == CAVITY).astype(float)) * _SIZE
     top, bottom = cavity[:, 0].min(), cavity[:, 0].max()
     down, right = np.moveaxis(
-        Region(0, 0, 1, rng.uniform(0, 7)).to_image(unit_grid(_SIZE)) / rng.uniform(0.09, 0.19), -1, 0
+        Region(0, 0, 1, rng.uniform(0, 7)).to_image(unit_grid(_SIZE)) / rng.uniform(0.09, 0.19),
+        -1,
+        0,
     )
     radius = np.hypot(down * rng.uniform(0.88, 1.12), right)
     rows = top + (bottom - top) * (0.58 + 0.28 * down / np.maximum(radius, 1))
@@ -110,7 +114,7 @@ def not_cardiac(rng: Generator, mr: Sequence[Sample]) -> Sample:
         vessels = np.clip(4 * (rng.uniform(0.8, 2.5) - _noise(rng, rng.choice([5, 8]))), 0.1, 1)
         return _scanned(rng, _tissue(rng) * vessels, empty, "other")
     if kind == 2:
-        slice_ = mr[rng.integers(len(mr))]
+        slice_ = mr[int(rng.integers(len(mr)))]
         return Sample(slice_.image, np.zeros_like(slice_.labels), slice_.region, "other")
     y, x = np.moveaxis(unit_grid(_SIZE), -1, 0)
     phase = x * rng.uniform(12, 40)

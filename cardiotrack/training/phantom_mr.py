@@ -59,7 +59,7 @@ def mr_phantom(
     canvas, middle = _Canvas(rng, tagged=tagged), (_SIZE - 1) / 2
     _paint_surroundings(canvas)
     if chests and rng.random() < 0.5:
-        _paint_real_chest(canvas, chests[rng.integers(len(chests))])
+        _paint_real_chest(canvas, chests[int(rng.integers(len(chests)))])
     labels, region = np.zeros((_SIZE, _SIZE), np.uint8), Region(middle, middle, 170 / _PIXEL_MM)
     if view != "other":
         down, right = canvas.y + 0.5 * canvas.noise(5), canvas.x + 0.5 * canvas.noise(5)
@@ -81,7 +81,9 @@ def _paint_real_chest(canvas: _Canvas, chest: Sample) -> None:
     region = Region(heart.row, heart.column, heart.side * rng.uniform(1.1, 1.6), rng.uniform(0, 7))
     pixels = np.moveaxis(region.to_image(unit_grid(_SIZE)), -1, 0)
     real = ndimage.map_coordinates(chest.image / np.float32(200), pixels, order=1, mode="reflect")
-    hidden = ndimage.map_coordinates(np.float32(1) * (chest.labels > 0), pixels, order=0, mode="reflect")
+    hidden = ndimage.map_coordinates(
+        np.float32(1) * (chest.labels > 0), pixels, order=0, mode="reflect"
+    )
     cover = np.minimum(2.5 * ndimage.gaussian_filter(hidden, 3), 1)
     canvas.values = real * float(np.sign(canvas.fat)) * (1 - cover) + canvas.values * cover
 

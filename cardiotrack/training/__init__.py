@@ -1,1 +1,0 @@
-"""Training of the segmentation networks. It needs torch and onnx; prediction does not."""
