@@ -15,17 +15,16 @@ from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour, LabelMap
-from cardiotrack.anatomy.distance import surface_distance
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study, open_study
-from cardiotrack.mr.segmentation import Segmentation, analyse_ed, segment_ed
-from cardiotrack.mr.segmentation.finding import ventricle_slices
-from cardiotrack.mr.segmentation.propagation import STAGES
-from cardiotrack.mr.segmentation.surface import draw_outlines
-from cardiotrack.mr.views import Views, sort_study, views_of_sequence
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
+from cardiotrack.segment.atlas_registration import STAGES
+from cardiotrack.segment.mr import Segmentation, analyse_ed, segment_ed
+from cardiotrack.segment.outline import draw_outlines, ventricle_slices
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS
 
 LONG_AXIS = ("2ch", "3ch", "4ch")
@@ -59,7 +58,7 @@ def score_row(name: str, found: list[list[float]]) -> list[str]:
 def variants(views: Views, default: Segmentation) -> Iterator[tuple[str, Array]]:
     """The labels with and without each part of the method."""
     yield "Default", default.contour.labels.values
-    rings = list(ventricle_slices(default.readings[0]).values())
+    rings = list(ventricle_slices(default.predictions[0]).values())
     yield "Network without the atlas", draw_outlines(rings, default.contour.labels.grid)
     for count, stage in enumerate(STAGES, start=1):
         published = analyse_ed(views, refine=False, stages=STAGES[:count]).contour
@@ -78,7 +77,7 @@ def acdc() -> None:
             seconds.append(time.process_time() - start)
             contour = analysis.contour
             turns.append(degrees_between(contour.septum, case.contour.septum))
-            doubted += [case.name] * bool(contour.doubts)
+            doubted += [case.name] * bool(contour.warnings)
             wrong_phase += [case.name] * (contour.phase != 0)
             tuned = [("Default, on the tuning half", contour.labels.values)]
             for name, labels in tuned if for_tuning else variants(views, analysis):
@@ -87,7 +86,7 @@ def acdc() -> None:
     print_table(header, [score_row(name, found[name]) for name in found])
     print(f"All {len(seconds)} patients: {np.median(seconds):.1f} CPU-seconds each (median);")
     print(f"septum off by {np.mean(turns):.0f} degrees, at worst {np.max(turns):.0f};")
-    print(f"ES taken for ED in {wrong_phase or 'none'}; doubts in {doubted or 'none'}.\n")
+    print(f"ES taken for ED in {wrong_phase or 'none'}; warnings in {doubted or 'none'}.\n")
 
 
 def stack_row(case: Case) -> list[object]:

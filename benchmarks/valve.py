@@ -9,17 +9,18 @@ import numpy as np
 from benchmarks.mr_cases import data_folder
 from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
-from cardiotrack.anatomy.aha import VIEW_DEGREES
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import open_study
-from cardiotrack.mr.segmentation import segment_ed
+from cardiotrack.mr.sorting import sort_study
 from cardiotrack.mr.valve import Valve, find_valve
-from cardiotrack.mr.views import Views, sort_study
+from cardiotrack.segment.mr import segment_ed
+from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS
 
-HEADER = ["Data", "Median mm", "At ED", "95th percentile", "Held still at ED", "Doubts"]
+HEADER = ["Data", "Median mm", "At ED", "95th percentile", "Held still at ED", "Warnings"]
 
 
 def guide_pairs(phase: int) -> Points:
@@ -42,12 +43,12 @@ def guide_points(views: Views, valve: Valve) -> Points:
     return np.reshape(points, valve.points.shape)
 
 
-def row(name: str, found: Points, true: Points, doubts: int) -> list[object]:
+def row(name: str, found: Points, true: Points, warnings: int) -> list[object]:
     """``found`` and ``true`` are ``(phase, point, 3)``, from ED."""
     errors: Floats = length(found - true)
     still = length(found[0] - true)
     figures = [np.median(errors), np.median(errors[0]), np.percentile(errors, 95), np.median(still)]
-    return [name, *(f"{figure:.1f}" for figure in figures), doubts]
+    return [name, *(f"{figure:.1f}" for figure in figures), warnings]
 
 
 def real_rows() -> list[list[object]]:
@@ -58,15 +59,18 @@ def real_rows() -> list[list[object]]:
     print(f"bivme: the valve took {time.process_time() - start:.1f} CPU-seconds.\n")
     true = guide_points(views, valve)
     found, true = (np.roll(points, -contour.phase, axis=0) for points in (valve.points, true))
-    rows = [row("`bivme`, all six points", found, true, len(valve.doubts))]
+    rows = [row("`bivme`, all six points", found, true, len(valve.warnings))]
     for n, name in enumerate(valve.views):
-        pair, doubts = slice(2 * n, 2 * n + 2), sum(name in doubt for doubt in valve.doubts)
-        rows.append(row(f"`bivme`, {name}", found[:, pair], true[:, pair], doubts))
+        pair, warnings = (
+            slice(2 * n, 2 * n + 2),
+            sum(name in warning.cause for warning in valve.warnings),
+        )
+        rows.append(row(f"`bivme`, {name}", found[:, pair], true[:, pair], warnings))
     return rows
 
 
 def simulated_row(name: str, contour_error_mm: float) -> list[object]:
-    found, true, doubted = [], [], 0
+    found, true, warned = [], [], 0
     for seed in range(200, 210):
         case = cached_mr(kind=KINDS[seed % len(KINDS)], seed=seed, series=tuple(VIEW_DEGREES))
         cines = dict(zip(case.names, case.study.series, strict=True))
@@ -76,8 +80,8 @@ def simulated_row(name: str, contour_error_mm: float) -> list[object]:
         times = np.arange(len(valve.points)) / len(valve.points)
         found.append(valve.points)
         true += [case.valve_points(view, times) for view in valve.views]
-        doubted += bool(valve.doubts)
-    return row(name, np.hstack(found), np.hstack(true), doubted)
+        warned += bool(valve.warnings)
+    return row(name, np.hstack(found), np.hstack(true), warned)
 
 
 def main() -> None:

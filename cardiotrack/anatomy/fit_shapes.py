@@ -9,14 +9,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, KDTree
 
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.template import Geometry
 from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.anatomy.voxelise import voxelise_mesh, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.errors import InputError
 from cardiotrack.image.grid import Grid
+from cardiotrack.messages import InputError
 
 _VOXELS_ALONG = 96
 _PIXELS_ALONG = 400
@@ -66,7 +65,7 @@ def _grid_around(points: Points, count: int, *, plane: bool = False) -> Grid:
     """A grid along the points' principal axes, with ``count`` voxels along the longest side."""
     centre = points.mean(axis=0)
     axes = np.linalg.svd(points - centre, full_matrices=False)[2]
-    # Askew, because a flat valve that lay along a layer of voxels would be rounded to that layer.
+    # Tilted, because a flat valve that lay along a layer of voxels would be rounded to that layer.
     turn = np.linalg.qr(np.eye(3) + 0.2 * np.tri(3, k=-1) * [[1], [1], [not plane]])[0]
     axes = turn @ axes
     local = (points - centre) @ axes.T

@@ -1,6 +1,8 @@
-"""Decide which frames make up a sequence: a third axis that is time, or a file a frame."""
+"""Read image files other than DICOM, and find their time axis: in a file, or across files."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -8,20 +10,106 @@ from itertools import pairwise
 import numpy as np
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
-from cardiotrack.io.beats import FEWEST_PHASES, thumbnail
-from cardiotrack.io.block import Block
-from cardiotrack.io.forms import form_of, read_image
-from cardiotrack.io.numbering import frame_numbers, numbered_series
+from cardiotrack.image.cycle import FEWEST_PHASES, thumbnail
+from cardiotrack.io.nifti import read_nifti
+from cardiotrack.io.nrrd_metaimage import read_metaimage, read_nrrd
 from cardiotrack.io.recording import Recording
 from cardiotrack.io.source import Source
+from cardiotrack.io.video import read_video
+from cardiotrack.io.voxels import RawVoxels
+from cardiotrack.messages import InputError
+
+READERS = {
+    (".nii", ".nii.gz"): read_nifti,
+    (".nrrd", ".nhdr"): read_nrrd,
+    (".mha", ".mhd"): read_metaimage,
+    (".mp4", ".avi", ".mov", ".m4v", ".mkv"): read_video,
+}
+IMAGE_SUFFIXES = tuple(suffix for suffixes in READERS for suffix in suffixes)
+
+_DIGITS = re.compile(r"(\d+)")
+_EXTENSION = re.compile(r"(\.[a-z][a-z0-9]*)+$")
 
 # The least correlation between distant planes is over 0.75 in whole cines and over 0.5 in tagged
 # ones that are cropped to the heart. It is under 0.4 in ACDC's stacks and in 3-D echo.
-SAME_SCENE = 0.5
-OTHER_SCENE = 0.3
+CINE_CORRELATION = 0.5
+VOLUME_CORRELATION = 0.3
 
 _MASK_NAME = re.compile(r"(?<![a-z])(gt|seg|segmentation|labels?|masks?|contours?)(?![a-z])")
+
+
+def is_image_file(source: Source) -> bool:
+    """Whether the name is that of NIfTI, NRRD, MetaImage or a video. DICOM bears any name."""
+    return source.has_suffix(*IMAGE_SUFFIXES)
+
+
+def is_dicom(source: Source) -> bool:
+    """DICOM goes by its content, since its files bear any name. Old files have no preamble."""
+    if is_image_file(source) or source.name.upper() == "DICOMDIR":
+        return False
+    if source.has_suffix(".dcm", ".ima", ".dicom"):
+        return True
+    start = source.head(132)
+    return start[128:] == b"DICM" or start[:4] in (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00")
+
+
+def read_image(source: Source) -> Recording:
+    """Read the header with the reader for the file's suffix. Voxels are read on demand."""
+    if not is_image_file(source):
+        raise InputError(
+            f"{source} is in no form that cardiotrack reads. Images are DICOM, or end in "
+            f"{', '.join(IMAGE_SUFFIXES)}."
+        )
+    if source.size == 0:
+        raise InputError(f"{source} is empty.")
+    [read] = [read for suffixes, read in READERS.items() if source.has_suffix(*suffixes)]
+    return read(source)
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts ``frame2`` before ``frame10``, in any case.
+
+    >>> sorted(["F10", "f2"], key=natural_key)
+    ['f2', 'F10']
+    """
+    return [int(part) if n % 2 else part for n, part in enumerate(_DIGITS.split(name.casefold()))]
+
+
+def without_extension(name: str) -> str:
+    """The name in lower case, without extensions such as ``.nii.gz``."""
+    return _EXTENSION.sub("", name.casefold())
+
+
+def numbers_in(source: Source) -> list[int]:
+    return [int(digits) for digits in _DIGITS.findall(without_extension(source.name))]
+
+
+def numbered_series(sources: Iterable[Source]) -> list[list[Source]]:
+    """Group files of one folder whose names differ only in their last number that varies."""
+    alike = defaultdict(list)
+    for source in sources:
+        alike[
+            source.path.parent,
+            _DIGITS.sub("#", without_extension(source.name)),
+            source.path.suffix.lower(),
+        ].append(source)
+    series = defaultdict(list)
+    for pattern, group in alike.items():
+        counter = _counter_position(group)
+        for source in sorted(group, key=numbers_in):
+            series[pattern, *numbers_in(source)[:counter]].append(source)
+    return list(series.values())
+
+
+def frame_numbers(series: list[Source]) -> list[int]:
+    """The number that counts the files of a series."""
+    counter = _counter_position(series)
+    return [numbers_in(source)[counter] for source in series]
+
+
+def _counter_position(group: list[Source]) -> int:
+    columns = zip(*map(numbers_in, group), strict=True)
+    return max((n for n, column in enumerate(columns) if len(set(column)) > 1), default=0)
 
 
 def is_named_as_mask(source: Source) -> bool:
@@ -32,41 +120,47 @@ def slices_as_phases(recording: Recording) -> Recording:
     """Take a single volume's third axis as time."""
     _, count, rows, columns = recording.shape
     shape = (count, 1, rows, columns)
-    assert isinstance(recording.read, Block)
+    assert isinstance(recording.read, RawVoxels)
     return replace(recording, read=replace(recording.read, shape=shape), shape=shape)
 
 
-def with_time_found(recording: Recording, *, is_time: bool = False) -> Recording:
-    """Take the third axis of a file without a fourth as time, if it looks like time."""
-    if recording.phases > 1 or recording.shape[1] == 1 or not isinstance(recording.read, Block):
+def infer_time_axis(recording: Recording, *, is_time: bool = False) -> Recording:
+    """Take the third axis of a 3-D file as time, if ``is_time`` or if it looks like time.
+
+    Distant frames of a cine correlate, and distant slices of a volume do not. Converters write a
+    step of exactly 1 for time, so that counts as depth only if neighbouring planes correlate and
+    distant ones do not.
+    """
+    if recording.phases > 1 or recording.shape[1] == 1 or not isinstance(recording.read, RawVoxels):
         return recording
     planes = slices_as_phases(recording)
     unit_step = np.isclose(recording.grid.spacing[2], 1)
     if not is_time:
-        likeness = _least_correlation([planes.frame(n) for n in _spread(planes.phases)])
-        if unit_step and likeness < OTHER_SCENE:  # Depth, unless no two planes are alike at all.
+        correlation = _least_correlation([planes.frame(n) for n in _sample_indices(planes.phases)])
+        if unit_step and correlation < VOLUME_CORRELATION:
             middle = (planes.phases - 1) // 2
             neighbours = [planes.frame(middle), planes.frame(middle + 1)]
-            is_time = _least_correlation(neighbours) < OTHER_SCENE
+            is_time = _least_correlation(neighbours) < VOLUME_CORRELATION
         else:
-            is_time = unit_step or likeness > SAME_SCENE
-    return planes.noting("The third axis was taken as time.") if is_time else recording
+            is_time = unit_step or correlation > CINE_CORRELATION
+    return planes.annotated("The third axis was taken as time.") if is_time else recording
 
 
 def are_separate_cines(joined: Recording) -> bool:
-    """Whether the files differ more from each other than each does along its third axis."""
+    """Whether numbered 3-D files are each a 2-D cine, not the frames of one 3-D sequence."""
     if joined.shape[1] < FEWEST_PHASES:
         return False
     first = joined.frame(0)
-    within = _least_correlation([first[n : n + 1] for n in _spread(len(first))])
-    return within > SAME_SCENE and within > _least_correlation([first, joined.frame(1)]) + 0.1
+    within = _least_correlation([first[n : n + 1] for n in _sample_indices(len(first))])
+    return within > CINE_CORRELATION and within > _least_correlation([first, joined.frame(1)]) + 0.1
 
 
-def _spread(count: int) -> Array:
+def _sample_indices(count: int) -> Array:
     return np.unique(np.linspace(0, count - 1, 6).astype(int))
 
 
 def _least_correlation(planes: list[Array]) -> float:
+    """The lowest Pearson correlation between any two of the images, on thumbnails."""
     coarse = [thumbnail(plane) for plane in planes]
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(np.nan_to_num(np.corrcoef(coarse)).min())
@@ -74,7 +168,7 @@ def _least_correlation(planes: list[Array]) -> float:
 
 def image_series(sources: list[Source]) -> list[list[Source]]:
     """The image files among these, other than masks, grouped by their numbering."""
-    images = [source for source in sources if form_of(source)]
+    images = [source for source in sources if is_image_file(source)]
     return numbered_series([s for s in images if not is_named_as_mask(s)] or images)
 
 
@@ -101,7 +195,7 @@ def join_frames(series: list[Source]) -> Recording:
         read=partial(_read_frame, frames),
         shape=(len(frames), *first.shape[1:]),
         dtype=np.result_type(*{frame.dtype for frame in frames}),
-    ).noting(
+    ).annotated(
         *[f"Frames are missing after the file numbered {listed}."] * uneven,
         files=tuple(source.name for source in series),
         frame_numbers=tuple(numbers),

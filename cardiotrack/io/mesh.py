@@ -1,19 +1,38 @@
-"""Read and write surface meshes."""
+"""Read and write meshes, read point lists, and place either on an image as a contour."""
 
+import csv
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import xarray as xr
 
+from cardiotrack.anatomy.contour import Contour, Geometry, template_of
+from cardiotrack.anatomy.geometry import section
 from cardiotrack.arrays import Array, Points
-from cardiotrack.errors import InputError
-from cardiotrack.io import limits
-from cardiotrack.io.source import PathLike, Source, reading
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.recording import MM_PER_UNIT
+from cardiotrack.io.source import WHOLE_FILE_BYTES, PathLike, Source, check_limit, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.io.tables import points_in
+from cardiotrack.messages import InputError
 
 _SPACE_MARK = re.compile(rb"SPACE=(LPS|RAS)")
+
+MESH_SUFFIXES = (".vtk", ".vtp", ".vtu", ".stl", ".obj", ".ply")
+POINT_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt")
+
+FLIP_XY = np.array([-1.0, -1.0, 1.0])
+"""Takes RAS to LPS, and back."""
+MIN_FRACTION_INSIDE = 0.6
+"""Of a contour's vertices, in the image. A stack may miss the base and the apex."""
+RAS_CONTRAST_RATIO = 1.5  # LPS is the default, so RAS must fit clearly better.
+EDGE_OFFSET = 0.15  # Of the distance from the cavity's centre: within a normal wall.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +47,7 @@ class Mesh:
 def read_mesh(source: Source) -> Mesh:
     import pyvista
 
-    limits.check_limit(str(source), source.size, limits.WHOLE_FILE_BYTES, "bytes")
+    check_limit(str(source), source.size, WHOLE_FILE_BYTES, "bytes")
     content = source.head(-1)
     # VTK reads paths only, and reports damage in its log while it returns what it got.
     with reading(source, "a mesh"), TemporaryDirectory() as folder:
@@ -50,7 +69,8 @@ def read_mesh(source: Source) -> Mesh:
 def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool = False) -> None:
     """Write legacy VTK polydata, with the mark by which 3D Slicer knows that it is in LPS.
 
-    Without faces the vertices are joined into one line, which ``closed`` makes a loop.
+    Without faces the vertices are joined into one line, which ``closed`` makes a loop. PyVista is
+    not used, since its import alone would add 0.2 s to every run.
     """
     if len(faces):
         keyword, cells = "POLYGONS", np.asarray(faces)
@@ -67,3 +87,120 @@ def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool =
     ]
     with atomic_file(path) as temporary:
         temporary.write_bytes(b"".join(parts))
+
+
+def read_point_list(source: Source) -> Mesh:
+    """Read 3D Slicer's markups or fiducials, or a table, as a mesh without faces."""
+    with reading(source, "a list of points"):
+        if source.has_suffix(".json"):
+            points, space = _markups(json.loads(source.text()))
+        elif source.has_suffix(".fcsv"):
+            points, space = _fiducials(source.text())
+        else:
+            points, space = points_in(source), "LPS"
+        return Mesh(points.reshape(-1, 3), np.empty((0, 3), int), space)
+
+
+def _markups(document: dict) -> tuple[Points, str]:
+    """Several curves, as one a slice, make one contour."""
+    markups = document["markups"]
+    points = [
+        np.array(point["position"], float) * MM_PER_UNIT.get(str(markup.get("coordinateUnits")), 1)
+        for markup in markups
+        for point in markup.get("controlPoints", [])
+        if point.get("positionStatus", "defined") == "defined"
+    ]
+    return np.array(points), markups[0].get("coordinateSystem", "LPS")
+
+
+def _fiducials(text: str) -> tuple[Points, str]:
+    """Older files name their coordinate system by a number, of which 0 is RAS."""
+    is_lps = re.search(r"^# *CoordinateSystem *= *(LPS|1)", text, re.MULTILINE)
+    rows = csv.reader(line for line in text.splitlines() if line and not line.startswith("#"))
+    return np.array([row[1:4] for row in rows], float), "LPS" if is_lps else "RAS"
+
+
+def plane_geometry(sequence: xr.DataArray) -> Geometry | None:
+    """What a single slice shows, where its view says."""
+    view = sequence.attrs.get("view")
+    return None if not view else "apical" if view.endswith("ch") else "ring"
+
+
+def check_on_image(vertices: Points, grid: Grid) -> None:
+    if _fraction_inside(vertices, grid) < MIN_FRACTION_INSIDE:
+        centre, middle = vertices.mean(axis=0), grid.corners().mean(axis=0)
+        raise InputError(
+            f"The contour lies off the image: it is centred on {_point(centre)} and the image on "
+            f"{_point(middle)}, in LPS mm."
+        )
+
+
+def _point(position: Points) -> str:
+    return f"({', '.join(f'{value:.0f}' for value in position)})"
+
+
+def _fraction_inside(vertices: Points, grid: Grid) -> float:
+    """A surface meets a single slice in a line only, so that line is what counts."""
+    return float(grid.contains(_in_image_plane(vertices, grid)).mean())
+
+
+def _in_image_plane(vertices: Points, grid: Grid) -> Points:
+    if not grid.is_plane or template_of(vertices).geometry != "surface":
+        return vertices
+    lines = section(vertices, grid.affine[:3, 3], grid.normal)
+    return lines[0] if lines else vertices
+
+
+def fit_shape(shape: Mesh, geometry: Geometry | None = None) -> Contour:
+    """The contour of a mesh or of points, in mm, and in LPS if the file names its system."""
+    from cardiotrack.anatomy.fit_shapes import fit_mesh, fit_points
+
+    vertices = shape.vertices * (FLIP_XY if shape.space == "RAS" else 1)
+    in_metres = 0 < np.ptp(vertices, axis=0).max() < 0.5
+    vertices = vertices * (1000 if in_metres else 1)
+    if len(shape.faces):
+        contour = fit_mesh(vertices, shape.faces)
+    else:
+        contour = fit_points(vertices, geometry=geometry)
+    notes = ["The contour is in metres, and was converted to millimetres."] * bool(in_metres)
+    return replace(contour, notes=(*contour.notes, *notes))
+
+
+def contour_of_shape(shape: Mesh, sequence: xr.DataArray, phase: int | None) -> Contour:
+    """Fit the template to a mesh or points, and place it on the images."""
+    grid = grid_of(sequence)
+    contour = fit_shape(shape, plane_geometry(sequence))
+    if shape.space is None and _is_in_ras(contour.endo, sequence, phase):
+        contour = replace(
+            contour,
+            endo=contour.endo * FLIP_XY,
+            epi=None if contour.epi is None else contour.epi * FLIP_XY,
+            notes=(*contour.notes, "The contour fits the image in RAS, and was converted to LPS."),
+        )
+    check_on_image(contour.endo, grid)
+    if grid.is_plane and contour.template.geometry == "surface":
+        cut = Mesh(_in_image_plane(contour.endo, grid), np.empty((0, 3), int), "LPS")
+        notes = (*contour.notes, "The surface was cut by the image's plane.")
+        contour = replace(fit_shape(cut, plane_geometry(sequence)), notes=notes)
+    return replace(contour, phase=phase)
+
+
+def _is_in_ras(vertices: Points, sequence: xr.DataArray, phase: int | None) -> bool:
+    """Whether an unmarked mesh is in RAS. If both systems fit the image, edge contrast decides."""
+    grid = grid_of(sequence)
+    candidates = [vertices, vertices * FLIP_XY]
+    as_lps, as_ras = (_fraction_inside(one, grid) >= MIN_FRACTION_INSIDE for one in candidates)
+    if not (as_lps and as_ras):
+        return as_ras
+    frame = sequence.isel(
+        phase=sequence.attrs.get("ed_phase", 0) if phase is None else phase
+    ).values
+    as_stated, flipped = (_edge_contrast(_in_image_plane(r, grid), frame, grid) for r in candidates)
+    return flipped > RAS_CONTRAST_RATIO * as_stated
+
+
+def _edge_contrast(vertices: Points, frame: np.ndarray, grid: Grid) -> float:
+    """The median intensity step across a contour, weighted by how consistent its sign is."""
+    outwards = EDGE_OFFSET * (vertices - vertices.mean(axis=0))
+    steps = sample(frame, grid, vertices + outwards) - sample(frame, grid, vertices - outwards)
+    return float(abs(np.median(steps)) * abs(np.sign(steps).mean()))

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 
 RECORD = ".cardiotrack-files.json"
 """Lists the files of the last run, which are the only ones that a later run may replace."""
@@ -63,7 +63,7 @@ def check_output(
     if own and not overwrite:
         raise InputError(
             f"{folder} holds an earlier result. Choose another folder, or replace it with "
-            "--overwrite."
+            "`overwrite`."
         )
     for name in names:
         if name not in own and os.path.lexists(folder / name):
@@ -77,7 +77,8 @@ def check_output(
 def staged_output(folder: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
     """An empty folder to write in, whose files move into ``folder`` if the block succeeds.
 
-    They replace all files of an earlier run, and no others.
+    With ``overwrite`` they replace all files of an earlier run, and no others. Without it, a
+    folder that holds an earlier run raises ``InputError``.
     """
     folder = Path(folder)
     with _writing(folder):

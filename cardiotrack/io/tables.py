@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cardiotrack.arrays import Points
-from cardiotrack.errors import InputError
-from cardiotrack.io.header import MM_PER_UNIT
+from cardiotrack.io.recording import MM_PER_UNIT
 from cardiotrack.io.source import PathLike, Source, file_source, reading
 from cardiotrack.io.staging import atomic_file
+from cardiotrack.messages import InputError
 
 DELIMITERS = ",;\t|"
 AXES = {"xyz": (1, 1, 1), "lps": (1, 1, 1), "ras": (-1, -1, 1)}
@@ -35,7 +35,16 @@ class Row:
 
 
 def read_points(path: PathLike, *, root: PathLike | None = None) -> Points:
-    """The ``(point, 3)`` LPS mm in the columns x, y and z, or l, p, s or r, a, s."""
+    """Read a table of points as a ``(point, 3)`` array in LPS mm.
+
+    Parameters
+    ----------
+    path
+        CSV with the columns ``x,y,z`` or ``l,p,s`` (LPS), or ``r,a,s`` (RAS). Values are in mm
+        unless a name gives a unit, as in ``x (cm)``.
+    root
+        A folder outside which nothing is read.
+    """
     return points_in(file_source(path, root))
 
 

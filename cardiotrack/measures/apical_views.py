@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.aha import APEX, VIEW_DEGREES
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.volume import disc_diameters
+from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
+from cardiotrack.anatomy.geometry import disc_diameters
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
+from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
 from cardiotrack.measures.volumes import indexed
+from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import image_grid_of
 
 # The wall, in degrees on the bull's-eye, that the usual display puts on the left, apex up.
@@ -25,8 +25,10 @@ _MOST_LENGTH_DIFFERENCE = 0.1
 _VOLUME_KEYS = ("edv_ml", "esv_ml", "sv_ml", "ef_percent")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CombinedViews:
+    """The measures of several apical views, with the fields of ``Measures``."""
+
     summary: dict[str, Any]
     absent: dict[str, str]
     notes: list[str]
@@ -38,6 +40,9 @@ class CombinedViews:
         """Longitudinal strain of all 17 segments, NaN where no view shows it."""
         strain = self.segments.set_index("segment")["longitudinal_percent"]
         return strain.reindex(range(1, APEX + 1)).to_numpy(float)
+
+    def __repr__(self) -> str:
+        return "\n".join([as_text(self.summary), *self.notes])
 
 
 def biplane_volume(first: Points, second: Points) -> Floats:
@@ -52,21 +57,33 @@ def combine_apical_views(
     standard_display: bool = False,
     bsa_m2: float | None = None,
 ) -> CombinedViews:
-    """Biplane volumes, and GLS with its segments, from results named "4ch", "2ch" and "3ch".
+    """Biplane volumes, and GLS with its segments, from one patient's 2-D apical views.
 
-    Each view is read at its own ED and ES, since each is another beat. Segments need each view's
-    septum, or ``standard_display``: the user's word that the images are not flipped, so that with
-    the apex up the inferoseptal, inferior or inferolateral wall is on the left.
+    Each view is read at its own ED and ES, since each is another beat.
+
+    Parameters
+    ----------
+    results
+        Two or three tracked views, under the keys "4ch", "2ch" and "3ch".
+    standard_display
+        Your word that the images are not flipped: with the apex up, the inferoseptal, inferior or
+        inferolateral wall is on the left. Without it, segments need each view's septum.
+    bsa_m2
+        The body surface area in m², which adds indexed volumes.
     """
     _check(results)
     views = {
         view: _as_view(result, view, standard_display=standard_display)
         for view, result in results.items()
     }
-    measures = {view: measure(result) for view, result in views.items()}
+    measures = {view: measure(result, excluded=()) for view, result in views.items()}
+    # Naming a view's walls may renumber its segments, so exclusions apply to it as it was tracked.
+    as_tracked = {view: measure(result) for view, result in results.items()}
     summary: dict[str, Any] = {}
     absent: dict[str, str] = {}
     notes = [f"{view}: {note}" for view in views for note in measures[view].quality.warnings]
+    if partial := [name for name, view in as_tracked.items() if view.segments["excluded"].any()]:
+        notes.append(f"GLS leaves out the segments that were excluded from {', '.join(partial)}.")
     if not {"4ch", "2ch"} <= set(views):
         absent = dict.fromkeys(_VOLUME_KEYS, "Biplane volumes need the 4- and 2-chamber views.")
     else:
@@ -76,7 +93,7 @@ def combine_apical_views(
         summary |= indexed(summary, bsa_m2)
     confidence = min(view.quality.confidence for view in measures.values())
     summary |= {
-        "gls_percent": float(np.mean([view["gls_percent"] for view in measures.values()])),
+        "gls_percent": float(np.mean([view["gls_percent"] for view in as_tracked.values()])),
         "strain_measure": STRAIN_MEASURE,
         "confidence": confidence,
         "reliable": confidence >= RELIABLE,
@@ -86,7 +103,7 @@ def combine_apical_views(
     ]:
         notes.append(
             f"The two walls of {', '.join(unnamed)} cannot be told apart, so their segments are "
-            "left out. Give --standard-display if the images are not flipped."
+            "left out. Give `standard_display` if the images are not flipped."
         )
     return CombinedViews(summary, absent, notes, _segments(measures, unnamed))
 

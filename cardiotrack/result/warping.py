@@ -1,8 +1,8 @@
 """Push a label mask through a deformation.
 
-Pulling each voxel's label would need the deformation's inverse, and iterating for that fails just
-where it matters: in a cavity that almost closes. So the mask is cut into small tetrahedra, their
-corners are pushed, and each is painted where it lands. That leaves no holes, even in a fold.
+Resampling, as SimpleITK does it, would need the deformation's inverse, and iterating for that fails
+in a cavity that almost closes. So the mask is forward-warped: it is cut into small tetrahedra,
+their corners are moved, and each is rasterised where it lands. That leaves no holes, even in folds.
 """
 
 from itertools import permutations, product
@@ -12,8 +12,8 @@ from numba import njit
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.registration.deformation import Deformation
-from cardiotrack.result.shifts import SliceShifts
+from cardiotrack.registration.bspline import Deformation
+from cardiotrack.result.dataset import SliceShifts
 
 # Motion is taken as linear within a cell. At a third of the control points' spacing, that errs by
 # under 3 % of the change in displacement from one control point to the next.

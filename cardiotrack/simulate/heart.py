@@ -1,18 +1,26 @@
 """A simulated heart: a ventricle of known shape, and the true motion of every point near it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.contour import SURFACE, Contour
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.errors import InputError
-from cardiotrack.simulate.motion import Motion, Region, Rhythm
-from cardiotrack.simulate.shape import RIM_HEIGHT, Patch, Shape
+from cardiotrack.messages import InputError
+from cardiotrack.simulate.motion import (
+    RIM_HEIGHT,
+    HeartMotion,
+    RegionalContraction,
+    Rhythm,
+    VentricleShape,
+    WallPatch,
+)
 
+Choice = TypeVar("Choice")
 Range = tuple[float, float]
 _CHUNK = 32768  # Points a step, so that the intermediate arrays stay in the processor's cache.
 
@@ -42,21 +50,28 @@ KINDS = tuple(_POPULATIONS)
 
 @dataclass(frozen=True, eq=False)
 class Heart:
-    """Positions are in LPS mm, and times are shares of the cycle from ED."""
+    """A simulated heart, with the true motion of every point in and around it.
+
+    Positions are in LPS mm, and times are fractions of the cycle from ED. ``endo`` and ``epi`` are
+    the ED surfaces.
+    """
 
     kind: str
     seed: int
     scale: float
     cycle_ms: float
-    motion: Motion
+    motion: HeartMotion
     axes: Floats
     """The unit directions to the lateral wall, the anterior wall and the base, as columns."""
     centre: Points
     valve_slope: tuple[float, float]
     """The tilt of the mitral plane against the long axis."""
 
+    def __repr__(self) -> str:
+        return f"Heart({self.kind!r}, seed={self.seed}, scale={self.scale:g})"
+
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> VentricleShape:
         return self.motion.shape
 
     @property
@@ -114,21 +129,45 @@ class Heart:
         return moved.reshape(points.shape)
 
 
-def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> Heart:
-    """Draw a heart of one of ``KINDS``, lying as in a chest. ``scale`` multiplies its lengths.
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulatedPatient:
+    """The truth behind simulated images. ED is phase 0."""
 
+    heart: Heart
+    contour: Contour
+    """The true ED surfaces, with their label mask."""
+    positions: Points
+    """The true endocardium in LPS mm, ``(phase, vertex, 3)``."""
+    epi_positions: Points
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.heart}, {len(self.positions)} phases)"
+
+
+def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> Heart:
+    """Draw a random heart, lying as in a chest.
+
+    Parameters
+    ----------
+    kind
+        "normal", "dilated", "hypertrophic", "infarcted" or "dyssynchronous".
+    seed
+        Which patient to draw, from 0. The same kind and seed give the same heart.
+    scale
+        Multiplies all lengths, from 0.05 to 2. An adult is 1.
+
+    Examples
+    --------
     >>> heart = make_heart("dilated", seed=3)
     >>> bool(enclosed_volume(heart.move(heart.endo, 0.4)) < enclosed_volume(heart.endo))
     True
     """
-    if kind not in KINDS:
-        raise InputError(f"There is no {kind!r} heart. Choose from {', '.join(KINDS)}.")
+    population = choose("kind", kind, _POPULATIONS)
     if not 0.05 <= scale <= 2:
         raise InputError(f"The heart's scale must lie between 0.05 and 2, not {scale}.")
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     rng = np.random.default_rng([seed, KINDS.index(kind)])
-    population = _POPULATIONS[kind]
     regions, thickenings = _disease(kind, rng)
     motion = _draw_motion(
         _draw_shape(population, thickenings, scale, rng), regions, population, rng
@@ -144,6 +183,12 @@ def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> He
     return Heart(kind, seed, scale, float(cycle_ms), motion, _draw_axes(rng), centre, slope)
 
 
+def choose(option: str, name: str, choices: Mapping[str, Choice]) -> Choice:
+    if name not in choices:
+        raise InputError(f"There is no {option} {name!r}. Choose from {', '.join(choices)}.")
+    return choices[name]
+
+
 def cycle_fractions(phases: int) -> Floats:
     """The times of evenly spaced phases that start at ED."""
     if not 2 <= phases <= 200:
@@ -151,55 +196,64 @@ def cycle_fractions(phases: int) -> Floats:
     return np.arange(phases) / phases
 
 
-def _disease(kind: str, rng: np.random.Generator) -> tuple[list[Region], list[tuple[Patch, float]]]:
+def _disease(
+    kind: str, rng: np.random.Generator
+) -> tuple[list[RegionalContraction], list[tuple[WallPatch, float]]]:
     """The regions that move abnormally, and those whose wall is abnormally thick or thin."""
     if kind == "infarcted":
         territories = [(120, -0.6), (255, -0.05), (350, -0.1)]  # LAD, RCA, LCX
         degrees, height = territories[rng.integers(len(territories))]
-        scar = Patch(degrees + rng.normal(0, 12), height, rng.uniform(3, 5))
-        return [Region(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
+        scar = WallPatch(degrees + rng.normal(0, 12), height, rng.uniform(3, 5))
+        return [RegionalContraction(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
     if kind == "dyssynchronous":
-        early = Region(Patch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
-        return [early, Region(Patch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16))], []
+        early = RegionalContraction(WallPatch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
+        return [
+            early,
+            RegionalContraction(WallPatch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16)),
+        ], []
     if kind == "hypertrophic":
-        septum = Patch(rng.normal(165, 12), rng.uniform(-0.2, 0.2), 3.5)
-        return [Region(septum, 0.7)], [(septum, rng.uniform(0.25, 0.55))]
+        septum = WallPatch(rng.normal(165, 12), rng.uniform(-0.2, 0.2), 3.5)
+        return [RegionalContraction(septum, 0.7)], [(septum, rng.uniform(0.25, 0.55))]
     return [], []
 
 
-def _random_patch(rng: np.random.Generator) -> Patch:
-    return Patch(rng.uniform(0, 360), rng.uniform(-0.8, 0.4), rng.uniform(3, 7))
+def _random_patch(rng: np.random.Generator) -> WallPatch:
+    return WallPatch(rng.uniform(0, 360), rng.uniform(-0.8, 0.4), rng.uniform(3, 7))
 
 
 def _draw_shape(
     population: _Population,
-    thickenings: list[tuple[Patch, float]],
+    thickenings: list[tuple[WallPatch, float]],
     scale: float,
     rng: np.random.Generator,
-) -> Shape:
+) -> VentricleShape:
     radius, flattening = scale * rng.uniform(*population.radius_mm), rng.uniform(0.94, 1.0)
     half_length = scale * rng.uniform(*population.length_mm) / (1 + RIM_HEIGHT)
-    return Shape(
+    return VentricleShape(
         radii_mm=(radius * flattening, radius / flattening, half_length),
         wall_mm=scale * rng.uniform(*population.wall_mm),
         taper=rng.uniform(-0.02, 0.05),
         shoulder=rng.uniform(0.06, 0.18),
         bulges=tuple((_random_patch(rng), rng.uniform(-0.08, 0.08)) for _ in range(3)),
-        thickenings=((Patch(190, 0.0, 2.0), rng.uniform(0, 0.2)), *thickenings),
+        thickenings=((WallPatch(190, 0.0, 2.0), rng.uniform(0, 0.2)), *thickenings),
     )
 
 
 def _draw_motion(
-    shape: Shape, diseased: list[Region], population: _Population, rng: np.random.Generator
-) -> Motion:
+    shape: VentricleShape,
+    diseased: list[RegionalContraction],
+    population: _Population,
+    rng: np.random.Generator,
+) -> HeartMotion:
     uneven = [
-        Region(_random_patch(rng), rng.uniform(0.8, 1.2), rng.normal(0, 0.015)) for _ in range(3)
+        RegionalContraction(_random_patch(rng), rng.uniform(0.8, 1.2), rng.normal(0, 0.015))
+        for _ in range(3)
     ]
     twist, apical_share = (
         np.radians(rng.uniform(*population.twist_degrees)),
         rng.uniform(0.55, 0.75),
     )
-    return Motion(
+    return HeartMotion(
         shape,
         Rhythm(end_systole=rng.uniform(0.33, 0.44), early_filling=rng.uniform(0.6, 0.82)),
         regions=(*uneven, *diseased),
@@ -213,7 +267,7 @@ def _draw_motion(
     )
 
 
-def _calibrate(motion: Motion, ejection_fraction: float, ring_descent: float) -> Motion:
+def _calibrate(motion: HeartMotion, ejection_fraction: float, ring_descent: float) -> HeartMotion:
     """Set the two main amplitudes so that the ventricle ejects and shortens as much as asked."""
     ed = motion.shape.surface()
     for _ in range(8):

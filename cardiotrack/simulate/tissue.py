@@ -8,16 +8,17 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
-from cardiotrack.anatomy.contour import LabelMap
-from cardiotrack.anatomy.template import SURFACE
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.anatomy.contour import SURFACE, LabelMap
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
 from cardiotrack.simulate.heart import Heart
-from cardiotrack.simulate.shape import OUTFLOW_DEGREES, RIM_HEIGHT, lengths, smoothstep
+from cardiotrack.simulate.motion import OUTFLOW_DEGREES, RIM_HEIGHT, lengths, smoothstep
 
 
-class Tissue(IntEnum):
+class TissueType(IntEnum):
     OUTSIDE = 0
     CAVITY = 1
     MYOCARDIUM = 2
@@ -33,12 +34,13 @@ class Tissue(IntEnum):
     FAT = 12
 
 
-BLOOD = tuple(Tissue(value) for value in (1, 3, 4, 5, 6, 7))
-Layers = dict[Tissue, Floats]
+BLOOD = tuple(TissueType(value) for value in (1, 3, 4, 5, 6, 7))
+Layers = dict[TissueType, Floats]
 """Each tissue's signed distance at some points. Later entries cover earlier ones."""
 
 
 def _at(degrees: float, radius: float, height: float) -> Floats:
+    """A ``(3, 1)`` point from cylindrical coordinates about the long axis."""
     angle = np.radians(degrees)
     return np.array([[radius * np.cos(angle)], [radius * np.sin(angle)], [height]], np.float32)
 
@@ -58,13 +60,13 @@ def capsule(points: Floats, start: Floats, stop: Floats, radius: float) -> Float
     return lengths(offsets - axis * along) - radius
 
 
-def _merge(first: Floats, second: Floats, fillet: float = 5.0) -> Floats:
+def _smooth_union(first: Floats, second: Floats, fillet: float = 5.0) -> Floats:
     """The union of two structures, with the crease between them rounded."""
     overlap = np.maximum(fillet - np.abs(first - second), 0)
     return np.minimum(first, second) - overlap**2 / (4 * fillet)
 
 
-class Anatomy:
+class HeartAnatomy:
     """The chambers, vessels and valve around one heart's left ventricle."""
 
     def __init__(self, heart: Heart) -> None:
@@ -118,9 +120,11 @@ class Anatomy:
         girth, size = self._girth, self._right_size
         radii = (8 + 26 * size, girth * 1.08, 1.25 * float(self._radii[2, 0]))
         body = ellipsoid(points, _at(188, 0.88 * girth, -14), radii)
-        ventricle = -_merge(-body, -2 - points[2], 12)
+        ventricle = -_smooth_union(-body, -2 - points[2], 12)
         outflow = _at(128, girth + 17, 2)
-        ventricle = _merge(ventricle, capsule(points, _at(155, girth + 10, -22), outflow, 10))
+        ventricle = _smooth_union(
+            ventricle, capsule(points, _at(155, girth + 10, -22), outflow, 10)
+        )
         atrium = ellipsoid(points, _at(208, girth + 10, 17), (20 * size, 23 * size, 25 * size))
         return ventricle, atrium, capsule(points, outflow, _at(75, girth + 2, 42), 10.5)
 
@@ -129,9 +133,13 @@ class Anatomy:
         centre = _at(320, 4, 23 * size)
         body = ellipsoid(points, centre, (22 * size, 24 * size, 25 * size))
         neck = np.maximum(self._beyond_mitral_ring(points), np.abs(points[2] - 3) - 6)
-        atrium = _merge(_merge(body, neck), capsule(points, centre, self._appendage, 5.5))
+        atrium = _smooth_union(
+            _smooth_union(body, neck), capsule(points, centre, self._appendage, 5.5)
+        )
         for degrees in (20, 250):
-            atrium = _merge(atrium, capsule(points, centre, centre + _at(degrees, 36, 26), 5))
+            atrium = _smooth_union(
+                atrium, capsule(points, centre, centre + _at(degrees, 36, 26), 5)
+            )
         return atrium
 
     def layers(self, ed_points: Points) -> Layers:
@@ -147,22 +155,22 @@ class Anatomy:
         sinus -= self._vein_mm * smoothstep(points[1] - 0.4 * points[0], 25, -15) * 1.4 - 1.2
         sinus = np.maximum(sinus, -18 - points[0])
         right_wall = np.minimum(right - 3.5, np.minimum(right_atrium, artery) - 1.8)
-        hull = _merge(_merge(epi, right_wall, 14), np.minimum(atrium, aorta) - 1, 24)
+        hull = _smooth_union(_smooth_union(epi, right_wall, 14), np.minimum(atrium, aorta) - 1, 24)
         # Blood above the valve reaches just through its plane, so that no seam shows there.
         seam = np.where(endo < 0, below_valve - 3, below_valve)
         return {
-            Tissue.FAT: hull - self._fat_mm,
-            Tissue.RIGHT_WALL: right_wall,
-            Tissue.RIGHT_ATRIUM: right_atrium,
-            Tissue.RIGHT_VENTRICLE: right,
-            Tissue.VESSEL: np.minimum(artery, sinus),
-            Tissue.ATRIAL_WALL: np.maximum(atrium - 2, below_valve - 1),
-            Tissue.MYOCARDIUM: epi,
-            Tissue.LEFT_ATRIUM: np.maximum(atrium, seam),
-            Tissue.AORTIC_WALL: np.maximum(aorta - 2, below_valve),
-            Tissue.AORTA: np.maximum(aorta, seam),
-            Tissue.CAVITY: np.maximum(endo, points[2]),
-            Tissue.PAPILLARY: self.papillary_muscles(ed_points, 0.0),
+            TissueType.FAT: hull - self._fat_mm,
+            TissueType.RIGHT_WALL: right_wall,
+            TissueType.RIGHT_ATRIUM: right_atrium,
+            TissueType.RIGHT_VENTRICLE: right,
+            TissueType.VESSEL: np.minimum(artery, sinus),
+            TissueType.ATRIAL_WALL: np.maximum(atrium - 2, below_valve - 1),
+            TissueType.MYOCARDIUM: epi,
+            TissueType.LEFT_ATRIUM: np.maximum(atrium, seam),
+            TissueType.AORTIC_WALL: np.maximum(aorta - 2, below_valve),
+            TissueType.AORTA: np.maximum(aorta, seam),
+            TissueType.CAVITY: np.maximum(endo, points[2]),
+            TissueType.PAPILLARY: self.papillary_muscles(ed_points, 0.0),
         }
 
     def labels(self, grid: Grid) -> LabelMap:
@@ -200,7 +208,10 @@ class Anatomy:
 
 
 def paint(
-    layers: Layers, values: Mapping[Tissue, Floats | float], background: Floats | float, edge: float
+    layers: Layers,
+    values: Mapping[TissueType, Floats | float],
+    background: Floats | float,
+    edge: float,
 ) -> Floats:
     """Give each tissue its value, blending over ``edge`` millimetres at the borders."""
     image = np.asarray(background, np.float32)
@@ -209,9 +220,9 @@ def paint(
     return image
 
 
-def tissue_at(heart: Heart, ed_points: Points) -> Array:
-    """The ``Tissue`` at each of ``(..., 3)`` LPS points at ED."""
-    labels = np.zeros(ed_points.size // 3, np.uint8)
-    for tissue, distance in Anatomy(heart).layers(ed_points).items():
-        labels[distance < 0] = tissue
-    return labels.reshape(ed_points.shape[:-1])
+def texture(points: Points, grain_mm: float, rng: np.random.Generator) -> Floats:
+    """A smooth random field with unit variance."""
+    cells = 48
+    noise = gaussian_filter(rng.standard_normal((cells,) * 3, np.float32), 1.0, mode="wrap")
+    noise = np.pad(noise / noise.std(), (0, 1), mode="wrap")
+    return sample(noise, Grid(noise.shape, np.eye(4)), points / grain_mm % cells)

@@ -5,14 +5,13 @@ import gzip
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.volume import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.pipeline.case import run_case, track
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.workflow.case import run_case
-from cardiotrack.workflow.track import track
 from tests.io import writers
 
 

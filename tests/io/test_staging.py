@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from cardiotrack.errors import InputError
 from cardiotrack.io.staging import RECORD, atomic_file, staged_output
+from cardiotrack.messages import InputError
 
 FIRST = {"summary.json": "1", "surfaces/a.vtk": "1", "surfaces/b.vtk": "1"}
 SECOND = {"summary.json": "2", "surfaces/a.vtk": "2", "points.csv": "2"}
@@ -27,7 +27,7 @@ def content(folder):
 def test_a_result_is_replaced_only_when_told_and_then_wholly(tmp_path):
     publish(tmp_path, FIRST)
     (tmp_path / "surfaces" / "mine.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite`"):
         publish(tmp_path, SECOND)
     publish(tmp_path, SECOND, overwrite=True)
     assert content(tmp_path) == {**SECOND, "surfaces/mine.txt": "mine"}

@@ -8,11 +8,10 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
-from cardiotrack.errors import InputError
-from cardiotrack.io import limits
+from cardiotrack.echo.motion_model import load_model
 from cardiotrack.io.store import open_arrays, open_result, save_arrays, save_result
 from cardiotrack.measures.measure import measure
-from cardiotrack.motion_model.store import load_model
+from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import contour_of, deformation_of
 
 STORED = Path(__file__).with_name("stored")
@@ -95,7 +94,7 @@ def test_a_cut_result(stored):
 
 
 def test_a_result_past_the_limit(stored, monkeypatch):
-    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 1000)
+    monkeypatch.setattr("cardiotrack.io.store.WHOLE_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="too large"):
         open_result(stored)
 

@@ -4,14 +4,21 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from cardiotrack.anatomy.aha import vertex_segments
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.measures.border_fit import border_fit
 from cardiotrack.measures.measure import measure
+from cardiotrack.pipeline.case import track
+from cardiotrack.pipeline.evaluate.scoring import score
+from cardiotrack.segment.checks import border_fit
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.workflow.evaluate.scoring import score
-from cardiotrack.workflow.track import track
-from tests.shapes import SEPTUM, centred_grid, half_ellipsoid, result_of, scaled, squeeze
+from tests.shapes import (
+    SEPTUM,
+    centred_grid,
+    half_ellipsoid,
+    result_of,
+    scaled,
+    squeeze,
+    vertex_segments,
+)
 
 ENDO = half_ellipsoid()
 POSITIONS = scaled(ENDO, squeeze())
@@ -87,7 +94,7 @@ def test_a_wrong_ed_phase_is_flagged(small_echo, contour_phase):
     )
     found = measure(track(small_echo.sequence, contour, ed_phase=5))
     assert not found["reliable"]
-    assert any("--ed-phase" in warning for warning in found.quality.warnings)
+    assert any(warning.code == "not-end-diastole" for warning in found.quality.warnings)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +106,7 @@ def test_another_patients_contour_is_flagged(small_echo, poor_echo):
     assert grid_of(poor_echo.sequence).matches(grid_of(small_echo.sequence))
     found = measure(track(small_echo.sequence, poor_echo.contour, ed_phase=0))
     assert not found["reliable"]
-    assert any("another phase or patient" in warning for warning in found.quality.warnings)
+    assert any(warning.code == "contour-misfit" for warning in found.quality.warnings)
 
 
 def test_confidence_ranks_the_segments_errors(poor_echo):

@@ -1,0 +1,183 @@
+"""Track an MR study: every step from sorted views to the result."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.arrays import Points
+from cardiotrack.image.cycle import is_whole_cycle
+from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.messages import InputError
+from cardiotrack.mr.alignment import (
+    Alignment,
+    align_contour,
+    align_views,
+    alignment_notes,
+    to_acquired,
+    to_aligned,
+)
+from cardiotrack.mr.lone_stack import adapt_to_lone_stack
+from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
+from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
+from cardiotrack.mr.valve import Valve, find_valve
+from cardiotrack.mr.valve_detection import ValveDetector
+from cardiotrack.mr.wall import wall_of
+from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
+from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
+from cardiotrack.result.dataset import build_result
+from cardiotrack.segment.atlas import Atlas
+from cardiotrack.segment.mr import segment_ed
+from cardiotrack.segment.views import Views
+
+METHODS = tuple(METHOD_SETTINGS)
+"""The first is the most accurate."""
+
+
+@dataclass(frozen=True, eq=False)
+class MrAnalysis:
+    """The result, and what each step made on the way."""
+
+    result: xr.Dataset
+    views: Views
+    """As acquired."""
+    alignment: Alignment
+    contour: Contour
+    """At ED, in the aligned frame."""
+    images: list[TrackedImage]
+    """What was compared, with each image's weight map."""
+    valve: Valve | None
+    """In the aligned frame. None without a long-axis cine."""
+
+    def __repr__(self) -> str:
+        method, phases = self.result.attrs["method"], self.result.sizes["phase"]
+        return (
+            f"<MrAnalysis: {method}, {phases} phases of {_names(self.images)}; "
+            f"alignment: {self.alignment.method}; valve: {'tracked' if self.valve else 'none'}>"
+        )
+
+
+def _names(images: list[TrackedImage]) -> str:
+    counts = Counter(image.name for image in images)
+    return ", ".join(name if n == 1 else f"{n} {name}s" for name, n in counts.items())
+
+
+def _record_alignment(result: xr.Dataset, alignment: Alignment, valve: Valve | None) -> None:
+    """Store what relates the aligned frame to the acquired images, and the hinges as they show."""
+    if alignment.slice_shifts is not None:
+        result["slice_shifts"] = (("z", "xyz"), alignment.slice_shifts, {"units": "mm"})
+    for view, matrix in alignment.placements.items():
+        result.attrs[f"placement_{view}"] = matrix.ravel()
+    if valve is not None:
+        hinges = to_acquired(valve.points, np.repeat(valve.views, 2), alignment)
+        facts = {"units": "mm", "views": " ".join(valve.views)}
+        result["valve_points"] = (("phase", "hinge", "xyz"), hinges, facts)
+
+
+@serial_algebra
+def analyse_mr(
+    views: Views,
+    contour: Contour | None = None,
+    *,
+    ed_phase: int | None = None,
+    method: str | None = None,
+    settings: MrSettings | None = None,
+    valve_points: Points | None = None,
+    atlas: Atlas | None = None,
+    detector: ValveDetector | None = None,
+    corrections: Corrections | None = None,
+    progress: Progress = silent,
+) -> MrAnalysis:
+    """Track the left ventricle in whatever ``views`` holds, and keep each step's product.
+
+    Parameters
+    ----------
+    views
+        The study, from ``sort_study``.
+    contour
+        The ventricle at end-diastole (ED). By default it is found, and its phase with it.
+    ed_phase
+        The phase of ``views.reference``, from 0, that the contour belongs to.
+    method
+        ``"patchwise"`` (the default, and the more accurate) or ``"paper"``.
+    settings
+        Replace those of the ``method``.
+    valve_points
+        ``(point, 3)`` mitral hinges at ED in LPS mm, each in place of the nearest detected one.
+    atlas, detector
+        A trained atlas and valve detector, in place of the shipped ones.
+    corrections
+        By phase, the endocardial vertices in LPS mm that the track must pass through.
+    progress
+        Called with the step's name and the share done, from 0 to 1.
+
+    Examples
+    --------
+    >>> analysis = ct.analyse_mr(ct.sort_study(ct.open_study("study.zip")))  # doctest: +SKIP
+    >>> ct.measure(analysis.result).summary["ef_percent"]  # doctest: +SKIP
+    """
+    method = method or METHODS[0]
+    if method not in METHODS:
+        raise InputError(f"MR has no method {method!r}. Choose from {', '.join(METHODS)}.")
+    settings, corrections = settings or METHOD_SETTINGS[method], corrections or {}
+    if contour is None:
+        progress("Finding the ventricle", 0.0)
+        contour = segment_ed(views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
+    ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
+    check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
+    full_cycle = is_whole_cycle(views.reference, contour.endo)
+
+    progress("Aligning the slices", 0.25)
+    alignment = align_views(
+        views,
+        wall_of(contour),
+        # An ED/ES pair is matched by outlines within each slice, so shifts do not matter there.
+        labels=contour.labels if len(views.reference) >= FEW_PHASES else None,
+        full_cycle=full_cycle,
+        phase_count=settings.alignment_phases,
+    )
+    contour = align_contour(contour, alignment.slice_shifts)
+    wall = wall_of(contour)
+    progress("Tracking the valve", 0.35)
+    if valve_points is not None:
+        valve_points = to_aligned(valve_points, views, alignment)
+    valve = find_valve(
+        alignment.views, contour, ed_phase=ed_phase, points=valve_points, detector=detector
+    )
+    images = prepare_images(
+        alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
+    )
+    plan = plan_tracking(images, wall, valve, settings)
+    plan = adapt_to_lone_stack(plan, alignment.views, contour, atlas, ed_phase=ed_phase)
+    motion = track_wall(plan, ed_phase, full_cycle=full_cycle, progress=progress)
+    evidence = gather_evidence(motion, wall, ed_phase)
+    deformation, positions = correct_deformation(
+        motion.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
+    )
+    result = build_result(
+        views.reference,
+        contour,
+        deformation,
+        ed_phase=ed_phase,
+        modality="tagged" if all(image.tagged for image in images) else "mr",
+        method=method,
+        full_cycle=full_cycle,
+        confidence=evidence["visibility"] * (1 - evidence["residual"]),
+        parameters=asdict(settings),
+        positions=positions,
+        evidence=evidence,
+        notes=[
+            *views.notes,
+            f"Tracked in: {_names(images)}.",
+            *alignment_notes(alignment),
+            *plan.notes,
+        ],
+        warnings=[*(valve.warnings if valve else ()), *wall_warnings(deformation, wall, images)],
+    )
+    result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
+    result.attrs["tags_seen"] = int(any(image.tagged for image in images))
+    _record_alignment(result, alignment, valve)
+    return MrAnalysis(result, views, alignment, contour, plan.images, valve)

@@ -1,0 +1,285 @@
+"""Register each phase to ED in all of a study's images at once (paper, section 3).
+
+``plan_tracking`` decides what the deformation may do, and ``track_wall`` finds it: phase after
+phase, coarse to fine, by the images' correlation (equation 4) and the penalties of ``priors``.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from cardiotrack.anatomy.geometry import cavity_size
+from cardiotrack.anatomy.vectors import across, length, unit
+from cardiotrack.arrays import Floats
+from cardiotrack.image.filters import blur
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks
+from cardiotrack.image.sampling import sample
+from cardiotrack.messages import CaseWarning
+from cardiotrack.mr.priors import BaseDescent, Constraint, regularisers, valve_constraint
+from cardiotrack.mr.settings import FEW_PHASES, MrSettings
+from cardiotrack.mr.valve import Valve
+from cardiotrack.mr.wall import VentricleWall
+from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage, shows_long_axis
+from cardiotrack.progress import Progress
+from cardiotrack.registration.bspline import Deformation, lattice_around
+from cardiotrack.registration.correlation import (
+    Correlation,
+    Samples,
+    choose_samples,
+    local_correlation,
+    patches_of,
+)
+from cardiotrack.registration.optimiser import SplineLevel, ThroughPlane
+
+_FLOOR = 0.02  # The variance of noise, where blood and muscle differ by 1.
+_BLUR, _STEP = 0.1, 0.27  # Shares of the level's control point spacing.
+_TAG_BLUR_MM, _TAG_STEP_MM = 0.6, 2.0  # Any more would wash out the tags, or alias them.
+_TAG_PATCH = 0.5  # Tags fade unevenly, and every patch holds some.
+
+_LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
+_REACH = 0.4  # Of a level's spacing: see ``SplineLevel``.
+_SPARSE_STEPS = 1.7
+
+_PATCH_MM = 20.0
+_LEAST_SLICES = 3
+_SEEN_WITHIN_MM = (6.0, 25.0)  # From the nearest image: fully seen, and not seen at all.
+
+_STARTS_AT = 0.4  # The share of the whole analysis that is done when tracking begins.
+_DESCENT_ASSUMED = (
+    "Short-axis slices hardly show motion along the long axis. It rests mostly on the usual "
+    "proportion between shortening and contraction."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TrackingPlan:
+    """What to match, and what the deformation may do."""
+
+    images: list[TrackedImage]
+    wall: VentricleWall
+    lattice: Grid
+    settings: MrSettings
+    through_plane: ThroughPlane
+    constraints: tuple[Constraint, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def plan_tracking(
+    images: list[TrackedImage], wall: VentricleWall, valve: Valve | None, settings: MrSettings
+) -> TrackingPlan:
+    """Free motion where the images show it, and the usual descent of the base where they do not."""
+    lattice = _control_points(wall, images[0].grid, settings)
+    plan = TrackingPlan(images, wall, lattice, settings, "none" if lattice.is_plane else "free")
+    if valve is not None:
+        weight = settings.valve_weight / wall.scale**2
+        return replace(plan, constraints=(valve_constraint(lattice, valve, weight),))
+    if lattice.is_plane or shows_long_axis(images, wall) or not settings.descent_weight:
+        return plan
+    return with_base_descent(plan, _DESCENT_ASSUMED)
+
+
+def with_base_descent(plan: TrackingPlan, note: str, most_mm: float = np.inf) -> TrackingPlan:
+    """The plan with affine motion along the long axis, held near ``BaseDescent``'s prediction."""
+    weight = plan.settings.descent_weight / plan.wall.scale**2
+    descent = BaseDescent(plan.lattice, plan.wall, weight, most_mm=most_mm)
+    return replace(plan, through_plane="affine", constraints=(descent,), notes=(note,))
+
+
+def _control_points(wall: VentricleWall, grid: Grid, settings: MrSettings) -> Grid:
+    """Control points around the wall, with ``z`` across the slices of ``grid`` if it can be."""
+    plane = wall.template.geometry != "surface"
+    z = grid.normal if plane or abs(grid.normal @ wall.towards_apex) > 0.8 else wall.towards_apex
+    x = unit(across(grid.directions[:, np.argmin(abs(z @ grid.directions[:, :2]))], z))
+    directions = np.column_stack([x, np.cross(z, x), z])
+    margins = NEIGHBOURHOOD_MM * wall.scale * np.array([[1, 1, 0.5], [-1, -1, -0.5]]) @ directions.T
+    spacing = settings.spacing_mm * wall.scale * np.array([1, 1, _LONG_AXIS_SPACING])
+    return lattice_around(wall.epi[:, np.newaxis] + margins, directions, spacing, plane=plane)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One image at one level."""
+
+    image: TrackedImage
+    samples: Samples
+    blur_mm: float
+    floor: float
+
+    def frame(self, phase: int) -> Floats:
+        return blur(self.image.frames[phase], self.image.grid, self.blur_mm)
+
+    def appearance(self, phase: int, coefficients: Floats) -> Floats:
+        """What the tissue at the samples looks like at ``phase``, once it has moved."""
+        moved = self.samples.points + self.samples.basis.evaluate(coefficients)
+        return sample(self.frame(phase), self.image.grid, moved)
+
+    def cost(self, appearance: Floats, phase: int, start: Floats) -> Correlation:
+        frame, grid = self.frame(phase), self.image.grid
+        return Correlation(self.samples, appearance, frame, grid, floor=self.floor, start=start)
+
+
+def _shares(images: list[TrackedImage], settings: MrSettings) -> list[float]:
+    """Each image's factor, so that its part in the cost follows the area of its weights."""
+    areas = np.array([image.grid.spacing[:2].prod() for image in images])
+    totals = areas * [image.weights.sum() for image in images]
+    tagged = np.array([image.tagged for image in images])
+    of_kind = np.where(tagged, totals[tagged].sum() / settings.tag_weight, totals[~tagged].sum())
+    return list(areas / of_kind)
+
+
+def _comparisons_at(plan: TrackingPlan, coarseness: int) -> list[Comparison]:
+    """Every image at the level whose control points are ``coarseness`` times further apart."""
+    images, lattice, settings, scale = plan.images, plan.lattice, plan.settings, plan.wall.scale
+    level_mm = settings.spacing_mm * scale * coarseness
+    comparisons = []
+    for image, share in zip(images, _shares(images, settings), strict=True):
+        blur_mm, step_mm, patch = _BLUR * level_mm, _STEP * level_mm, coarseness * scale
+        if image.tagged:
+            blur_mm, step_mm = _TAG_BLUR_MM * scale, _TAG_STEP_MM * scale * coarseness**0.5
+            step_mm *= not image.grid.is_plane  # One slice has few pixels, and needs them all.
+            patch *= _TAG_PATCH
+        patch_mm = settings.patch_mm and settings.patch_mm * patch
+        samples = choose_samples(
+            share * image.weights, image.grid, lattice, step_mm=step_mm, patch_mm=patch_mm
+        )
+        comparisons.append(Comparison(image, samples, blur_mm, _FLOOR if patch_mm else 0.0))
+    return comparisons
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedMotion:
+    deformation: Deformation
+    arrivals: Deformation | None
+    """For a full cycle, one phase as reached forwards and as reached backwards from ED."""
+    comparisons: list[Comparison]
+    """Those of the finest level."""
+
+
+class _PhaseRegistration:
+    """The levels and penalties that all phases share."""
+
+    def __init__(self, plan: TrackingPlan) -> None:
+        self._plan, settings = plan, plan.settings
+        self.levels: list[tuple[SplineLevel, list[Comparison]]] = []
+        is_sparse = len(plan.images[0].frames) < FEW_PHASES
+        self._steps = round(settings.steps * (_SPARSE_STEPS if is_sparse else 1))
+        for coarseness in (4, 2, 1) if is_sparse else (2, 1):
+            mm = settings.spacing_mm * plan.wall.scale * coarseness
+            level = SplineLevel(
+                plan.lattice, spacing_mm=mm, reach_mm=_REACH * mm, through_plane=plan.through_plane
+            )
+            self.levels.append((level, _comparisons_at(plan, coarseness)))
+        in_3d = plan.through_plane != "none"
+        self._penalties = regularisers(plan.lattice, plan.wall, settings, in_3d=in_3d)
+
+    def _register(self, phase: int, start: Floats, templates: dict[Comparison, Floats]) -> Floats:
+        for level, comparisons in self.levels:
+            costs = [*self._penalties, *(one(phase, start) for one in self._plan.constraints)]
+            costs += [c.cost(templates[c], phase, start) for c in comparisons if c in templates]
+            start = level.minimise(costs, start, steps=self._steps)
+        return start
+
+    def follow(self, phases: Sequence[int], on_phase: Callable[[], None]) -> list[Floats]:
+        """The coefficients at each of ``phases``, the first of which is ED.
+
+        Each image is matched to a template that blends its first phase with its previous one. A
+        series that starts after ED joins with the motion that the others have found by then.
+        """
+        settings, found = self._plan.settings, [np.zeros((*self._plan.lattice.shape, 3), "f4")]
+        comparisons = [one for _, at_level in self.levels for one in at_level]
+        first_templates: dict[Comparison, Floats] = {}
+        for previous, phase in pairwise(phases):
+            templates: dict[Comparison, Floats] = {}
+            for one in comparisons:
+                if one.image.present[previous] and one.image.present[phase]:
+                    latest = one.appearance(previous, found[-1])
+                    first = first_templates.setdefault(one, latest)
+                    templates[one] = first + settings.memory * (latest - first)
+            velocity = found[-1] - found[max(len(found) - 2, 0)]
+            found.append(self._register(phase, found[-1] + settings.momentum * velocity, templates))
+            on_phase()
+        return found
+
+
+def track_wall(
+    plan: TrackingPlan, ed_phase: int, *, full_cycle: bool, progress: Progress
+) -> TrackedMotion:
+    """Follow the wall forwards and backwards from ED, side by side."""
+    registration, count = _PhaseRegistration(plan), len(plan.images[0].frames)
+    ahead, behind = count - 1 - ed_phase, ed_phase
+    if full_cycle:
+        # Half the cycle, or as far as tags last, since they can only be followed forwards.
+        reached = [np.roll(one.present, -ed_phase) for one in plan.images if one.tagged]
+        ahead = max([count // 2, *(int(np.flatnonzero(one)[-1]) for one in reached)])
+        behind = count - ahead
+    runs = [(ed_phase + np.arange(ahead + 1)) % count, (ed_phase - np.arange(behind + 1)) % count]
+    done = iter(np.linspace(_STARTS_AT, 1, count))
+
+    def on_phase() -> None:
+        progress("Tracking the wall", float(next(done)))
+
+    forwards, backwards = map_tasks(lambda run: registration.follow(run.tolist(), on_phase), runs)
+    coefficients = np.empty((count, *forwards[0].shape), np.float32)
+    coefficients[runs[1]], coefficients[runs[0]] = backwards, forwards
+    arrivals = None
+    if full_cycle:
+        # What the two runs disagree by is mostly the backward one's drift through diastole.
+        gap = forwards[-1] - backwards[-1]
+        coefficients[runs[1][:-1]] += np.multiply.outer(np.arange(behind) / behind, gap)
+        arrivals = Deformation(np.stack([forwards[-1], backwards[-1]]), plan.lattice)
+    finest = registration.levels[-1][1]
+    return TrackedMotion(Deformation(coefficients, plan.lattice), arrivals, finest)
+
+
+def gather_evidence(track: TrackedMotion, wall: VentricleWall, ed_phase: int) -> dict[str, Floats]:
+    """For quality control, at each vertex: ``residual``, ``visibility`` and ``disagreement_mm``.
+
+    They are one minus the local correlation with ED, the nearness to any image from 0 to 1, and
+    (for a full cycle) the gap between the forward and the backward run.
+    """
+    coefficients = track.deformation.coefficients
+    residuals, nearness = np.zeros((2, len(coefficients), len(wall.endo)))
+    visibility = np.zeros(len(wall.endo))
+    near, far = np.multiply(_SEEN_WITHIN_MM, wall.scale)
+    for one in track.comparisons:
+        distances, nearest = KDTree(one.samples.points).query(wall.endo, distance_upper_bound=far)
+        seen = np.clip((far - distances) / (far - near), 0, 1)
+        visibility = np.maximum(visibility, seen)
+        patches = patches_of(one.samples.points, one.image.grid, _PATCH_MM * wall.scale)
+        phases = np.flatnonzero(one.image.present)
+        start = ed_phase if ed_phase in phases else int(phases[0])
+        first = one.appearance(start, coefficients[start])
+        for phase in phases.tolist():
+            match = local_correlation(first, one.appearance(phase, coefficients[phase]), patches)
+            residuals[phase] += seen * (1 - match.take(nearest, mode="clip"))
+            nearness[phase] += seen
+    residual = np.divide(residuals, nearness, out=np.zeros_like(residuals), where=nearness > 0)
+    evidence = {"residual": residual.clip(0, 1), "visibility": visibility}
+    if track.arrivals is not None:
+        evidence["disagreement_mm"] = length(np.subtract(*track.arrivals.trajectories(wall.endo)))
+    return evidence
+
+
+def least_volume_ratio(deformation: Deformation, wall: VentricleWall) -> float:
+    """The myocardium's least Jacobian determinant at end-systole. At 0 it folds."""
+    phase = int(cavity_size(deformation.trajectories(wall.endo)).argmin())
+    muscle = np.concatenate([wall.layer(depth)[wall.template.is_wall] for depth in (0.2, 0.8)])
+    return float(np.linalg.det(deformation.gradient(muscle, phase)).min())
+
+
+def wall_warnings(
+    deformation: Deformation, wall: VentricleWall, images: list[TrackedImage]
+) -> list[CaseWarning]:
+    warnings = []
+    if least_volume_ratio(deformation, wall) <= 0:
+        remedy = "Check the contour and the images."
+        warnings.append(CaseWarning("wall-folds", "The tracked wall folds over itself.", remedy))
+    slices = sum(np.count_nonzero(image.weights.any(axis=(1, 2))) for image in images)
+    if wall.template.geometry == "surface" and len(images) == 1 and slices < _LEAST_SLICES:
+        cause = f"Only {slices} of the slices cut the ventricle, too few to show its shape."
+        warnings.append(CaseWarning("too-few-slices", cause, "Track each slice by itself."))
+    return warnings

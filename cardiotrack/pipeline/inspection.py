@@ -1,0 +1,79 @@
+"""What is understood of an input, without tracking it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.geometry import enclosed_volume
+from cardiotrack.image.sequence import grid_of, times_of
+from cardiotrack.io.store import open_result
+from cardiotrack.measures.measure import measure
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.images import Images, Input, beats_of, sequence_of, with_modality
+from cardiotrack.pipeline.record import Record, lists_options
+
+
+@lists_options
+def inspect(path: Input, **record: Unpack[Record]) -> dict[str, Any]:
+    """What is understood of an input, without tracking it, as ``cardiotrack inspect`` prints.
+
+    Returns facts in plain types, with None for what is unknown, and a list of ``notes``. An MR
+    study has a row for each of its ``series``. For a ``result.nc`` it returns the summary.
+    """
+    if isinstance(path, str | PathLike) and Path(path).suffix == ".nc":
+        result = open_result(path)
+        summary = Analysis(result, measure(result)).summary
+        return {key: value for key, value in summary.items() if key not in ("absent", "warnings")}
+    case = Case(path)
+    completed = case.complete(record)
+    opened, contour = case.opened(completed), completed.get("contour")
+    if isinstance(opened, Images) and opened.views is not None:
+        sequence, notes = opened.sequence, list(opened.views.notes)
+        facts = _sequence_facts(sequence) | {"modality": opened.modality}
+        facts["series"] = opened.views.table()
+    else:
+        sequence, notes = with_modality(sequence_of(opened), contour), []
+        facts = _sequence_facts(sequence) | {"beats": len(beats_of(sequence))}
+    notes += sequence.attrs["notes"]
+    if contour is not None:
+        if facts["modality"] is not None:
+            contour = case.contour(completed)
+        facts |= _contour_facts(contour, spacing_known=sequence.attrs["spacing_known"])
+        notes += [*map(str, contour.warnings), *contour.notes]
+    return facts | {"notes": list(dict.fromkeys(notes))}
+
+
+def _sequence_facts(sequence: xr.DataArray) -> dict[str, Any]:
+    grid, times, attrs = grid_of(sequence), times_of(sequence), sequence.attrs
+    axes = slice(2 if grid.is_plane else 3)
+    return {
+        "modality": attrs.get("modality"),
+        "phases": sequence.sizes["phase"],
+        "voxels": grid.size[axes].astype(int).tolist(),
+        "spacing_mm": grid.spacing[axes].tolist() if attrs["spacing_known"] else None,
+        "frame_ms": None if times is None else float(np.diff(times).mean()),
+        "stored_as": sequence.dtype.name,
+        "orientation": attrs["orientation"],
+        **{
+            name: np.asarray(attrs[name]).item()
+            for name in ("view", "ed_phase", "cycle_ms")
+            if name in attrs
+        },
+    }
+
+
+def _contour_facts(contour: Contour, *, spacing_known: bool) -> dict[str, Any]:
+    geometry = contour.template.geometry
+    facts: dict[str, Any] = {"contour": geometry, "contour_phase": contour.phase}
+    if contour.labels is not None:
+        facts["cavity_label"] = contour.labels.cavity
+        if contour.labels.myocardium is not None:
+            facts["myocardium_label"] = contour.labels.myocardium
+    if spacing_known and geometry != "ring":
+        facts["contour_volume_ml"] = float(enclosed_volume(contour.endo)) / 1000
+    return facts

@@ -1,0 +1,92 @@
+"""Settle where tracking starts: the contour, its phase and its directions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.vectors import unit
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.masks import contour_from_other_grid
+from cardiotrack.io.mesh import check_on_image
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.images import Images
+from cardiotrack.segment.checks import border_warnings
+from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.wall_profiles import phase_of_contour
+
+CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "septum", "towards_base")
+
+
+def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+    """The user's contour, or else the one that is found, with its phase and directions."""
+    if "contour" not in record:
+        contour = _found_contour(images, record, ed_phase)
+    elif "clicks" in record:
+        raise InputError("`clicks` serve to find a contour, and one is already given.")
+    else:
+        contour = placed_contour(record["contour"], images, ed_phase)
+    if "towards_base" in record and contour.template.geometry == "ring":
+        contour = replace(contour, towards_base=unit(np.array(record["towards_base"])))
+    if "septum" in record:
+        frame = heart_frame(
+            contour.endo, np.array(record["septum"]), towards_base=contour.towards_base
+        )
+        contour = replace(contour, septum=frame.septum)
+    return contour
+
+
+def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+    if images.views is not None:
+        from cardiotrack.segment.mr import segment_ed
+
+        refine = record.get("method") != "paper"
+        return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)
+    if images.sequence.attrs.get("view") == "sa":
+        raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
+    if "clicks" not in record:
+        return find_contour(images.sequence, ed_phase=ed_phase)
+    if np.shape(record["clicks"]) != (3, 3):
+        raise InputError("Give three clicks: the apex, then two opposite mitral hinges.")
+    return contour_from_clicks(images.sequence, ed_phase, *record["clicks"])
+
+
+def placed_contour(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
+    """The user's contour, checked against the images and with its phase settled."""
+    contour = _with_phase(_on_grid(contour, images.sequence), images, ed_phase)
+    misfits = border_warnings(images.sequence, contour.endo, contour.phase or 0, images.modality)
+    return replace(contour, warnings=tuple(dict.fromkeys([*contour.warnings, *misfits])))
+
+
+def _on_grid(contour: Contour, sequence: xr.DataArray) -> Contour:
+    """The sequence may have been cropped or flipped since the contour was opened."""
+    grid, labels = grid_of(sequence), contour.labels
+    check_on_image(contour.endo, grid)
+    if grid.is_plane and contour.template.geometry == "surface":
+        raise InputError("The contour is a surface and the images are one plane. Open it on them.")
+    if labels is None or labels.grid.matches(grid):
+        return contour
+    roles = {"cavity": labels.cavity, "myocardium": labels.myocardium}
+    named = {role: value for role, value in roles.items() if value is not None}
+    moved = contour_from_other_grid(labels.values, labels.grid, sequence, named)
+    return replace(contour, labels=moved.labels)
+
+
+def _with_phase(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
+    if ed_phase is None:
+        ed_phase = images.sequence.attrs.get("ed_phase")
+    if ed_phase is None and images.modality != "tagged":  # Tags are laid down at ED.
+        ed_phase = phase_of_contour(
+            images.sequence, contour.endo, dark_blood=images.modality == "echo"
+        )
+        if ed_phase:
+            note = (
+                f"The contour was taken to belong to phase {ed_phase}, where the cavity is fullest "
+                "and fits it better than at phase 0. `ed_phase` overrides this."
+            )
+            contour = replace(contour, notes=(*contour.notes, note))
+    return replace(contour, phase=int(ed_phase or 0))

@@ -1,1 +1,0 @@
-"""The one path from input to result that every interface calls."""
