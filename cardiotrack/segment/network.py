@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.segment.region import (
     CAVITY,
     LABELS,
@@ -31,6 +31,9 @@ WEIGHTS = Path(__file__).with_name("weights")
 _BATCH = 4  # Larger batches leave the processor's cache, and are slower.
 _SEARCH_IMAGES = 4
 _REGION_IMAGES = 16
+_STARTS = ((1.0, 0.0), (1.0, np.pi), (0.62, 0.5 * np.pi), (0.62, -0.5 * np.pi))
+"""Zoom and rotation of the first looks."""
+_SATURATED = SIZE**2 // 300
 _LOADING = threading.Lock()
 
 
@@ -67,7 +70,7 @@ class Prediction:
     @property
     def labels(self) -> Array:
         """1 for the cavity, 2 the myocardium, 3 the right ventricle and 4 the left atrium."""
-        return self.network.label_values[self.probabilities.argmax(axis=-3)]
+        return _most_likely(self.probabilities, self.network.label_values)
 
     @property
     def views(self) -> dict[str, float]:
@@ -151,10 +154,6 @@ def find_region(network: Network, images: Array, *, pixel_aspect: float = 1.0) -
     return _look(network, _spread(stack, _REGION_IMAGES), best, pixel_aspect)[1] or best
 
 
-_STARTS = ((1.0, 0.0), (1.0, np.pi), (0.62, 0.5 * np.pi), (0.62, -0.5 * np.pi))
-"""Zoom and rotation of the first looks."""
-
-
 def _distinct(regions: list[Region | None]) -> list[Region]:
     """Leave out each region that is within the training jitter of an earlier one."""
     kept: list[Region] = []
@@ -172,7 +171,7 @@ def _look(
     """How confidently a region shows a ventricle, and the better region that it suggests."""
     logits, views = _run(network, _crops(stack, region, pixel_aspect), flips=False)
     probabilities = _softmax(logits, axis=1)
-    labels = network.label_values[logits.argmax(axis=1)]
+    labels = _most_likely(logits, network.label_values)
     found = heart_region(labels)
     if found is None:
         return 0.0, None
@@ -221,9 +220,6 @@ def _crops(stack: Array, region: Region, pixel_aspect: float) -> Floats:
     return crops.reshape(-1, 1, SIZE, SIZE)
 
 
-_SATURATED = SIZE**2 // 300
-
-
 def _run(network: Network, crops: Floats, *, flips: bool) -> tuple[Floats, Floats]:
     """Class logits and view probabilities."""
     outputs = [
@@ -253,6 +249,16 @@ def _onto_pixels(
         for channel, value in zip(image, values, strict=True):
             channel[inside] = value
     return probabilities.reshape(*logits.shape[:2], *shape)
+
+
+def _most_likely(scores: Floats, values: Array) -> Array:
+    """``values[scores.argmax(axis=-3)]``, which is many times slower over so short an axis."""
+    labels = np.zeros((*scores.shape[:-3], *scores.shape[-2:]), np.uint8)
+    for index in np.ndindex(scores.shape[:-3]):
+        best = scores[index].max(axis=0)
+        for score, value in zip(scores[index][::-1], values[::-1], strict=True):
+            labels[index][score == best] = value
+    return labels
 
 
 def _softmax(logits: Floats, axis: int) -> Floats:

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from cardiotrack.arrays import Array
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.segment.region import (
     CAVITY,
     LABELS,

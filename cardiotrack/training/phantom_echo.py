@@ -22,7 +22,7 @@ from cardiotrack.segment.region import (
 )
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import KINDS
-from cardiotrack.simulate.tissue import Anatomy, Tissue
+from cardiotrack.simulate.tissue import HeartAnatomy, Tissue
 from cardiotrack.training.phantom import blend, draw_slice
 from cardiotrack.training.samples import Sample, smooth_noise, to_bytes
 
@@ -141,7 +141,7 @@ def simulated_planes(number: int) -> list[Sample]:
         size="paper" if number % 7 == 0 else "small",
         phases=3,
     )
-    anatomy, samples = Anatomy(echo.heart), []
+    anatomy, samples = HeartAnatomy(echo.heart), []
     grid = echo.contour.labels.grid  # type: ignore[union-attr]
     for phase in (0, 1) * 8:
         tilt, turn = rng.normal(0, 0.06, 3), rng.uniform(0, 2 * np.pi)

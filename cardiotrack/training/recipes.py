@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
+from cardiotrack.progress import Progress, silent
 from cardiotrack.segment.network import FORMAT_VERSION, load_network
 from cardiotrack.segment.region import LABELS
 from cardiotrack.training import datasets, mixtures
@@ -16,8 +17,6 @@ from cardiotrack.training.augment import Augmentation, augment_echo, augment_mr
 from cardiotrack.training.loop import Mixture, fit
 from cardiotrack.training.samples import Sample
 from cardiotrack.training.unet import UNet, load_onnx, save_onnx
-
-Progress = Callable[[str, float], None]
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def train_network(
     open_only: bool = False,
     steps: int | None = None,
     seed: int = 0,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Path:
     """Train "echo", "mr" or "tagged" from random weights, and write it to ``out``.
 
@@ -111,7 +110,7 @@ def adapt_network(
     *,
     steps: int = 600,
     seed: int = 0,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Path:
     """Continue a shipped or trained network on ``datasets.labelled_series``, keeping its terms.
 
@@ -161,7 +160,7 @@ def _fit(
     steps: int,
     rate: float,
     seed: int,
-    progress: Progress | None,
+    progress: Progress,
 ) -> UNet:
     if steps < 1:
         raise InputError(f"Training takes at least one step, not {steps}.")
@@ -174,5 +173,5 @@ def _fit(
         steps=steps,
         rate=rate,
         seed=seed,
-        on_step=(lambda step, *_: progress("Training", step / steps)) if progress else None,
+        on_step=lambda step, *_: progress("Training", step / steps),
     )

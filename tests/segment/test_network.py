@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.segment.network import SHIPPED, load_network, predict
 from cardiotrack.segment.region import Region, bilinear_matrix, heart_region
 from cardiotrack.training import datasets

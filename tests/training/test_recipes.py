@@ -6,7 +6,7 @@ pytest.importorskip("onnx")
 
 import torch
 
-from cardiotrack.errors import InputError
+from cardiotrack.messages import InputError
 from cardiotrack.segment.network import load_network, predict
 from cardiotrack.segment.region import SIZE, Region
 from cardiotrack.training.augment import augment_echo, augment_mr
