@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from numpy.random import Generator
 
+from cardiotrack.segment.region import RIGHT_VENTRICLE
 from cardiotrack.training import phantom_echo
 from cardiotrack.training.loop import Mixture
 from cardiotrack.training.phantom_mr import mr_phantom
@@ -36,10 +37,13 @@ def echo_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
 def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     complete = [sample for sample in real if not sample.unlabelled]
     partial = [sample for sample in real if sample.unlabelled]
+    # Where a ventricle ends decides much of its volume, and few slices show it.
+    ends = [sample for sample in complete if RIGHT_VENTRICLE not in sample.labels]
     chests = complete or partial
     mixture = [
-        (0.46, complete),
-        (0.16, partial),
+        (0.42, complete),
+        (0.06, ends),
+        (0.14, partial),
         (0.26, _draw(0.66 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
         (0.10, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
         (0.02, _draw(0.04 * count, lambda _: mr_phantom(rng, "other"))),

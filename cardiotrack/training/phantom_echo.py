@@ -22,7 +22,7 @@ from cardiotrack.segment.region import (
 )
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import KINDS
-from cardiotrack.simulate.tissue import HeartAnatomy, Tissue
+from cardiotrack.simulate.tissue import HeartAnatomy, TissueType
 from cardiotrack.training.phantom import blend, draw_slice
 from cardiotrack.training.samples import Sample, smooth_noise, to_bytes
 
@@ -153,9 +153,9 @@ def simulated_planes(number: int) -> list[Sample]:
         image = ndimage.map_coordinates(echo.sequence.values[phase], voxels.T[::-1], order=1)
         layers = anatomy.layers(echo.heart.move_back(points, phase / 3))
         labels = np.zeros(len(points), np.uint8)
-        labels[layers[Tissue.MYOCARDIUM] < 0] = MYOCARDIUM
-        labels[(layers[Tissue.LEFT_ATRIUM] < 0) & (image > 0)] = LEFT_ATRIUM
-        labels[layers[Tissue.CAVITY] < 0] = CAVITY
+        labels[layers[TissueType.MYOCARDIUM] < 0] = MYOCARDIUM
+        labels[(layers[TissueType.LEFT_ATRIUM] < 0) & (image > 0)] = LEFT_ATRIUM
+        labels[layers[TissueType.CAVITY] < 0] = CAVITY
         if region := heart_region(labels.reshape(1, 128, 128)):
             samples.append(Sample(image.reshape(128, 128), labels.reshape(128, 128), region))
     return samples

@@ -141,11 +141,17 @@ def _paint_heart(canvas: _Canvas, heart: Anatomy) -> None:
     strands = 2 * (uniform(1, 3) - 1.3 * heart.level - noise(1.2))
     canvas.paint(np.maximum(heart.right_ventricle, strands), (muscle + right_tone) / 2)
     cavity = np.maximum(heart.endo, heart.height - 2)
-    flow = rng.normal(0, 0.1) * np.tanh(heart.height / uniform(2, 15))  # The atrium's own tone.
-    canvas.paint(np.minimum(cavity, left), blood + np.where(heart.height > 0, flow, 0))
-    if rng.random() < 0.7:  # The mitral leaflets.
-        leaflets = abs(heart.height + uniform(0, 0.4) * heart.endo + noise(3)) - uniform(0, 0.8)
-        canvas.paint(np.maximum(leaflets, heart.endo), (muscle + blood) / 2)
+    # The label ends at the mitral ring's plane. Neither the leaflets nor the atrium's own tone may
+    # mark that plane, as in patients they reach into the ventricle, and far when the valve is open.
+    is_open = rng.random() < 0.4
+    slope = uniform(0.8, 3) if is_open else uniform(-0.2, 0.7)
+    valve = heart.height - slope * heart.endo.clip(-uniform(6, 20), 0) + noise(3)
+    flow = rng.normal(0, 0.13) * (1 + np.tanh(valve / uniform(2, 15))) / 2
+    canvas.paint(np.minimum(cavity, left), blood + flow)
+    if rng.random() < 0.8:
+        leaflets = abs(valve) / float(np.hypot(1, slope)) - uniform(0, 1)
+        tips = np.maximum(heart.endo, -heart.height - uniform(10, 24))
+        canvas.paint(np.maximum(leaflets, tips), blood + uniform(0.3, 0.8) * (muscle - blood))
     canvas.paint(np.maximum(heart.papillary + 0.9 * noise(1.5), cavity - 1), muscle)
     _paint_trabeculae(canvas, heart, muscle + uniform(0, 0.4) * (blood - muscle))
 

@@ -36,6 +36,8 @@ class Recipe:
     mixture: Callable[[Generator, Sequence[Sample], int], Mixture]
     augment: Augmentation
     steps: int
+    parent: str | None = None
+    """The shipped network to start from, where non-commercial data is allowed."""
 
 
 TRAINING_SETS = {
@@ -67,7 +69,7 @@ RECIPES = {
         augment_mr,
         12000,
     ),
-    "tagged": Recipe(tuple(LABELS), _MR_VIEWS, (), mixtures.tagged_mixture, augment_mr, 1500),
+    "tagged": Recipe(tuple(LABELS), _MR_VIEWS, (), mixtures.tagged_mixture, augment_mr, 1500, "mr"),
 }
 _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial research only, with credit, shared alike"
 _OPEN = "Trained on open or synthetic data alone: the data set no further terms"
@@ -83,7 +85,7 @@ def train_network(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Path:
-    """Train "echo", "mr" or "tagged" from random weights, and write it to ``out``.
+    """Train "echo", "mr" or "tagged", and write it to ``out``.
 
     ``data`` is the folder of public sets. With ``open_only`` the non-commercial sets are left out,
     and with no ``data`` the network learns from synthetic images alone.
@@ -98,6 +100,9 @@ def train_network(
     mixture = recipe.mixture(np.random.default_rng(seed), real, count)
     torch.manual_seed(seed)
     model = UNet(len(recipe.classes), len(recipe.views))
+    if recipe.parent and data and not open_only:
+        model = load_onnx(load_network(recipe.parent).path)
+        names += RECIPES[recipe.parent].sets
     model = _fit(model, recipe, mixture, steps, 1.0, seed, progress)
     save_onnx(model, out, describe(modality, names, steps))
     return out
