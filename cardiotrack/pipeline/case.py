@@ -1,6 +1,6 @@
 """One case through the stages, in the order in which ``Case.analyse`` calls them.
 
-read -> classify -> starting contour -> track -> measure -> write or show
+read -> classify -> segment -> starting contour -> track -> measure -> write or show
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -47,9 +47,10 @@ from cardiotrack.pipeline.saved import (
     record_of,
     with_record,
 )
-from cardiotrack.pipeline.start import CONTOUR_OPTIONS, starting_contour
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
+from cardiotrack.segment.phases import Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -59,7 +60,15 @@ Value = TypeVar("Value")
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
 _BALANCES = {"local": 1.0, "global": 0.0}
-_REMEMBERED = {"read": 2, "classify": 2, "file": 16, "contour": 4, "flow": 1, "track": 4}
+_REMEMBERED = {
+    "read": 2,
+    "classify": 2,
+    "segment": 1,
+    "file": 16,
+    "contour": 4,
+    "flow": 1,
+    "track": 4,
+}
 """How many answers each stage keeps, so that Undo and a change of method are quick."""
 
 
@@ -223,6 +232,18 @@ class Case:
         for name in (name for name in record if OPTIONS[name].group == foreign):
             raise InputError(f"`{name}` does not apply to {images.modality} images.")
         return images
+
+    def segmentations(
+        self, record: Mapping[str, Any], progress: Progress = silent
+    ) -> dict[str, Segmentation]:
+        """The anatomy in every phase, by view."""
+        images, network = self.images(record), record.get("network")
+
+        def predict() -> dict[str, Segmentation]:
+            progress("Segmenting the heart", 0.0)
+            return segment_views(images, network)
+
+        return self._cached("segment", (_content(images, record), network), predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
         """Where tracking starts."""

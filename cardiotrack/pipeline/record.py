@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from cardiotrack.echo.motion_model import MotionModel
     from cardiotrack.mr.valve_detection import ValveDetector
     from cardiotrack.segment.atlas import Atlas
+    from cardiotrack.segment.network import Network
 
 FilePath = str | PathLike[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -162,6 +163,8 @@ class Options(TypedDict, total=False):
     ed_phase: Annotated["int | None", Option(
         "Starting contour", WHOLE,
         "The contour's phase. By default the one that its file or the images show.")]
+    network: Annotated["FilePath | Network | None", Option(
+        "Starting contour", FILE, "A network from train network, in place of the shipped one.")]
     correction: Annotated["Mapping[int, FilePath | Contour | Points] | None", Option(
         "Starting contour", FILE_BY_PHASE,
         "PHASE=FILE, a contour that the track must pass through. Give several for more phases.",

@@ -22,16 +22,20 @@ from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.pipeline.record import map_files, parse_record
 from cardiotrack.result.dataset import contour_of, image_grid_of, parameters_of
 
-MODELS = ("model", "atlas", "valve_model")
+MODELS = ("model", "atlas", "valve_model", "network")
 _ABOUT_FILES_ONLY = ("field", "movie")
 
 
-def model_format(option: str) -> tuple[Callable[[Path], Any], Callable[[Any, Path], None]]:
+def model_format(option: str) -> tuple[Callable[[Path], Any], Callable[[Any, Path], Any]]:
     """The functions that open and save an option's trained model."""
     if option == "model":
         from cardiotrack.echo.motion_model import load_model, save_model
 
         return load_model, save_model
+    if option == "network":
+        from cardiotrack.segment.network import load_network
+
+        return load_network, lambda network, path: path.write_bytes(network.content)
     if option == "atlas":
         from cardiotrack.segment.atlas import load_atlas, save_atlas
 

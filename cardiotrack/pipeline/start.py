@@ -1,4 +1,4 @@
-"""Settle where tracking starts: the contour, its phase and its directions."""
+"""Segment every phase, and settle where tracking starts: the contour, its phase and directions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,9 +18,24 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images
 from cardiotrack.segment.checks import border_warnings
 from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.network import Network, load_network
+from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
 CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "septum", "towards_base")
+
+
+def segment_views(images: Images, network: Network | None = None) -> dict[str, Segmentation]:
+    """The images' own sequence as ``REFERENCE``, and a study's other long-axis cines by name."""
+    network = network or load_network(images.modality)
+    if (network.metadata["modality"] == "echo") != (images.modality == "echo"):
+        raise InputError(f"The `network` is not one for {images.modality} images.")
+    if images.views is None and not grid_of(images.sequence).is_plane:
+        return {}
+    long_axis = images.views.long_axis if images.views else {}
+    others = {name: cine for name, cine in long_axis.items() if cine is not images.sequence}
+    cines = {REFERENCE: images.sequence, **others}
+    return {name: segment_phases(cine, network) for name, cine in cines.items()}
 
 
 def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:

@@ -37,7 +37,7 @@ _SATURATED = SIZE**2 // 300
 _LOADING = threading.Lock()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """A loaded model. Any number of threads may predict with it at once."""
 
@@ -47,6 +47,8 @@ class Network:
     classes: tuple[str, ...]
     views: tuple[str, ...]
     session: Any
+    content: bytes
+    """The file, which a result keeps if the network is a user's own."""
 
     @property
     def label_values(self) -> Array:
@@ -97,17 +99,18 @@ def load_network(model: str | Path) -> Network:
 def _load(path: Path, _modified: int) -> Network:
     import onnxruntime  # Only commands that segment pay for the import.
 
+    content = path.read_bytes()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # The caller owns the threads.
     try:
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no narrower base class.
         raise InputError(f"{path} is not an ONNX network.") from error
     metadata = session.get_modelmeta().custom_metadata_map
     if metadata.get("format_version") != str(FORMAT_VERSION):
         raise InputError(f"{path} is not a cardiotrack network of format {FORMAT_VERSION}.")
     classes, views = (tuple(metadata[key].split(",")) for key in ("classes", "views"))
-    return Network(path, metadata, classes, views, session)
+    return Network(path, metadata, classes, views, session, content)
 
 
 def predict(
@@ -134,6 +137,15 @@ def predict(
         views.reshape(*leading, -1),
         region,
     )
+
+
+def predict_in_region(
+    network: Network, images: Array, region: Region, *, flips: bool, pixel_aspect: float
+) -> tuple[Floats, Floats]:
+    """``(..., class, row, column)`` logits on the region's own square, and view probabilities."""
+    logits, views = _run(network, _crops(_as_stack(images), region, pixel_aspect), flips=flips)
+    leading = np.shape(images)[:-2]
+    return logits.reshape(*leading, *logits.shape[1:]), views.reshape(*leading, -1)
 
 
 def find_region(network: Network, images: Array, *, pixel_aspect: float = 1.0) -> Region:

@@ -1,0 +1,102 @@
+"""The anatomy in every phase of a sequence, as a network sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from scipy.special import softmax
+
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.segment.network import Network, find_region, predict_in_region
+from cardiotrack.segment.region import Region
+
+REFERENCE = "reference"
+"""Among a case's segmentations, the name of that of the sequence which all outputs follow."""
+
+_REGION_PHASES = 6
+"""So many phases, spread over the sequence, place the region that all share."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    """A network's prediction for each phase and slice, on its own square around the heart.
+
+    Structures are named by their values in a mask: ``CAVITY``, ``MYOCARDIUM`` and so on.
+    """
+
+    network: Network
+    grid: Grid
+    """The square. Its slices are those of the sequence."""
+    logits: Floats
+    """``(phase, class, z, y, x)``. They are smooth, so borders are read between their pixels."""
+    view_probabilities: Floats
+    """``(phase, z, view)``, in the order of ``network.views``."""
+
+    def __repr__(self) -> str:
+        return f"<Segmentation: {self.view}, {len(self.logits)} phases>"
+
+    @property
+    def view(self) -> str:
+        return self.network.views[self.view_probabilities.mean(axis=(0, 1)).argmax()]
+
+    @cached_property
+    def _probabilities(self) -> Floats:
+        return softmax(self.logits, axis=1)
+
+    def probability(self, *labels: int) -> Floats:
+        """``(phase, z, y, x)``: that a pixel belongs to any of these structures."""
+        return self._probabilities[:, np.isin(self.network.label_values, labels)].sum(axis=1)
+
+    def areas(self, *labels: int) -> Floats:
+        """``(phase, z)`` expected areas in mm²."""
+        return self.probability(*labels).sum(axis=(2, 3)) * self.grid.spacing[:2].prod()
+
+    def logits_at(self, points: Points, phase: int) -> Floats:
+        """``(class, ...)`` at LPS points. Outside the square, the background has the largest."""
+        return np.array([sample(one, self.grid, points, outside=0) for one in self.logits[phase]])
+
+    def labels_on(self, grid: Grid, phase: int) -> Array:
+        """A ``(z, y, x)`` mask on any grid that lies in these slices, such as the sequence's."""
+        labels = np.zeros(grid.shape, np.uint8)
+        box = grid.box_around(self.grid.corners(), 0)
+        likeliest = self.logits_at(grid.crop(box).centres(), phase).argmax(axis=0)
+        labels[box["z"], box["y"], box["x"]] = self.network.label_values[likeliest]
+        return labels
+
+
+def segment_phases(
+    sequence: xr.DataArray, network: Network, *, flips: bool = False
+) -> Segmentation:
+    """Segment every slice of every phase, a dask task a phase.
+
+    ``flips`` averages each prediction with its mirror image's, for twice the time.
+    """
+    grid = grid_of(sequence)
+    aspect = float(grid.spacing[1] / grid.spacing[0])
+    some = np.unique(np.linspace(0, len(sequence) - 1, _REGION_PHASES).round().astype(int))
+    region = find_region(network, sequence[some].values, pixel_aspect=aspect)
+
+    def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
+        frames = sequence.data[list(phases)].compute(scheduler="synchronous")
+        return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
+
+    # A task builds its resampling matrix once, so each takes some tens of images.
+    tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
+    parts = map_tasks(predict, np.array_split(np.arange(len(sequence)), tasks))
+    logits, views = (np.concatenate(each) for each in zip(*parts, strict=True))
+    square = _grid_of_region(region, grid, logits.shape[-1], aspect)
+    return Segmentation(network, square, np.ascontiguousarray(logits.swapaxes(1, 2)), views)
+
+
+def _grid_of_region(region: Region, grid: Grid, size: int, aspect: float) -> Grid:
+    first, right, down = (np.array([[0, 0], [0, 1], [1, 0]]) + 0.5) / size - 0.5
+    rows_columns = region.to_image(np.array([first, right, down])) / (aspect, 1)
+    origin, along_x, along_y = grid.to_lps(np.column_stack([rows_columns[:, ::-1], np.zeros(3)]))
+    steps = np.column_stack([along_x - origin, along_y - origin, grid.affine[:3, 2]])
+    return Grid.from_axes((grid.shape[0], size, size), steps, origin)
