@@ -3,7 +3,7 @@
 import numpy as np
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.contour import ANGLES, SURFACE, template_of
+from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, SURFACE, template_of
 from cardiotrack.anatomy.vectors import area_vector, dot, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 
@@ -41,6 +41,22 @@ def _surface_normals(vertices: Points) -> Floats:
         -area_vector(rings[..., -1:, :, :]),
     ]
     return unit(np.concatenate(normals, axis=-2))
+
+
+def with_valve_on_rim(positions: Points, endo: Points) -> Points:
+    """Let the cap across the valve follow the rim, since no tissue moves with it."""
+    template = template_of(endo)
+    if template.geometry != "surface":
+        return positions
+    rim = (positions - endo)[:, template.rim]
+    centre = rim.mean(axis=1, keepdims=True)
+    reach = np.linspace(1, 0, CAP_RINGS + 2)[1:-1].repeat(ANGLES)[:, np.newaxis]
+    cap = np.concatenate(
+        [centre + reach * np.tile(rim - centre, (1, CAP_RINGS, 1)), centre], axis=1
+    )
+    followed = positions.copy()
+    followed[:, ~template.is_wall] = endo[~template.is_wall] + cap
+    return followed
 
 
 def _shared_by_corners(sizes: Floats, cells: Array, count: int) -> Floats:

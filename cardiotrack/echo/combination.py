@@ -17,11 +17,12 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.geometry import with_valve_on_rim
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.global_tracker import GlobalMotion, global_motion
 from cardiotrack.echo.motion_model import MotionModel, default_model, model_times
 from cardiotrack.echo.region import HeartRegion, prepare_region
-from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
+from cardiotrack.echo.wall_motion import WallMotion
 from cardiotrack.image.filters import GaussianResampler, image_gradients
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks, serial_algebra

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import ANGLES, CAP_RINGS, template_of
+from cardiotrack.anatomy.contour import template_of
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.echo.region import HeartRegion
@@ -19,22 +19,6 @@ _LATTICE = 6.0
 """The control points' spacing, in units: fine enough for the kink in the motion at the border."""
 
 _WORST_LEAP_RESIDUAL = 0.25
-
-
-def with_valve_on_rim(positions: Points, endo: Points) -> Points:
-    """Let the cap across the valve follow the rim, since no tissue moves with it."""
-    template = template_of(endo)
-    if template.geometry != "surface":
-        return positions
-    rim = (positions - endo)[:, template.rim]
-    centre = rim.mean(axis=1, keepdims=True)
-    reach = np.linspace(1, 0, CAP_RINGS + 2)[1:-1].repeat(ANGLES)[:, np.newaxis]
-    cap = np.concatenate(
-        [centre + reach * np.tile(rim - centre, (1, CAP_RINGS, 1)), centre], axis=1
-    )
-    followed = positions.copy()
-    followed[:, ~template.is_wall] = endo[~template.is_wall] + cap
-    return followed
 
 
 def _cavity_points(positions: Points) -> Points:

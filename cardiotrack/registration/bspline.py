@@ -273,25 +273,34 @@ def _row_products(along_axes: list[Floats], shape: tuple[int, int, int]) -> spar
 class DeformationFitter:
     """Gaussian-process regression onto a B-spline lattice, set up once for fixed ED points.
 
-    With ``plane``, the grid of a 2-D view, the deformation is 2-D. The work grows with the cube of
-    the number of points, so keep them to about 2000.
+    ``lattice`` may be just the spacing in mm of a new one, which is 2-D given ``plane``, the grid of
+    a 2-D view. The work grows with the cube of the number of points, so keep them to about 2000.
     """
 
-    def __init__(self, ed_points: Points, spacing_mm: float, *, plane: Grid | None = None) -> None:
-        self._ed_points = ed_points
-        axes = np.eye(3)
-        if plane is not None:
-            across = plane.directions[:, 0]
-            axes = np.column_stack([across, np.cross(plane.normal, across), plane.normal])
-        self._lattice = lattice = lattice_around(
-            ed_points, axes, spacing_mm, plane=plane is not None, margin=_MARGIN, centred=False
-        )
-        index = lattice.to_index(ed_points).T[::-1]
+    def __init__(
+        self,
+        ed_points: Points,
+        lattice: Grid | float,
+        *,
+        plane: Grid | None = None,
+        tolerance: float = _TOLERANCE,
+    ) -> None:
+        if not isinstance(lattice, Grid):
+            axes = np.eye(3)
+            if plane is not None:
+                across = plane.directions[:, 0]
+                axes = np.column_stack([across, np.cross(plane.normal, across), plane.normal])
+            lattice = lattice_around(
+                ed_points, axes, lattice, plane=plane is not None, margin=_MARGIN, centred=False
+            )
+        self._ed_points, self._lattice = ed_points, lattice
+        # A point needs two control points on each side.
+        index = np.clip(lattice.to_index(ed_points), 1, lattice.size - 2.001).T[::-1]
         along_axes = [_spline_weights(*axis) for axis in zip(index, lattice.shape, strict=True)]
         # Not a ``Basis``: the dual weights nearly cancel, and float32 moves strain by 0.1 points.
         self._weights = _row_products(along_axes, lattice.shape)
         self._kernels = []
-        covariance = _TOLERANCE**2 * np.eye(len(ed_points))
+        covariance = tolerance**2 * np.eye(len(ed_points))
         for width, amplitude in _SCALES:
             steps = [np.subtract.outer(np.arange(n), np.arange(n)) for n in lattice.shape]
             # Cut off where they vanish, since arithmetic on denormal numbers is very slow.

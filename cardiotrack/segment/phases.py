@@ -8,13 +8,16 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.result.borders import Borders
 from cardiotrack.segment.network import Network, find_region, predict_in_region
-from cardiotrack.segment.region import Region
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.tracing import trace_borders
 
 REFERENCE = "reference"
 """Among a case's segmentations, the name of that of the sequence which all outputs follow."""
@@ -45,6 +48,10 @@ class Segmentation:
     def view(self) -> str:
         return self.network.views[self.view_probabilities.mean(axis=(0, 1)).argmax()]
 
+    @property
+    def is_long_axis(self) -> bool:
+        return self.view in VIEW_DEGREES
+
     @cached_property
     def _probabilities(self) -> Floats:
         return softmax(self.logits, axis=1)
@@ -68,6 +75,17 @@ class Segmentation:
         likeliest = self.logits_at(grid.crop(box).centres(), phase).argmax(axis=0)
         labels[box["z"], box["y"], box["x"]] = self.network.label_values[likeliest]
         return labels
+
+    def borders(self, phases: Array | None = None, slice_weights: Floats | None = None) -> Borders:
+        """The ventricle's borders in LPS mm, for ``follow_borders``.
+
+        ``phases`` says which of these phases matches each of the result's. ``slice_weights``,
+        shaped ``(phase, z)`` like the result's phases, scales each slice's weight.
+        """
+        chosen = slice(None) if phases is None else phases
+        cavity, wall = (self.probability(label)[chosen] for label in (CAVITY, MYOCARDIUM))
+        shares = np.ones(cavity.shape[:2]) if slice_weights is None else slice_weights
+        return trace_borders(cavity, wall, self.grid, shares, has_valve=self.is_long_axis)
 
 
 def segment_phases(

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from scipy import linalg
 
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals, with_valve_on_rim
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.echo.joint.equations import (
@@ -34,7 +34,7 @@ from cardiotrack.echo.joint.shell import (
 )
 from cardiotrack.echo.joint.visibility import site_weights, wall_visibility
 from cardiotrack.echo.region import HeartRegion
-from cardiotrack.echo.wall_motion import WallMotion, with_valve_on_rim
+from cardiotrack.echo.wall_motion import WallMotion
 from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.progress import Progress, silent
 from cardiotrack.registration.flow_equation import (
