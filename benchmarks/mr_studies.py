@@ -27,7 +27,7 @@ from cardiotrack.mr.analysis import MrAnalysis, analyse_mr
 from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.mr.tracking import least_volume_ratio
-from cardiotrack.mr.wall import wall_of
+from cardiotrack.mr.weights import wall_of
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.segment.views import Views
 from cardiotrack.simulate.mr import SimulatedStudy

@@ -26,10 +26,9 @@ from cardiotrack.mr.slice_registration import (
     crop_series,
     intersection_shifts,
     outline_shifts,
-    tag_spacing_mm,
 )
 from cardiotrack.mr.timing import frame_positions
-from cardiotrack.mr.wall import VentricleWall
+from cardiotrack.mr.weights import VentricleWall
 from cardiotrack.segment.views import Views, is_volume
 
 _PHASES = 6
@@ -86,11 +85,6 @@ def _by_depth(depths: Floats, known: Array, vectors: Floats) -> Floats:
     return np.column_stack([np.interp(depths, known[order], part[order]) for part in vectors.T])
 
 
-def _evenly_spaced(phases: Array, count: int) -> Array:
-    """``count`` of ``phases``, evenly spaced. One is the middle phase."""
-    return np.unique(phases[((np.arange(count) + 0.5) * len(phases) / count).astype(int)])
-
-
 def _translations(shifts: Floats) -> list[Floats]:
     matrices = np.tile(np.eye(4), (len(shifts), 1, 1))
     matrices[:, :3, 3] = shifts
@@ -109,22 +103,16 @@ def _transforms(
     phases = np.flatnonzero(np.isfinite([np.zeros(len(reference)), *reached]).all(axis=0))
     if not (cine and len(phases) and (stacks or (views.long_axis and len(cine) > 1))):
         return "none", [], None
-    crop = partial(
-        crop_series, reference=reference, phases=_evenly_spaced(phases, phase_count), around=around
-    )
+    evenly_spaced = ((np.arange(phase_count) + 0.5) * len(phases) / phase_count).astype(int)
+    phases = np.unique(phases[evenly_spaced])
+    crop = partial(crop_series, reference=reference, phases=phases, around=around)
     pieces = [crop(piece, whole=full_cycle) for piece in cine]
     if not stacks:
         shifts = intersection_shifts(pieces, centre, scale=wall.scale)
         return "intersections", _translations(shifts), None
     waves = [stack.waves for stack in stacks]
-    tagged = [crop(stack.sequence, whole=False) for stack in stacks]
-    anatomy = anatomy_of(tagged, waves, wall.scale)
-    align = partial(
-        align_to_anatomy,
-        anatomy=anatomy,
-        tag_mm=tag_spacing_mm(waves),
-        scale=wall.scale,
-    )
+    anatomy = anatomy_of([crop(stack.sequence, whole=False) for stack in stacks], waves, wall.scale)
+    align = partial(align_to_anatomy, anatomy=anatomy, waves=waves, scale=wall.scale)
     return "3-D tagging", map_tasks(align, pieces), anatomy
 
 

@@ -24,8 +24,7 @@ from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
-from cardiotrack.mr.wall import wall_of
-from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis
+from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis, wall_of
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
 from cardiotrack.result.dataset import build_result

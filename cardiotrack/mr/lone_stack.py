@@ -22,8 +22,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.settings import FEW_PHASES
 from cardiotrack.mr.tracking import TrackingPlan, with_base_descent
-from cardiotrack.mr.wall import VentricleWall
-from cardiotrack.mr.weights import TrackedImage, shows_long_axis
+from cardiotrack.mr.weights import TrackedImage, VentricleWall, shows_long_axis
 from cardiotrack.segment.atlas import Atlas, default_atlas
 from cardiotrack.segment.atlas_network import Weights, predict_windows
 from cardiotrack.segment.slices import (

@@ -11,7 +11,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.valve import Valve
-from cardiotrack.mr.wall import VentricleWall
+from cardiotrack.mr.weights import VentricleWall
 from cardiotrack.registration.bspline import Basis
 from cardiotrack.registration.optimiser import Cost
 from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange

@@ -21,7 +21,7 @@ from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
+from cardiotrack.mr.tag_images import pseudo_anatomical, remove_tags
 from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.registration.rigid import register_rigidly
 
@@ -39,7 +39,7 @@ _SHIFT_PENALTY = 4e-4  # The cost of a squared step, beside one minus correlatio
 _SWEEPS, _NEWTON_STEPS = 3, 6
 
 _LEAST_SLICES = 5
-_ANATOMY_MM = 1.0  # How far a well-placed slice's centre residuals from the line.
+_ANATOMY_MM = 1.0  # How far a well-placed slice's centre strays from the line.
 _REWEIGHTINGS = 8
 
 
@@ -78,7 +78,7 @@ def anatomy_of(
 
 
 def align_to_anatomy(
-    piece: CroppedSeries, anatomy: CroppedSeries, *, tag_mm: float, scale: float
+    piece: CroppedSeries, anatomy: CroppedSeries, waves: Sequence[Floats], scale: float
 ) -> Floats:
     """The matrix from a slice's stated place to its true one. The identity if they hardly meet."""
     stride = max(1, round(1.5 * _VOXEL_MM * scale / piece.grid.spacing[0]))
@@ -87,14 +87,10 @@ def align_to_anatomy(
     points = points[np.all((index >= edge) & (index <= anatomy.grid.size - 1 - edge), axis=1)]
     if len(points) < _LEAST_POINTS:
         return np.eye(4)
-    frames = blur(piece.frames, piece.grid, _BLUR * tag_mm)
+    frames = blur(piece.frames, piece.grid, _BLUR / length(np.concatenate(waves)).mean())
     values = np.array([sample(frame, piece.grid, points) for frame in frames])
     shift, turn = np.divide(_RIGID_PENALTY, scale**2)
     return register_rigidly(points, values, anatomy.frames, anatomy.grid, penalty=(shift, turn))
-
-
-def tag_spacing_mm(waves: Sequence[Floats]) -> float:
-    return float(1 / length(np.concatenate(waves)).mean())
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,10 +176,8 @@ def _coordinate_search(intersections: list[_Intersection], count: int) -> Floats
 
 def _newton_refine(intersections: list[_Intersection], shifts: Floats) -> Floats:
     for _ in range(_NEWTON_STEPS):
-        gradient, hessian = (
-            2 * _SHIFT_PENALTY * shifts.ravel(),
-            2 * _SHIFT_PENALTY * np.eye(shifts.size),
-        )
+        gradient = 2 * _SHIFT_PENALTY * shifts.ravel()
+        hessian = 2 * _SHIFT_PENALTY * np.eye(shifts.size)
         for one in intersections:
             signs = np.zeros(len(shifts))
             signs[[one.first, one.second]] = -1, 1

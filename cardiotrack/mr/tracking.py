@@ -22,8 +22,7 @@ from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.priors import BaseDescent, Constraint, regularisers, valve_constraint
 from cardiotrack.mr.settings import FEW_PHASES, MrSettings
 from cardiotrack.mr.valve import Valve
-from cardiotrack.mr.wall import VentricleWall
-from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage, shows_long_axis
+from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage, VentricleWall, shows_long_axis
 from cardiotrack.progress import Progress
 from cardiotrack.registration.bspline import Deformation, lattice_around
 from cardiotrack.registration.correlation import (

@@ -27,7 +27,7 @@ from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.mr.valve_detection import (
     DERIVED,
-    BoostedTrees,
+    Cascade,
     ValveDetection,
     ValveDetector,
     choose_pairs,
@@ -116,8 +116,8 @@ class Hinge:
     movie: Floats
     side: int
     start: Floats
-    classifier: BoostedTrees | None
-    """The detector's first layer, whose vote keeps the point from sliding along the wall."""
+    cascade: Cascade | None
+    """Its first layer's vote keeps the point from sliding along the wall."""
 
     def match(self, frame: int, ed_frame: int, last_frame: int, last: Floats) -> Floats:
         """The templates' correlation for each step (y, x) from the pixel ``last``."""
@@ -128,13 +128,13 @@ class Hinge:
 
     def vote(self, frame: int, last: Floats) -> Floats | float:
         """The classifier's margin for each step, smoothed, since it varies from pixel to pixel."""
-        if self.classifier is None:
+        if self.cascade is None:
             return 0.0
         image, steps = self.movie[frame], _STEPS[::2]
         nearest = np.rint(last).astype(int)
         pixels = nearest + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
         pixels = np.clip(pixels, 0, np.subtract(image.shape[::-1], 1))
-        margins = self.classifier.margin(haar_features(image, pixels, self.side))
+        margins = self.cascade.hinge.margin(haar_features(image, pixels, self.side))
         coarse = gaussian_filter(margins.reshape(len(steps), -1), 0.6, mode="nearest")
         at = np.indices((len(_STEPS),) * 2) + (last - nearest)[::-1, np.newaxis, np.newaxis]
         return map_coordinates(coarse, at / 2, order=2, mode="nearest")
@@ -186,8 +186,17 @@ def find_valve(
     images = {name: movie[ed_frame] for name, movie in movies.items()}
     detector = detector or default_detector()
     detections = detect(images, boxes, detector)
-    start, is_given = _starting_pixels(detections, points)
-    hinges = _hinges(movies, start, is_given, detector)
+    box_of_hinge = [box for box in boxes.values() for _ in range(2)]
+    start = np.concatenate([found.pair for found in detections.values()])
+    is_given = np.zeros(len(start), bool)
+    if points is not None:
+        chosen, pixels = _given_pixels(points, start, box_of_hinge, list(boxes))
+        start[chosen], is_given[chosen] = pixels, True
+    # A user's point is followed by templates alone, since the detector may disagree with it.
+    hinges = [
+        Hinge(movies[view], side, at, None if given or (view, side) == DERIVED else detector[view])
+        for (view, side), at, given in zip(product(movies, (0, 1)), start, is_given, strict=True)
+    ]
     track, correlations = track_hinges(hinges, ed_frame=ed_frame, closed=whole)
     offsets, margins = detection_offsets(movies, track, detector, ed_frame=ed_frame)
     track = frames_at(track, moments)
@@ -196,9 +205,9 @@ def find_valve(
     if np.isnan(reached).any():
         cause = "The long-axis views miss some phases, in which the valve was held still."
         warnings.append(CaseWarning("valve-lost", cause))
-    return Valve(
-        _to_lps(track, detections), ed_phase, -frame.towards_apex, detections, tuple(warnings)
-    )
+    index = np.pad(track, [(0, 0), (0, 0), (0, 1)])
+    in_lps = np.stack([box.to_lps(index[:, n]) for n, box in enumerate(box_of_hinge)], axis=1)
+    return Valve(in_lps, ed_phase, -frame.towards_apex, detections, tuple(warnings))
 
 
 def _filled(positions: Floats) -> Floats:
@@ -216,58 +225,27 @@ def _movie(cine: xr.DataArray, box: Grid, positions: Floats) -> Floats:
     )
 
 
-def _hinges(
-    movies: Mapping[str, Floats], start: Floats, is_given: Array, detector: ValveDetector
-) -> list[Hinge]:
-    """A user's point is followed by templates alone, since the detector may disagree with it."""
-    return [
-        Hinge(
-            movies[view],
-            side,
-            at,
-            None if given or (view, side) == DERIVED else detector[view].hinge,
-        )
-        for (view, side), at, given in zip(product(movies, (0, 1)), start, is_given, strict=True)
-    ]
-
-
-def _boxes_by_hinge(detections: Mapping[str, ValveDetection]) -> list[Grid]:
-    return [found.box for found in detections.values() for _ in range(2)]
-
-
-def _to_lps(track: Floats, detections: Mapping[str, ValveDetection]) -> Points:
-    index = np.pad(track, [(0, 0), (0, 0), (0, 1)])
-    boxes = _boxes_by_hinge(detections)
-    return np.stack([box.to_lps(index[:, n]) for n, box in enumerate(boxes)], axis=1)
-
-
-def _starting_pixels(
-    detections: Mapping[str, ValveDetection], points: Points | None
-) -> tuple[Floats, Array]:
-    """Each hinge's pixel at ED, and whether the user gave it."""
-    start = np.concatenate([found.pair for found in detections.values()])
-    is_given = np.zeros(len(start), bool)
-    if points is None:
-        return start, is_given
-    if len(points) > len(start):
+def _given_pixels(
+    points: Points, detected: Floats, boxes: Sequence[Grid], views: Sequence[str]
+) -> tuple[Array, Floats]:
+    """Which hinge each of a user's points stands for, and its pixel in that hinge's box."""
+    if len(points) > len(detected):
         raise InputError(
             f"There are {len(points)} valve points, but the long-axis views "
-            f"({', '.join(detections)}) have only {len(start)} hinges."
+            f"({', '.join(views)}) have only {len(detected)} hinges."
         )
-    boxes = _boxes_by_hinge(detections)
     index = np.stack([box.to_index(points) for box in boxes], axis=1)
     # A point's plane says which view it was put in, more surely than the detection near it does.
-    costs = (3 * index[..., 2]) ** 2 + length(index[..., :2] - start) ** 2
-    for point, hinge in zip(*linear_sum_assignment(costs), strict=True):
-        *pixel, off_plane = index[point, hinge]
-        inside = np.all((np.array(pixel) >= 0) & (pixel < boxes[hinge].size[:2]))
-        if abs(off_plane) > _OFF_PLANE or not inside:
-            raise InputError(
-                f"Valve point {point + 1} is not near the ventricle's base in a long-axis view. "
-                "Give up to two points a view, at ED, in LPS millimetres."
-            )
-        start[hinge], is_given[hinge] = pixel, True
-    return start, is_given
+    costs = (3 * index[..., 2]) ** 2 + length(index[..., :2] - detected) ** 2
+    numbers, hinges = linear_sum_assignment(costs)
+    pixels, off_plane = index[numbers, hinges, :2], abs(index[numbers, hinges, 2])
+    is_inside = np.all((pixels >= 0) & (pixels < boxes[0].size[:2]), axis=1)
+    for number in np.flatnonzero((off_plane > _OFF_PLANE) | ~is_inside):
+        raise InputError(
+            f"Valve point {number + 1} is not near the ventricle's base in a long-axis view. "
+            "Give up to two points a view, at ED, in LPS millimetres."
+        )
+    return hinges, pixels
 
 
 def _warnings(
@@ -359,16 +337,11 @@ def detection_offsets(
     for frame in frames:
         # The prior on position holds at ED, so the ring's descent is taken out of the images.
         descent = np.rint((track[frame] - track[ed_frame])[:, 1].mean())
-        chosen = choose_pairs(
-            {
-                view: hypotheses(
-                    shift(movie[frame], (-descent, 0), order=0, mode="nearest"),
-                    view,
-                    detector[view],
-                )
-                for view, movie in movies.items()
-            }
-        )
+        pictures = {
+            view: shift(movie[frame], (-descent, 0), order=0, mode="nearest")
+            for view, movie in movies.items()
+        }
+        chosen = choose_pairs({v: hypotheses(one, v, detector[v]) for v, one in pictures.items()})
         pairs, votes = zip(*chosen.values(), strict=True)
         offsets.append(np.concatenate(pairs) + np.array([0, descent]) - track[frame])
         margins.append(votes)

@@ -212,12 +212,8 @@ def candidates(tissue: Array, side: int) -> Array:
     """The pixels (x, y) that may be the hinge on side 0 or 1: soft tissue that borders on blood."""
     possible = (minimum_filter(tissue, 5) < 2) & (maximum_filter(tissue, 9) == 2)
     pixels = np.argwhere(possible)[:, ::-1]
-    return pixels[in_reach(pixels, side)]
-
-
-def in_reach(pixels: Array, side: int) -> Array:
     offsets = (pixels - CENTRE) * [1 - 2 * side, 1]
-    return (np.abs(offsets) <= REACH).all(axis=-1) & (offsets[..., 0] > -4)
+    return pixels[(np.abs(offsets) <= REACH).all(axis=-1) & (offsets[:, 0] > -4)]
 
 
 def haar_features(picture: Floats, pixels: Array, side: int) -> Floats:
@@ -275,11 +271,8 @@ class Hypotheses:
     pairs: Floats
     margins: Floats
     """The mean of both layers' margins."""
-    log_priors: Floats
-
-    @property
-    def scores(self) -> Floats:
-        return self.margins + _PRIOR_WEIGHT * self.log_priors
+    scores: Floats
+    """The margins, with the prior on position."""
 
 
 def detect(
@@ -307,7 +300,8 @@ def first_layer(picture: Floats, view: str, hinge: BoostedTrees) -> tuple[Floats
     kept, margins = [], []
     for side in (0, 1):
         if (view, side) == DERIVED:
-            pixels = _derived_candidates()
+            x, y = np.meshgrid(np.arange(-6, 28, 2), np.arange(-REACH[1], REACH[1] + 1, 2))
+            pixels = (CENTRE + np.column_stack([x.ravel(), y.ravel()])).astype(int)
             margin = np.full(len(pixels), np.nan)
         else:
             pixels = candidates(tissue, side)
@@ -326,11 +320,6 @@ def first_layer(picture: Floats, view: str, hinge: BoostedTrees) -> tuple[Floats
     return pairs[possible], np.nanmean([margins[0][one], margins[1][other]], axis=0)[possible]
 
 
-def _derived_candidates() -> Array:
-    x, y = np.meshgrid(np.arange(-6, 28, 2), np.arange(-REACH[1], REACH[1] + 1, 2))
-    return (CENTRE + np.column_stack([x.ravel(), y.ravel()])).astype(int)
-
-
 def _suppress_neighbours(pixels: Array, margins: Floats, count: int) -> Array:
     """Non-maximum suppression: the best ``count`` pixels, at most one in each 2 by 2 cell."""
     order = np.argsort(-margins)
@@ -342,9 +331,9 @@ def hypotheses(picture: Floats, view: str, cascade: Cascade) -> Hypotheses:
     """Run both layers. The first's margins are kept, and count as much as the second's."""
     pairs, first = first_layer(picture, view, cascade.hinge)
     if not len(pairs):
-        return Hypotheses(cascade.prior.mean.reshape(1, 2, 2), -np.ones(1), np.zeros(1))
-    second = cascade.pair.margin(steerable_features(picture, pairs))
-    return Hypotheses(pairs, (first + second) / 2, cascade.prior.log_density(pairs))
+        return Hypotheses(cascade.prior.mean.reshape(1, 2, 2), -np.ones(1), -np.ones(1))
+    margins = (first + cascade.pair.margin(steerable_features(picture, pairs))) / 2
+    return Hypotheses(pairs, margins, margins + _PRIOR_WEIGHT * cascade.prior.log_density(pairs))
 
 
 def choose_pairs(views: Mapping[str, Hypotheses]) -> dict[str, tuple[Floats, float]]:

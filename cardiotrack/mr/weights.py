@@ -1,16 +1,20 @@
-"""Prepare each image for tracking, and choose where it counts (paper, equations 1 and 2).
+"""The wall at ED, and each image cropped to it and weighted (paper, equations 1 and 2).
 
 Cine shows the wall's borders and nothing inside it. Tags show the inside, but not in blood.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import Contour, Template, template_of
+from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.vectors import across, length
+from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.filters import blur
@@ -21,8 +25,10 @@ from cardiotrack.image.tags import THROUGH_PLANE_MM
 from cardiotrack.messages import InputError
 from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.timing import frame_positions, frames_at
-from cardiotrack.mr.wall import VentricleWall
 from cardiotrack.segment.views import Views, is_volume
+
+_ADULT_RADIUS_MM = 20.0  # The cavity's at its widest, in a small adult.
+_USUAL_THICKNESS_MM = 8.0
 
 _NEGLIGIBLE = 0.02
 
@@ -31,6 +37,47 @@ NEIGHBOURHOOD_MM = 9.0
 _BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
 _LEAST_WALL_VOXELS = 20
 _TAG_BAND_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class VentricleWall:
+    """Both borders at ED in LPS mm, with the ventricle's long axis and relative size."""
+
+    endo: Points
+    epi: Points
+    """Where the contour has none, a wall of usual thickness. It only says where to look."""
+    towards_apex: Floats
+    scale: float
+    """The factor on all lengths: 1 for an adult, and no more for a dilated heart."""
+
+    @property
+    def template(self) -> Template:
+        return template_of(self.endo)
+
+    def layer(self, depth: float) -> Points:
+        """The vertices at ``depth``, from 0 at the endocardium to 1 at the epicardium."""
+        return self.endo + depth * (self.epi - self.endo)
+
+    def within_cavity(self, share: float) -> Points:
+        """The endocardium shrunk to ``share`` of its width."""
+        return self.endo - (1 - share) * across(self.endo - self.endo.mean(0), self.towards_apex)
+
+    def masks(self, grid: Grid) -> tuple[Array, Array]:
+        """The cavity and the myocardium on ``grid``."""
+        cavity = voxelise(self.endo, grid)
+        return cavity, voxelise(self.epi, grid) & ~cavity
+
+
+def wall_of(contour: Contour) -> VentricleWall:
+    endo = contour.endo
+    axis = heart_frame(endo, towards_base=contour.towards_base).towards_apex
+    radius = np.percentile(length(across(endo - endo.mean(axis=0), axis)), 75)
+    scale = min(1.0, float(radius) / _ADULT_RADIUS_MM)
+    epi = contour.epi
+    if epi is None:
+        thickness = _USUAL_THICKNESS_MM * scale * contour.template.is_wall[:, np.newaxis]
+        epi = endo + thickness * outward_normals(endo)
+    return VentricleWall(endo, epi, axis, scale)
 
 
 def _gradient_magnitude(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:
@@ -111,73 +158,51 @@ def _normalised_tags(frames: Floats, muscle: Array, grid: Grid, scale: float) ->
     return pattern / np.maximum(pattern[:, muscle].std(axis=1), 1e-12).reshape(-1, 1, 1, 1)
 
 
-def _prepare(
-    name: str,
-    series: xr.DataArray,
-    positions: Floats,
-    wall: VentricleWall,
-    *,
-    tagged: bool,
-    ed_phase: int,
-    settings: MrSettings,
-) -> TrackedImage | None:
-    box = series.isel(grid_of(series).box_around(wall.epi, _BOX_MARGIN_MM * wall.scale))
-    grid, present = grid_of(box), np.isfinite(positions)
-    cavity, muscle = wall.masks(grid)
-    if muscle.sum() < _LEAST_WALL_VOXELS or present.sum() < 2:
-        return None
-    frames = frames_at(box.values, positions, blend=settings.blend_frames)
-    if tagged:
-        normalised = _normalised_tags(frames, muscle, grid, wall.scale)
-        return TrackedImage(
-            name, grid, normalised, present, tagged_weights(muscle, grid, None), True
-        )
-    ed = frames[ed_phase if present[ed_phase] else present.argmax()]
-    if settings.edge_blur_mm is None:
-        margin = NEIGHBOURHOOD_MM * wall.scale
-        weights = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin)
-    else:
-        weights = untagged_weights(ed, muscle, grid, sigma_mm=settings.edge_blur_mm * wall.scale)
-    normalised = _normalised_cine(frames, ed, cavity, muscle)
-    return TrackedImage(name, grid, normalised, present, weights, False)
-
-
-def _lies_in(series: xr.DataArray, wall: VentricleWall) -> bool:
-    """Whether a 2-D contour was drawn on this slice."""
+def _in_plane_of(wall: VentricleWall, series: xr.DataArray) -> xr.DataArray | None:
+    """The slice of ``series`` on which a 2-D contour was drawn, if it has it."""
     grid = grid_of(series)
-    return bool(np.ptp(wall.endo @ grid.normal) < 1 and grid.contains(wall.endo).any())
+    if np.ptp(wall.endo @ grid.normal) >= 1 or not grid.contains(wall.endo).any():
+        return None
+    depth = grid.to_index(wall.endo.mean(axis=0))[2]
+    return series.isel(z=[int(np.clip(np.rint(depth), 0, series.sizes["z"] - 1))])
 
 
 def prepare_images(
     views: Views, wall: VentricleWall, *, ed_phase: int, full_cycle: bool, settings: MrSettings
 ) -> list[TrackedImage]:
     """The images that cut the wall. A 2-D contour is followed only in those of its own plane."""
-    images = []
-    for name, series, tagged in _series_of(views):
-        is_reference = series is views.reference
-        if wall.template.geometry != "surface":
-            if not _lies_in(series, wall):
-                continue
-            depth = grid_of(series).to_index(wall.endo.mean(axis=0))[2]
-            series = series.isel(z=[int(np.clip(np.rint(depth), 0, series.sizes["z"] - 1))])
+    images: list[TrackedImage] = []
+    for name, acquired, tagged in _series_of(views):
+        series = acquired if wall.template.geometry == "surface" else _in_plane_of(wall, acquired)
+        if series is None:
+            continue
         whole = full_cycle and not tagged and covers_cycle(series) is not False
         positions = frame_positions(series, views.reference, whole=whole)
-        if is_reference:
+        if acquired is views.reference:
             positions = np.arange(len(series), dtype=float)
-        image = _prepare(
-            name, series, positions, wall, tagged=tagged, ed_phase=ed_phase, settings=settings
-        )
-        images += [image] if image else []
+        box = series.isel(grid_of(series).box_around(wall.epi, _BOX_MARGIN_MM * wall.scale))
+        grid, present = grid_of(box), np.isfinite(positions)
+        cavity, muscle = wall.masks(grid)
+        if muscle.sum() < _LEAST_WALL_VOXELS or present.sum() < 2:
+            continue
+        frames = frames_at(box.values, positions, blend=settings.blend_frames)
+        if tagged:
+            leaves_edges = settings.edge_blur_mm is not None and images and not images[0].tagged
+            untagged = (images[0].weights, images[0].grid) if leaves_edges else None
+            weights = tagged_weights(muscle, grid, untagged)
+            frames = _normalised_tags(frames, muscle, grid, wall.scale)
+        else:
+            ed = frames[ed_phase if present[ed_phase] else present.argmax()]
+            if settings.edge_blur_mm is None:
+                margin_mm = NEIGHBOURHOOD_MM * wall.scale
+                weights = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin_mm)
+            else:
+                sigma_mm = settings.edge_blur_mm * wall.scale
+                weights = untagged_weights(ed, muscle, grid, sigma_mm=sigma_mm)
+            frames = _normalised_cine(frames, ed, cavity, muscle)
+        images.append(TrackedImage(name, grid, frames, present, weights, tagged))
     if not images:
         raise InputError("No image of the study cuts the contour's wall. Is it this study's?")
-    if settings.edge_blur_mm is not None and not images[0].tagged:
-        untagged = images[0].weights, images[0].grid
-        images = [
-            replace(one, weights=tagged_weights(one.weights > 0, one.grid, untagged))
-            if one.tagged
-            else one
-            for one in images
-        ]
     return images
 
 

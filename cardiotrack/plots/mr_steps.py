@@ -19,12 +19,12 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.measures.strain import displacement_components
 from cardiotrack.messages import InputError
-from cardiotrack.mr import tag_grid
+from cardiotrack.mr import tag_images
 from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
+from cardiotrack.mr.tag_images import pseudo_anatomical, remove_tags
 from cardiotrack.mr.valve import Valve
 from cardiotrack.mr.valve_detection import ValveDetection
-from cardiotrack.mr.wall import wall_of
+from cardiotrack.mr.weights import wall_of
 from cardiotrack.plots.bullseye_layout import interpolate_scattered
 from cardiotrack.plots.charts import dots_element
 from cardiotrack.plots.cuts import (
@@ -379,12 +379,12 @@ def _grid_in(cut: Cut, analysis: MrAnalysis, phase: int) -> hv.Overlay:
     result, views = analysis.result, analysis.alignment.views
     if not views.tagged:
         one = slice_in(cut, views.reference, result)
-        lines = tag_grid.deformed_grid(result, cut.grid)
+        lines = tag_images.deformed_grid(result, cut.grid)
     else:
         one, waves = _with_crossed_tags(analysis, cut)
         ed_phase = int(result.attrs["ed_phase"])
         start = np.nan_to_num(one.images[ed_phase])
-        lines = tag_grid.deformed_grid(
+        lines = tag_images.deformed_grid(
             result, cut.grid, waves=waves, ed_image=start if start.any() else None
         )
         if is_volume(views.tagged[0]) and lines.size:

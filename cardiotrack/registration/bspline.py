@@ -151,12 +151,9 @@ def _gather(
     ys, zs = np.empty_like(xs), np.empty_like(xs)
     for cell in range(len(nodes)):
         for k in range(width):
-            node = nodes[cell, k]
-            xs[k], ys[k], zs[k] = (
-                coefficients[node, 0],
-                coefficients[node, 1],
-                coefficients[node, 2],
-            )
+            xs[k] = coefficients[nodes[cell, k], 0]
+            ys[k] = coefficients[nodes[cell, k], 1]
+            zs[k] = coefficients[nodes[cell, k], 2]
         for n in range(starts[cell], starts[cell + 1]):
             row = weights[n]
             x = y = z = np.float32(0)
@@ -171,12 +168,7 @@ def _gather(
 
 @njit(nogil=True, cache=True, fastmath=True)
 def _scatter(
-    point_gradients: Floats,
-    nodes: Array,
-    starts: Array,
-    order: Array,
-    weights: Floats,
-    gradient: Floats,
+    by_point: Floats, nodes: Array, starts: Array, order: Array, weights: Floats, gradient: Floats
 ) -> None:
     width = nodes.shape[1]
     xs = np.zeros(width, np.float32)
@@ -184,11 +176,7 @@ def _scatter(
     for cell in range(len(nodes)):
         for n in range(starts[cell], starts[cell + 1]):
             row, point = weights[n], order[n]
-            x, y, z = (
-                point_gradients[point, 0],
-                point_gradients[point, 1],
-                point_gradients[point, 2],
-            )
+            x, y, z = by_point[point, 0], by_point[point, 1], by_point[point, 2]
             for k in range(width):
                 xs[k] += row[k] * x
                 ys[k] += row[k] * y

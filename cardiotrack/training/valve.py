@@ -127,10 +127,8 @@ def _augmented(example: LabelledFrame, rng: np.random.Generator) -> Augmented:
     centre = middle + example.length_mm * (0.035 * rng.normal(size=3) + 0.08 * rng.normal() * axis)
     side, size = example.hinges[0] - middle, example.length_mm * rng.lognormal(0, 0.1)
     box = box_on(example.grid, centre, axis + rng.normal(0, 0.1, 3), side, size)
-    picture, hinges = (
-        resample_to_box(example.frame, example.grid, box),
-        box.to_index(example.hinges)[:, :2],
-    )
+    picture = resample_to_box(example.frame, example.grid, box)
+    hinges = box.to_index(example.hinges)[:, :2]
 
     def field(cells: int) -> Floats:
         return zoom(rng.standard_normal((cells, cells)), np.divide(SHAPE, cells), order=2)
@@ -147,10 +145,6 @@ def _augmented(example: LabelledFrame, rng: np.random.Generator) -> Augmented:
     return np.clip(picture, 0, 1.3).astype(np.float32), pulled, example.view
 
 
-def _some(indices: Array, count: int, rng: np.random.Generator) -> Array:
-    return rng.permutation(indices)[:count]
-
-
 def _train_first_layer(
     drawn: list[Augmented], rounds: int, rng: np.random.Generator
 ) -> BoostedTrees:
@@ -160,8 +154,8 @@ def _train_first_layer(
         for side in (side for side in (0, 1) if (view, side) != DERIVED):
             pixels = candidates(tissue, side)
             misses = length(pixels - hinges[side])
-            near = _some(np.flatnonzero((misses > _WRONG_PIXELS) & (misses < 10)), 3, rng)
-            far = _some(np.flatnonzero(misses >= 10), _NEGATIVES - len(near), rng)
+            near = rng.permutation(np.flatnonzero((misses > _WRONG_PIXELS) & (misses < 10)))[:3]
+            far = rng.permutation(np.flatnonzero(misses >= 10))[: _NEGATIVES - len(near)]
             right = np.clip(np.rint(hinges[side]), 0, np.subtract(SHAPE[::-1], 1)).astype(int)
             samples.append(
                 haar_features(picture, np.vstack([right, pixels[near], pixels[far]]), side)
@@ -179,8 +173,10 @@ def _train_second_layer(
         pairs, _ = first_layer(picture, view, hinge)
         misses = length(pairs - hinges)
         is_wrong = misses.max(axis=1) > _WRONG_PIXELS + 1
-        half_right = _some(np.flatnonzero(is_wrong & (misses.min(axis=1) < 2.5)), _NEGATIVES, rng)
-        wrong = np.append(half_right, _some(np.flatnonzero(is_wrong), _NEGATIVES, rng))
+        half_right = is_wrong & (misses.min(axis=1) < 2.5)
+        wrong = np.concatenate(
+            [rng.permutation(np.flatnonzero(one))[:_NEGATIVES] for one in (half_right, is_wrong)]
+        )
         right = hinges + rng.normal(0, 0.7, (2, 2, 2))
         samples.append(steerable_features(picture, np.vstack([right, pairs[wrong]])))
         answers.append(np.arange(len(samples[-1])) < len(right))

@@ -17,9 +17,9 @@ from cardiotrack.mr.alignment import align_views, to_acquired, to_aligned
 from cardiotrack.mr.analysis import analyse_mr
 from cardiotrack.mr.slice_registration import outline_shifts
 from cardiotrack.mr.sorting import views_of_sequence
-from cardiotrack.mr.tag_grid import deformed_grid
+from cardiotrack.mr.tag_images import deformed_grid
 from cardiotrack.mr.tracking import least_volume_ratio
-from cardiotrack.mr.wall import wall_of
+from cardiotrack.mr.weights import wall_of
 from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
 from cardiotrack.simulate.mr import simulate_mr
 

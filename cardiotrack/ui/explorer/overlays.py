@@ -8,7 +8,7 @@ from cardiotrack.echo.combination import Combination
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.tag_grid import deformed_grid
+from cardiotrack.mr.tag_images import deformed_grid
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import weights_of
 from cardiotrack.result.dataset import parameters_of

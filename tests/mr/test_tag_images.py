@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cardiotrack.image.grid import Grid
-from cardiotrack.mr.detagging import pseudo_anatomical, remove_tags
+from cardiotrack.mr.tag_images import pseudo_anatomical, remove_tags
 
 GRID = Grid((1, 96, 96), np.diag([1.2, 1.2, 8.0, 1.0]))
 
