@@ -1,1 +1,1 @@
-"""The command line: a file a command, and no numerics."""
+"""The command line: flags and printing, and no numerics."""

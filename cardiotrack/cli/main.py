@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -14,16 +15,17 @@ from cardiotrack.messages import InputError, with_flags
 USER_ERROR = 2
 
 COMMANDS = {
-    "serve": "Open the app in a browser.",
-    "track": "Track one study and write its measures, masks, meshes and report.",
-    "batch": "Track a cohort and write one table.",
-    "inspect": "Show what is understood of a file or study, and what was repaired.",
-    "combine": "Combine a patient's apical views into biplane EF and one bull's-eye.",
-    "simulate": "Write a simulated patient with known motion.",
-    "train": "Build a model from your own labels.",
-    "evaluate": "Score the trackers against known contours.",
-    "data": "List, fetch and verify the public data sets.",
+    "main:serve": "Open the app in a browser.",
+    "track:track": "Track one study and write its measures, masks, meshes and report.",
+    "track:batch": "Track a cohort and write one table.",
+    "track:inspect": "Show what is understood of a file or study, and what was repaired.",
+    "track:combine": "Combine a patient's apical views into biplane EF and one bull's-eye.",
+    "simulate:simulate": "Write a simulated patient with known motion.",
+    "train:train": "Build a model from your own labels.",
+    "train:evaluate": "Score the trackers against known contours.",
+    "data:data": "List, fetch and verify the public data sets.",
 }
+"""Each command's module and function, and its line in the help."""
 
 app = App(
     name="cardiotrack",
@@ -33,8 +35,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_int_as_exit_code_else_zero",
 )
-for rank, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"cardiotrack.cli.{name}:{name}", name=name, help=summary, sort_key=rank)
+for rank, (place, summary) in enumerate(COMMANDS.items()):
+    app.command(f"cardiotrack.cli.{place}", name=place.split(":")[1], help=summary, sort_key=rank)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -49,3 +51,41 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, CycloptsError, OSError) as error:
         print(f"Error: {with_flags(error)}", file=sys.stderr)
         return USER_ERROR
+
+
+def serve(
+    *,
+    data: Path | None = None,
+    port: int = 5006,
+    show: bool = False,
+    address: str = "localhost",
+    login: Path | None = None,
+    origin: tuple[str, ...] = (),
+) -> None:
+    """Serve the browser app.
+
+    Parameters
+    ----------
+    data
+        A folder of studies, contours, results and cohorts that visitors may open.
+    port
+        The port to listen on.
+    show
+        Open the app in a browser.
+    address
+        The address to listen on. Any but this computer's own needs --login.
+    login
+        A JSON file of user names and their passwords.
+    origin
+        A further HOST:PORT by which browsers reach the server. Needs --login.
+    """
+    import webbrowser
+
+    from cardiotrack.ui.server import make_server
+
+    server = make_server(data=data, port=port, address=address, login=login, origins=origin)
+    url = f"http://{address}:{port}/explorer"
+    print(f"cardiotrack is at {url} (Ctrl+C stops it)", flush=True)
+    if show:
+        server.io_loop.add_callback(webbrowser.open, url)
+    server.run_until_shutdown()

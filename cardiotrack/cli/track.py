@@ -1,11 +1,24 @@
-"""``cardiotrack track``."""
+"""The commands that take cases, with the record's options as their flags."""
 
+import json as json_format
+import sys
+from collections.abc import Callable
+from inspect import Parameter as Keyword
+from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import Group, Parameter
 
 from cardiotrack.cli.display import print_table, show_progress
-from cardiotrack.cli.options import with_option_flags
+from cardiotrack.messages import with_flags
+from cardiotrack.pipeline.record import DIRECTION, OPTIONS
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+SOME_CASES_FAILED = 1
+_TITLES = ("Images", "Starting contour", "Echo", "MR", "Measures and files")
+_GROUPS = {title: Group.create_ordered(title) for title in _TITLES}
 HEADLINES = (
     "ed_phase",
     "es_phase",
@@ -18,15 +31,34 @@ HEADLINES = (
 )
 
 
+def with_option_flags(*names: str) -> Callable[[Command], Command]:
+    """Give a command the named options, by default all, in place of its ``**options``."""
+
+    def decorate(command: Command) -> Command:
+        declared = signature(command)
+        *own, _ = declared.parameters.values()
+        flags = [_flag(name) for name in names or OPTIONS]
+        command.__signature__ = declared.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
+        command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
+        return command
+
+    return decorate
+
+
+def _flag(name: str) -> Keyword:
+    option = OPTIONS[name]
+    settings = Parameter(
+        group=_GROUPS[option.group],
+        help=option.help,
+        allow_leading_hyphen=option.kind is DIRECTION,
+        negative="--no-mirrored" if name == "mirrored" else (),
+    )
+    annotation = Annotated[option.kind.as_text | None, settings]  # type: ignore[name-defined]
+    return Keyword(name, Keyword.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
 @with_option_flags()
-def track(
-    input: Path,
-    /,
-    *,
-    out: Path,
-    overwrite: bool = False,
-    **options: Any,
-) -> None:
+def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any) -> None:
     """Track one study and write its measures, masks, meshes and report.
 
     Parameters
@@ -60,3 +92,131 @@ def _print_summary(summary: dict[str, Any]) -> None:
     print_table(rows)
     for note in summary["notes"]:
         print("Warning:" if note in summary["warnings"] else "Note:", note)
+
+
+@with_option_flags()
+def batch(
+    cases: Path,
+    /,
+    *,
+    out: Path,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> int:
+    """Track a cohort and write one table. A rerun does only what is missing or changed.
+
+    The options of track hold for every case whose row does not set them.
+
+    Parameters
+    ----------
+    cases
+        A CSV file with the columns case, input and any of track's options, or a folder of studies.
+    out
+        The folder for cohort.csv, index.html and a folder a case.
+    scheduler
+        The address of a dask scheduler whose workers see the same files.
+    workers
+        How many local processes to start. By default one a core, as far as memory allows.
+    overwrite
+        Track finished cases again too.
+    """
+    with show_progress(log_steps=True) as progress:
+        from cardiotrack.pipeline.batch import FAILED, run_batch
+        from cardiotrack.pipeline.case_list import INDEX, TABLE
+
+        table = run_batch(
+            cases,
+            out,
+            scheduler=scheduler,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+            **options,
+        )
+    failed = table[table["status"] == FAILED]
+    for name, reason in zip(failed["case"], failed["reason"], strict=True):
+        print(f"Case {name!r} failed: {reason}", file=sys.stderr)
+    tracked, unreliable = len(table) - len(failed), table["reliable"].eq(False).sum()
+    print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
+    print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
+    return SOME_CASES_FAILED if len(failed) else 0
+
+
+@with_option_flags("contour", "labels", "series", "modality", "spacing", "frame_ms", "beat")
+def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
+    """Show what is understood of a file or study, and what was repaired.
+
+    Parameters
+    ----------
+    input
+        What track takes, or a result.nc.
+    json
+        Print JSON, for scripts.
+    """
+    from cardiotrack.pipeline import inspection
+
+    facts = inspection.inspect(input, **options)
+    facts["notes"] = [with_flags(note) for note in facts["notes"]]
+    if json:
+        print(json_format.dumps(facts, indent=2))
+        return
+    sorting, notes = facts.pop("series", []), facts.pop("notes")
+    print_table((name, _shown(value)) for name, value in facts.items())
+    if sorting:
+        print()
+        print_table((row.values() for row in sorting), header=list(sorting[0]))
+    for note in notes:
+        print("Note:", note)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value))
+    return (
+        "unknown" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    )
+
+
+def combine(
+    *,
+    out: Path,
+    four: Annotated[Path | None, Parameter(name="--4ch")] = None,
+    two: Annotated[Path | None, Parameter(name="--2ch")] = None,
+    three: Annotated[Path | None, Parameter(name="--3ch")] = None,
+    standard_display: bool = False,
+    bsa: float | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Combine a patient's tracked apical views into biplane EF, GLS and one bull's-eye.
+
+    Parameters
+    ----------
+    out
+        The folder for summary.json, segments.csv and bullseye.png.
+    four
+        The 4-chamber view's output folder, or its result.nc.
+    two
+        The same for the 2-chamber view.
+    three
+        The same for the 3-chamber view.
+    standard_display
+        The images are not flipped, so each wall is known from its side of the screen.
+    bsa
+        The body surface area in square metres, to index volumes.
+    overwrite
+        Replace an earlier result in the folder.
+    """
+    from cardiotrack.measures.glossary import as_text
+    from cardiotrack.pipeline.combine import combine_files
+
+    given = {"4ch": four, "2ch": two, "3ch": three}
+    combined = combine_files(
+        {view: path for view, path in given.items() if path is not None},
+        out,
+        standard_display=standard_display,
+        bsa_m2=bsa,
+        overwrite=overwrite,
+    )
+    print(as_text(combined.summary), *combined.notes, f"Wrote {out}.", sep="\n")

@@ -105,9 +105,9 @@ def open_contour(
         if phase is not None and not 0 <= phase < sequence.sizes["phase"]:
             last = sequence.sizes["phase"] - 1
             raise InputError(f"There is no phase {phase}: the images have phases 0 to {last}.")
-        if any(map(is_sunnybrook, sources)):
+        if any(_SUNNYBROOK_NAME.search(source.name) for source in sources):
             return contour_of_outlines(sources, sequence, phase)
-        files = _contour_files(sources, name) if is_collection(Path(path)) else sources
+        files = _contour_files(sources, Path(path))
         if len(files) == 1 and phase is None:
             phase = phase_in_name(without_extension(files[0].name), sequence)
         if is_image_file(files[0]):
@@ -126,16 +126,12 @@ def open_contour_sequence(
     ----------
     path
         A mask of all phases, or a folder or zip of numbered masks or meshes.
-    labels
-        A mask's values, as ``{"cavity": 3, "myocardium": 2}`` or ``"cavity=3,myocardium=2"``. By
-        default the cavity is the only label, or the one that another surrounds.
-    root
-        A folder outside which nothing is read.
+    labels, root
+        As for ``open_contour``.
     """
     name, roles = Path(path).name, parse_labels(labels)
-    sources = list_sources(path, root)
+    files = _contour_files(list_sources(path, root), Path(path))
     with _prefix_errors(name):
-        files = _contour_files(sources, name) if is_collection(Path(path)) else sources
         if not is_image_file(files[0]):
             return [fit_shape(_read_shape(source)) for source in files]
         mask = infer_time_axis(_read_mask(files))
@@ -150,15 +146,11 @@ def open_contour_sequence(
 def _pose_of(contour: Contour) -> dict[str, Any]:
     assert contour.labels is not None
     pose = {role: getattr(contour.labels, role) for role in ROLES}
-    if contour.template.geometry == "ring":
-        return {**pose, "geometry": "ring"}
-    frame = heart_frame(contour.endo, contour.septum)
-    return {
-        **pose,
-        "geometry": contour.template.geometry,
-        "towards_base": -frame.towards_apex,
-        "septum": contour.septum,
-    }
+    pose["geometry"] = contour.template.geometry
+    if pose["geometry"] != "ring":
+        frame = heart_frame(contour.endo, contour.septum)
+        pose |= {"towards_base": -frame.towards_apex, "septum": contour.septum}
+    return pose
 
 
 def parse_labels(labels: Labels) -> dict[str, int]:
@@ -191,8 +183,10 @@ def _prefix_errors(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error
 
 
-def _contour_files(sources: list[Source], name: str) -> list[Source]:
+def _contour_files(sources: list[Source], path: Path) -> list[Source]:
     """A folder's one numbered series of meshes or masks. Of two surfaces, the endocardium."""
+    if not is_collection(path):
+        return sources
     meshes = [source for source in sources if source.has_suffix(*MESH_SUFFIXES)]
     images = [source for source in sources if is_image_file(source)]
     endocardial = [source for source in meshes if "endo" in source.name.casefold()]
@@ -200,9 +194,9 @@ def _contour_files(sources: list[Source], name: str) -> list[Source]:
         list(filter(is_named_as_mask, images)) or endocardial or meshes or images
     )
     if not series:
-        raise InputError(f"{name} holds no masks, meshes or contours.")
+        raise InputError(f"{path.name} holds no masks, meshes or contours.")
     if len(series) > 1:
-        raise several_sequences(name, [files[0] for files in series])
+        raise several_sequences(path.name, [files[0] for files in series])
     return series[0]
 
 
@@ -219,10 +213,6 @@ def _read_shape(source: Source) -> Mesh:
         f"{source} is in no form that cardiotrack reads. A contour is a mask in NIfTI, NRRD or "
         f"MetaImage, or ends in {', '.join(MESH_SUFFIXES + POINT_SUFFIXES)}."
     )
-
-
-def is_sunnybrook(source: Source) -> bool:
-    return bool(_SUNNYBROOK_NAME.search(source.name))
 
 
 def contour_of_outlines(

@@ -5,6 +5,7 @@ import shutil
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -50,7 +51,9 @@ class DataSet:
 
 def read_manifest(path: Path | None = None, names: Iterable[str] = ()) -> list[DataSet]:
     """The sets with these names, or all."""
-    source = file_source(path or _shipped_manifest())
+    package = Path(__file__).parents[1]
+    home = package if (package / MANIFEST).exists() else package.parent  # A wheel, or a checkout.
+    source = file_source(path or home / MANIFEST)
     with reading(source, "a data manifest"):
         sets = {
             name: DataSet(name, **entry) for name, entry in yaml.safe_load(source.text()).items()
@@ -60,16 +63,10 @@ def read_manifest(path: Path | None = None, names: Iterable[str] = ()) -> list[D
     return [sets[name] for name in names or sets]
 
 
-def _shipped_manifest() -> Path:
-    """Inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).parents[1]
-    return package / MANIFEST if (package / MANIFEST).exists() else package.parent / MANIFEST
-
-
-def _by_container(files: Iterable[str]) -> dict[str, dict[str, str]]:
+def _by_container(data_set: DataSet) -> dict[str, dict[str, str]]:
     """For each file on disk, the manifest's names in it by zip member. A plain file's is empty."""
     containers: dict[str, dict[str, str]] = defaultdict(dict)
-    for file in files:
+    for file in data_set.files:
         stem, inside, member = file.partition(".zip/")
         containers[f"{stem}.zip" if inside else file][member] = file
     return containers
@@ -77,28 +74,16 @@ def _by_container(files: Iterable[str]) -> dict[str, dict[str, str]]:
 
 def verify_set(data_set: DataSet, folder: Path) -> dict[str, State]:
     """How each of the set's files and zips in ``folder`` compares with its checksums."""
-    return {
-        container: _state(
-            folder / data_set.name / container,
-            {member: data_set.files[file] for member, file in members.items()},
-        )
-        for container, members in _by_container(data_set.files).items()
-    }
-
-
-def _state(path: Path, checksums: dict[str, str]) -> State:
-    if not path.is_file():
-        return "missing"
-    try:
-        with reading(path.name, "data"):
-            if "" in checksums:
-                found = {"": _sha256(path.read_bytes())}
-            else:
-                with zipfile.ZipFile(path) as archive:
-                    found = {member: _sha256(archive.read(member)) for member in checksums}
-    except InputError:
-        return "different"
-    return "sound" if found == checksums else "different"
+    states: dict[str, State] = {}
+    for container, members in _by_container(data_set).items():
+        path = folder / data_set.name / container
+        states[container] = "different" if path.is_file() else "missing"
+        with suppress(InputError), reading(container, "data"):
+            home = path if "" in members else zipfile.Path(path)
+            found = {file: _sha256((home / name).read_bytes()) for name, file in members.items()}
+            if found.items() <= data_set.files.items():
+                states[container] = "sound"
+    return states
 
 
 def _sha256(content: bytes) -> str:
@@ -110,7 +95,7 @@ def fetch_set(
 ) -> list[str]:
     """Download what is missing and can be downloaded. Returns the files still lacking."""
     states, lacking = verify_set(data_set, folder), []
-    for container, members in _by_container(data_set.files).items():
+    for container, members in _by_container(data_set).items():
         target = folder / data_set.name / container
         if states[container] == "sound":
             continue

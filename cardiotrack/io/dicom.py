@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from io import BytesIO
 from math import prod
@@ -16,7 +15,7 @@ import pydicom
 from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.arrays import Array
 from cardiotrack.io.recording import grey
 from cardiotrack.io.source import UNPACKED_BYTES, Source, check_limit, check_shape, reading
 from cardiotrack.messages import InputError
@@ -136,13 +135,13 @@ class DicomFile:
             return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
 
 
-def number(dataset: Any, keyword: str) -> float | None:
-    """An element's first value, or None where it is absent, empty or no number."""
-    try:
-        value = float(np.ravel(dataset[keyword].value)[0])
-    except (KeyError, IndexError, TypeError, ValueError):
-        return None
-    return value if np.isfinite(value) else None
+def number(dataset: Any, *keywords: str) -> float | None:
+    """The first value of the first of these elements that holds a number, if any does."""
+    for keyword in keywords:
+        with suppress(KeyError, IndexError, TypeError, ValueError):
+            if np.isfinite(value := float(np.ravel(dataset[keyword].value)[0])):
+                return value
+    return None
 
 
 def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:
@@ -156,26 +155,36 @@ def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:
         yield flat
 
 
-@dataclass(frozen=True, eq=False)
 class DicomImage:
-    """One 2-D MR image: a classic file, or one frame of an enhanced file."""
+    """One 2-D MR image: a classic file, or the frame of an enhanced file that has ``elements``."""
 
-    file: DicomFile
-    frame: int
-    position: Floats
-    directions: Floats
-    """The directions of rising column and row number, as the columns of a 3 by 2 matrix."""
-    spacing: Floats | None
-    thickness: float | None
-    scale: tuple[float, float]
-    series: tuple[str, float | None, str]
-    """The series' UID and number, and the stack within it."""
-    instance: float | None
-    description: str
-    trigger_ms: float | None
-    cycle_ms: float | None
-    time_keys: tuple[float | None, ...]
-    """Fields that may give the order in time, the most reliable first."""
+    def __init__(self, file: DicomFile, frame: int, elements: Any) -> None:
+        header, spacing = file.header, elements.get("PixelSpacing")
+        self.file, self.frame = file, frame
+        self.position = np.array(elements.ImagePositionPatient, float)
+        # The directions of rising column and row number, as the columns of a 3 by 2 matrix.
+        self.directions = np.array(elements.ImageOrientationPatient, float).reshape(2, 3).T
+        # DICOM gives the distance between rows first.
+        self.spacing = np.array(spacing, float)[::-1] if spacing and min(spacing) > 0 else None
+        self.thickness = number(elements, "SliceThickness")
+        self.scale = (
+            number(elements, "RescaleSlope") or 1,
+            number(elements, "RescaleIntercept") or 0,
+        )
+        uid, stack = str(header.get("SeriesInstanceUID", "")), str(elements.get("StackID", ""))
+        self.series = uid, number(header, "SeriesNumber"), stack
+        self.instance = number(header, "InstanceNumber")
+        self.description = str(header.get("SeriesDescription") or "")
+        self.trigger_ms = number(elements, "TriggerTime", "NominalCardiacTriggerDelayTime")
+        rate = number(header, "HeartRate")
+        self.cycle_ms = (
+            number(elements, "NominalInterval", "RRIntervalTimeNominal")
+            or number(header, "CardiacRRIntervalSpecified")
+            or (60_000 / rate if rate else None)
+        )
+        # Fields that may give the order in time, the most reliable first.
+        index = number(elements, "TemporalPositionIndex", "TemporalPositionIdentifier")
+        self.time_keys = index, self.trigger_ms, self.instance, number(header, "AcquisitionTime")
 
     def pixels(self) -> Array:
         values = self.file.frames([self.frame])
@@ -193,9 +202,7 @@ def images_of(file: DicomFile) -> list[DicomImage]:
         classic = "ImagePositionPatient" in header and number(header, "NumberOfFrames") in (None, 1)
         enhanced = "PerFrameFunctionalGroupsSequence" in header and not classic
         frames = list(frame_headers(header)) if enhanced else [header]
-        images = [
-            _describe_frame(file, n, frame) for n, frame in enumerate(frames) if _is_usable(frame)
-        ]
+        images = [DicomImage(file, n, frame) for n, frame in enumerate(frames) if _is_usable(frame)]
         if images:
             file.check_size()
             if len(frames) != file.options["number_of_frames"]:
@@ -208,45 +215,3 @@ def _is_usable(frame: Any) -> bool:
     is_magnitude = NOT_MAGNITUDE.isdisjoint([*kinds, frame.get("ComplexImageComponent")])
     placed = frame.get("ImagePositionPatient") and frame.get("ImageOrientationPatient")
     return bool(placed) and is_magnitude
-
-
-def _describe_frame(file: DicomFile, index: int, frame: Any) -> DicomImage:
-    header = file.header
-    trigger = _first(frame, "TriggerTime", "NominalCardiacTriggerDelayTime")
-    instance = number(header, "InstanceNumber")
-    spacing = frame.get("PixelSpacing")
-    return DicomImage(
-        file,
-        index,
-        position=np.array(frame.ImagePositionPatient, float),
-        directions=np.array(frame.ImageOrientationPatient, float).reshape(2, 3).T,
-        # DICOM gives the distance between rows first.
-        spacing=np.array(spacing, float)[::-1] if spacing and min(spacing) > 0 else None,
-        thickness=number(frame, "SliceThickness"),
-        scale=(number(frame, "RescaleSlope") or 1.0, number(frame, "RescaleIntercept") or 0.0),
-        series=(
-            str(header.get("SeriesInstanceUID", "")),
-            number(header, "SeriesNumber"),
-            str(frame.get("StackID", "")),
-        ),
-        instance=instance,
-        description=str(header.get("SeriesDescription") or ""),
-        trigger_ms=trigger,
-        cycle_ms=_first(frame, "NominalInterval", "RRIntervalTimeNominal")
-        or number(header, "CardiacRRIntervalSpecified")
-        or _cycle_of_rate(number(header, "HeartRate")),
-        time_keys=(
-            _first(frame, "TemporalPositionIndex", "TemporalPositionIdentifier"),
-            trigger,
-            instance,
-            number(header, "AcquisitionTime"),
-        ),
-    )
-
-
-def _first(frame: Any, *keywords: str) -> float | None:
-    return next((v for keyword in keywords if (v := number(frame, keyword)) is not None), None)
-
-
-def _cycle_of_rate(beats_per_minute: float | None) -> float | None:
-    return 60_000 / beats_per_minute if beats_per_minute else None

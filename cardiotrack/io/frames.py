@@ -88,23 +88,14 @@ def numbered_series(sources: Iterable[Source]) -> list[list[Source]]:
     """Group files of one folder whose names differ only in their last number that varies."""
     alike = defaultdict(list)
     for source in sources:
-        alike[
-            source.path.parent,
-            _DIGITS.sub("#", without_extension(source.name)),
-            source.path.suffix.lower(),
-        ].append(source)
+        pattern = _DIGITS.sub("#", without_extension(source.name))
+        alike[source.path.parent, pattern, source.path.suffix.lower()].append(source)
     series = defaultdict(list)
     for pattern, group in alike.items():
         counter = _counter_position(group)
         for source in sorted(group, key=numbers_in):
             series[pattern, *numbers_in(source)[:counter]].append(source)
     return list(series.values())
-
-
-def frame_numbers(series: list[Source]) -> list[int]:
-    """The number that counts the files of a series."""
-    counter = _counter_position(series)
-    return [numbers_in(source)[counter] for source in series]
 
 
 def _counter_position(group: list[Source]) -> int:
@@ -136,7 +127,7 @@ def infer_time_axis(recording: Recording, *, is_time: bool = False) -> Recording
     planes = slices_as_phases(recording)
     unit_step = np.isclose(recording.grid.spacing[2], 1)
     if not is_time:
-        correlation = _least_correlation([planes.frame(n) for n in _sample_indices(planes.phases)])
+        correlation = _least_correlation([planes.frame(n) for n in _spread(planes.phases)])
         if unit_step and correlation < VOLUME_CORRELATION:
             middle = (planes.phases - 1) // 2
             neighbours = [planes.frame(middle), planes.frame(middle + 1)]
@@ -151,11 +142,11 @@ def are_separate_cines(joined: Recording) -> bool:
     if joined.shape[1] < FEWEST_PHASES:
         return False
     first = joined.frame(0)
-    within = _least_correlation([first[n : n + 1] for n in _sample_indices(len(first))])
+    within = _least_correlation([first[[n]] for n in _spread(len(first))])
     return within > CINE_CORRELATION and within > _least_correlation([first, joined.frame(1)]) + 0.1
 
 
-def _sample_indices(count: int) -> Array:
+def _spread(count: int) -> Array:
     return np.unique(np.linspace(0, count - 1, 6).astype(int))
 
 
@@ -186,7 +177,8 @@ def join_frames(series: list[Source]) -> Recording:
             )
         if not frame.grid.matches(first.grid):
             raise InputError(f"{frame.name} differs from {first.name} in spacing or position.")
-    numbers = frame_numbers(series)
+    counter = _counter_position(series)
+    numbers = [numbers_in(source)[counter] for source in series]
     uneven = len(set(np.diff(numbers))) > 1
     listed = ", ".join(str(a) for a, b in pairwise(numbers) if b - a > min(np.diff(numbers)))
     return replace(

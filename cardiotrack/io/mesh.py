@@ -127,21 +127,17 @@ def plane_geometry(sequence: xr.DataArray) -> Geometry | None:
 
 
 def check_on_image(vertices: Points, grid: Grid) -> None:
-    if _fraction_inside(vertices, grid) < MIN_FRACTION_INSIDE:
-        centre, middle = vertices.mean(axis=0), grid.corners().mean(axis=0)
+    if not _is_on_image(vertices, grid):
+        centre, middle = (tuple(map(round, p.mean(axis=0))) for p in (vertices, grid.corners()))
         raise InputError(
-            f"The contour lies off the image: it is centred on {_point(centre)} and the image on "
-            f"{_point(middle)}, in LPS mm."
+            f"The contour lies off the image: it is centred on {centre} and the image on {middle}, "
+            "in LPS mm."
         )
 
 
-def _point(position: Points) -> str:
-    return f"({', '.join(f'{value:.0f}' for value in position)})"
-
-
-def _fraction_inside(vertices: Points, grid: Grid) -> float:
+def _is_on_image(vertices: Points, grid: Grid) -> bool:
     """A surface meets a single slice in a line only, so that line is what counts."""
-    return float(grid.contains(_in_image_plane(vertices, grid)).mean())
+    return bool(grid.contains(_in_image_plane(vertices, grid)).mean() >= MIN_FRACTION_INSIDE)
 
 
 def _in_image_plane(vertices: Points, grid: Grid) -> Points:
@@ -189,12 +185,10 @@ def _is_in_ras(vertices: Points, sequence: xr.DataArray, phase: int | None) -> b
     """Whether an unmarked mesh is in RAS. If both systems fit the image, edge contrast decides."""
     grid = grid_of(sequence)
     candidates = [vertices, vertices * FLIP_XY]
-    as_lps, as_ras = (_fraction_inside(one, grid) >= MIN_FRACTION_INSIDE for one in candidates)
+    as_lps, as_ras = (_is_on_image(one, grid) for one in candidates)
     if not (as_lps and as_ras):
         return as_ras
-    frame = sequence.isel(
-        phase=sequence.attrs.get("ed_phase", 0) if phase is None else phase
-    ).values
+    frame = sequence[sequence.attrs.get("ed_phase", 0) if phase is None else phase].values
     as_stated, flipped = (_edge_contrast(_in_image_plane(r, grid), frame, grid) for r in candidates)
     return flipped > RAS_CONTRAST_RATIO * as_stated
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
+from cardiotrack.io.source import PathLike
 from cardiotrack.messages import InputError
 
 RECORD = ".cardiotrack-files.json"
@@ -25,7 +26,7 @@ def _writing(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_file(path: PathLike) -> Iterator[Path]:
     """A temporary path with the same suffix, which replaces ``path`` if the block succeeds."""
     target = Path(path)
     temporary = target.with_name(f"{PARTIAL}{uuid4().hex[:8]}{target.suffix}")
@@ -38,23 +39,19 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
-def written_files(folder: str | os.PathLike[str]) -> list[str]:
+def written_files(folder: PathLike) -> list[str]:
     """The files in a folder that an earlier run wrote and that are still there."""
     folder = Path(folder)
     with suppress(OSError, ValueError, TypeError):
         names = json.loads((folder / RECORD).read_text("utf-8"))
-        return [name for name in names if _is_own(folder, name)]
+        inside = (
+            n for n in names if (folder / n).parent.resolve().is_relative_to(folder.resolve())
+        )
+        return [name for name in inside if (folder / name).is_file()]
     return []
 
 
-def _is_own(folder: Path, name: str) -> bool:
-    path = folder / name
-    return path.is_file() and path.parent.resolve().is_relative_to(folder.resolve())
-
-
-def check_output(
-    folder: str | os.PathLike[str], *, overwrite: bool = False, names: Iterable[str] = ()
-) -> None:
+def check_output(folder: PathLike, *, overwrite: bool = False, names: Iterable[str] = ()) -> None:
     """Refuse a folder that holds an earlier result, or another's file under one of ``names``."""
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
@@ -74,7 +71,7 @@ def check_output(
 
 
 @contextmanager
-def staged_output(folder: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
+def staged_output(folder: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """An empty folder to write in, whose files move into ``folder`` if the block succeeds.
 
     With ``overwrite`` they replace all files of an earlier run, and no others. Without it, a

@@ -3,8 +3,8 @@
 import csv
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from io import StringIO
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,7 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _SUMMARY = re.compile(r"((grand|sub)_?)?totals?|sum|mean|average|avg|median|sd|std|stdev|count")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     line: int
     cells: dict[str, str]
     """By column name, without the empty ones."""
@@ -54,11 +53,19 @@ def points_in(source: Source) -> Points:
     # Only at the foot, so that no point's number changes.
     while len(rows) > 1 and rows[-1].is_summary:
         rows.pop()
-    texts = {row.line: [row.cells.get(column, "") for column in columns] for row in rows}
-    _check_one_decimal_mark(texts, source)
-    values = [[_number(text, source, line) for text in row] for line, row in texts.items()]
-    _check_no_sum(np.array(values), rows[-1], source)
-    return np.array(values) * list(columns.values())
+    cells = [(row.line, row.cells.get(column, "")) for row in rows for column in columns]
+    has_points = any("." in text for _, text in cells)
+    values = np.reshape(
+        [_number(text, has_points, f"{source}, line {n}") for n, text in cells], (-1, 3)
+    )
+    # Totals need no label. Three evenly spaced points, or points around 0, add up by chance.
+    is_sum = np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-6, atol=0)
+    if is_sum and len(values) > 3 and values[-1].any():
+        raise InputError(
+            f"{source}, line {rows[-1].line}: this row is the sum of the others. "
+            "Delete it, or move it up if it is a point."
+        )
+    return values * list(columns.values())
 
 
 def _axis_columns(names: list[str]) -> dict[str, float]:
@@ -73,33 +80,17 @@ def _axis_columns(names: list[str]) -> dict[str, float]:
     return {}
 
 
-def _check_no_sum(values: Points, last: Row, source: Source) -> None:
-    """Totals need no label. Three evenly spaced points, or points around 0, add up by chance."""
-    is_sum = np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-6, atol=0)
-    if is_sum and len(values) > 3 and values[-1].any():
-        raise InputError(
-            f"{source}, line {last.line}: this row is the sum of the others. "
-            "Delete it, or move it up if it is a point."
-        )
-
-
-def _check_one_decimal_mark(texts: dict[int, list[str]], source: Source) -> None:
+def _number(text: str, list_has_points: bool, place: str) -> float:
     """Where both marks occur one may separate thousands, and 1,234 could be either number."""
-    cells = [(line, text) for line, row in texts.items() for text in row]
-    commas = [(line, text) for line, text in cells if "," in text]
-    if commas and any("." in text for _, text in cells):
-        line, text = commas[0]
+    if list_has_points and "," in text:
         raise InputError(
-            f"{source}, line {line}: {text!r} has a comma, and the list also has decimal points. "
+            f"{place}: {text!r} has a comma, and the list also has decimal points. "
             "Use one decimal mark, and no thousands separator."
         )
-
-
-def _number(text: str, source: Source, line: int) -> float:
     plain = text.replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(plain) or not np.isfinite(value := float(plain.replace(",", "."))):
         problem = f"{text!r} is not a number" if text else "a coordinate is missing"
-        raise InputError(f"{source}, line {line}: {problem}.")
+        raise InputError(f"{place}: {problem}.")
     return value
 
 

@@ -20,6 +20,7 @@ QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
 QLAB_SLICES, QLAB_SLICE_CM = 0x3001_1001, 0x3001_1003
 PHILIPS_VOLUME, KRETZ_VOLUME = 0x200D_3CF5, 0x7FE1_1101
 GE_MOVIES, GE_MOVIE_KIND = 0x7FE1_1001, 0x7FE1_1002
+TISSUE = "TISSUE_INTENSITY"
 MM_PER_CM = 10.0
 CM_UNITS, PLANE_FORMAT = 3, 1  # Codes in the Sequence of Ultrasound Regions.
 
@@ -158,11 +159,8 @@ def _private_number(value: Any, kind: str) -> float:
 
 def _read_enhanced_volume(file: DicomFile) -> Recording:
     frames = list(frame_headers(file.header))
-    tissue = [
-        n
-        for n, f in enumerate(frames)
-        if f.get("DataType", "TISSUE_INTENSITY") == "TISSUE_INTENSITY"
-    ]
+    kinds = [frame.get("DataType", TISSUE) for frame in frames]
+    tissue = [n for n, kind in enumerate(kinds) if kind == TISSUE]
     if not tissue:
         raise InputError(f"{file.source} holds no frames of tissue intensity.")
     first = frames[tissue[0]]
@@ -185,15 +183,12 @@ def _read_enhanced_volume(file: DicomFile) -> Recording:
 
 
 def _time_ms(frame: Any) -> float:
-    seconds = number(frame, "TemporalPositionTimeOffset")
-    return (
-        (number(frame, "NominalCardiacTriggerDelayTime") or 0)
-        if seconds is None
-        else 1000 * seconds
-    )
+    if (seconds := number(frame, "TemporalPositionTimeOffset")) is not None:
+        return 1000 * seconds
+    return number(frame, "NominalCardiacTriggerDelayTime") or 0
 
 
 def _time_key(frame: Any) -> tuple[float, float]:
     """The standard makes time the first of the dimension indices."""
-    index = number(frame, "TemporalPositionIndex") or number(frame, "DimensionIndexValues")
+    index = number(frame, "TemporalPositionIndex", "DimensionIndexValues")
     return (index, 0) if index else (0, _time_ms(frame))

@@ -51,38 +51,25 @@ class FrameCache:
     def read(
         self, phase: int, shape: Shape, dtype: np.dtype[Any], decode: Callable[[], Iterator[Piece]]
     ) -> Array:
+        voxels = prod(shape[1:])
         with self._lock:
             if self._pieces is None:
-                self._allocate(shape, dtype)
-                self._pieces = decode()
+                fits_memory = prod(shape) * dtype.itemsize <= HELD_BYTES
+                self._file = io.BytesIO() if fits_memory else TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+                self._missing, self._pieces = np.full(shape[0], voxels), decode()
             try:
                 while self._missing[phase]:
-                    self._store(*next(self._pieces))
+                    own_phase, first, values = next(self._pieces)
+                    self._file.seek((own_phase * voxels + first) * dtype.itemsize)
+                    self._file.write(np.ascontiguousarray(values).data)
+                    self._missing[own_phase] -= values.size
                 if not self._missing.any():
                     next(self._pieces, None)  # The decoder verifies its checksum and closes.
             except BaseException:
                 self._pieces = None  # A generator that has raised is spent, so start again.
                 raise
-            if self._frames is None:
-                return _frame_at(self._file, 0, phase, shape, dtype)
-            return self._frames[phase]
-
-    def _allocate(self, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self._voxels = prod(shape[1:])
-        self._missing = np.full(shape[0], self._voxels)
-        fits_memory = prod(shape) * dtype.itemsize <= HELD_BYTES
-        self._frames = np.empty((shape[0], self._voxels), dtype) if fits_memory else None
-        if not fits_memory:
-            self._file = TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-
-    def _store(self, phase: int, first: int, values: Array) -> None:
-        if self._frames is None:
-            self._file.seek((phase * self._voxels + first) * values.itemsize)
-            self._file.write(values.tobytes())
-        else:
-            self._frames[phase, first : first + values.size] = values
-        self._missing[phase] -= values.size
+            return _frame_at(self._file, 0, phase, shape, dtype)
 
 
 @dataclass(eq=False)

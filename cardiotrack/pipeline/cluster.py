@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 
 _BYTES_PER_WORKER = 2 * 2**30  # What a whole MR study may take.
 _CONNECT_SECONDS = 10
+_SETTINGS: list[dask.config.set] = []  # One for each case that runs in this process.
+_SETTINGS_LOCK = Lock()
 
 
 @contextmanager
@@ -74,31 +76,15 @@ def _submit(
         future.release()
 
 
-class _SerialDask:
+def _in_own_thread(work: Callable[[Item], Any], item: Item) -> Any:
     """Keep a case's own dask arrays off the cluster, where they would wait for its thread.
 
     The setting is the whole process's, so it holds until a worker's last running case ends.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._running, self._setting = Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._running:
-                self._setting.enter_context(dask.config.set(scheduler="synchronous"))
-            self._running += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._running -= 1
-            if not self._running:
-                self._setting.close()
-
-
-_SERIAL_DASK = _SerialDask()
-
-
-def _in_own_thread(work: Callable[[Item], Any], item: Item) -> Any:
-    with _SERIAL_DASK:
+    with _SETTINGS_LOCK:
+        _SETTINGS.append(dask.config.set(scheduler="synchronous"))
+    try:
         return work(item)
+    finally:
+        with _SETTINGS_LOCK:
+            _SETTINGS.pop().__exit__(None, None, None)
