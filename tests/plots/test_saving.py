@@ -1,15 +1,15 @@
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from cardiotrack.anatomy.axes import bullseye_coordinates
 from cardiotrack.messages import InputError
 from cardiotrack.plots.bullseye import bullseye, smooth_bullseye
-from cardiotrack.plots.charts import agreement_plots
+from cardiotrack.plots.charts import agreement_plots, box_plot
+from cardiotrack.plots.echo_paper import volume_over_cycle
 from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.saving import save_figure
 from cardiotrack.plots.style import LINE_COLOURS, RAMPS, to_rgb
@@ -56,6 +56,12 @@ def test_a_smooth_bullseye_is_saved_with_its_own_colours_on_top(tmp_path):
     assert (places_of(RAMPS["diverging"][0], tmp_path / "a.png")[:, 0] < 0.5).sum() > 1000
 
 
-def test_figures_stay_bokehs_when_saving_is_imported_first():
-    script = "import cardiotrack.plots.saving, holoviews; print(holoviews.Store.current_backend)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "bokeh"
+def test_bands_and_boxes_are_saved(tmp_path):
+    table = pd.DataFrame(
+        {"method": "local", "cycle_fraction": [0, 0.5] * 2, "volume_ml": [9, 5, 7, 1]}
+    )
+    bands = volume_over_cycle(table.assign(true_volume_ml=4), "local")
+    save_figure(bands + box_plot({"first": [1, 2, 3]}, x_label="", y_label=""), tmp_path / "a.svg")
+    svg = (tmp_path / "a.svg").read_text("utf-8")
+    assert f"fill: {LINE_COLOURS['local']}; fill-opacity: 0.18" in svg
+    assert ">first<" in svg
