@@ -209,7 +209,7 @@ def combine(
         Replace an earlier result in the folder.
     """
     from cardiotrack.measures.glossary import as_text
-    from cardiotrack.pipeline.combine import combine_files
+    from cardiotrack.pipeline.analysis import combine_files
 
     given = {"4ch": four, "2ch": two, "3ch": three}
     combined = combine_files(

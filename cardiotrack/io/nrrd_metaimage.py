@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from io import BytesIO
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -14,7 +15,6 @@ from cardiotrack.io.recording import (
     MM_PER_UNIT,
     MS_PER_UNIT,
     Recording,
-    Shape,
     repair_geometry,
     with_header_orientation,
     with_times,
@@ -24,10 +24,13 @@ from cardiotrack.io.source import Source, reading
 from cardiotrack.io.voxels import Compression, RawVoxels
 from cardiotrack.messages import InputError
 
+Header = dict[str, Any]
+
 ENCODINGS: dict[str, Compression] = {
     "raw": None,
     "gzip": "gzip",
     "gz": "gzip",
+    "zlib": "zlib",
     "bzip2": "bzip2",
     "bz2": "bzip2",
 }
@@ -56,21 +59,27 @@ def read_nrrd(source: Source) -> Recording:
         with source.open() as stream:
             header = nrrd.read_header(stream)
             data_start = stream.tell()
-        sizes = [int(size) for size in header["sizes"]]
-        time_axis = _nrrd_time_axis(header, source)
-        voxels = _nrrd_voxels(header, source, data_start, sizes, time_axis)
-        affine, spacing_known = _nrrd_affine(
-            header, [n for n in range(len(sizes)) if n != time_axis]
-        )
-        recording = repair_geometry(voxels.to_recording(source, affine, spacing_known))
-        if "space directions" in header:
-            recording = with_header_orientation(recording)
-        if segments := _segments(header):
-            return replace(recording, attrs={"segments": segments})
-        return recording if time_axis is None else _with_nrrd_times(recording, header, time_axis)
+        return _read(source, header, _nrrd_dtype(header), data_start)
 
 
-def _nrrd_time_axis(header: dict[str, Any], source: Source) -> int | None:
+def _read(source: Source, header: Header, dtype: np.dtype[Any], data_start: int) -> Recording:
+    sizes, time_axis = [int(size) for size in header["sizes"]], _time_axis(header, source)
+    axes = [axis for axis in range(len(sizes)) if axis != time_axis]
+    space = [sizes[axis] for axis in axes]
+    if len(space) < 2 or prod(space[3:]) > 1 or time_axis not in (None, 0, len(sizes) - 1):
+        raise InputError(f"{source} has the axes {sizes}, which are not those of space and time.")
+    x, y, z = [*space, 1][:3]
+    shape = 1 if time_axis is None else sizes[time_axis], z, y, x
+    voxels = _voxels(header, RawVoxels(source, shape, dtype, None, data_start, 0, time_axis == 0))
+    recording = repair_geometry(voxels.to_recording(source, *_affine(header, axes)))
+    if "space directions" in header:
+        recording = with_header_orientation(recording)
+    if segments := _segments(header):
+        return replace(recording, attrs={"segments": segments})
+    return recording if time_axis is None else _with_axis_times(recording, header, time_axis)
+
+
+def _time_axis(header: Header, source: Source) -> int | None:
     """The axis of a non-spatial ``kind``, else that without a direction, else the fourth."""
     kinds = [kind.lower() for kind in header.get("kinds", [])]
     if any("color" in kind for kind in kinds):
@@ -79,49 +88,50 @@ def _nrrd_time_axis(header: dict[str, Any], source: Source) -> int | None:
     others += [
         n for n, step in enumerate(header.get("space directions", [])) if np.isnan(step).all()
     ]
-    return others[0] if others else 3 if header["dimension"] > 3 else None
+    return others[0] if others else 3 if len(header["sizes"]) > 3 else None
 
 
-def _nrrd_voxels(
-    header: dict[str, Any], source: Source, data_start: int, sizes: list[int], time_axis: int | None
-) -> RawVoxels:
-    encoding = header["encoding"].lower()
+def _voxels(header: Header, attached: RawVoxels) -> RawVoxels:
+    """Follow the header's encoding, data file and skips, starting from voxels right after it."""
+    source, start, encoding = attached.source, attached.start, header["encoding"].lower()
     if encoding not in ENCODINGS:
         raise InputError(f"{source} has the encoding {encoding}. Save it as raw or gzip.")
-    shape, interleaved = _shape_of(str(source), sizes, time_axis)
-    dtype = _nrrd_dtype(header)
     if name := header.get("data file", header.get("datafile")):
-        source, data_start = source.data_file(name), 0
+        source, start = source.data_file(name), 0
     with source.open() as stream:
-        stream.seek(data_start)
-        lines = header.get("line skip", header.get("lineskip", 0))
-        data_start += sum(len(line) for _, line in zip(range(lines), stream, strict=False))
+        stream.seek(start)
+        start += sum(map(len, islice(stream, header.get("line skip", header.get("lineskip", 0)))))
     skip = header.get("byte skip", header.get("byteskip", 0))
     if skip < 0:  # The voxels are the end of the file.
-        skip = max(source.size - data_start - prod(shape) * dtype.itemsize, 0) * (encoding == "raw")
-    return RawVoxels(source, shape, dtype, ENCODINGS[encoding], data_start, skip, interleaved)
+        voxel_bytes = prod(attached.shape) * attached.stored.itemsize
+        skip = max(source.size - start - voxel_bytes, 0) * (encoding == "raw")
+    if encoding == "zlib":  # MetaImage skips bytes of the file, and NRRD those of the stream.
+        start, skip = start + skip, 0
+    return replace(attached, source=source, compression=ENCODINGS[encoding], start=start, skip=skip)
 
 
-def _nrrd_dtype(header: dict[str, Any]) -> np.dtype[Any]:
+def _nrrd_dtype(header: Header) -> np.dtype[Any]:
     """pynrrd knows NRRD's type names but gives a dtype only with data, so it reads one voxel."""
     one_voxel: dict[str, Any] = {key: header[key] for key in ("type", "endian") if key in header}
     one_voxel |= {"encoding": "raw", "dimension": 1, "sizes": np.array([1])}
     return nrrd.read_data(one_voxel, BytesIO(bytes(8))).dtype
 
 
-def _nrrd_affine(header: dict[str, Any], axes: list[int]) -> tuple[Floats, bool]:
+def _affine(header: Header, axes: list[int]) -> tuple[Floats, bool]:
     """The affine to LPS mm, and whether the header states a spacing."""
+    spacings = np.asarray(header.get("spacings", np.full(len(header["sizes"]), np.nan)))[axes]
     if "space directions" in header:
-        steps, units = header["space directions"][axes], header.get("space units", [""])
+        steps, units = header["space directions"][axes][:3, :3], header.get("space units", [""])
+    elif np.isnan(spacings[:2]).any():
+        return np.eye(4), False
     else:
-        spacings = np.asarray(header.get("spacings", np.full(header["dimension"], np.nan)))[axes]
-        if np.isnan(spacings[:2]).any():
-            return np.eye(4), False
-        steps, units = (
-            np.diag(np.nan_to_num(spacings, nan=1)),
-            header.get("units", [""] * 2)[axes[0] :],
-        )
-    affine = _affine_of(steps, np.nan_to_num(header.get("space origin", np.zeros(3))))
+        steps = np.diag(np.nan_to_num(spacings[:3], nan=1))
+        units = header.get("units", [""] * 2)[axes[0] :]
+    affine, origin = np.eye(4), np.nan_to_num(header.get("space origin", []))[:3]
+    affine[: steps.shape[1], : len(steps)], affine[: len(origin), 3] = steps.T, origin
+    if len(steps) == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] = normal / (np.linalg.norm(normal) or 1)
     space = header.get("space", "").lower()
     initials = "".join(word[0] for word in space.split("-")) if "-" in space else space
     signs = {"ras": (-1, -1, 1), "las": (1, -1, 1)}.get(initials[:3], (1, 1, 1))
@@ -129,7 +139,7 @@ def _nrrd_affine(header: dict[str, Any], axes: list[int]) -> tuple[Floats, bool]
     return affine, True
 
 
-def _with_nrrd_times(recording: Recording, header: dict[str, Any], axis: int) -> Recording:
+def _with_axis_times(recording: Recording, header: Header, axis: int) -> Recording:
     label, unit = (
         (header.get(key) or [""] * (axis + 1))[axis].lower() for key in ("labels", "units")
     )
@@ -149,7 +159,7 @@ def _with_nrrd_times(recording: Recording, header: dict[str, Any], axis: int) ->
     return recording if is_other_index else with_unitless_times(recording, values)
 
 
-def _segments(header: dict[str, Any]) -> tuple[tuple[str, int, int], ...]:
+def _segments(header: Header) -> tuple[tuple[str, int, int], ...]:
     """The name, layer and value of each segment. Old files have a layer a segment."""
     numbers = sorted({int(m[1]) for key in header if (m := re.match(r"Segment(\d+)_", key))})
     return tuple(
@@ -163,22 +173,39 @@ def _segments(header: dict[str, Any]) -> tuple[tuple[str, int, int], ...]:
 
 
 def read_metaimage(source: Source) -> Recording:
-    """Read ``.mha``, or ``.mhd`` with its data file. Several channels become phases."""
+    """Read ``.mha``, or ``.mhd`` with its data file, by restating its header in NRRD's terms."""
+    fields, data_start = _metaimage_header(source)
+
+    def numbers(*synonyms: str) -> Floats | None:
+        return next((np.array(fields[k].split(), float) for k in synonyms if k in fields), None)
+
+    def is_true(*synonyms: str) -> bool:
+        return any(fields.get(key, "").lower() in ("true", "1") for key in synonyms)
+
+    if (
+        fields["ElementType"] not in METAIMAGE_TYPES
+        or fields.get("BinaryData", "").lower() == "false"
+    ):
+        raise InputError(f"{source} does not hold binary numbers of a known type.")
     with reading(source, "MetaImage"):
-        header, data_start = _metaimage_header(source)
-        voxels = _metaimage_voxels(header, source, data_start)
-        count = len(header["DimSize"].split())
-        spacing = _numbers(header, "ElementSpacing", "ElementSize")
-        matrix = _numbers(header, "TransformMatrix", "Rotation", "Orientation")
-        origin = _numbers(header, "Offset", "Position", "Origin")
-        steps = np.eye(count) if matrix is None else matrix.reshape(count, count)
-        if spacing is not None:
-            steps = steps * spacing[:, np.newaxis]
-        affine = _affine_of(steps, np.zeros(3) if origin is None else origin)
-    recording = repair_geometry(voxels.to_recording(source, affine, spacing is not None))
-    if spacing is not None and count > 3:
-        recording = with_unitless_times(recording, np.arange(recording.phases) * spacing[3])
-    return recording if matrix is None else with_header_orientation(recording)
+        sizes, channels = fields["DimSize"].split(), int(fields.get("ElementNumberOfChannels", 1))
+        header: Header = {
+            "sizes": [channels] * (channels > 1) + sizes,
+            "kinds": ["vector"] * (channels > 1),
+            "encoding": "zlib" if is_true("CompressedData") else "raw",
+            "byte skip": int(fields.get("HeaderSize", 0)),
+            "data file": re.sub("(?i)^local$", "", fields["ElementDataFile"]),
+        }
+        if (origin := numbers("Offset", "Position", "Origin")) is not None:
+            header["space origin"] = origin
+        if (spacing := numbers("ElementSpacing", "ElementSize")) is not None:
+            header["spacings"] = np.append([np.nan] * (channels > 1), spacing)
+            if (matrix := numbers("TransformMatrix", "Rotation", "Orientation")) is not None:
+                steps = matrix.reshape(len(sizes), -1) * spacing[:, np.newaxis]
+                header["space directions"] = np.pad(steps, ((int(channels > 1), 0), (0, 0)))
+        order = ">" if is_true("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
+        dtype = np.dtype(order + METAIMAGE_TYPES[fields["ElementType"]])
+        return _read(source, header, dtype, data_start)
 
 
 def _metaimage_header(source: Source) -> tuple[dict[str, str], int]:
@@ -190,62 +217,7 @@ def _metaimage_header(source: Source) -> tuple[dict[str, str], int]:
         header[key.strip()] = value.strip()
         if "ElementDataFile" in header:
             break
-    if missing := [
-        key for key in ("DimSize", "ElementType", "ElementDataFile") if key not in header
-    ]:
-        raise InputError(f"{source} is truncated or not a MetaImage: it has no {missing[0]}.")
+    for key in ("DimSize", "ElementType", "ElementDataFile"):
+        if key not in header:
+            raise InputError(f"{source} is truncated or not a MetaImage: it has no {key}.")
     return header, length
-
-
-def _numbers(header: dict[str, str], *synonyms: str) -> Floats | None:
-    return next((np.array(header[key].split(), float) for key in synonyms if key in header), None)
-
-
-def _is_true(header: dict[str, str], *synonyms: str) -> bool:
-    return any(header.get(key, "").lower() in ("true", "1") for key in synonyms)
-
-
-def _metaimage_voxels(header: dict[str, str], source: Source, data_start: int) -> RawVoxels:
-    sizes = [int(size) for size in header["DimSize"].split()]
-    channels = int(header.get("ElementNumberOfChannels", 1))
-    if channels > 1:
-        shape, interleaved = _shape_of(str(source), [channels, *sizes], 0)
-    else:
-        shape, interleaved = _shape_of(str(source), sizes, 3 if len(sizes) > 3 else None)
-    if (
-        header["ElementType"] not in METAIMAGE_TYPES
-        or header.get("BinaryData", "").lower() == "false"
-    ):
-        raise InputError(f"{source} does not hold binary numbers of a known type.")
-    order = ">" if _is_true(header, "BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
-    dtype = np.dtype(order + METAIMAGE_TYPES[header["ElementType"]])
-    if header["ElementDataFile"].upper() != "LOCAL":
-        source, data_start = source.data_file(header["ElementDataFile"]), 0
-    packed = _is_true(header, "CompressedData")
-    skip = int(header.get("HeaderSize", 0))
-    if skip < 0:  # The voxels are the end of the file.
-        skip = 0 if packed else max(source.size - data_start - prod(shape) * dtype.itemsize, 0)
-    return RawVoxels(
-        source, shape, dtype, "zlib" if packed else None, data_start + skip, 0, interleaved
-    )
-
-
-def _shape_of(name: str, sizes: list[int], time_axis: int | None) -> tuple[Shape, bool]:
-    """The ``(phase, z, y, x)`` shape of sizes listed fastest first, and whether time is fastest."""
-    space = [size for axis, size in enumerate(sizes) if axis != time_axis]
-    if len(space) < 2 or prod(space[3:]) > 1 or time_axis not in (None, 0, len(sizes) - 1):
-        raise InputError(f"{name} has the axes {sizes}, which are not those of space and time.")
-    x, y, z = [*space, 1][:3]
-    return (1 if time_axis is None else sizes[time_axis], z, y, x), time_axis == 0
-
-
-def _affine_of(steps: Floats, origin: Floats) -> Floats:
-    """From two or three step vectors, as rows, in a space of two or more dimensions."""
-    affine = np.eye(4)
-    steps, origin = steps[:3, :3], origin[:3]
-    affine[: steps.shape[1], : len(steps)] = steps.T
-    affine[: len(origin), 3] = origin
-    if len(steps) == 2:
-        normal = np.cross(affine[:3, 0], affine[:3, 1])
-        affine[:3, 2] = normal / (np.linalg.norm(normal) or 1)
-    return affine
