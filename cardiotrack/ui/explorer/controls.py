@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 import panel as pn
 
@@ -191,7 +191,10 @@ class Controls:
         if name in MODELS:
             return self._file_menu(self._models[name], name, f"Upload {label_of(name).lower()}")
         field, option = self._session.choices.param[name], OPTIONS[name]
-        look = LOOK | {"label": label_of(name) + _UNITS.get(name, ""), "description": option.help}
+        look: dict[str, Any] = LOOK | {
+            "label": label_of(name) + _UNITS.get(name, ""),
+            "description": option.help,
+        }
         look["styles"] = {"flex": f"1 1 {100 if name in _EXAMPLES else 45}%", "min-width": "0"}
         words = ("yes", "no") if option.kind is SWITCH else get_args(option.kind.as_text)
         if words and all(isinstance(word, str) for word in words):

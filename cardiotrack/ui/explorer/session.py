@@ -190,7 +190,7 @@ class Session(param.Parameterized):
         """Change the controls without acting on the change."""
         listening, self._listening = self._listening, False
         try:
-            self.choices.param.update(texts)
+            self.choices.param.update(dict(texts))
         finally:
             self._listening = listening
 

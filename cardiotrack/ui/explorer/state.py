@@ -50,6 +50,7 @@ class ExplorerChoices(param.Parameterized):
     """All that the page's address holds. Each of ``OFFERED_OPTIONS`` is a further text here."""
 
     study = param.String("sample:normal")
+    contour = param.String(doc="A file, clicks or AUTOMATIC. Empty is the true one for a sample.")
     reference = param.String(doc="A file. Empty is the truth for a sample.")
     overlays = param.ListSelector([], objects=list(OVERLAYS))
     measure = param.String("longitudinal_percent")
@@ -74,7 +75,7 @@ class ExplorerChoices(param.Parameterized):
         return problems
 
 
-for _name in OFFERED_OPTIONS:
+for _name in set(OFFERED_OPTIONS).difference(ExplorerChoices.param):
     ExplorerChoices.param.add_parameter(_name, param.String())
 
 
