@@ -33,7 +33,7 @@ def bullseye(values: SegmentValues, *, width: int = 320, **options: Any) -> hv.O
 
     >>> figure = bullseye(range(1, 18), title="Segment numbers", territories=True)
     """
-    return _figure(bullseye_layout(values, **options), width)
+    return bullseye_figure(bullseye_layout(values, **options), width)
 
 
 def smooth_bullseye(
@@ -46,7 +46,7 @@ def smooth_bullseye(
     """
     samples = known_samples(values, depth, degrees)
     means = pd.Series(samples[2]).groupby(segment_at(*samples[:2])).mean().to_dict()
-    return _figure(bullseye_layout(means, smooth=samples, **options), width)
+    return bullseye_figure(bullseye_layout(means, smooth=samples, **options), width)
 
 
 def measure_bullseye(
@@ -67,10 +67,10 @@ def measure_bullseye(
     >>> measure_bullseye(measures, "circumferential_percent", smooth=True)  # doctest: +SKIP
     """
     layout = measure_bullseye_layout(measures, key, phase=phase, smooth=smooth, **options)
-    return _figure(layout, width)
+    return bullseye_figure(layout, width)
 
 
-def _figure(layout: BullseyeLayout, width: int) -> hv.Overlay:
+def bullseye_figure(layout: BullseyeLayout, width: int) -> hv.Overlay:
     layers = [hv.RGB(layout.key, bounds=KEY_BOUNDS)]
     if layout.smooth is not None:
         layers.append(hv.RGB(layout.smooth, bounds=DISC_BOUNDS))

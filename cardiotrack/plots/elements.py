@@ -104,9 +104,14 @@ def marker_element(xy: Floats, colour: str) -> hv.Scatter:
     return hv.Scatter(xy).opts(color=colour, size=7, line_color="black")
 
 
-def labels_element(labels: Sequence[PlotLabel], pixels_per_unit: float = 1.0) -> hv.Labels:
+def label_columns(labels: Sequence[PlotLabel], pixels_per_unit: float = 1.0) -> dict[str, Array]:
     columns = dict(zip(PlotLabel._fields, map(np.array, zip(*labels, strict=True)), strict=True))
     columns["size"] = np.array([f"{h * pixels_per_unit:.1f}px" for h in columns.pop("height")])
+    return columns
+
+
+def labels_element(labels: Sequence[PlotLabel], pixels_per_unit: float = 1.0) -> hv.Labels:
+    columns = label_columns(labels, pixels_per_unit)
     styles = ["words", "colour", "align", "angle", "size"]
     return hv.Labels(columns, ["x", "y"], styles, datatype=["dictionary"]).opts(
         text_color="colour", text_align="align", angle="angle", text_font_size="size"

@@ -1,21 +1,29 @@
-"""The package's HoloViews figures in a page: sized by their place, and updated by streams."""
+"""HoloViews figures in a page, sized by their place.
 
-from collections.abc import Callable
-from contextlib import nullcontext
+HoloViews draws each once, and later values go straight into its layers' columns. Sending whole
+figures through a stream took 100 ms of the 250 that a step of a slider may take.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import holoviews as hv
+import numpy as np
 import panel as pn
+from bokeh.core.property.vectorization import field
 from bokeh.events import Tap
 from bokeh.models import DataRange1d
 from bokeh.models.annotations import Span
 
-from cardiotrack.plots.bullseye_layout import segment_under
-from cardiotrack.plots.charts import curve_figure
+from cardiotrack.plots.bullseye import bullseye_figure
+from cardiotrack.plots.bullseye_layout import BOUNDS, BullseyeLayout, segment_under
 from cardiotrack.plots.curve_layout import CurveLayout
-from cardiotrack.plots.style import INK, MUTED
+from cardiotrack.plots.elements import as_chart, label_columns, labels_element
+from cardiotrack.plots.style import INK, MUTED, PlotLabel, PlotLine
 from cardiotrack.ui.components import Readout
+
+Columns = Mapping[str, Any]
 
 FILL_PLACE: dict[str, Any] = {
     "responsive": True,
@@ -28,17 +36,8 @@ CANVAS = {"plot.output_backend": "canvas"}
 
 
 def update_figures(update: Callable[[], None]) -> None:
-    """Run ``update`` once the page's other changes are sent, so the browser paints those meanwhile.
-
-    Bokeh walks the whole page after each figure's update, but in a frozen document only once.
-    """
-    document = pn.state.curdoc
-
-    def together() -> None:
-        with document.models.freeze() if document else nullcontext():
-            update()
-
-    pn.state.execute(together, schedule=True)
+    """Run ``update`` once the page's other changes are sent, so the browser paints those first."""
+    pn.state.execute(update, schedule=True)
 
 
 class LiveFigure:
@@ -50,21 +49,31 @@ class LiveFigure:
         self.pane = pn.Column(
             self._figure, css_classes=[name], styles=styles, sizing_mode="stretch_both", margin=0
         )
-        self._pipe, self._image_count = hv.streams.Pipe(), -1
+        self._layers: list[Columns] = []
+        self._plot: Any = None
 
-    def _send(self, figure: hv.Overlay, **options: Any) -> None:
-        figure.opts(**FILL_PLACE, **options, hooks=[self._set_up_once])
-        # A stream would draw a new image over the lines, so that takes a new plot.
-        if (count := sum(isinstance(layer, hv.RGB) for layer in figure)) == self._image_count:
-            self._pipe.send(figure)
-        else:
-            self._pipe, self._image_count = hv.streams.Pipe(figure), count
-            self._figure.object = hv.DynamicMap(lambda data: data, streams=[self._pipe])
+    def _draw(self, figure: hv.Overlay, lines: hv.Path, **options: Any) -> None:
+        """``lines`` goes under the figure's labels, which are its last layer."""
+        *below, labels = figure
+        layers = figure.clone([*below, lines, labels])
+        self._plot = None
+        self._figure.object = layers.opts(**FILL_PLACE, **options, hooks=[self._on_drawn])
 
-    def _set_up_once(self, plot: Any, _: hv.Overlay) -> None:
-        if "set up" not in plot.state.tags:
-            plot.state.tags.append("set up")
-            self._set_up(plot.state)
+    def _on_drawn(self, plot: Any, _: hv.Overlay) -> None:
+        self._plot = plot.state
+        self._set_up(plot.state)
+        self._fill()
+        # HoloViews makes a constant of each style that happens to be uniform at first.
+        for renderer, columns in zip(self._plot.renderers, self._layers, strict=True):
+            styles = renderer.glyph.dataspecs().keys() & columns.keys()
+            renderer.glyph.update(**{name: field(name) for name in styles})
+            renderer.hover_glyph = None
+
+    def _fill(self) -> None:
+        for renderer, columns in zip(self._plot.renderers, self._layers, strict=True):
+            held = renderer.data_source.data
+            if changed := {k: v for k, v in columns.items() if not _is_same(held.get(k), v)}:
+                held.update(changed)
 
     def _set_up(self, plot: Any) -> None:
         """Set what HoloViews has no option for, on a new Bokeh plot."""
@@ -80,8 +89,21 @@ class LiveBullseye(LiveFigure):
         super().__init__("bullseye", share)
         self._on_click = on_click
 
-    def show(self, figure: hv.Overlay) -> None:
-        self._send(figure, backend_opts=CANVAS | {"plot.match_aspect": True})
+    def show(self, layout: BullseyeLayout) -> None:
+        images = [layout.key] if layout.smooth is None else [layout.key, layout.smooth]
+        fills = {"fill_color": "fill", "part": "part", "value": "value"}
+        layers = [
+            *map(_image_columns, images),
+            {column: [one[key] for one in layout.segments] for column, key in fills.items()},
+            _line_columns(layout.lines),
+            _label_columns(layout.labels, self.WIDTH / (BOUNDS[2] - BOUNDS[0])),
+        ]
+        is_drawn, self._layers = len(layers) == len(self._layers), layers
+        if not is_drawn:
+            figure = bullseye_figure(replace(layout, lines=[]), self.WIDTH)
+            self._draw(figure, _lines_layer(), backend_opts=CANVAS | {"plot.match_aspect": True})
+        elif self._plot:
+            self._fill()
 
     def _set_up(self, plot: Any) -> None:
         # Only Bokeh's own ranges keep the disc round in a place of any shape.
@@ -102,16 +124,29 @@ class LiveCurves(LiveFigure):
     def show(self, layout: CurveLayout, title: str) -> None:
         self.caption.fill("caption", title, layout.legend)
         self._times = {n: x for line in layout.lines[:1] for n, x in enumerate(line.xy[:, 0])}
-        unnamed = [line._replace(name="") for line in layout.lines]
-        self._send(curve_figure(replace(layout, lines=unnamed)), ylabel="", backend_opts=CANVAS)
+        marks, labels = layout.event_marks()
+        self._layers = [_line_columns([marks, *layout.lines]), _label_columns(labels)]
+        self._layout = layout
+        if self._figure.object is None:
+            lines = _lines_layer(hover_tooltips="@name $snap_y{0.0} at $snap_x{0.[0]}")
+            figure = as_chart([labels_element(labels)], width=1, height=1)
+            self._draw(figure, lines, ylabel="", backend_opts=CANVAS)
+        elif self._plot:
+            self._fill()
         self.show_phase(self._phase)
+
+    def _fill(self) -> None:
+        super()._fill()
+        left, bottom, right, top = self._layout.bounds
+        self._plot.x_range.update(start=left, end=right)
+        self._plot.y_range.update(start=bottom, end=top)
+        self._plot.xaxis.axis_label = self._layout.x_label
 
     def show_phase(self, phase: int | None) -> None:
         self._phase = phase
         self._cursor.location = self._times.get(phase)
 
     def _set_up(self, plot: Any) -> None:
-        # As a layer of the figure, the cursor would have all curves sent again when it moves.
         self._cursor = self._cursor.clone()
         plot.add_layout(self._cursor)
         plot.min_border_left = 44
@@ -126,3 +161,41 @@ class LiveCurves(LiveFigure):
                 axis_label_standoff=0,
                 axis_label_text_font_style="normal",
             )
+
+
+def _lines_layer(**options: Any) -> hv.Path:
+    """One layer for any number of lines, each with a style of its own."""
+    return hv.Contours([{"x": [0, 0], "y": [0, 0], "name": ""}], vdims=["name"]).opts(
+        color=INK, show_legend=False, **options
+    )
+
+
+def _line_columns(lines: list[PlotLine]) -> Columns:
+    return {
+        "xs": [line.xy[:, 0] for line in lines],
+        "ys": [line.xy[:, 1] for line in lines],
+        "line_color": [line.colour for line in lines],
+        "line_width": [line.width for line in lines],
+        "line_dash": ["dashed" if line.dashed else "solid" for line in lines],
+        "name": [line.name for line in lines],
+    }
+
+
+def _label_columns(labels: list[PlotLabel], pixels_per_unit: float = 1.0) -> Columns:
+    columns = label_columns(labels, pixels_per_unit)
+    styles = {"text_color": "colour", "text_align": "align", "text_font_size": "size"}
+    named = {"x": "x", "y": "y", "words": "words", **styles}
+    return {"angle": np.radians(columns["angle"])} | {k: columns[v] for k, v in named.items()}
+
+
+def _image_columns(pixels: Any) -> Columns:
+    """Bokeh takes an image from the bottom up, and a pixel as one number."""
+    opaque = np.full(pixels.shape[:2], 255, np.uint8)
+    return {"image": [np.dstack([pixels, opaque])[::-1, :, :4].copy().view(np.uint32)[..., 0]]}
+
+
+def _is_same(held: Iterable[Any] | None, new: Iterable[Any]) -> bool:
+    def contents(column: Iterable[Any]) -> list[Any]:
+        return [cell.tobytes() if isinstance(cell, np.ndarray) else cell for cell in column]
+
+    return held is not None and contents(held) == contents(new)

@@ -5,7 +5,7 @@ from bokeh.models import Plot
 from bokeh.models.annotations import Span
 
 from cardiotrack.measures.measure import measure
-from cardiotrack.plots.bullseye import bullseye
+from cardiotrack.plots.bullseye_layout import bullseye_layout
 from cardiotrack.plots.curve_layout import segment_curve_layout
 from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves
 from tests.shapes import half_ellipsoid, result_of, scaled, squeeze
@@ -17,9 +17,9 @@ def plot_of(live):
 
 def test_a_bullseye_takes_new_values_in_place_and_stays_round():
     live = LiveBullseye(print)
-    live.show(bullseye(np.full(17, 5.0)))
+    live.show(bullseye_layout(np.full(17, 5.0)))
     plot = plot_of(live)
-    live.show(bullseye(np.full(17, -18.0), units="%", selected=[2]))
+    live.show(bullseye_layout(np.full(17, -18.0), units="%", selected=[2]))
     assert set(plot.hover[0].renderers[0].data_source.data["value"]) == {"-18 %"}
     assert plot.match_aspect
 
@@ -34,7 +34,7 @@ def test_curves_follow_their_data_in_number_and_range_and_keep_their_cursor():
     live.show_phase(10)
     one = segment_curve_layout(strong, "longitudinal_percent", [7])
     live.show(one, "")
-    _, curve = (r for r in plot.renderers if r.visible and "Line" in type(r.glyph).__name__)
-    np.testing.assert_allclose(curve.data_source.data["y"], one.lines[0].xy[:, 1])
+    _, curve = plot.renderers[0].data_source.data["ys"]
+    np.testing.assert_allclose(curve, one.lines[0].xy[:, 1])
     assert plot.y_range.start == pytest.approx(one.bounds[1])
     assert plot.select_one({"type": Span}).location == 500

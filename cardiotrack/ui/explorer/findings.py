@@ -6,7 +6,7 @@ import panel as pn
 
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import Measures
-from cardiotrack.plots.bullseye import measure_bullseye
+from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
 from cardiotrack.plots.curve_layout import (
     axis_label,
     global_curve_layout,
@@ -94,11 +94,7 @@ class Findings:
         update_figures(lambda: self._show_figures(measures, key, chosen, smooth))
 
     def _show_figures(self, measures: Measures, key: str, chosen: list[int], smooth: bool) -> None:
-        self._bullseye.show(
-            measure_bullseye(
-                measures, key, smooth=smooth, selected=chosen, width=LiveBullseye.WIDTH
-            )
-        )
+        self._bullseye.show(measure_bullseye_layout(measures, key, smooth=smooth, selected=chosen))
         size = size_key(measures)
         size_curve = replace(global_curve_layout(measures, [size]), x_label="")
         self._size_curve.show(size_curve, axis_label(size))
