@@ -190,8 +190,9 @@ class Case:
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The record checked, with each file read, and with all that a saved result brings."""
         record, saved = parse_record(given), None
-        if isinstance(start := record.get("contour"), Path) and start.suffix == ".nc":
-            start = self._cached("file", start, lambda: open_result(start, root=self._root(start)))
+        start: Any = record.get("contour")
+        if isinstance(start, Path) and start.suffix == ".nc":
+            start = self._cached("file", start, partial(open_result, start, root=self._root(start)))
         if isinstance(start, xr.Dataset):
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.

@@ -224,7 +224,7 @@ class Record(Options, total=False):
 # fmt: on
 
 
-_DECLARED = {"contour": None} | Record.__annotations__
+_DECLARED: dict[str, Any] = {"contour": None} | Record.__annotations__
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in _DECLARED.items()}
 SPELLINGS = {other: name for name, option in OPTIONS.items() for other in (name, *option.also)}
 

@@ -113,7 +113,8 @@ def _unpacked(option: str, value: Any) -> Any:
     if (labels := value["labels"]) is not None:
         labels = LabelMap(**labels | {"grid": Grid(labels["values"].shape, labels["grid"])})
     warnings = tuple(CaseWarning(**warning) for warning in value["warnings"])
-    return Contour(**value | {"labels": labels, "warnings": warnings, "notes": (*value["notes"],)})
+    value.update(labels=labels, warnings=warnings, notes=tuple(value["notes"]))
+    return Contour(**value)
 
 
 def pixel_digest(sequence: xr.DataArray) -> str:
@@ -121,7 +122,7 @@ def pixel_digest(sequence: xr.DataArray) -> str:
 
     def of_phase(frame: np.ndarray) -> np.ndarray:
         native = np.ascontiguousarray(frame, frame.dtype.newbyteorder("="))
-        return np.frombuffer(hashlib.sha256(native).digest(), np.uint8)[np.newaxis]
+        return np.frombuffer(hashlib.sha256(native.data).digest(), np.uint8)[np.newaxis]
 
     frames = sequence.chunk({"phase": 1, "z": -1, "y": -1, "x": -1}).data
     digests = frames.map_blocks(
