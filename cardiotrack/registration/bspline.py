@@ -11,9 +11,7 @@ import numpy as np
 from numba import njit
 from scipy import linalg, sparse
 
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.filters import filter_volume
 from cardiotrack.image.grid import Grid
 

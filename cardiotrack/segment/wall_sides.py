@@ -6,7 +6,6 @@ is no intercept, so a flipped picture gives exactly the opposite answer.
 """
 
 import numpy as np
-from scipy.special import expit
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import LEVELS
