@@ -45,8 +45,22 @@ class Segmentation:
         return f"<Segmentation: {self.view}, {len(self.logits)} phases>"
 
     @property
+    def views(self) -> dict[str, float]:
+        """Each view's probability, averaged over the images."""
+        mean = self.view_probabilities.mean(axis=(0, 1))
+        return dict(zip(self.network.views, mean.tolist(), strict=True))
+
+    @property
     def view(self) -> str:
-        return self.network.views[self.view_probabilities.mean(axis=(0, 1)).argmax()]
+        return max(self.views, key=self.views.__getitem__)
+
+    @cached_property
+    def certainty(self) -> float:
+        """The Dice that the less certain of cavity and wall expects against its own probabilities."""
+        # The constant keeps a few confident pixels from passing for a ventricle.
+        few = 10 * self.logits[:, 0, :, 0, 0].size
+        both = (self.probability(label) for label in (CAVITY, MYOCARDIUM))
+        return min(float((one**2).sum() / (one.sum() + few)) for one in both)
 
     @property
     def is_long_axis(self) -> bool:
@@ -89,16 +103,17 @@ class Segmentation:
 
 
 def segment_phases(
-    sequence: xr.DataArray, network: Network, *, flips: bool = False
+    sequence: xr.DataArray, network: Network, *, flips: bool = False, region: Region | None = None
 ) -> Segmentation:
     """Segment every slice of every phase, a dask task a phase.
 
-    ``flips`` averages each prediction with its mirror image's, for twice the time.
+    ``flips`` averages each prediction with its mirror image's, for twice the time. ``region``
+    says where the heart is, and by default it is searched for.
     """
     grid = grid_of(sequence)
     aspect = float(grid.spacing[1] / grid.spacing[0])
     some = np.unique(np.linspace(0, len(sequence) - 1, _REGION_PHASES).round().astype(int))
-    region = find_region(network, sequence[some].values, pixel_aspect=aspect)
+    region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
 
     def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler="synchronous")

@@ -13,8 +13,33 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 
+# fmt: off
+WEIGHTS = {
+    "4ch": (2.6, -0.6, 1.9, 1.6, -3.0, 2.9, -0.8, -3.5, 0.0, -2.2, -0.6, 0.6,
+            0.3, -0.4, -3.0, -3.0, 1.8, 0.7),
+    "2ch": (3.2, 0.2, 1.8, 2.7, -0.1, 1.0, 0.9, 0.6, -0.2, 1.6, 2.0, 0.9,
+            -0.8, -3.8, -3.7, -0.6, 1.5, 0.6),
+}
+# fmt: on
+"""For the log odds that the first wall is the septal or inferior one, from ``training.wall_sides``."""
+_LEAST_LOG_ODDS = 2.0
 _SAMPLES = 8
 """Along each side of a cell."""
+
+
+def find_septum(frame: Array, grid: Grid, endo: Points, view: str) -> Floats | None:
+    """The direction of the septum, or None if the view or the picture leaves it in doubt.
+
+    In a 2-chamber view it lies off the plane, on the side that makes the coordinates right-handed.
+    """
+    if view not in WEIGHTS:
+        return None
+    log_odds = side_features(frame, grid, endo) @ WEIGHTS[view]
+    if abs(log_odds) < _LEAST_LOG_ODDS:
+        return None
+    axes = heart_frame(endo)
+    side = np.sign(log_odds) * axes.septum
+    return side if view == "4ch" else np.cross(side, axes.towards_apex)
 
 
 def side_features(frame: Array, grid: Grid, endo: Points) -> Floats:
