@@ -155,9 +155,17 @@ def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
     json
         Print JSON, for scripts.
     """
+    from cardiotrack.io.study import SortingError
     from cardiotrack.pipeline import inspection
 
-    facts = inspection.inspect(input, **options)
+    try:
+        facts = inspection.inspect(input, **options)
+    except SortingError as error:
+        if json:
+            print(json_format.dumps({"series": error.series}, indent=2))
+        else:
+            _print_series(error.series)
+        raise
     facts["notes"] = [with_flags(note) for note in facts["notes"]]
     if json:
         print(json_format.dumps(facts, indent=2))
@@ -166,9 +174,14 @@ def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
     print_table((name, _shown(value)) for name, value in facts.items())
     if sorting:
         print()
-        print_table((row.values() for row in sorting), header=list(sorting[0]))
+        _print_series(sorting)
     for note in notes:
         print("Note:", note)
+
+
+def _print_series(rows: list[dict[str, Any]]) -> None:
+    if rows:
+        print_table((row.values() for row in rows), header=list(rows[0]))
 
 
 def _shown(value: object) -> str:

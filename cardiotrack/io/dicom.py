@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from io import BytesIO
 from math import prod
@@ -16,13 +16,12 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from cardiotrack.arrays import Array
+from cardiotrack.io.protocol import Protocol, number
 from cardiotrack.io.recording import grey
 from cardiotrack.io.source import UNPACKED_BYTES, Source, check_limit, check_shape, reading
 from cardiotrack.messages import InputError
 
 PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little and big endian.
-
-NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY"}
 
 
 class DicomFile:
@@ -135,15 +134,6 @@ class DicomFile:
             return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
 
 
-def number(dataset: Any, *keywords: str) -> float | None:
-    """The first value of the first of these elements that holds a number, if any does."""
-    for keyword in keywords:
-        with suppress(KeyError, IndexError, TypeError, ValueError):
-            if np.isfinite(value := float(np.ravel(dataset[keyword].value)[0])):
-                return value
-    return None
-
-
 def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:
     """For each frame of an enhanced image, the elements of its functional groups in one dataset."""
     shared = header.get("SharedFunctionalGroupsSequence") or []
@@ -175,6 +165,7 @@ class DicomImage:
         self.series = uid, number(header, "SeriesNumber"), stack
         self.instance = number(header, "InstanceNumber")
         self.description = str(header.get("SeriesDescription") or "")
+        self.protocol = Protocol(header, elements)
         self.trigger_ms = number(elements, "TriggerTime", "NominalCardiacTriggerDelayTime")
         rate = number(header, "HeartRate")
         self.cycle_ms = (
@@ -193,7 +184,7 @@ class DicomImage:
 
 
 def images_of(file: DicomFile) -> list[DicomImage]:
-    """The file's magnitude images that have a position and orientation in the patient."""
+    """The file's images that have a position and orientation in the patient."""
     if not file.has_pixels:
         return []
     header = file.header
@@ -202,16 +193,13 @@ def images_of(file: DicomFile) -> list[DicomImage]:
         classic = "ImagePositionPatient" in header and number(header, "NumberOfFrames") in (None, 1)
         enhanced = "PerFrameFunctionalGroupsSequence" in header and not classic
         frames = list(frame_headers(header)) if enhanced else [header]
-        images = [DicomImage(file, n, frame) for n, frame in enumerate(frames) if _is_usable(frame)]
+        images = [
+            DicomImage(file, n, frame)
+            for n, frame in enumerate(frames)
+            if frame.get("ImagePositionPatient") and frame.get("ImageOrientationPatient")
+        ]
         if images:
             file.check_size()
             if len(frames) != file.options["number_of_frames"]:
                 raise InputError(f"{file.source} does not say where each of its frames lies.")
     return images
-
-
-def _is_usable(frame: Any) -> bool:
-    kinds = np.atleast_1d(frame.get("FrameType") or frame.get("ImageType") or [])[2:]
-    is_magnitude = NOT_MAGNITUDE.isdisjoint([*kinds, frame.get("ComplexImageComponent")])
-    placed = frame.get("ImagePositionPatient") and frame.get("ImageOrientationPatient")
-    return bool(placed) and is_magnitude

@@ -19,6 +19,7 @@ from cardiotrack.io.frames import (
     join_frames,
     read_image,
 )
+from cardiotrack.io.planning import REPLANNED, of_main_protocol, parallel_groups
 from cardiotrack.io.recording import Recording, with_times
 from cardiotrack.io.source import (
     PathLike,
@@ -28,7 +29,7 @@ from cardiotrack.io.source import (
     reading,
     several_sequences,
 )
-from cardiotrack.io.stack import parallel_groups, stack_slices
+from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import Study, study_of
 from cardiotrack.io.ultrasound import is_ultrasound, read_ultrasound
 from cardiotrack.messages import InputError
@@ -79,8 +80,9 @@ def open_sequence(
 
 
 def main_stack(study: Study, name: str = "The study") -> xr.DataArray:
-    """The study's largest group of parallel slices, as one sequence."""
-    largest, *others = parallel_groups(study.series)
+    """The study's largest stack of cine slices, as far as headers tell, as one sequence."""
+    cines = [one for one in study.series if "no_cine" not in one.attrs] or study.series
+    largest, *others = (of_main_protocol(group)[0] for group in parallel_groups(cines, REPLANNED))
     if others and len(others[0]) == len(largest):
         raise InputError(
             f"{name} holds {len(others) + 1} views and no main stack. "

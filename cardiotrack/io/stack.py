@@ -1,6 +1,6 @@
 """Join parallel slices, each with its own timing, into one regular sequence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dask.array as da
@@ -11,40 +11,33 @@ from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of
+from cardiotrack.io.planning import OFF_GRID, depths, last_acquired, planned_step
 from cardiotrack.messages import InputError
 
-PARALLEL = np.cos(np.radians(2))
-OFF_GRID = 0.15  # Of the slice distance: more than positions rounded to whole millimetres give.
-SAME_HEIGHT = 0.2  # Of the slice's thickness.
-
-
-def parallel_groups(series: Iterable[xr.DataArray]) -> list[list[xr.DataArray]]:
-    """Slices that share their orientation, the largest group first."""
-    groups: list[tuple[Floats, list[xr.DataArray]]] = []
-    for one in series:
-        normal = grid_of(one).normal
-        members = next((group for other, group in groups if abs(other @ normal) > PARALLEL), None)
-        if members is None:
-            groups.append((normal, [one]))
-        else:
-            members.append(one)
-    return sorted((members for _, members in groups), key=len, reverse=True)
+_SAME_AXES_MM = 0.02
 
 
 def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
     """One ``(phase, z, y, x)`` sequence, with ``z`` rising along the slices' own normal.
 
-    Of slices at one position the last is used. A missing slice is interpolated linearly, and one
-    with another number of phases is resampled to the nearest frames. The notes name each repair.
+    Of a slice that was taken again the last is used, in its planned place. A missing slice is
+    interpolated linearly, and listed in the attribute ``filled_slices``. One with another number of
+    phases is resampled to the nearest frames. The notes name each repair.
     """
-    template = grid_of(slices[len(slices) // 2])
-    kept, notes = _without_repeats(slices, template)
+    kept, repeats = last_acquired(slices)
+    note = f"{len(repeats)} slices were acquired more than once. The last acquisition was used."
+    notes = [note] * bool(repeats)
     if len(kept) == 1:
         return kept[0].assign_attrs(notes=(*kept[0].attrs["notes"], *notes))
     grids = [grid_of(one) for one in kept]
-    positions = np.array([grid.affine[:3, 3] @ template.normal for grid in grids])
-    indices = _slice_indices(positions, kept[0].attrs.get("source", "The stack"))
-    grid = _stack_grid(template, grids, positions, indices)
+    template = _commonest(grids)
+    order = np.argsort(depths(kept, template.normal))
+    kept, grids = [kept[n] for n in order], [grids[n] for n in order]
+    positions = depths(kept, template.normal)
+    indices, step, first = _slice_indices(positions, kept[0].attrs.get("source", "The stack"))
+    grid = _stack_grid(template, grids, indices[-1] + 1, step, first)
+    if (offset := abs(first + step * np.array(indices) - positions).max()) > OFF_GRID * step:
+        notes.append(f"A slice that was planned {offset:.1f} mm off was put in its regular place.")
     counts = [one.sizes["phase"] for one in kept]
     phases = max(set(counts), key=lambda count: (counts.count(count), count))
     regular = [one for one in kept if one.sizes["phase"] == phases]
@@ -62,6 +55,7 @@ def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
         grid.affine,
         notes=dict.fromkeys([*(note for one in kept for note in one.attrs["notes"]), *notes]),
         **_shared_attrs(kept, regular),
+        filled_slices=tuple(missing) or None,
         files=tuple(
             kept[indices.index(z)].attrs.get("files", ()) if z in indices else ()
             for z in range(grid.shape[0])
@@ -69,45 +63,57 @@ def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
     )
 
 
-def _without_repeats(
-    slices: Sequence[xr.DataArray], template: Grid
-) -> tuple[list[xr.DataArray], list[str]]:
-    """The last slice at each position along the normal, in rising order, and a note of repeats."""
-    kept: dict[float, xr.DataArray] = {}
-    for one in slices:
-        position = float(grid_of(one).affine[:3, 3] @ template.normal)
-        near = (h for h in kept if abs(h - position) < SAME_HEIGHT * template.spacing[2])
-        kept[next(near, position)] = one
-    repeats = len(slices) - len(kept)
-    note = f"{repeats} slices were acquired more than once. The last acquisition was used."
-    return [kept[position] for position in sorted(kept)], [note] * bool(repeats)
+def _commonest(grids: list[Grid]) -> Grid:
+    """The middle one of the grids whose axes most others share."""
+    axes = np.array([grid.affine[:3, :2].ravel() for grid in grids])
+    shared = (abs(axes[:, np.newaxis] - axes).max(axis=2) < _SAME_AXES_MM).sum(axis=1)
+    best = np.flatnonzero(shared == shared.max())
+    return grids[best[len(best) // 2]]
 
 
-def _slice_indices(positions: Floats, name: str) -> list[int]:
-    """Each slice's index in the coarsest evenly spaced stack that has a place for all."""
+def _slice_indices(positions: Floats, name: str) -> tuple[list[int], float, float]:
+    """Each slice's index in the coarsest regular stack that holds them, its step and its start.
+
+    Up to a third of the slices may lie off their places, as slices that were planned anew do.
+    """
     gaps = np.diff(positions)
-    typical = np.median(gaps[gaps < 1.5 * gaps.min()])
-    for step in typical / np.arange(1, 5):
+    shortest = np.median(gaps[gaps < 1.5 * gaps.min()])
+    for step, may_be_off in [
+        (planned_step(positions), len(positions) // 3 * (len(positions) > 3)),
+        *((shortest / parts, 0) for parts in (1, 2, 3, 4)),
+    ]:
         indices = np.append(0, np.cumsum(np.rint(gaps / step))).astype(int)
-        slope, first = np.polyfit(indices, positions, 1)
-        fits = np.abs(first + slope * indices - positions).max() < OFF_GRID * slope
-        if fits and np.diff(indices).min() > 0 and indices[-1] < 4 * len(indices):
-            return indices.tolist()
+        fitted = np.arange(len(positions))
+        if may_be_off:
+            places = (positions - positions[:, np.newaxis]) / step
+            is_regular = abs(places - np.rint(places)) < OFF_GRID
+            anchor = is_regular.sum(axis=1).argmax()
+            indices = (np.rint(places[anchor]) - np.rint(places[anchor, 0])).astype(int)
+            fitted = fitted[is_regular[anchor]]
+        if len(positions) - len(fitted) > may_be_off or np.diff(indices).min() < 1:
+            continue
+        slope, first = np.polyfit(indices[fitted], positions[fitted], 1)
+        fits = np.abs(first + slope * indices - positions)[fitted].max() < OFF_GRID * slope
+        if fits and indices[-1] < 4 * len(indices):
+            return indices.tolist(), slope, first
     distances = ", ".join(f"{gap:.1f}" for gap in gaps)
     raise InputError(f"The slices parallel to {name} form no regular stack: {distances} mm apart.")
 
 
-def _stack_grid(template: Grid, grids: list[Grid], positions: Floats, indices: list[int]) -> Grid:
-    """A regular grid through the slices: their fitted distance, and their median corner."""
-    step, first = np.polyfit(indices, positions, 1)
+def _stack_grid(template: Grid, grids: list[Grid], count: int, step: float, first: float) -> Grid:
+    """A regular grid through the slices, at their median corner."""
     normal = template.normal
-    alike = [g for g in grids if np.allclose(g.affine[:3, :2], template.affine[:3, :2], atol=0.02)]
+    alike = [
+        g
+        for g in grids
+        if np.allclose(g.affine[:3, :2], template.affine[:3, :2], atol=_SAME_AXES_MM)
+    ]
     corner = np.median(
         [g.affine[:3, 3] - normal * (g.affine[:3, 3] @ normal) for g in alike or [template]], axis=0
     )
     corner -= normal * (corner @ normal)
     steps = np.column_stack([template.affine[:3, :2], step * normal])
-    return Grid.from_axes((indices[-1] + 1, *template.shape[1:]), steps, corner + first * normal)
+    return Grid.from_axes((count, *template.shape[1:]), steps, corner + first * normal)
 
 
 def _plane_of(grid: Grid, index: int) -> Grid:
@@ -140,7 +146,9 @@ def _resample_in_plane(frames: Any, own: Grid, plane: Grid) -> Any:
 
 
 def _resample(frame: Array, own: Grid, plane: Grid) -> Array:
-    return sample(frame[0], own, plane.centres(), outside=0).astype(frame.dtype)[np.newaxis]
+    """A slice that lies off the plane, or is tilted against it, is projected onto it."""
+    points = own.to_lps(own.to_index(plane.centres()) * [1, 1, 0])
+    return sample(frame[0], own, points, outside=0).astype(frame.dtype)[np.newaxis]
 
 
 def _plane_or_interpolated(index: int, planes: dict[int, Any]) -> Any:

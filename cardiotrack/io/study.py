@@ -15,11 +15,13 @@ import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import with_notes
 from cardiotrack.io.dicom import DicomFile, DicomImage, images_of
 from cardiotrack.io.frames import is_dicom, natural_key
+from cardiotrack.io.planning import parallel_groups
+from cardiotrack.io.protocol import why_no_cine
 from cardiotrack.io.recording import Recording, repair_geometry
 from cardiotrack.io.source import PathLike, list_sources
-from cardiotrack.io.stack import parallel_groups
 from cardiotrack.messages import InputError
 
 SAME_DIRECTION = 0.01  # Twice the error of cosines that were rounded to two decimals.
@@ -28,17 +30,43 @@ LONGEST_CYCLE_MS = 2500.0
 SLOWEST_REAL_TIME_MS = 100.0
 FASTEST_FRAME_MS = 1.5  # Rules out triggers that merely count 0, 1, 2.
 
+UNTIMED = (
+    "Some trigger times are missing, constant or not those of a heartbeat. Those phases were put "
+    "in order by other fields and by the images."
+)
+
+SeriesRow = dict[str, str | int]
+
+
+def series_row(
+    name: str, description: str, view: str, slices: int, phases: int, reason: str
+) -> SeriesRow:
+    """A row of the table that ``inspect`` prints."""
+    use = {"view": view, "slices": slices, "phases": phases, "reason": reason}
+    return {"series": name, "description": description} | use
+
+
+class SortingError(InputError):
+    """A study that cannot be tracked, with the table of its ``series``."""
+
+    def __init__(self, message: str, series: Sequence[SeriesRow] = ()) -> None:
+        super().__init__(message)
+        self.series = list(series)
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The cine slices of one patient's MR examination, in all its views."""
+    """The time series of one patient's MR examination, in all its views."""
 
     series: tuple[xr.DataArray, ...]
     """A sequence for each slice, with one ``z`` and its own trigger times. Its attributes hold
     ``files`` (a name a phase) and, where stated, ``description``, ``series_number`` and
-    ``cycle_ms``. Its ``z`` spacing is the slice's thickness."""
+    ``cycle_ms``. Its ``z`` spacing is the slice's thickness. If the headers show that it is no
+    cine, ``no_cine`` says why."""
     notes: tuple[str, ...] = ()
     """What was left out or repaired while sorting."""
+    left_out: tuple[SeriesRow, ...] = ()
+    """The series of single images and of phase images."""
 
     def __repr__(self) -> str:
         phases = "/".join(map(str, sorted({one.sizes["phase"] for one in self.series})))
@@ -83,13 +111,36 @@ def study_of(files: Sequence[DicomFile], name: str) -> Study:
         raise InputError(f"{name} holds no DICOM images.")
     images = [image for file in files for image in images_of(file)]
     _check_one_examination([image.file for image in images], name)
-    cines, notes = sort_into_cines(images)
-    if not cines:
-        raise InputError(
-            f"{name} holds no time series of the heart: no slice was imaged in more than one phase."
+    cines, copies = sort_into_cines(image for image in images if image.protocol.is_magnitude)
+    stills = [cine.images[0] for cine in cines if len(cine.images) == 1]
+    left_out = [
+        *_rows(stills, "a single image a slice, as in scouts and late enhancement"),
+        *_rows([one for one in images if not one.protocol.is_magnitude], "no magnitude images"),
+    ]
+    if len(stills) == len(cines):
+        cause = "no slice was imaged in more than one phase"
+        raise SortingError(f"{name} holds no time series of the heart: {cause}.", left_out)
+    # Some scanners mark only the velocity images of a flow series, and not its anatomy.
+    purposes = {one.series: one.protocol.purpose for one in images if not one.protocol.is_magnitude}
+    series = tuple(
+        _sequence_of(cine, purposes.get(cine.images[0].series))
+        for cine in sorted(cines, key=_listing_order)
+        if len(cine.images) > 1
+    )
+    notes = [f"{copies} images were copies of others, and were dropped."] * bool(copies)
+    notes += [f"{len(stills)} images belong to no time series, and were left out."] * bool(stills)
+    return Study(series, tuple(notes), tuple(left_out))
+
+
+def _rows(images: list[DicomImage], reason: str) -> list[SeriesRow]:
+    rows = []
+    for series in _grouped(images, lambda image: (image.series[1], image.description)):
+        first, slices = series[0], len({(*one.position, *one.directions.flat) for one in series})
+        name = "" if first.series[1] is None else str(int(first.series[1]))
+        rows.append(
+            series_row(name, first.description, "unused", slices, len(series) // slices, reason)
         )
-    cines.sort(key=_listing_order)
-    return Study(tuple(_recording_of(cine).to_sequence() for cine in cines), tuple(notes))
+    return rows
 
 
 def _check_one_examination(files: list[DicomFile], name: str) -> None:
@@ -120,7 +171,7 @@ def _read_phase(images: list[DicomImage], phase: int) -> Array:
     return images[phase].pixels()
 
 
-def _recording_of(cine: Cine) -> Recording:
+def _sequence_of(cine: Cine, series_purpose: str | None) -> xr.DataArray:
     first = cine.images[0]
     spacing = np.ones(2) if first.spacing is None else first.spacing
     normal = np.cross(*first.directions.T)
@@ -143,39 +194,34 @@ def _recording_of(cine: Cine) -> Recording:
             "series_number": None if series_number is None else int(series_number),
             "cycle_ms": float(np.median(cycles)) if cycles and cine.time_ms is not None else None,
             "files": tuple(image.file.source.name for image in cine.images),
+            "no_cine": why_no_cine([image.protocol for image in cine.images]) or series_purpose,
+            "derived": first.protocol.is_derived,
+            "settings": (first.thickness, first.protocol.echo_ms, first.protocol.flip_degrees),
+            "acquired": (series_number or 0, first.time_keys[-1] or 0, first.instance or 0),
         },
     )
-    return repair_geometry(recording)
+    return with_notes(repair_geometry(recording).to_sequence(), *[UNTIMED] * (cine.time_ms is None))
 
 
-def sort_into_cines(images: Iterable[DicomImage]) -> tuple[list[Cine], list[str]]:
-    """Every slice that has more than one phase, and notes on what was left out."""
+def sort_into_cines(images: Iterable[DicomImage]) -> tuple[list[Cine], int]:
+    """Every acquisition of every slice, and how many images were dropped as copies."""
     by_name = sorted(
         images, key=lambda image: (natural_key(str(image.file.source.path)), image.frame)
     )
     cines: list[Cine] = []
-    copies = stills = 0
+    copies = 0
     for position in _by_position(by_name):
         here: list[Cine] = []
         for series in _by_series(position):
             distinct = _without_copies(series)
             copies += len(series) - len(distinct)
             for cine in map(_in_time_order, _by_acquisition(distinct)):
-                if len(cine.images) == 1:
-                    stills += 1
-                elif any(_is_copy_of(cine, other) for other in here):
+                if len(cine.images) > 1 and any(_is_copy_of(cine, other) for other in here):
                     copies += len(cine.images)
                 else:
                     here.append(cine)
         cines += here
-    notes = [f"{copies} images were copies of others, and were dropped."] * bool(copies)
-    notes += [f"{stills} images belong to no time series, and were left out."] * bool(stills)
-    if untimed := sum(cine.time_ms is None for cine in cines):
-        notes.append(
-            f"In {untimed} slices the trigger times are missing, constant or not those of a "
-            "heartbeat. Their phases were put in order by other fields and by the images."
-        )
-    return cines, notes
+    return cines, copies
 
 
 def _grouped(
@@ -211,7 +257,7 @@ def _by_series(position: list[DicomImage]) -> list[list[DicomImage]]:
     """Tell apart series at one position, the longest first. Series of one image each are pooled."""
     series = _grouped(position, lambda image: image.series)
     singles = [group[0] for group in series if len(group) == 1]
-    pooled = _grouped(singles, lambda image: image.description)
+    pooled = _grouped(singles, lambda image: (image.description, image.protocol.purpose))
     return sorted([*(group for group in series if len(group) > 1), *pooled], key=len, reverse=True)
 
 

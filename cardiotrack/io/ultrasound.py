@@ -10,7 +10,8 @@ from pydicom.uid import EnhancedUSVolumeStorage
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.io.dicom import DicomFile, frame_headers, number
+from cardiotrack.io.dicom import DicomFile, frame_headers
+from cardiotrack.io.protocol import number
 from cardiotrack.io.recording import Recording, repair_geometry, with_times
 from cardiotrack.io.source import PHASES, check_limit, several_sequences
 from cardiotrack.io.voxels import RawVoxels

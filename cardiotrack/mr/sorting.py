@@ -1,7 +1,8 @@
 """Classify each series of a study by its geometry and content. Descriptions mislead.
 
-Tagged series are assigned by their spectrum. The short-axis stack is the one that shows a ring, and
-it locates the ventricle. Long-axis views are then named by the angle at which they cut that.
+Tagged series are assigned by their spectrum, and any other must show that it is a cine (``cines``).
+The short-axis stack is the one that shows a ring, and it locates the ventricle. Long-axis views are
+then named by the angle at which they cut that.
 """
 
 from collections import defaultdict
@@ -17,9 +18,20 @@ from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.stack import parallel_groups, stack_slices
-from cardiotrack.io.study import Study
+from cardiotrack.io.planning import (
+    REPLANNED,
+    UnusedSlice,
+    last_acquired,
+    of_main_protocol,
+    ordered_along,
+    parallel_groups,
+    same_protocol,
+    series_name,
+)
+from cardiotrack.io.stack import stack_slices
+from cardiotrack.io.study import UNTIMED, SortingError, Study
 from cardiotrack.messages import InputError
+from cardiotrack.mr.cines import has_other_contrast, split_cines
 from cardiotrack.segment.atlas import default_atlas
 from cardiotrack.segment.mr_detection import HeartDetection, find_heart, predict_middle_slices
 from cardiotrack.segment.outline import (
@@ -32,13 +44,10 @@ from cardiotrack.segment.outline import (
 from cardiotrack.segment.slices import SliceStack
 from cardiotrack.segment.views import (
     TaggedStack,
-    UnusedSlice,
     Views,
-    ordered_along,
-    series_name,
+    series_table,
     split_tagged,
     waves_of,
-    without_repeats,
 )
 
 ROLES = ("sa", *sorted(VIEW_DEGREES), "tagged", "unused")
@@ -52,7 +61,6 @@ _LARGEST_MISS = 0.5  # Of the epicardium's radius.
 
 _STACK = 3  # Fewer parallel slices than this may as well be a repeated long-axis view.
 _USUAL, _POSSIBLE = 0.7, 0.5  # Cosines between a slice's normal and the usual long axis.
-_SAME_PROTOCOL = 1.5  # The factor by which phase counts and pixel sizes differ within one stack.
 
 _LARGEST_TURN_DEGREES = 45.0
 
@@ -79,34 +87,65 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
         From ``open_study``.
     overrides
         By series number, the role that a series must take: ``"sa"``, ``"2ch"``, ``"3ch"``,
-        ``"4ch"``, ``"tagged"`` or ``"unused"``.
+        ``"4ch"``, ``"tagged"`` or ``"unused"``. A series that is named is taken to be a cine.
+
+    Raises
+    ------
+    InputError
+        If no cine shows the ventricle. Its attribute ``series`` holds what ``table`` would.
 
     Examples
     --------
     >>> views = ct.sort_study(ct.open_study("study.zip"), overrides={"7": "3ch"})  # doctest: +SKIP
     >>> views.table()  # doctest: +SKIP
     """
-    assigned = _by_role(study.series, {str(name): role for name, role in (overrides or {}).items()})
-    unused = [UnusedSlice(piece, "left out on request") for piece in assigned["unused"]]
-    unused += [UnusedSlice(piece, "a single image") for piece in assigned["still"]]
-    assigned_tagged = {series_name(piece) for piece in assigned["tagged"]}
-    cine, tagged, repeats = split_tagged([*assigned["any"], *assigned["tagged"]], assigned_tagged)
-    chosen = {name: _only(assigned[name], name) for name in VIEW_DEGREES if assigned[name]}
-    if not (cine or tagged or chosen or assigned["sa"]):
-        raise InputError("The study holds no time series of the heart, only single images.")
+    slices = [piece.assign_attrs(series_name=f"#{n}") for n, piece in enumerate(study.series)]
+    unused: list[UnusedSlice] = []
+    try:
+        return _sort(study, _by_role(slices, study, overrides or {}), unused)
+    except InputError as error:
+        reasons = {series_name(left.sequence): left.reason for left in unused}
+        uses = [
+            (piece, "unused", reasons[name])
+            if (name := series_name(piece)) in reasons
+            else (piece, "unsorted", "")
+            for piece in slices
+        ]
+        raise SortingError(str(error), [*series_table(uses), *study.left_out]) from None
 
-    stack, location = _find_short_axis(cine, tagged, assigned=assigned["sa"]) or (
+
+def _sort(
+    study: Study, assigned: dict[str, list[xr.DataArray]], unused: list[UnusedSlice]
+) -> Views:
+    """The views. What is no cine is added to ``unused`` at once, so that a failure can list it."""
+    unused += [UnusedSlice(piece, "left out on request") for piece in assigned["unused"]]
+    unused += [UnusedSlice(piece, _why_no_cine(piece)) for piece in assigned["no cine"]]
+    said_tagged, said_short = ({*map(series_name, assigned[role])} for role in ("tagged", "sa"))
+    untagged, tagged, repeats = split_tagged([*assigned["any"], *assigned["tagged"]], said_tagged)
+    cine, others = split_cines([*assigned["sa"], *untagged], said_short)
+    unused += others
+    chosen = {name: _only(assigned[name], name) for name in VIEW_DEGREES if assigned[name]}
+    if not (cine or tagged or chosen):
+        raise InputError(
+            "The study holds no time series that shows a beating heart. Series "
+            f"{series_name(unused[0].sequence)} is unused: {unused[0].reason}. "
+            "If a series is a cine, name its view with `series`, as in 7=sa."
+        )
+
+    stack, location = _find_short_axis(cine, tagged, named=said_short) or (
         _ShortAxis(()),
         _locate_in_long_axis([*chosen.values(), *cine]),
     )
     others = [piece for piece in cine if not stack.holds(piece)]
-    named, left_over = _name_long_axis(others, location, taken=chosen)
+    named, left_over = _name_long_axis(others, location, stack, taken=chosen)
     long_axis = {name: s.assign_attrs(view=name) for name, s in sorted((chosen | named).items())}
     short_axis = () if stack.tagged else stack.slices
     if stack.tagged:
         tagged = [stack.tagged, *(one for one in tagged if one.slices is not stack.slices)]
     reference = stack.stacked() if stack.slices else _fallback(long_axis, tagged)
     notes = list(study.notes)
+    if any(UNTIMED in view.attrs["notes"] for view in long_axis.values()):
+        notes.append(UNTIMED)
     if named and location.seen_septum is None:
         notes.append("Long-axis views were named from how a heart usually lies in the chest.")
     return Views(
@@ -116,28 +155,34 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
         tuple(tagged),
         (*unused, *repeats, *stack.unused, *left_over),
         tuple(notes),
+        study.left_out,
     )
 
 
+def _why_no_cine(piece: xr.DataArray) -> str:
+    return "a single image" if len(piece) < 2 else piece.attrs.get("no_cine", "")
+
+
 def _by_role(
-    slices: Sequence[xr.DataArray], overrides: Mapping[str, str]
+    slices: Sequence[xr.DataArray], study: Study, overrides: Mapping[str, str]
 ) -> dict[str, list[xr.DataArray]]:
-    """The slices under the user's role, ``still`` for single images, or ``any``."""
-    slices = [piece.assign_attrs(series_name=f"#{n}") for n, piece in enumerate(slices)]
+    """The slices under the user's role, ``no cine`` if their headers say so, or ``any``."""
+    overrides = {str(name): role for name, role in overrides.items()}
     names = dict.fromkeys(map(series_name, slices))
+    unusable = {str(row["series"]): row["reason"] for row in study.left_out}
+    unusable = {name: reason for name, reason in unusable.items() if name not in names}
+    unusable |= {series_name(piece): "a single image" for piece in slices if len(piece) < 2}
     for name, role in overrides.items():
-        if name not in names:
+        if name not in names and name not in unusable:
             raise InputError(f"The study has no series {name}. It has {', '.join(names)}.")
         if role not in ROLES:
             raise InputError(f"Series {name} cannot be {role!r}. Choose {', '.join(ROLES)}.")
+        if name in unusable and role != "unused":
+            raise InputError(f"Series {name} cannot be used, since it holds {unusable[name]}.")
     roles = defaultdict(list)
     for piece in slices:
-        role = overrides.get(series_name(piece), "any")
-        if piece.sizes["phase"] < 2 and role not in ("any", "unused"):
-            raise InputError(
-                f"Series {series_name(piece)} is a single image, so it cannot be used."
-            )
-        roles["still" if piece.sizes["phase"] < 2 else role].append(piece)
+        role = "no cine" if _why_no_cine(piece) else "any"
+        roles[overrides.get(series_name(piece), role)].append(piece)
     return roles
 
 
@@ -268,12 +313,12 @@ class _ShortAxis:
 
 
 def _find_short_axis(
-    cine: list[xr.DataArray], tagged: list[TaggedStack], *, assigned: list[xr.DataArray]
+    cine: list[xr.DataArray], tagged: list[TaggedStack], *, named: Collection[str]
 ) -> tuple[_ShortAxis, VentricleLocation] | None:
     """The user's choice, else the first candidate that shows a ring, else the likeliest stack."""
-    if assigned:
-        return _if_short_axis(_named_by_user(cine, assigned), is_known=True)
-    candidates = [_of_cines(group) for group in parallel_groups(cine)]
+    if named:
+        return _if_short_axis(_named_by_user(cine, named), is_known=True)
+    candidates = [_of_cines(group) for group in parallel_groups(cine, REPLANNED)]
     candidates += [_ShortAxis(stack.slices, tagged=stack) for stack in tagged]
     candidates.sort(
         key=lambda one: (
@@ -307,32 +352,34 @@ def _if_short_axis(
     return None
 
 
-def _named_by_user(cine: list[xr.DataArray], assigned: list[xr.DataArray]) -> _ShortAxis:
+def _named_by_user(cine: list[xr.DataArray], named: Collection[str]) -> _ShortAxis:
     """The named slices, with those parallel to them, since a stack may be a series a slice."""
-    if len(parallel_groups(assigned)) > 1:
+    groups = parallel_groups(cine, REPLANNED)
+    group, *others = (one for one in groups if any(series_name(piece) in named for piece in one))
+    if others:
         raise InputError("The series that were named sa are not parallel.")
-    [group] = [group for group in parallel_groups([*assigned, *cine]) if group[0] is assigned[0]]
-    return _of_cines(group, assigned={series_name(piece) for piece in assigned})
+    return _of_cines(group, named)
 
 
-def _of_cines(group: Sequence[xr.DataArray], *, assigned: Collection[str] = ()) -> _ShortAxis:
-    """Mapping, perfusion and flow series are planned on the cine's planes, and must stay out."""
-    protocols = np.log([[len(piece), grid_of(piece).spacing[0]] for piece in group])
-    alike = np.all(abs(protocols[:, np.newaxis] - protocols) < np.log(_SAME_PROTOCOL), axis=-1)
-    # Of protocols with equally many slices, that with the most phases.
-    model = 0 if assigned else np.lexsort([protocols[:, 0], alike.sum(axis=1)])[-1]
-    members = [piece for piece, is_alike in zip(group, alike[model], strict=True) if is_alike]
-    kept, repeats = without_repeats(members, prefer=assigned)
-    others = [
-        UnusedSlice(piece, "parallel to the short-axis cine, but with other phases or pixels")
-        for piece, is_alike in zip(group, alike[model], strict=True)
-        if not is_alike
-    ]
-    return _ShortAxis(kept, [*repeats, *others])
+def _of_cines(group: Sequence[xr.DataArray], named: Collection[str] = ()) -> _ShortAxis:
+    """One stack from nearly parallel cines: one protocol, one contrast and the last plan."""
+    members, unused = of_main_protocol(group, prefer=named)
+    alike = []
+    for piece, is_other in zip(members, has_other_contrast(members, members), strict=True):
+        if is_other and series_name(piece) not in named:
+            unused.append(UnusedSlice(piece, "its contrast is not that of the short-axis cine"))
+        else:
+            alike.append(piece)
+    kept, repeats = last_acquired(alike or members, prefer=named)
+    return _ShortAxis(kept, [*repeats, *unused])
 
 
 def _name_long_axis(
-    slices: Sequence[xr.DataArray], location: VentricleLocation, *, taken: Collection[str]
+    slices: Sequence[xr.DataArray],
+    location: VentricleLocation,
+    stack: _ShortAxis,
+    *,
+    taken: Collection[str],
 ) -> tuple[dict[str, xr.DataArray], list[UnusedSlice]]:
     """Give each view that is not ``taken`` to the slice that suits it best."""
     unused = [
@@ -345,9 +392,13 @@ def _name_long_axis(
     wanted = np.array([VIEW_DEGREES[name][0] for name in names])
     turns = abs((angles[:, np.newaxis] - wanted + 90) % 180 - 90) / _LARGEST_TURN_DEGREES
     misses = np.array([location.miss(piece) for piece in fitting])[:, np.newaxis]
-    # A mapping series has few frames, and is planned on the cine's plane.
-    phases = np.array([len(piece) for piece in fitting])[:, np.newaxis]
-    costs = turns**2 + misses**2 + 0.5 * (phases < 0.5 * phases.max(initial=0))
+    # Flow and real-time series are planned on a cine's plane, and lose to one like the stack.
+    cines = () if stack.tagged else stack.slices
+    is_unlike = np.array(has_other_contrast(fitting, cines), bool)
+    if cines:
+        is_unlike |= ~same_protocol([cines[0], *fitting])[0, 1:]
+    is_unlike |= np.array([piece.attrs.get("derived", False) for piece in fitting], bool)
+    costs = turns**2 + misses**2 + 0.5 * is_unlike[:, np.newaxis]
     rows, columns = linear_sum_assignment(np.where(turns < 1, costs, 2))
     chosen = {row: names[n] for row, n in zip(rows, columns, strict=True) if turns[row, n] < 1}
     unused += [

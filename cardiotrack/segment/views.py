@@ -1,7 +1,7 @@
 """An MR study once ``mr.sorting`` has sorted it, and the grouping of its slices into stacks."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,9 @@ from cardiotrack.image.tags import (
     resolves_depth,
     tag_waves,
 )
-from cardiotrack.io.stack import SAME_HEIGHT, parallel_groups, stack_slices
+from cardiotrack.io.planning import UnusedSlice, depths, last_acquired, parallel_groups, series_name
+from cardiotrack.io.stack import stack_slices
+from cardiotrack.io.study import SeriesRow, series_row
 from cardiotrack.messages import InputError
 
 _LEAST_VOLUME_SLICES = 8
@@ -38,14 +40,6 @@ class TaggedStack:
 
 
 @dataclass(frozen=True, eq=False)
-class UnusedSlice:
-    """A slice that tracking leaves out."""
-
-    sequence: xr.DataArray
-    reason: str
-
-
-@dataclass(frozen=True, eq=False)
 class Views:
     """What each image of a study shows. Every slice is a sequence with one ``z``."""
 
@@ -59,6 +53,8 @@ class Views:
     tagged: tuple[TaggedStack, ...] = ()
     unused: tuple[UnusedSlice, ...] = ()
     notes: tuple[str, ...] = ()
+    left_out: tuple[SeriesRow, ...] = ()
+    """The study's series that hold no time series of magnitude images."""
 
     def __repr__(self) -> str:
         counts = {
@@ -69,7 +65,7 @@ class Views:
         parts = [*self.long_axis, *(f"{name}: {n}" for name, n in counts.items() if n)]
         return f"<Views of {len(self.reference)} phases: {', '.join(parts)}>"
 
-    def table(self) -> list[dict[str, str | int]]:
+    def table(self) -> list[SeriesRow]:
         """A row for each series and its use. ``series`` is the name that an override takes."""
         uses = [
             *((piece, "sa", "") for piece in self.short_axis),
@@ -77,20 +73,18 @@ class Views:
             *((piece, "tagged", "") for stack in self.tagged for piece in stack.slices),
             *((left.sequence, "unused", left.reason) for left in self.unused),
         ]
-        rows: dict[tuple[str, str, str], list[xr.DataArray]] = {}
-        for piece, view, reason in uses:
-            rows.setdefault((series_name(piece), view, reason), []).append(piece)
-        return [
-            {
-                "series": name,
-                "description": pieces[0].attrs.get("description", ""),
-                "view": view,
-                "slices": len(pieces),
-                "phases": pieces[0].sizes["phase"],
-                "reason": reason,
-            }
-            for (name, view, reason), pieces in rows.items()
-        ]
+        return [*series_table(uses), *self.left_out]
+
+
+def series_table(uses: Iterable[tuple[xr.DataArray, str, str]]) -> list[SeriesRow]:
+    """Slices with their view and reason, gathered into a row for each series and use."""
+    rows = defaultdict(list)
+    for piece, view, reason in uses:
+        rows[series_name(piece), view, reason].append(piece)
+    return [
+        series_row(name, first.attrs.get("description", ""), view, 1 + len(rest), len(first), why)
+        for (name, view, why), (first, *rest) in rows.items()
+    ]
 
 
 def is_volume(stack: TaggedStack) -> bool:
@@ -98,41 +92,6 @@ def is_volume(stack: TaggedStack) -> bool:
     grid = grid_of(stack.sequence)
     is_3d = len(stack.waves) == 1 or grid.spacing[2] <= THROUGH_PLANE_MM
     return is_3d and len(stack.waves) > 0 and grid.shape[0] >= _LEAST_VOLUME_SLICES
-
-
-def series_name(piece: xr.DataArray) -> str:
-    """The series number, or the name that sorting gave to a series without one."""
-    return str(piece.attrs.get("series_number", piece.attrs.get("series_name", "")))
-
-
-def depths(slices: Sequence[xr.DataArray], direction: Floats) -> Floats:
-    """How far along ``direction`` each slice's centre lies."""
-    return np.array([grid_of(piece).corners().mean(axis=0) @ direction for piece in slices])
-
-
-def ordered_along(slices: Sequence[xr.DataArray], direction: Floats) -> list[xr.DataArray]:
-    return [slices[index] for index in np.argsort(depths(slices, direction), kind="stable")]
-
-
-def without_repeats(
-    slices: Sequence[xr.DataArray], *, prefer: Collection[str] = ()
-) -> tuple[list[xr.DataArray], list[UnusedSlice]]:
-    """One slice a position, in order. An operator repeats a bad slice, so the last one stays."""
-    grid = grid_of(slices[0])
-    along = depths(slices, grid.normal)
-    order = np.argsort(along, kind="stable")
-    breaks = 1 + np.flatnonzero(np.diff(along[order]) > SAME_HEIGHT * grid.spacing[2])
-    kept, repeated = [], []
-    for place in np.split(order, breaks):
-        *earlier, last = sorted(
-            (slices[index] for index in place),
-            key=lambda s: (series_name(s) in prefer, s.attrs.get("series_number", 0)),
-        )
-        kept.append(last)
-        repeated += [
-            UnusedSlice(piece, f"repeated by series {series_name(last)}") for piece in earlier
-        ]
-    return kept, repeated
 
 
 def waves_of(sequence: xr.DataArray, *, is_tagged: bool = False) -> Floats:
@@ -165,7 +124,7 @@ def split_tagged(
             else:
                 patterns.append((waves, members))
         for waves, members in patterns:
-            kept, repeated = without_repeats(members)
+            kept, repeated = last_acquired(members)
             stack = stack_slices(kept).assign_attrs(modality="tagged")
             tagged.append(TaggedStack(stack, tuple(kept), waves))
             unused += repeated
@@ -181,7 +140,7 @@ def _by_series(slices: Sequence[xr.DataArray]) -> dict[str, list[xr.DataArray]]:
 
 def _representative(members: list[xr.DataArray]) -> xr.DataArray:
     """The middle slice, or all of them if they are thin enough to show tags that lie between."""
-    kept, _ = without_repeats(members)
+    kept, _ = last_acquired(members)
     step = np.ptp(depths(kept, grid_of(kept[0]).normal)) / max(len(kept) - 1, 1)
     return stack_slices(kept) if resolves_depth(len(kept), float(step)) else kept[len(kept) // 2]
 
