@@ -1,4 +1,4 @@
-"""Remove tags from an image (paper, section 2.2), and draw synthetic ones on the wall (figure 5)."""
+"""Remove an image's tags (paper, section 2.2), and draw synthetic ones on the wall (figure 5)."""
 
 from collections.abc import Sequence
 
