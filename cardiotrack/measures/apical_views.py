@@ -115,11 +115,13 @@ def _check(results: Mapping[str, xr.Dataset]) -> None:
     for view, result in results.items():
         if result.attrs["geometry"] != "apical":
             raise InputError(f"The result given as {view} is not of a single apical view.")
-        if result.attrs["view"] not in ("", view):
+        if result.attrs["view"] not in ("", view) and not result.attrs.get("view_seen"):
             raise InputError(f"The result given as {view} was tracked as {result.attrs['view']}.")
 
 
 def _as_view(result: xr.Dataset, view: str, *, standard_display: bool) -> xr.Dataset:
+    if result.attrs["view"] != view and result.attrs.get("walls_seen"):
+        result = result.drop_vars("septum")  # It was read for another view.
     result = result.assign_attrs(view=view)
     if not standard_display:
         return result

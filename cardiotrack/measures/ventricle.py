@@ -120,6 +120,8 @@ def with_handedness(result: xr.Dataset, *, mirrored: bool) -> xr.Dataset:
 
     With ``mirrored`` stated either way, measures tell anterior from inferior and give twist a sign.
     """
+    if result.attrs.get("walls_seen"):
+        return result
     return result.assign_attrs(handedness_known=1, mirrored=int(mirrored))
 
 

@@ -16,6 +16,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
+from cardiotrack.echo.anatomy import with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -50,7 +51,8 @@ from cardiotrack.pipeline.saved import (
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.echo_view import shows_ventricle
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -242,9 +244,10 @@ class Case:
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            return segment_views(images, network)
+            return segment_views(images, network, record.get("clicks"))
 
-        return self._cached("segment", (_content(images, record), network), predict)
+        key = _content(images, record), _values(record, ("network", "clicks"))
+        return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
         """Where tracking starts."""
@@ -255,7 +258,7 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase)
+            return starting_contour(images, record, ed_phase, self.segmentations(record, progress))
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)
@@ -276,25 +279,46 @@ class Case:
 
         return self._cached("flow", (contour, _values(record, ("model", "correction"))), prepare)
 
-    def _track(
+    def _track_echo(
         self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
-    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
-        method = _method_of(record, images.modality)
-        if images.views is None and method != "joint":
+    ) -> xr.Dataset:
+        method, segmentations = _method_of(record, "echo"), self.segmentations(record, progress)
+        view = segmentations.get(REFERENCE)
+        if method == "joint":
+            seen = [view] if view and shows_ventricle(view) else []
+            corrections = _corrections(record, images)
+            run = partial(
+                track_echo,
+                _without_notes(images.sequence),
+                contour,
+                ed_phase=contour.phase or 0,
+                corrections=None if seen else corrections,
+                progress=progress,
+            )
+            key = contour, None if seen else _values(record, ("correction",))
+            result = self._cached("track", key, run)
+            result = with_borders(result, seen, corrections) if seen else result
+        else:
             weights = weights_of(record)
             if method in _BALANCES:
                 weights["balance"] = _BALANCES[method]
-            return self.combination(record, progress).result(**weights), None
+            result = self.combination(record, progress).result(**weights)
+        return with_view(result, images.sequence, view) if view else result
+
+    def _track(
+        self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
+    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
+        if images.views is None:
+            return self._track_echo(record, images, contour, progress), None
+        method, views = _method_of(record, images.modality), images.views
 
         def run() -> tuple[xr.Dataset, "MrAnalysis | None"]:
             shared: dict[str, Any] = {"ed_phase": contour.phase or 0, "progress": progress}
             shared["corrections"] = _corrections(record, images)
-            if images.views is None:
-                return track_echo(_without_notes(images.sequence), contour, **shared), None
             from cardiotrack.mr.analysis import analyse_mr
 
             steps = analyse_mr(
-                images.views,
+                views,
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),

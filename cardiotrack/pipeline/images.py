@@ -19,6 +19,9 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import pixel_digest
 from cardiotrack.segment.echo_images import is_fan
+from cardiotrack.segment.echo_view import shows_ventricle
+from cardiotrack.segment.network import load_network
+from cardiotrack.segment.phases import segment_phases
 from cardiotrack.segment.wall_profiles import wall_contrast
 
 if TYPE_CHECKING:
@@ -101,6 +104,8 @@ def classify(
     if sequence.nbytes <= _MOST_BYTES_HELD:
         sequence = sequence.persist()
     sequence = with_modality(sequence, contour)
+    if "modality" not in sequence.attrs and (seen := _recognised_modality(sequence)):
+        sequence = _taken_as(sequence, seen, "only that network recognises a heart in them")
     if (modality := sequence.attrs.get("modality")) is None:
         raise InputError(
             f"{name_of(opened)} does not show whether it is echo or MR. "
@@ -152,9 +157,23 @@ def with_modality(sequence: xr.DataArray, contour: Contour | None = None) -> xr.
     """The sequence with the modality that its images show, if its header names none."""
     if "modality" in sequence.attrs or (shown := _shown_modality(sequence, contour)) is None:
         return sequence
-    modality, sign = shown
+    return _taken_as(sequence, *shown)
+
+
+def _taken_as(sequence: xr.DataArray, modality: str, sign: str) -> xr.DataArray:
     note = f"The images were taken as {modality}, since {sign}. `modality` overrides this."
     return with_notes(sequence, note).assign_attrs(modality=modality)
+
+
+def _recognised_modality(sequence: xr.DataArray) -> str | None:
+    """The modality whose network sees a ventricle in a plane, if just one does."""
+    if not grid_of(sequence).is_plane:
+        return None
+    few = sequence[:: max(1, len(sequence) // 4)]
+    seen = [
+        name for name in ("echo", "mr") if shows_ventricle(segment_phases(few, load_network(name)))
+    ]
+    return seen[0] if len(seen) == 1 else None
 
 
 def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[str, str] | None:

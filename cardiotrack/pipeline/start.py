@@ -10,6 +10,7 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import unit
+from cardiotrack.arrays import Points
 from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.masks import contour_from_other_grid
@@ -18,34 +19,54 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images
 from cardiotrack.segment.checks import border_warnings
 from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.echo_view import (
+    as_ring_if_short_axis,
+    check_clicks,
+    clicked_in_view,
+    contour_in_view,
+    segment_view,
+)
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
-CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "septum", "towards_base")
+CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "septum", "towards_base")
 
 
-def segment_views(images: Images, network: Network | None = None) -> dict[str, Segmentation]:
+def segment_views(
+    images: Images, network: Network | None = None, clicks: Points | None = None
+) -> dict[str, Segmentation]:
     """The images' own sequence as ``REFERENCE``, and a study's other long-axis cines by name."""
     network = network or load_network(images.modality)
     if (network.metadata["modality"] == "echo") != (images.modality == "echo"):
         raise InputError(f"The `network` is not one for {images.modality} images.")
-    if images.views is None and not grid_of(images.sequence).is_plane:
+    if images.views is None and grid_of(images.sequence).is_plane:
+        return {REFERENCE: segment_view(images.sequence, network, clicks)}
+    if images.views is None:
         return {}
-    long_axis = images.views.long_axis if images.views else {}
-    others = {name: cine for name, cine in long_axis.items() if cine is not images.sequence}
+    others = {
+        name: cine for name, cine in images.views.long_axis.items() if cine is not images.sequence
+    }
     cines = {REFERENCE: images.sequence, **others}
     return {name: segment_phases(cine, network) for name, cine in cines.items()}
 
 
-def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+def starting_contour(
+    images: Images,
+    record: Mapping[str, Any],
+    ed_phase: int | None,
+    segmentations: Mapping[str, Segmentation],
+) -> Contour:
     """The user's contour, or else the one that is found, with its phase and directions."""
     if "contour" not in record:
-        contour = _found_contour(images, record, ed_phase)
+        contour = _found_contour(images, record, ed_phase, segmentations)
     elif "clicks" in record:
         raise InputError("`clicks` serve to find a contour, and one is already given.")
     else:
-        contour = placed_contour(record["contour"], images, ed_phase)
+        contour = record["contour"]
+        if images.views is None and REFERENCE in segmentations:
+            contour = as_ring_if_short_axis(contour, images.sequence, segmentations[REFERENCE])
+        contour = placed_contour(contour, images, ed_phase)
     if "towards_base" in record and contour.template.geometry == "ring":
         contour = replace(contour, towards_base=unit(np.array(record["towards_base"])))
     if "septum" in record:
@@ -56,18 +77,24 @@ def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | 
     return contour
 
 
-def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+def _found_contour(
+    images: Images,
+    record: Mapping[str, Any],
+    ed_phase: int | None,
+    segmentations: Mapping[str, Segmentation],
+) -> Contour:
     if images.views is not None:
         from cardiotrack.segment.mr import segment_ed
 
         refine = record.get("method") != "paper"
         return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)
-    if images.sequence.attrs.get("view") == "sa":
-        raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
+    if (view := segmentations.get(REFERENCE)) is not None:
+        if "clicks" in record:
+            return clicked_in_view(images.sequence, view, ed_phase, record["clicks"])
+        return contour_in_view(images.sequence, view, ed_phase)
     if "clicks" not in record:
         return find_contour(images.sequence, ed_phase=ed_phase)
-    if np.shape(record["clicks"]) != (3, 3):
-        raise InputError("Give three clicks: the apex, then two opposite mitral hinges.")
+    check_clicks(record["clicks"], grid_of(images.sequence))
     return contour_from_clicks(images.sequence, ed_phase, *record["clicks"])
 
 

@@ -9,14 +9,13 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.vectors import across, length, unit
+from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import InputError
 from cardiotrack.segment.checks import as_warning, search_reasons, wall_reasons
 from cardiotrack.segment.echo_images import (
     Beam,
@@ -26,6 +25,13 @@ from cardiotrack.segment.echo_images import (
     find_beam,
     find_sector,
 )
+from cardiotrack.segment.echo_view import (
+    check_clicks,
+    clicked_in_view,
+    contour_in_view,
+    segment_view,
+)
+from cardiotrack.segment.network import load_network
 from cardiotrack.segment.pose_search import CROSSWISE_POSES, USUAL_POSES, rank_poses
 from cardiotrack.segment.shape_fit import Particles, sample_shapes
 from cardiotrack.segment.shape_model import clicked_prior, mean_wall, shape_prior, template_vertices
@@ -53,7 +59,7 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     Parameters
     ----------
     sequence
-        A 3-D echo or a 2-D apical view, as ``open_sequence`` gives it.
+        A 3-D echo, or a 2-D apical or short-axis view, as ``open_sequence`` gives it.
     ed_phase
         The phase to outline, counted from 0. By default it is the one that the file states, else
         that of the largest cavity.
@@ -61,15 +67,18 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     Returns
     -------
     Contour
-        ``endo`` in LPS mm, its ``phase``, and ``warnings`` if it may be wrong. No epicardium.
+        ``endo`` in LPS mm, its ``phase``, and ``warnings`` if it may be wrong. A 2-D view also
+        gets ``epi``, and ``septum`` where it shows.
 
     Examples
     --------
     >>> contour = ct.find_contour(ct.open_sequence("echo.nii.gz"))  # doctest: +SKIP
     """
+    if grid_of(sequence).is_plane:
+        return contour_in_view(sequence, segment_view(sequence, load_network("echo")), ed_phase)
     sector = find_sector(sequence)
     echo = CoarseEcho(sequence, sector, find_beam(*sector))
-    poses = USUAL_POSES if echo.is_plane else USUAL_POSES + CROSSWISE_POSES
+    poses = USUAL_POSES + CROSSWISE_POSES
     ed_phase = known_ed_phase(sequence, ed_phase)
     ed_phase, features = _features_at_ed(
         echo, rank_poses(poses, echo.features())[0].particles, ed_phase
@@ -81,12 +90,11 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
     endo = _endocardium(particles, echo, ed_phase, pinned=np.empty((0, 3)))
     reasons = search_reasons(ranked, particles, echo) + wall_reasons(endo, echo, ed_phase)
     remedy = "Check it, or click the apex and two mitral hinges (`clicks`)."
-    caveat = " In one view, its volume often differs from an expert's by a fifth." * echo.is_plane
     return Contour(
         endo,
         phase=ed_phase,
         warnings=as_warning("The automatic contour", reasons, remedy),
-        notes=(f"The ventricle was found automatically at phase {ed_phase}.{caveat}",),
+        notes=(f"The ventricle was found automatically at phase {ed_phase}.",),
     )
 
 
@@ -113,6 +121,9 @@ def contour_from_clicks(
         ``endo`` in LPS mm, its ``phase``, and ``warnings`` if much of the wall does not show.
     """
     clicks = np.array([apex, mitral_a, mitral_b], dtype=float)
+    if grid_of(sequence).is_plane:
+        segmentation = segment_view(sequence, load_network("echo"), clicks)
+        return clicked_in_view(sequence, segmentation, phase, clicks)
     beam = _frame_of_clicks(clicks, grid_of(sequence))
     echo = CoarseEcho(sequence, find_sector(sequence), beam)
     local = beam.to_local(clicks)
@@ -146,16 +157,10 @@ def _endocardium(particles: Particles, echo: CoarseEcho, phase: int, *, pinned: 
 
 def _frame_of_clicks(clicks: Points, grid: Grid) -> Beam:
     """A frame in which the clicked ventricle has the usual place and size."""
-    if not grid.contains(clicks).all():
-        raise InputError("A click lies outside the image. Give the three points in LPS mm.")
+    check_clicks(clicks, grid)
     apex, first, second = clicks
     axis = (first + second) / 2 - apex
     size = float(length(axis))
-    if not 0.1 * size < length(across(second - first, unit(axis))) < 1.3 * size:
-        raise InputError(
-            "The three points do not span a ventricle. "
-            "Give the apex first, then two opposite hinges of the mitral valve."
-        )
     return Beam(apex - 0.3 * axis, axes_along(axis, second - first), size / 0.55)
 
 

@@ -9,6 +9,7 @@ from scipy.interpolate import RBFInterpolator
 
 from cardiotrack.anatomy.contour import LEVELS, Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
 from cardiotrack.anatomy.vectors import across, length, resample_line, unit
 from cardiotrack.arrays import Points
@@ -22,8 +23,8 @@ from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
 from cardiotrack.segment.tracing import largest_parts
 from cardiotrack.segment.wall_sides import find_septum
 
-_LEAST_CERTAINTY = 0.6
-_DOUBTFUL_CERTAINTY = 0.8
+_LEAST_EVIDENCE, _DOUBTFUL_EVIDENCE = 0.55, 0.7
+"""Speckle and other organs reach 0.5, and real apical views have 0.72 or more."""
 _SURE_VIEW = 0.8
 _ROUNDEST = 0.85
 """The width over the length of an apical cavity. A dilated one has about 0.7."""
@@ -42,8 +43,14 @@ def segment_view(
     return segment_phases(sequence, network, flips=True, region=region)
 
 
+def _evidence(segmentation: Segmentation) -> float:
+    """From 0 to 1, how sure the network is both of a ventricle and of the way that it is cut."""
+    views = segmentation.views
+    return segmentation.certainty * max(views["sax"], 1 - views["sax"] - views["other"])
+
+
 def shows_ventricle(segmentation: Segmentation) -> bool:
-    return segmentation.view != "other" and segmentation.certainty >= _LEAST_CERTAINTY
+    return _evidence(segmentation) >= _LEAST_EVIDENCE
 
 
 def view_of(sequence: xr.DataArray, segmentation: Segmentation) -> str:
@@ -98,6 +105,24 @@ def clicked_in_view(
     return Contour(_standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
 
 
+def as_ring_if_short_axis(
+    contour: Contour, sequence: xr.DataArray, segmentation: Segmentation
+) -> Contour:
+    """A user's outline of an oval short-axis cavity passes for an apical one by its shape alone."""
+    if contour.template.geometry != "apical" or view_of(sequence, segmentation) != "sa":
+        return contour
+    if (labels := contour.labels) is None:
+        return replace(fit_points(contour.endo, geometry="ring"), phase=contour.phase)
+    ring = fit_mask(
+        labels.values,
+        labels.grid,
+        cavity=labels.cavity,
+        myocardium=labels.myocardium,
+        geometry="ring",
+    )
+    return replace(ring, phase=contour.phase)
+
+
 def with_septum(contour: Contour, sequence: xr.DataArray, segmentation: Segmentation) -> Contour:
     """The contour with the septum that the images show, if it has none."""
     if contour.septum is not None or contour.template.geometry != "apical":
@@ -135,7 +160,7 @@ def _warnings(
     contour: Contour, segmentation: Segmentation, sequence: xr.DataArray
 ) -> tuple[CaseWarning, ...]:
     reasons = []
-    if segmentation.certainty < _DOUBTFUL_CERTAINTY:
+    if _evidence(segmentation) < _DOUBTFUL_EVIDENCE:
         reasons.append("the wall is unclear")
     if grid_of(sequence).contains(contour.endo).mean() < 0.9:
         reasons.append("part of the ventricle lies outside the picture")

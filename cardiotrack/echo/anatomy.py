@@ -1,0 +1,59 @@
+"""Add to an echo's track what its segmentation shows: the borders in every phase, and the view."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.result.borders import follow_borders
+from cardiotrack.result.corrections import Corrections
+from cardiotrack.result.dataset import contour_of, notes_of, warnings_of, withhold
+from cardiotrack.segment.echo_view import view_of, with_septum
+from cardiotrack.segment.phases import Segmentation
+
+_TRACKER_WEIGHT = 0.1
+"""What a track of full confidence counts for beside a certain border."""
+_LEAP_WEIGHT = 0.005
+"""Likewise for a track that leaps from ED to ES, which finds about two thirds of the motion."""
+_MOST_LEAP_PHASES = 3
+_MOST_MISSED = 0.1
+"""The share of the cavity's change that a leap may miss, and still have matched the tissue."""
+_VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
+
+
+def with_borders(
+    result: xr.Dataset, segmentations: Iterable[Segmentation], corrections: Corrections
+) -> xr.Dataset:
+    """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
+    is_leap = result.sizes["phase"] <= _MOST_LEAP_PHASES
+    weight = _LEAP_WEIGHT + (0 if is_leap else _TRACKER_WEIGHT * result["confidence"].values)
+    seen = [one.borders() for one in segmentations]
+    result = follow_borders(result, seen, corrections=corrections, tracker_weight=weight)
+    if not is_leap:
+        return result
+    segmented, warnings = result["segmented_size"].values, warnings_of(result)
+    missed = np.abs(result["tracked_size"].values - segmented).max()
+    others = [asdict(one) for one in warnings if one.code != "too-few-phases"]
+    if len(others) == len(warnings) and missed <= _MOST_MISSED * np.ptp(segmented):
+        return result
+    reason = "The few phases differ too much for the tissue to be matched. Give the whole sequence."
+    return withhold(result.assign_attrs(warnings=json.dumps(others)), "strain", reason)
+
+
+def with_view(result: xr.Dataset, sequence: xr.DataArray, segmentation: Segmentation) -> xr.Dataset:
+    """The result with the view and the septum that the images show, unless they were stated."""
+    contour, view = contour_of(result), view_of(sequence, segmentation)
+    if not view or (view == "sa") != (contour.template.geometry == "ring"):
+        return result
+    if not result.attrs["view"]:
+        note = f"The images were taken as {_VIEW_NAMES[view]} view. `view` overrides this."
+        notes = json.dumps([*notes_of(result), note])
+        result = result.assign_attrs(view=view, view_seen=1, notes=notes)
+    seen = with_septum(replace(contour, septum=None), sequence, segmentation).septum
+    if seen is None or (contour.septum is not None and contour.septum @ seen < 0.9):
+        return result
+    result = result.assign(septum=("xyz", seen if contour.septum is None else contour.septum))
+    # The anatomy has named both walls, so it no longer matters whether the picture is mirrored.
+    return result.assign_attrs(handedness_known=1, walls_seen=1)
