@@ -19,9 +19,10 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.measures.apical_views import biplane_volume, combine_apical_views
+from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
+from cardiotrack.measures.volumes import biplane_volume
 from cardiotrack.result.dataset import POSITION_DIMS
 
 GLOBAL = (

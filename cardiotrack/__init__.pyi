@@ -63,8 +63,8 @@ from .plots.saving import save_figure as save_figure
 from .plots.surface import surface as surface
 from .registration.optical_flow import lucas_kanade as lucas_kanade
 from .registration.optical_flow import optical_flow as optical_flow
+from .result.labels import move_labels as move_labels
 from .result.motion import motion_field as motion_field
-from .result.motion import move_labels as move_labels
 from .result.motion import move_points as move_points
 from .segment.echo import contour_from_clicks as contour_from_clicks
 from .segment.echo import find_contour as find_contour

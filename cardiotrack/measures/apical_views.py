@@ -9,13 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
-from cardiotrack.anatomy.geometry import disc_diameters
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
-from cardiotrack.measures.volumes import indexed
+from cardiotrack.measures.volumes import biplane_volume, indexed
 from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import image_grid_of
 
@@ -43,12 +42,6 @@ class CombinedViews:
 
     def __repr__(self) -> str:
         return "\n".join([as_text(self.summary), *self.notes])
-
-
-def biplane_volume(first: Points, second: Points) -> Floats:
-    """The volume in mm3 of elliptical discs from two apical curves, over the longer long axis."""
-    (widths, first_length), (depths, second_length) = disc_diameters(first), disc_diameters(second)
-    return np.pi / 4 * (widths * depths).mean(axis=-1) * np.maximum(first_length, second_length)
 
 
 def combine_apical_views(
@@ -91,9 +84,13 @@ def combine_apical_views(
         notes += _foreshortening(measures)
     if bsa_m2 is not None:
         summary |= indexed(summary, bsa_m2)
+    for key in ("gls_percent", "gls_mid_percent", "gls_epi_percent"):
+        if reason := _first_reason(as_tracked, key):
+            absent[key] = reason
+        else:
+            summary[key] = float(np.mean([view[key] for view in as_tracked.values()]))
     confidence = min(view.quality.confidence for view in measures.values())
     summary |= {
-        "gls_percent": float(np.mean([view["gls_percent"] for view in as_tracked.values()])),
         "strain_measure": STRAIN_MEASURE,
         "confidence": confidence,
         "reliable": confidence >= RELIABLE,
@@ -106,6 +103,10 @@ def combine_apical_views(
             "left out. Give `standard_display` if the images are not flipped."
         )
     return CombinedViews(summary, absent, notes, _segments(measures, unnamed))
+
+
+def _first_reason(measures: Mapping[str, Measures], key: str) -> str | None:
+    return next((view.absent[key] for view in measures.values() if key in view.absent), None)
 
 
 def _check(results: Mapping[str, xr.Dataset]) -> None:
@@ -138,15 +139,20 @@ def _biplane(
         views[view]["positions"].values[[measures[view]["ed_phase"], measures[view]["es_phase"]]]
         for view in ("4ch", "2ch")
     )
-    reasons = [measures[view].absent.get("edv_ml") for view in ("4ch", "2ch")]
-    if reason := reasons[0] or reasons[1]:
+    pair = {view: measures[view] for view in ("4ch", "2ch")}
+    absent = {key: reason for key in _VOLUME_KEYS if (reason := _first_reason(pair, key))}
+    if "edv_ml" in absent:
         # Neither view's unknown scale may decide which long axis is the longer.
         four, two = (curves / heart_frame(curves[0]).length for curves in (four, two))
     edv, esv = (float(volume) / 1000 for volume in biplane_volume(four, two))
-    summary = {"ef_percent": 100 * (1 - esv / edv), "volume_method": "biplane method of discs"}
-    if reason:
-        return summary, dict.fromkeys(_VOLUME_KEYS[:3], reason)
-    return {"edv_ml": edv, "esv_ml": esv, "sv_ml": edv - esv} | summary, {}
+    summary = {
+        "edv_ml": edv,
+        "esv_ml": esv,
+        "sv_ml": edv - esv,
+        "ef_percent": 100 * (1 - esv / edv),
+    }
+    given = {key: value for key, value in summary.items() if key not in absent}
+    return given | {"volume_method": "biplane method of discs"}, absent
 
 
 def _foreshortening(measures: dict[str, Measures]) -> list[str]:
@@ -163,7 +169,9 @@ def _segments(measures: dict[str, Measures], unnamed: list[str]) -> pd.DataFrame
     rows = pd.concat({name: view.segments for name, view in measures.items()}).drop(
         index=unnamed, level=0
     )
+    means = dict.fromkeys(["longitudinal_percent", "longitudinal_peak_percent"], "mean")
+    rows = rows.reindex(columns=["segment", "name", "territory", "confidence", *means])
     table = rows.groupby(["segment", "name", "territory"], as_index=False).agg(
-        {"longitudinal_percent": "mean", "longitudinal_peak_percent": "mean", "confidence": "min"}
+        means | {"confidence": "min"}
     )
     return table.assign(reliable=table["confidence"] >= RELIABLE, strain_measure=STRAIN_MEASURE)

@@ -11,11 +11,13 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
-from cardiotrack.measures import strain, volumes
+from cardiotrack.measures import displacement, strain, volumes, wall
 from cardiotrack.measures.glossary import as_text
+from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.quality import Quality, add_quality
-from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
+from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
+from cardiotrack.result.labels import untracked_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +46,8 @@ class Measures:
     """Whether the septum's side is known. If not, segment numbers only give the level."""
     handed: bool
     """Whether anterior can be told from inferior."""
+    modality: str
+    """It decides which layer of strain is shown first."""
 
     def __getitem__(self, key: str) -> Any:
         if key in self.absent:
@@ -71,10 +75,12 @@ def measure(
     result
         From ``track`` or ``open_result``.
     bsa_m2
-        The body surface area in m², which adds indexed volumes. By default the result's own.
+        The body surface area in m², which adds indexed volumes. By default the result's own,
+        from its ``bsa``, or else its ``height`` and ``weight``.
     excluded
-        AHA segments, 1 to 17, to leave out of global strain and the dyssynchrony index. Volumes
-        always take in the whole cavity. By default the result's own; ``()`` excludes none.
+        AHA segments, 1 to 17, to leave out of global strain, thickness and dyssynchrony.
+        Volumes always take in the whole cavity. By default the result's own;
+        ``()`` excludes none.
 
     Examples
     --------
@@ -87,12 +93,17 @@ def measure(
     'An apical view does not show it.'
     """
     record = json.loads(result.attrs.get("record", "{}"))
-    bsa_m2 = record.get("bsa") if bsa_m2 is None else bsa_m2
+    if bsa_m2 is None:
+        bsa_m2 = record.get("bsa", volumes.body_surface(record.get("height"), record.get("weight")))
     excluded = record.get("exclude", ()) if excluded is None else excluded
     ventricle = TrackedVentricle.of(result)
     regions = ventricle.regions
-    included = _included(regions.numbers, list(excluded))
     tables = MeasureTables(ventricle, summary={"ed_phase": ventricle.ed, "es_phase": ventricle.es})
+    unseen = {n: reason for n in regions.numbers if (reason := tables.lacks(f"segment {n}"))}
+    tables.absent |= {f"segment_{number}": reason for number, reason in unseen.items()}
+    seen = ~np.isin(regions.numbers, list(unseen))
+    chosen = _included(regions.numbers, list(excluded))
+    included = chosen & seen
     tables.curves = {"phase": result["phase"].values, "time_ms": result["time_ms"].values}
     tables.segments = {
         "segment": regions.numbers,
@@ -100,32 +111,40 @@ def measure(
         "territory": [regions.territory(number) for number in regions.numbers],
     }
     volumes.add_volumes(tables)
-    volumes.add_shape(tables)
     volumes.add_flow(tables)
+    volumes.add_right_ventricle(tables)
+    volumes.add_left_atrium(tables)
+    strain.add_strains(tables, included)
+    wall.add_wall(tables, included)
+    displacement.add_displacements(tables)
+    displacement.add_rotation(tables)
+    volumes.add_regional_volumes(tables, included)
     if bsa_m2 is not None:
         tables.put(**volumes.indexed(tables.summary, bsa_m2))
-    strain.add_strains(tables, included)
-    strain.add_displacements(tables)
-    strain.add_rotation(tables)
-    volumes.add_regional_volumes(tables, included)
+    if "sex" in record:
+        tables.put(sex=record["sex"])
     quality = add_quality(tables)
-    tables.segments["excluded"] = ~included
+    tables.segments["excluded"] = ~chosen
 
     phases = {"phase": tables.curves["phase"], "time_ms": ("phase", tables.curves["time_ms"])}
     places = {name: ("vertex", getattr(regions, name)) for name in ("segment", "depth", "degrees")}
+    is_unseen = np.isin(regions.segment, list(unseen))
+    maps = {
+        key: np.where(is_unseen, np.nan, one) for key, one in tables.allowed(tables.maps).items()
+    }
+    curves = {key: one[:, seen] for key, one in tables.allowed(tables.segment_curves).items()}
     return Measures(
         summary=tables.summary,
         absent=tables.absent,
-        notes=[*map(str, quality.warnings), *_notes(ventricle, included)],
-        curves=pd.DataFrame(tables.curves),
-        segments=pd.DataFrame(tables.segments),
-        segment_curves=_dataset(
-            tables.segment_curves, "segment", phases | {"segment": regions.numbers}
-        ),
-        maps=_dataset(tables.maps, "vertex", phases | places),
+        notes=[*map(str, quality.warnings), *_notes(ventricle, chosen)],
+        curves=pd.DataFrame(tables.allowed(tables.curves)),
+        segments=pd.DataFrame(tables.allowed(tables.segments))[seen].reset_index(drop=True),
+        segment_curves=_dataset(curves, "segment", phases | {"segment": regions.numbers[seen]}),
+        maps=_dataset(maps, "vertex", phases | places),
         quality=quality,
         walls_named=regions.walls_named,
         handed=regions.handed,
+        modality=result.attrs["modality"],
     )
 
 
@@ -153,10 +172,11 @@ def _notes(ventricle: TrackedVentricle, included: Array) -> list[str]:
         notes.append("The image may be mirrored, so anterior is not told from inferior.")
     if geometry == "ring":
         notes.append("One slice does not show its level. Its segments are numbered as mid-cavity.")
-    attrs = ventricle.result.attrs
-    if geometry != "apical" and attrs["modality"] == "mr" and not attrs.get("tags_seen"):
-        notes.append("Untagged MR hardly shows rotation: twist may be wrong by its whole size.")
+    if labels := untracked_labels(ventricle.result):
+        notes.append(
+            f"The masks leave out label {', '.join(map(str, labels))}, which could not be tracked."
+        )
     if not included.all():
         left_out = ", ".join(str(number) for number in regions.numbers[~included])
-        notes.append(f"Global strain and dyssynchrony leave out segments {left_out}.")
+        notes.append(f"Global strain, thickness and dyssynchrony leave out segments {left_out}.")
     return notes

@@ -6,11 +6,12 @@ import numpy as np
 
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.geometry import outward_normals
-from cardiotrack.anatomy.vectors import dot, length
+from cardiotrack.anatomy.vectors import dot
 from cardiotrack.arrays import Floats
-from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
+from cardiotrack.measures.needs import MeasureTables
+from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
-from cardiotrack.result.dataset import deformation_of, warnings_of
+from cardiotrack.result.dataset import deformation_of, warnings_of, withheld_of
 
 RELIABLE = 0.5
 """The least confidence of a segment or a case that is not marked as unreliable."""
@@ -47,8 +48,7 @@ def _risk(ventricle: TrackedVentricle) -> Floats:
 
     The weights follow a regression of errors on evidence, over simulated and real cases.
     """
-    ed, weights = ventricle.endo[ventricle.ed], ventricle.regions.weights
-    radius = weights @ length(ed - weights @ ed)
+    ed, radius = ventricle.endo[ventricle.ed], ventricle.radius
     drift = _evidence(ventricle, "disagreement_mm", 0) + _evidence(ventricle, "closure_mm", 0) / 2
     excursion = np.abs(dot(ventricle.endo[ventricle.es] - ed, outward_normals(ed)))
     likely_error = (
@@ -64,7 +64,7 @@ def _risk(ventricle: TrackedVentricle) -> Floats:
 
 def _apex_moves_for_base(ventricle: TrackedVentricle) -> bool:
     """In a beating heart the valve travels to the apex, which hardly moves."""
-    if ventricle.lacks("length long-axis"):
+    if ventricle.template.geometry == "ring" or not ventricle.sees_long_axis:
         return False
     frame, (base, apex) = ventricle.ed_frame, long_axis(ventricle.endo[ventricle.es])
     descent = (base - frame.base) @ frame.towards_apex
@@ -74,6 +74,8 @@ def _apex_moves_for_base(ventricle: TrackedVentricle) -> bool:
 
 def _warnings(ventricle: TrackedVentricle) -> list[CaseWarning]:
     warnings = warnings_of(ventricle.result)
+    if cause := withheld_of(ventricle.result).get("motion"):
+        return [*warnings, CaseWarning("no-wall", cause, "Check the contour and the sequence.")]
     relative = ventricle.size / ventricle.size[ventricle.ed]
     if relative.max() > 1 + _MOST_GROWTH:
         cause = (
@@ -113,7 +115,7 @@ def add_quality(tables: MeasureTables) -> Quality:
     """Confidence, and the wall's mean distance from its start before drift correction."""
     ventricle = tables.ventricle
     quality = assess(ventricle)
-    if tables.supports("cycle spacing", "closure_error_mm"):
+    if tables.allows("closure_error_mm"):
         if "closure_mm" in ventricle.result:
             tables.put(
                 closure_error_mm=_evidence(ventricle, "closure_mm", 0) @ ventricle.regions.weights
@@ -121,7 +123,9 @@ def add_quality(tables: MeasureTables) -> Quality:
         else:
             tables.absent["closure_error_mm"] = "This tracker does not go round the cycle."
     tables.summary |= {"confidence": quality.confidence, "reliable": quality.reliable}
+    phases = (len(ventricle.endo), 1)
+    tables.maps["confidence"] = np.tile(quality.vertex_confidence, phases)
+    tables.segment_curves["confidence"] = np.tile(quality.segment_confidence, phases)
     tables.segments["confidence"] = quality.segment_confidence
     tables.segments["reliable"] = quality.segment_confidence >= RELIABLE
-    tables.maps["confidence"] = np.broadcast_to(quality.vertex_confidence, ventricle.endo.shape[:2])
     return quality

@@ -1,14 +1,13 @@
-"""A result as the measures read it: its timing, its segments, and what its data can show."""
+"""A result as the measures read it: its layers, its segments and its other chambers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import ndimage
 
 from cardiotrack.anatomy.axes import (
+    APEX,
     SEGMENTS,
     VIEW_DEGREES,
     HeartFrame,
@@ -20,99 +19,17 @@ from cardiotrack.anatomy.axes import (
 from cardiotrack.anatomy.contour import LEVELS, Template, template_of
 from cardiotrack.anatomy.geometry import cavity_size, vertex_weights
 from cardiotrack.anatomy.slices import thick_axis
-from cardiotrack.anatomy.vectors import unit
+from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.sequence import times_of
-from cardiotrack.result.dataset import contour_of, image_grid_of
-
-_STEPS_PER_PHASE = 16
-FEWEST_PHASES = 6
-"""With fewer phases from ED onwards, a curve shows neither its rate nor when it peaks."""
-
-
-@dataclass(frozen=True, eq=False)
-class CycleTiming:
-    """A result's time base, with cubic-spline interpolation of curves from ED onwards."""
-
-    phase_count: int
-    ed_phase: int
-    full_cycle: bool
-    time_ms: Floats | None
-    cycle_ms: float | None
-
-    @classmethod
-    def of(cls, result: xr.Dataset) -> "CycleTiming":
-        count, full_cycle = result.sizes["phase"], bool(result.attrs["full_cycle"])
-        times = times_of(result)
-        if times is not None and not (np.diff(times) > 0).all():
-            times = None
-        cycle_ms = float(result.attrs["cycle_ms"])
-        if full_cycle and times is not None and not cycle_ms > np.ptp(times):
-            cycle_ms = float(np.ptp(times)) * count / (count - 1)
-        known_cycle = cycle_ms if cycle_ms > 0 else None
-        return cls(count, int(result.attrs["ed_phase"]), full_cycle, times, known_cycle)
-
-    @property
-    def order(self) -> Array:
-        """The phases from ED onwards. A full cycle comes round to those before ED."""
-        count = self.phase_count if self.full_cycle else self.phase_count - self.ed_phase
-        return (self.ed_phase + np.arange(count)) % self.phase_count
-
-    def systole(self, es_phase: int) -> Array:
-        """The phases from ED to ES; backwards where a partial cycle has ES before ED."""
-        if es_phase in self.order:
-            return self.order[: self.order.tolist().index(es_phase) + 1]
-        return np.arange(self.ed_phase, es_phase - 1, -1)
-
-    @cached_property
-    def _steps(self) -> Floats:
-        """Fractional places in ``order``. A full cycle ends on ED again."""
-        last = len(self.order) - (not self.full_cycle)
-        return np.arange(last * _STEPS_PER_PHASE + 1) / _STEPS_PER_PHASE
-
-    @cached_property
-    def _spline(self) -> Floats:
-        """The matrix that takes a curve's values in ``order`` to a cubic spline's at ``_steps``."""
-        impulses, margin = np.eye(len(self.order)), 0
-        if not self.full_cycle:
-            margin = 8  # Continuing an open curve in a straight line keeps the slope at its ends.
-            impulses = np.pad(impulses, ((0, 0), (margin, margin)), "reflect", reflect_type="odd")
-        places = [self._steps + margin]
-        return np.column_stack(
-            [ndimage.map_coordinates(row, places, order=3, mode="grid-wrap") for row in impulses]
-        )
-
-    @cached_property
-    def elapsed(self) -> Floats:
-        """The time since ED at each step of ``upsampled``, in ms or else in phases."""
-        if self.time_ms is None:
-            return self._steps
-        since_ed = self.time_ms[self.order] - self.time_ms[self.ed_phase]
-        if self.full_cycle and self.cycle_ms is not None:
-            since_ed = np.append(since_ed % self.cycle_ms, self.cycle_ms)
-        return np.interp(self._steps, np.arange(len(since_ed)), since_ed)
-
-    def upsampled(self, curves: Floats) -> Floats:
-        """``(phase, ...)`` curves from ED onwards, interpolated between the phases."""
-        return self._spline @ curves[self.order]
-
-    def time_to_minimum(self, curves: Floats) -> Floats:
-        """When each curve has its minimum, as ``elapsed`` counts it."""
-        return self.elapsed[self.upsampled(curves).argmin(axis=0)]
-
-    def min_rate(self, curves: Floats, phases: int | None = None) -> Floats:
-        """Each curve's lowest time derivative in 1/s, in the first ``phases`` from ED."""
-        stop = None if phases is None else (phases - 1) * _STEPS_PER_PHASE + 1
-        return np.gradient(self.upsampled(curves), self.elapsed / 1000, axis=0)[:stop].min(axis=0)
-
-    def rate(self, curves: Floats) -> Floats:
-        """The time derivative in 1/s of ``(phase, ...)`` curves. It needs a time base."""
-        assert self.time_ms is not None
-        if not self.full_cycle:
-            return np.gradient(curves, self.time_ms / 1000, axis=0)
-        upsampled = np.gradient(self.upsampled(curves), self.elapsed / 1000, axis=0)
-        upsampled[0] = (upsampled[0] + upsampled[-1]) / 2
-        return np.roll(upsampled[:-1:_STEPS_PER_PHASE], self.ed_phase, axis=0)
+from cardiotrack.measures.timing import (
+    FEWEST_PHASES,
+    CycleTiming,
+    FillingWaves,
+    PeakRates,
+    filling_waves,
+)
+from cardiotrack.result.chambers import atrial_walls, right_ventricle_volumes
+from cardiotrack.result.dataset import contour_of, deformation_of, image_grid_of
 
 
 def with_handedness(result: xr.Dataset, *, mirrored: bool) -> xr.Dataset:
@@ -151,8 +68,15 @@ class WallSegments:
         return segment_shares(self.depth, self.degrees)[:, self.numbers - 1]
 
     def means(self, values: Floats) -> Floats:
-        """Each segment's mean of ``(..., vertex)`` values."""
-        return (values * self.weights) @ self.members / (self.weights @ self.members)
+        """Each segment's mean of the ``(..., vertex)`` values that are not NaN."""
+        weights = self.weights * np.isfinite(values)
+        known = weights @ self.members
+        return (np.nan_to_num(values) * weights) @ self.members / np.where(known > 0, known, np.nan)
+
+    def spread(self, values: Floats, included: Array) -> float:
+        """The standard deviation over the ``included`` segments that have a value, but the apex."""
+        counted = values[included & (self.numbers != APEX) & np.isfinite(values)]
+        return float(counted.std(ddof=1)) if len(counted) > 2 else np.nan
 
     def name(self, number: int) -> str:
         segment = SEGMENTS[number - 1]
@@ -243,63 +167,70 @@ class TrackedVentricle:
         return self.result["towards_base"].values if "towards_base" in self.result else None
 
     @cached_property
-    def _requirements(self) -> dict[str, tuple[bool, str]]:
-        """Whether the data meet each requirement of a measure, and what to say if not."""
-        attrs, timing, geometry = self.result.attrs, self.timing, self.template.geometry
-        # Thick slices hide the long axis, unless the tracker says that it used other views too.
-        is_stack = thick_axis(image_grid_of(self.result)) is not None
-        sees_long_axis = attrs.get("long_axis_seen", attrs["modality"] == "echo" or not is_stack)
-        has_systole = len(timing.order) >= FEWEST_PHASES and self.es in timing.order[1:]
-        has_times, is_handed = timing.time_ms is not None, self.regions.handed
-        has_spacing = attrs["spacing_known"]
-        return {
-            "spacing": (has_spacing, "The pixel spacing is unknown. Give it with `spacing`."),
-            "time": (has_times, "The input has no time base. Give it with `frame_ms`."),
-            "rate": (timing.cycle_ms is not None, "The length of the cycle is unknown."),
-            "phases": (timing.phase_count >= FEWEST_PHASES, "There are too few phases."),
-            "systole": (has_systole, "Too few phases lead from end-diastole to end-systole."),
-            "cycle": (timing.full_cycle, "The sequence does not hold a full cycle."),
-            "epi": (self.epi is not None, "The contour has no epicardium."),
-            "surface": (geometry == "surface", "A single 2-D view does not show it."),
-            "length": (geometry != "ring", "A single short-axis slice does not show it."),
-            "circumference": (geometry != "apical", "An apical view does not show it."),
-            "handed": (
-                is_handed,
-                "The image may be mirrored, so the sense of rotation is unknown.",
-            ),
-            "long-axis": (
-                sees_long_axis,
-                "Short-axis slices alone do not show motion along the long axis.",
-            ),
-        }
+    def mid(self) -> Points | None:
+        """The tissue that lies halfway across the wall at ED.
 
-    def lacks(self, needs: str) -> str | None:
-        """The reason for the first of some space-separated requirements that the data miss."""
-        requirements = (self._requirements[need] for need in needs.split())
-        return next((reason for is_met, reason in requirements if not is_met), None)
+        It does not stay halfway, since the inner half thickens more. The deformation tells by how
+        much, and the two tracked surfaces place it.
+        """
+        if self.epi is None:
+            return None
+        endo, epi, move = self.endo[self.ed], self.epi[self.ed], deformation_of(self.result)
+        inner, middle, outer = (move.trajectories(at) for at in (endo, (endo + epi) / 2, epi))
+        return middle + (self.endo - inner + self.epi - outer) / 2
 
+    @cached_property
+    def radius(self) -> float:
+        """The endocardium's mean distance from its centre at ED."""
+        ed, weights = self.endo[self.ed], self.regions.weights
+        return float(weights @ length(ed - weights @ ed))
 
-@dataclass(eq=False)
-class MeasureTables:
-    """The measures so far: each one's value, or the reason that it is absent."""
+    @cached_property
+    def voxel_size(self) -> float:
+        """The longer side of a pixel in the sharpest plane."""
+        grid = image_grid_of(self.result)
+        return float(np.sort(grid.spacing[: 3 - grid.is_plane])[1])
 
-    ventricle: TrackedVentricle
-    summary: dict[str, Any] = field(default_factory=dict)
-    absent: dict[str, str] = field(default_factory=dict)
-    curves: dict[str, Array] = field(default_factory=dict)
-    """By phase."""
-    segments: dict[str, Any] = field(default_factory=dict)
-    """By segment."""
-    segment_curves: dict[str, Floats] = field(default_factory=dict)
-    """By phase and segment."""
-    maps: dict[str, Floats] = field(default_factory=dict)
-    """By phase and vertex."""
+    @cached_property
+    def is_stack(self) -> bool:
+        return (
+            self.template.geometry == "surface"
+            and thick_axis(image_grid_of(self.result)) is not None
+        )
 
-    def supports(self, needs: str, *keys: str) -> bool:
-        """Whether the data meet ``needs``. If not, the summary's ``keys`` are noted as absent."""
-        if reason := self.ventricle.lacks(needs):
-            self.absent |= {key: self.absent.get(key, reason) for key in keys}
-        return reason is None
+    @property
+    def sees_long_axis(self) -> bool:
+        """Thick slices hide the long axis, unless the tracker says that it used other views too."""
+        attrs = self.result.attrs
+        return bool(attrs.get("long_axis_seen", attrs["modality"] == "echo" or not self.is_stack))
 
-    def put(self, **values: Any) -> None:
-        self.summary |= {key: float(value) for key, value in values.items()}
+    @cached_property
+    def refills(self) -> bool:
+        """Whether the phases go on until a third of the stroke has returned."""
+        size = self.size[self.timing.order]
+        returned = size[size.argmin() :].max() - size.min()
+        return bool(len(size) >= FEWEST_PHASES and returned > (size[0] - size.min()) / 3)
+
+    @cached_property
+    def filling(self) -> FillingWaves:
+        return filling_waves(self.timing, self.size) if self.refills else FillingWaves()
+
+    def peak_rates(self, curves: Floats) -> PeakRates:
+        """Of ``(phase, ...)`` curves that fall in systole. NaN where the phases do not show one."""
+        unknown = np.full(curves.shape[1:], np.nan)
+        if len(self.timing.order) < FEWEST_PHASES:
+            return PeakRates(unknown, unknown, unknown, unknown)
+        rate = self.timing.upsampled_rate(curves)
+        early, late = (rate[wave].max(axis=0) if wave else unknown for wave in self.filling)
+        systolic = rate[self.timing.steps_until(self.es)].min(axis=0)
+        return PeakRates(systolic, rate.max(axis=0), early, late)
+
+    @cached_property
+    def right_ventricle(self) -> Floats | None:
+        """Each phase's volume in mm3."""
+        return right_ventricle_volumes(self.result)
+
+    @cached_property
+    def atria(self) -> dict[str, Points]:
+        """By view, the left atrium's ``(phase, vertex, 3)`` wall."""
+        return atrial_walls(self.result)

@@ -1,79 +1,123 @@
-"""The cavity's and the wall's volumes, whole and by segment."""
+"""The chambers' volumes and flows, and the left ventricle's by segment."""
 
 import numpy as np
 
-from cardiotrack.anatomy.axes import APEX, long_axis
-from cardiotrack.anatomy.geometry import cone_volumes, enclosed_volume
-from cardiotrack.arrays import Array, Floats
-from cardiotrack.measures.ventricle import MeasureTables, TrackedVentricle
+from cardiotrack.anatomy.axes import long_axis
+from cardiotrack.anatomy.geometry import cone_volumes, disc_diameters
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.measures.glossary import QUANTITIES
+from cardiotrack.measures.needs import MeasureTables
+from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
 
-MYOCARDIUM_G_PER_ML = 1.05
-INDEXED = ("edv_ml", "esv_ml", "sv_ml", "cardiac_output_l_min", "mass_g")
 _METHODS = {"surface": "closed 3-D surface", "apical": "single-plane method of discs"}
 
 
 def add_volumes(tables: MeasureTables) -> None:
-    """EDV, ESV and EF; for a short-axis ring, areas and their fractional change."""
+    """EDV, ESV, EF and shape; for a short-axis ring, areas and their fractional change."""
     ventricle = tables.ventricle
-    volume = ventricle.size / 1000
-    emptied = 100 * (1 - volume[ventricle.es] / volume[ventricle.ed])
-    if tables.supports("length spacing", "edv_ml", "esv_ml", "sv_ml"):
-        edv, esv = volume[ventricle.ed], volume[ventricle.es]
-        tables.put(edv_ml=edv, esv_ml=esv, sv_ml=edv - esv)
-        tables.curves["volume_ml"] = volume
-    if tables.supports("length", "ef_percent"):
-        tables.put(ef_percent=emptied)
-        tables.summary["volume_method"] = _METHODS[ventricle.template.geometry]
-    else:
-        tables.put(fac_percent=emptied)
-        if tables.supports("spacing", "ed_area_mm2", "es_area_mm2"):
-            tables.put(
-                ed_area_mm2=ventricle.size[ventricle.ed], es_area_mm2=ventricle.size[ventricle.es]
-            )
-            tables.curves["area_mm2"] = ventricle.size
-    tables.curves["size_percent"] = 100 * ventricle.size / ventricle.size[ventricle.ed]
-
-
-def add_shape(tables: MeasureTables) -> None:
-    """Mass, long-axis length and sphericity at ED."""
-    ventricle = tables.ventricle
-    axis_length = ventricle.ed_frame.length
-    if tables.supports("surface epi spacing", "mass_g") and ventricle.epi is not None:
-        wall_ml = (
-            enclosed_volume(ventricle.epi[ventricle.ed]) - ventricle.size[ventricle.ed]
-        ) / 1000
-        tables.put(mass_g=MYOCARDIUM_G_PER_ML * wall_ml)
-    if tables.supports("length spacing", "length_mm"):
-        tables.put(length_mm=axis_length)
-    if tables.supports("length", "sphericity"):
-        tables.put(sphericity=ventricle.size[ventricle.ed] / (np.pi * axis_length**3 / 6))
+    size, geometry, axis = ventricle.size, ventricle.template.geometry, ventricle.ed_frame.length
+    ed, es = size[ventricle.ed], size[ventricle.es]
+    emptied = 100 * (1 - es / ed)
+    tables.put(edv_ml=ed / 1000, esv_ml=es / 1000, sv_ml=(ed - es) / 1000, ef_percent=emptied)
+    tables.curves["volume_ml"] = size / 1000
+    if geometry == "ring":
+        tables.put(fac_percent=emptied, ed_area_mm2=ed, es_area_mm2=es)
+        tables.curves["area_mm2"] = size
+    if tables.allows("length_mm", "sphericity"):
+        sphericity = ed / (np.pi * axis**3 / 6)
+        tables.put(volume_method=_METHODS[geometry], length_mm=axis, sphericity=sphericity)
+    is_known = (np.arange(len(size)) == ventricle.ed) | (not tables.lacks("motion"))
+    tables.curves["size_percent"] = np.where(is_known, 100 * size / ed, np.nan)
 
 
 def add_flow(tables: MeasureTables) -> None:
     """Heart rate, cardiac output, and peak ejection and filling rates."""
     ventricle, timing = tables.ventricle, tables.ventricle.timing
-    volume = ventricle.size / 1000
-    if tables.supports("rate", "heart_rate_bpm", "cardiac_output_l_min") and timing.cycle_ms:
-        tables.put(heart_rate_bpm=60_000 / timing.cycle_ms)
-        if tables.supports("length spacing", "cardiac_output_l_min"):
-            tables.put(cardiac_output_l_min=tables.summary["sv_ml"] * 60 / timing.cycle_ms)
-    if not tables.supports(
-        "length spacing time phases", "peak_ejection_rate_ml_s", "peak_filling_rate_ml_s"
-    ):
+    volume, beats = ventricle.size / 1000, 60_000 / (timing.cycle_ms or np.nan)
+    stroke = volume[ventricle.ed] - volume[ventricle.es]
+    tables.put(heart_rate_bpm=beats, cardiac_output_l_min=stroke * beats / 1000)
+    if not tables.why_absent("flow_ml_s"):
+        tables.curves["flow_ml_s"] = timing.rate(volume)
+    flow = ventricle.peak_rates(volume)
+    tables.put(
+        peak_ejection_rate_ml_s=-flow.systolic,
+        peak_filling_rate_ml_s=flow.rising,
+        early_filling_rate_ml_s=flow.early,
+        late_filling_rate_ml_s=flow.late,
+        filling_rate_ratio=flow.ratio,
+    )
+
+
+def add_right_ventricle(tables: MeasureTables) -> None:
+    """Its volumes, at the left ventricle's ED and ES."""
+    ventricle = tables.ventricle
+    tables.allows("rv_edv_ml", "rv_esv_ml", "rv_ef_percent")
+    if ventricle.right_ventricle is not None:
+        tables.curves["rv_volume_ml"] = volume = ventricle.right_ventricle / 1000
+        edv, esv = volume[ventricle.ed], volume[ventricle.es]
+        emptied = 100 * (1 - esv / edv)
+        tables.put(rv_edv_ml=edv, rv_esv_ml=esv, rv_sv_ml=edv - esv, rv_ef_percent=emptied)
+
+
+def biplane_volume(first: Points, second: Points) -> Floats:
+    """The volume in mm3 of elliptical discs from two apical curves, over the longer long axis."""
+    (widths, first_length), (depths, second_length) = disc_diameters(first), disc_diameters(second)
+    return np.pi / 4 * (widths * depths).mean(axis=-1) * np.maximum(first_length, second_length)
+
+
+def add_left_atrium(tables: MeasureTables) -> None:
+    """Its volumes, and the strain of its wall from the ventricle's ED, averaged over the views.
+
+    The wall lengthens as a reservoir, and shortens as a conduit and then as it contracts.
+    """
+    ventricle, timing = tables.ventricle, tables.ventricle.timing
+    if not tables.allows("la_max_ml", "la_min_ml", "la_ef_percent", "la_reservoir_percent"):
         return
-    tables.curves["flow_ml_s"] = timing.rate(volume)
-    if tables.supports("systole", "peak_ejection_rate_ml_s"):
-        tables.put(peak_ejection_rate_ml_s=-timing.min_rate(volume, len(ventricle.systole)))
-    if tables.supports("cycle", "peak_filling_rate_ml_s"):
-        tables.put(peak_filling_rate_ml_s=-timing.min_rate(-volume))
+    walls = list(ventricle.atria.values())
+    volume = biplane_volume(walls[0], walls[-1]) / 1000
+    planes = "biplane" if len(walls) > 1 else "single-plane"
+    lengths = length(np.diff(walls, axis=2)).sum(axis=2)
+    strain = 100 * (lengths / lengths[:, [ventricle.ed]] - 1).mean(axis=0)
+    tables.curves |= {"la_volume_ml": volume, "la_strain_percent": strain}
+    late = ventricle.filling.late
+    before_contraction = timing.upsampled(strain)[late.start] if late else np.nan
+    tables.put(
+        la_max_ml=volume.max(),
+        la_min_ml=volume.min(),
+        la_ef_percent=100 * (1 - volume.min() / volume.max()),
+        la_reservoir_percent=strain.max(),
+        la_conduit_percent=before_contraction - strain.max(),
+        la_contractile_percent=-before_contraction,
+        la_volume_method=f"{planes} method of discs, {' and '.join(ventricle.atria)}",
+    )
 
 
 def indexed(summary: dict[str, float], bsa_m2: float) -> dict[str, float]:
     """The summary's volumes, output and mass over the body surface area."""
     if not 0 < bsa_m2 < 4:
         raise InputError(f"The body surface area must be between 0 and 4 m², not {bsa_m2}.")
-    return {"bsa_m2": bsa_m2} | {f"{k}_m2": summary[k] / bsa_m2 for k in INDEXED if k in summary}
+    keys = [key for key in summary if f"{key}_m2" in QUANTITIES]
+    return {"bsa_m2": bsa_m2} | {f"{key}_m2": summary[key] / bsa_m2 for key in keys}
+
+
+def body_surface(height_cm: float | None, weight_kg: float | None) -> float | None:
+    """The body surface area in m² by Mosteller's formula, or None with neither value.
+
+    >>> body_surface(180, 80)
+    2.0
+    """
+    if height_cm is None and weight_kg is None:
+        return None
+    if height_cm is None or weight_kg is None:
+        raise InputError("The body surface area needs both `height` and `weight`.")
+    # The body mass index tells metres, inches and swapped values from centimetres.
+    if not (20 <= height_cm <= 260 and 5 <= weight_kg / (height_cm / 100) ** 2 <= 100):
+        raise InputError(
+            f"`height` is in cm and `weight` in kg. Nobody has {height_cm:g} and {weight_kg:g}."
+        )
+    return (height_cm * weight_kg / 3600) ** 0.5
 
 
 def regional_volumes(ventricle: TrackedVentricle) -> Floats:
@@ -94,18 +138,13 @@ def regional_volumes(ventricle: TrackedVentricle) -> Floats:
 def add_regional_volumes(tables: MeasureTables, included: Array) -> None:
     """Each segment's volumes and EF, and the systolic dyssynchrony index."""
     ventricle, timing = tables.ventricle, tables.ventricle.timing
-    if not tables.supports("surface", "dyssynchrony_percent"):
+    tables.allows("dyssynchrony_percent")
+    if tables.lacks("surface"):
         return
-    volumes = regional_volumes(ventricle) / 1000
-    if tables.supports("spacing"):
-        tables.segment_curves["volume_ml"] = volumes
-        tables.segments |= {"edv_ml": volumes[ventricle.ed], "esv_ml": volumes[ventricle.es]}
-    tables.segments["ef_percent"] = 100 * (1 - volumes[ventricle.es] / volumes[ventricle.ed])
-    if tables.supports("cycle phases", "dyssynchrony_percent"):
+    tables.segment_curves["volume_ml"] = volumes = regional_volumes(ventricle) / 1000
+    edv, esv = volumes[ventricle.ed], volumes[ventricle.es]
+    tables.segments |= {"edv_ml": edv, "esv_ml": esv, "ef_percent": 100 * (1 - esv / edv)}
+    if not tables.lacks("cycle", "phases"):
         least = 100 * timing.time_to_minimum(volumes) / timing.elapsed[-1]
         tables.segments["time_to_least_volume_percent"] = least
-        counted = least[included & (ventricle.regions.numbers != APEX)]
-        if len(counted) > 1:
-            tables.put(dyssynchrony_percent=counted.std(ddof=1))
-        else:
-            tables.absent["dyssynchrony_percent"] = "Too many segments are excluded."
+        tables.put(dyssynchrony_percent=ventricle.regions.spread(least, included))

@@ -29,7 +29,8 @@ from cardiotrack.pipeline.record import FilePath
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
 from cardiotrack.result.dataset import notes_of, stored_grid_of
-from cardiotrack.result.motion import motion_field, move_labels, move_points
+from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import motion_field, move_points
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis

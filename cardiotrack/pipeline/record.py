@@ -117,6 +117,8 @@ WORD = Kind(str.lower, "a name")
 LABELS = Kind(lambda names: names if isinstance(names, str) else dict(names), "NAME=VALUE")
 DIRECTION = Kind(_direction, "3 numbers between commas, not all zero")
 SEGMENTS = Kind(lambda value: tuple(map(_whole, _items(value))), "whole numbers between commas")
+_SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
+SEX = Kind(lambda word: _SEXES[word.lower()], "female or male")
 FILE = Kind(_file, "a file", Path)
 FILES = Kind(_files, "files", tuple[Path, ...])
 FILE_BY_PHASE = _pairs("PHASE=FILE", _whole, _file)
@@ -206,6 +208,11 @@ class Options(TypedDict, total=False):
         "A CSV file with columns x,y,z at ED. Their tracks are written as points.csv.")]
     bsa: Annotated["float | None", Option(
         "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.")]
+    height: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.")]
+    weight: Annotated["float | None", Option("Measures and files", NUMBER, "In kg.")]
+    sex: Annotated["Literal['female', 'male'] | None", Option(
+        "Measures and files", SEX, "Female or male, for the report's normal ranges.")]
     exclude: Annotated["Sequence[int] | None", Option(
         "Measures and files", SEGMENTS, "AHA segments to leave out of global strain, as in 1,7.")]
     field: Annotated["bool | None", Option(

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import times_of
-from cardiotrack.measures.ventricle import CycleTiming
+from cardiotrack.measures.timing import CycleTiming
 from cardiotrack.plots.cuts import (
     SHORT_AXIS_DEPTHS,
     Cut,

@@ -17,7 +17,7 @@ from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
-from cardiotrack.measures.strain import displacement_components
+from cardiotrack.measures.displacement import displacement_components
 from cardiotrack.messages import InputError
 from cardiotrack.mr import tag_images
 from cardiotrack.mr.analysis import MrAnalysis

@@ -146,6 +146,18 @@ def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
     return [CaseWarning(**one) for one in json.loads(result.attrs["warnings"])]
 
 
+def withhold(result: xr.Dataset, need: str, reason: str) -> xr.Dataset:
+    """The result, with a reason for which its data do not meet a need of some measures.
+
+    ``need`` is a word of ``measures.needs.NEEDS``, a measure's key, or a segment, as "segment 13".
+    """
+    return result.assign_attrs(withheld=json.dumps({need: reason} | withheld_of(result)))
+
+
+def withheld_of(result: xr.Dataset) -> dict[str, str]:
+    return json.loads(result.attrs.get("withheld", "{}"))
+
+
 def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
     """``(phase, z, y, x, ...)`` values on the tracked grid, and that grid, in the input's order."""
     grid = image_grid_of(result)

@@ -1,7 +1,6 @@
-"""Move points, voxels and labels from ED to every phase of a result."""
+"""Move points and voxels from ED to every phase of a result."""
 
 from collections.abc import Callable
-from functools import partial
 
 import dask
 import dask.array as da
@@ -9,11 +8,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.sequence import DIMS, make_sequence
+from cardiotrack.image.sequence import DIMS
 from cardiotrack.result.dataset import as_stored, deformation_of, image_grid_of, shifts_of
-from cardiotrack.result.warping import MaskWarper
 
 
 def move_points(result: xr.Dataset, ed_points: Points) -> xr.DataArray:
@@ -49,47 +46,12 @@ def motion_field(result: xr.Dataset) -> xr.DataArray:
         field[box["z"], box["y"], box["x"]] = deformation.displacement(centres, phase)
         return field
 
-    fields = _stack_phases(displacement, result.sizes["phase"], (*grid.shape, 3), np.float32)
+    fields = stack_phases(displacement, result.sizes["phase"], (*grid.shape, 3), np.float32)
     fields, _ = as_stored(fields, result)
     return xr.DataArray(fields, result.coords, dims=(*DIMS, "xyz"), attrs={"units": "mm"})
 
 
-CAVITY = 1
-MYOCARDIUM = 2
-
-
-def move_labels(result: xr.Dataset) -> xr.DataArray:
-    """Every phase's labels, as a lazy ``(phase, z, y, x)`` sequence on the input's grid.
-
-    A result that started from a mask carries each of its labels, with its value. Otherwise the
-    surfaces are filled, with 1 for the cavity and 2 for the myocardium.
-    """
-    grid = image_grid_of(result)
-    labels_at: Callable[[int], Array]
-    if "ed_labels" in result:
-        mask = result["ed_labels"].values
-        labels_at = MaskWarper(mask, grid, deformation_of(result), shifts_of(result)).at
-        dtype = mask.dtype
-    else:
-        labels_at, dtype = partial(_fill_surfaces, result), np.dtype(np.uint8)
-    labels = _stack_phases(labels_at, result.sizes["phase"], grid.shape, dtype)
-    labels, grid = as_stored(labels, result)
-    spacing_known = bool(result.attrs["spacing_known"])
-    times = result["time_ms"].values
-    return make_sequence(labels, grid.affine, time_ms=times, spacing_known=spacing_known)
-
-
-def _fill_surfaces(result: xr.Dataset, phase: int) -> Array:
-    grid = image_grid_of(result)
-    labels = np.zeros(grid.shape, np.uint8)
-    for name, label in (("epi_positions", MYOCARDIUM), ("positions", CAVITY)):
-        if name in result:
-            vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
-            labels[voxelise(vertices, grid)] = label
-    return labels
-
-
-def _stack_phases(
+def stack_phases(
     compute: Callable[[int], Array], phase_count: int, shape: tuple[int, ...], dtype: DTypeLike
 ) -> da.Array:
     """``compute(phase)`` for every phase on a new first axis, a chunk each."""

@@ -4,7 +4,8 @@ import pytest
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.motion import motion_field, move_labels, move_points
+from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import motion_field, move_points
 
 
 @pytest.mark.parametrize("has_mask", [True, False])
