@@ -1,6 +1,6 @@
 """One case through the stages, in the order in which ``Case.analyse`` calls them.
 
-read -> classify -> starting contour -> track -> measure -> write or show
+read -> classify -> segment -> starting contour -> track -> measure -> write or show
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -16,7 +16,8 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.combination import Combination
+from cardiotrack.echo.combination import prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
@@ -29,27 +30,34 @@ from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
-from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
-from cardiotrack.pipeline.record import (
-    OPTIONS,
-    FilePath,
-    Options,
-    Record,
-    lists_options,
-    map_files,
-    parse_record,
-)
-from cardiotrack.pipeline.saved import (
-    MODELS,
-    check_tracked_on,
-    model_format,
-    record_of,
-    with_record,
-)
-from cardiotrack.pipeline.start import CONTOUR_OPTIONS, starting_contour
-from cardiotrack.progress import Progress, silent
+from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.analysis import REPORT
+from cardiotrack.pipeline.images import Images
+from cardiotrack.pipeline.images import Input
+from cardiotrack.pipeline.images import READING_OPTIONS
+from cardiotrack.pipeline.images import classify
+from cardiotrack.pipeline.images import read
+from cardiotrack.pipeline.images import sequence_of
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.record import OPTIONS
+from cardiotrack.pipeline.record import Options
+from cardiotrack.pipeline.record import Record
+from cardiotrack.pipeline.record import lists_options
+from cardiotrack.pipeline.record import map_files
+from cardiotrack.pipeline.record import parse_record
+from cardiotrack.pipeline.saved import MODELS
+from cardiotrack.pipeline.saved import check_tracked_on
+from cardiotrack.pipeline.saved import model_format
+from cardiotrack.pipeline.saved import record_of
+from cardiotrack.pipeline.saved import with_record
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS
+from cardiotrack.pipeline.start import segment_views
+from cardiotrack.pipeline.start import starting_contour
+from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
 from cardiotrack.result.dataset import notes_of
+from cardiotrack.segment.phases import Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -59,7 +67,15 @@ Value = TypeVar("Value")
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
 _BALANCES = {"local": 1.0, "global": 0.0}
-_REMEMBERED = {"read": 2, "classify": 2, "file": 16, "contour": 4, "flow": 1, "track": 4}
+_REMEMBERED = {
+    "read": 2,
+    "classify": 2,
+    "segment": 1,
+    "file": 16,
+    "contour": 4,
+    "flow": 1,
+    "track": 4,
+}
 """How many answers each stage keeps, so that Undo and a change of method are quick."""
 
 
@@ -224,6 +240,18 @@ class Case:
         for name in (name for name in record if OPTIONS[name].group == foreign):
             raise InputError(f"`{name}` does not apply to {images.modality} images.")
         return images
+
+    def segmentations(
+        self, record: Mapping[str, Any], progress: Progress = silent
+    ) -> dict[str, Segmentation]:
+        """The anatomy in every phase, by view."""
+        images, network = self.images(record), record.get("network")
+
+        def predict() -> dict[str, Segmentation]:
+            progress("Segmenting the heart", 0.0)
+            return segment_views(images, network)
+
+        return self._cached("segment", (_content(images, record), network), predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
         """Where tracking starts."""
