@@ -72,7 +72,7 @@ def _print_biases(sets: dict[str, Iterable[Known]]) -> None:
     ]
     rows = []
     for (key, scope), first in tables[0].items():
-        label, unit, digits = describe(key)
+        label, unit, digits, _ = describe(key)
         pairs = [table.get((key, scope)) for table in tables]
         cells = ["absent" if p is None else _spread(p["ours"] - p["true"], digits) for p in pairs]
         rows.append([f"{label}{scope} ({unit})", _spread(first["true"], digits, ""), *cells])

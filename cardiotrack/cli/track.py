@@ -19,16 +19,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 SOME_CASES_FAILED = 1
 _TITLES = ("Images", "Starting contour", "Echo", "MR", "Measures and files")
 _GROUPS = {title: Group.create_ordered(title) for title in _TITLES}
-HEADLINES = (
-    "ed_phase",
-    "es_phase",
-    "edv_ml",
-    "esv_ml",
-    "ef_percent",
-    "gls_percent",
-    "gcs_percent",
-    "confidence",
-)
+HEADLINE_COUNT = 8
 
 
 def with_option_flags(*names: str) -> Callable[[Command], Command]:
@@ -83,10 +74,11 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from cardiotrack.measures.glossary import describe
+    from cardiotrack.measures.glossary import describe, headlines
 
     rows = []
-    for key in filter(summary.__contains__, HEADLINES):
+    first = headlines(summary, summary["modality"])[:HEADLINE_COUNT]
+    for key in filter(summary.__contains__, ("ed_phase", "es_phase", *first, "confidence")):
         quantity = describe(key)
         rows.append((quantity.label, f"{quantity.number(summary[key])} {quantity.unit}"))
     print_table(rows)

@@ -63,7 +63,7 @@ SECTIONS = {
         "max_ed_thickness_mm": Quantity(
             "Thickest segment at end-diastole", "mm", 1, f"{_THICKNESS} volume"),
         "es_thickness_mm": Quantity(
-            "End-systolic wall thickness", "mm", 1, f"{_THICKNESS} {_AT_ES}"),
+            "End-systolic wall thickness", "mm", 1, f"{_THICKNESS} epi-motion {_AT_ES}"),
         "relative_wall_thickness": Quantity("Relative wall thickness", "", 2, "epi resolution"),
     },
     "Right ventricle": {
@@ -157,7 +157,7 @@ QUANTITIES = {key: one for section in SECTIONS.values() for key, one in section.
         "Circumferential displacement", "mm", 1, f"spacing {_ROTATION} handed"),
     "longitudinal_displacement_mm": Quantity(
         "Longitudinal displacement, to the apex", "mm", 1, "spacing length long-axis motion"),
-    "thickness_mm": Quantity("Wall thickness", "mm", 1, f"{_THICKNESS} motion"),
+    "thickness_mm": Quantity("Wall thickness", "mm", 1, f"{_THICKNESS} epi-motion motion"),
     "time_to_least_volume_percent": Quantity(
         "Time to least volume", "% of cycle", 1, "volume motion cycle phases"),
     "segment": Quantity("Segment", digits=0),
@@ -178,16 +178,16 @@ class Strain(NamedTuple):
     needs: str
 
 
-_ALONG, _AROUND = "length long-axis", "circumference"
+_ALONG, _AROUND, _OUTER = "length long-axis", "circumference", "epi epi-motion"
 STRAINS = (
     Strain("longitudinal", "endocardial", "longitudinal", "gls", _ALONG),
     Strain("circumferential", "endocardial", "circumferential", "gcs", _AROUND),
-    Strain("radial", "transmural", "radial", "grs", "epi"),
+    Strain("radial", "transmural", "radial", "grs", _OUTER),
     Strain("area", "endocardial", "area", "gas", "surface long-axis"),
-    Strain("longitudinal", "mid-wall", "longitudinal_mid", "gls_mid", f"{_ALONG} epi"),
-    Strain("circumferential", "mid-wall", "circumferential_mid", "gcs_mid", f"{_AROUND} epi"),
-    Strain("longitudinal", "epicardial", "longitudinal_epi", "gls_epi", f"{_ALONG} epi"),
-    Strain("circumferential", "epicardial", "circumferential_epi", "gcs_epi", f"{_AROUND} epi"),
+    Strain("longitudinal", "mid-wall", "longitudinal_mid", "gls_mid", f"{_ALONG} {_OUTER}"),
+    Strain("circumferential", "mid-wall", "circumferential_mid", "gcs_mid", f"{_AROUND} {_OUTER}"),
+    Strain("longitudinal", "epicardial", "longitudinal_epi", "gls_epi", f"{_ALONG} {_OUTER}"),
+    Strain("circumferential", "epicardial", "circumferential_epi", "gcs_epi", f"{_AROUND} {_OUTER}"),
 )
 
 STRAIN_INDICES = {

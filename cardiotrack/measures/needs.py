@@ -47,6 +47,8 @@ NEEDS: dict[str, Need] = {
     "late-filling": (lambda v: v.filling.late,
         "The phases do not show the atrium's contraction apart from early filling."),
     "epi": (lambda v: v.epi is not None, "The contour has no epicardium."),
+    "epi-motion": (lambda v: v.result.attrs["method"] not in ("combined", "local", "global"),
+        "This tracker follows the endocardium alone."),
     "surface": (lambda v: v.template.geometry == "surface", "A single 2-D view does not show it."),
     "length": (lambda v: v.template.geometry != "ring",
         "A single short-axis slice does not show it."),

@@ -15,17 +15,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning
-from cardiotrack.messages import InputError
-from cardiotrack.pipeline.record import map_files
-from cardiotrack.pipeline.record import parse_record
-from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.dataset import parameters_of
+from cardiotrack.messages import CaseWarning, InputError
+from cardiotrack.pipeline.record import map_files, parse_record
+from cardiotrack.result.dataset import contour_of, image_grid_of, parameters_of
 
 MODELS = ("model", "atlas", "valve_model", "network")
 _ABOUT_FILES_ONLY = ("field", "movie")

@@ -44,6 +44,10 @@ NEIGHBOURS = 16
 LIMITS = {
     "longitudinal_percent": (-25.0, 25.0),
     "circumferential_percent": (-35.0, 35.0),
+    "longitudinal_mid_percent": (-25.0, 25.0),
+    "circumferential_mid_percent": (-25.0, 25.0),
+    "longitudinal_epi_percent": (-25.0, 25.0),
+    "circumferential_epi_percent": (-25.0, 25.0),
     "radial_percent": (-70.0, 70.0),
     "area_percent": (-50.0, 50.0),
     "confidence": (0.0, 1.0),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cardiotrack.anatomy.axes import APEX, LEVEL_NAMES, SEGMENTS
 from cardiotrack.arrays import Floats
-from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
+from cardiotrack.measures.glossary import HEADLINES, describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.messages import InputError
 from cardiotrack.plots.style import (
@@ -24,7 +24,12 @@ from cardiotrack.plots.style import (
 )
 
 LABEL_PIXELS = 11.0
-_SHORT_NAMES = {f"{short}_percent": short.upper() for short in GLOBAL_STRAINS.values()} | {
+_SHORT_NAMES = HEADLINES | {
+    "volume_ml": "LV",
+    "rv_volume_ml": "RV",
+    "la_volume_ml": "LA",
+    "gcs_epi_percent": "GCS, epi",
+    "gls_epi_percent": "GLS, epi",
     "basal_rotation_deg": "base",
     "apical_rotation_deg": "apex",
     "twist_deg": "twist",
@@ -72,8 +77,8 @@ def axis_label(key: str) -> str:
     >>> axis_label("volume_ml")
     'Volume (mL)'
     """
-    label, unit, _ = describe(key)
-    return f"{label} ({unit})" if unit else label
+    quantity = describe(key)
+    return f"{quantity.label} ({quantity.unit})" if quantity.unit else quantity.label
 
 
 def size_key(measures: Measures) -> str:
@@ -124,7 +129,7 @@ def segment_curve_layout(
         )
         for n, colour in colours.items()
     ]
-    return _layout(measures, lines, _kind_label(key), f"{describe(key).label} by segment")
+    return _layout(measures, lines, _kind_label(key), f"{describe(key).label}, by segment")
 
 
 def unreliable_segments(measures: Measures) -> list[int]:
@@ -145,7 +150,7 @@ def time_axis(measures: Measures) -> tuple[Floats, str]:
 
 def _kind_label(key: str) -> str:
     """What a measure has in common with its kin, as "Strain (%)" for longitudinal strain."""
-    label, unit, _ = describe(key)
+    label, unit = describe(key).label.split(",")[0], describe(key).unit
     kind = "strain rate" if label.endswith("strain rate") else label.split()[-1]
     return f"{kind.capitalize()} ({unit})"
 

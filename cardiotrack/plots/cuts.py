@@ -21,13 +21,23 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.plots.style import ON_IMAGE, Bounds, PlotLabel, PlotLine, joined, named_lines
+from cardiotrack.plots.style import (
+    ON_IMAGE,
+    Bounds,
+    PlotLabel,
+    PlotLine,
+    joined,
+    line_colour,
+    named_lines,
+)
 from cardiotrack.plots.walls import KnownWalls, known_walls_of, wall_name
+from cardiotrack.result.chambers import Chamber
 from cardiotrack.result.dataset import contour_of, image_grid_of
 
 PIXELS = 192
 TEXT_SHARE = 0.045
 """The height of text, as a share of a cut's side."""
+_IN_PLANE_SHARE = 0.025  # Of a cut's side: under half the distance between slices.
 FIELD_OF_VIEW = 1.45
 """A cut's side, as a multiple of the ventricle's greatest extent."""
 
@@ -133,6 +143,19 @@ def contours_of(result: xr.Dataset) -> dict[str, Points]:
 
 def contours_at(result: xr.Dataset, phase: int) -> dict[str, Points]:
     return {name: track[phase] for name, track in contours_of(result).items()}
+
+
+def chamber_lines(chambers: Sequence[Chamber], cut: Cut, phase: int) -> list[PlotLine]:
+    """The other chambers' outlines that lie in a cut. They are those of ``aligned_chambers``."""
+    lines = []
+    for chamber in chambers:
+        outlines = chamber.outlines_at(phase)
+        heights = np.abs((outlines - cut.centre) @ cut.normal).max(axis=1)
+        inside = outlines[heights < _IN_PLANE_SHARE * cut.side_mm]
+        if len(inside):
+            xy = joined(cut.to_plane(np.vstack([line, line[:1]])) for line in inside)
+            lines.append(PlotLine(xy, line_colour(chamber.name), 1.5))
+    return lines
 
 
 def or_end_systole(phase: int | None, result: xr.Dataset) -> int:

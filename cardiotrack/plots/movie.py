@@ -15,6 +15,7 @@ from cardiotrack.measures.timing import CycleTiming
 from cardiotrack.plots.cuts import (
     SHORT_AXIS_DEPTHS,
     Cut,
+    chamber_lines,
     contours_at,
     cuts_of,
     images_of,
@@ -22,6 +23,7 @@ from cardiotrack.plots.cuts import (
     to_grey,
 )
 from cardiotrack.plots.style import LINE_COLOURS, ON_IMAGE, PlotLine, pieces_of, to_rgb
+from cardiotrack.result.chambers import aligned_chambers
 from cardiotrack.result.dataset import image_grid_of
 
 MOST_FRAMES = 32
@@ -78,13 +80,13 @@ def loop_of(
     times = times_of(result)
     cuts, greys = _pictures(result, sequence, long_axis or {}, phases)
     durations = np.diff(phases, append=phases[0] + count) * _phase_ms(result)
-    frames = {}
+    frames, chambers = {}, aligned_chambers(result)
     for phase, duration, images in zip(phases, durations, greys.swapaxes(0, 1), strict=True):
         caption = f"Phase {phase}" + ("" if times is None else f", {times[phase]:.0f} ms")
         caption += {es: ", end-systole", ed: ", end-diastole"}.get(phase, "")
         contours = contours_at(result, phase)
         pictures = [
-            CutImage(cut, grey, cut.contour_lines(contours))
+            CutImage(cut, grey, chamber_lines(chambers, cut, phase) + cut.contour_lines(contours))
             for cut, grey in zip(cuts, images, strict=True)
         ]
         frames[phase] = LoopFrame(phase, caption, float(duration), pictures)
@@ -157,10 +159,10 @@ def _phase_ms(result: xr.Dataset) -> float:
 
 def _palette() -> Image.Image:
     """One palette for all frames, so that nothing flickers: greys, and lines fading into grey."""
-    ramps = [np.linspace(0, (255, 255, 255), 224)]
+    ramps = [np.linspace(0, (255, 255, 255), 192)]
     ramps += [
         np.linspace((grey,) * 3, to_rgb(LINE_COLOURS[layer]), 9)[1:]
-        for layer in ("endocardium", "epicardium")
+        for layer in ("endocardium", "epicardium", "right ventricle", "left atrium")
         for grey in (40, 160)
     ]
     holder = Image.new("P", (1, 1))

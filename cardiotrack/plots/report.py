@@ -12,8 +12,15 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cardiotrack import __version__
-from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
+from cardiotrack.measures.glossary import (
+    SECTIONS,
+    describe,
+    headlines,
+    leading_strains,
+    strains_for,
+)
 from cardiotrack.measures.measure import Measures
+from cardiotrack.measures.normal_ranges import NORMAL_RANGES, range_text
 from cardiotrack.messages import with_plain_words
 from cardiotrack.plots.bullseye_layout import BullseyeLayout, measure_bullseye_layout
 from cardiotrack.plots.curve_layout import (
@@ -27,37 +34,28 @@ from cardiotrack.plots.cuts import contours_of
 from cardiotrack.plots.movie import LongAxisViews, loop_of
 from cardiotrack.plots.style import line_colour
 from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
+from cardiotrack.result.chambers import chambers_of
 from cardiotrack.result.dataset import notes_of, parameters_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}
 
 HEADLINE_COUNT = 5
-HEADLINES = (
-    *("edv_ml", "esv_ml", "ef_percent", "ed_area_mm2", "es_area_mm2", "fac_percent"),
-    *("gls_percent", "gcs_percent", "mass_g", "mapse_mm"),
-)
-# A summary key goes under the first heading whose pattern it matches.
-GROUPS = {
-    "Beat and quality": "phase|heart_rate|confidence|closure|reliable",
-    "Motion": "mapse|rotation|twist|torsion|dyssynchrony",
-    "Flow": "output|_ml_s",
-    "Indexed to body surface": "_ml_m2|_g_m2|bsa",
-    "Volume and shape": "^(?!g[lcra]s_)",
-}
 STRAIN_COLUMNS = {
     "At ES (%)": "percent",
     "Peak (%)": "peak_percent",
+    "Peak systolic (%)": "peak_systolic_percent",
+    "Post-systolic (%)": "post_systolic_percent",
     "Time to peak (ms)": "time_to_peak_ms",
-    "Peak systolic rate (1/s)": "peak_rate_per_s",
+    "Systolic rate (1/s)": "peak_rate_per_s",
+    "Early diastolic rate (1/s)": "early_rate_per_s",
+    "Late diastolic rate (1/s)": "late_rate_per_s",
+    "Early over late": "rate_ratio",
 }
-SEGMENT_COLUMNS = (
-    *(f"{kind}_percent" for kind in GLOBAL_STRAINS),
-    *("ef_percent", "time_to_least_volume_percent", "confidence"),
-)
+SEGMENT_COLUMNS = ("ed_thickness_mm", "ef_percent", "time_to_least_volume_percent", "confidence")
 
 THUMBNAIL = "thumbnail.jpg"
-COHORT_COLUMNS = ("confidence", "edv_ml", "esv_ml", "ef_percent", "gls_percent", "gcs_percent")
+COHORT_COLUMN_COUNT = 7
 REMARKS = ("reason", "warnings")
 
 
@@ -78,32 +76,42 @@ def render_report(
     """
     warnings = [str(warning) for warning in measures.quality.warnings]
     notes = dict.fromkeys([*measures.notes, *notes_of(result)])
-    loop = loop_of(result, sequence, long_axis)
+    loop, summary = loop_of(result, sequence, long_axis), measures.summary
+    strains = [one for one in strains_for(measures.modality) if f"{one.whole}_percent" in summary]
+    ranges = NORMAL_RANGES.get((measures.modality, result.attrs["geometry"]), {})
+    ranges = {key: normal for key, normal in ranges.items() if key in summary}
+    sources = list(dict.fromkeys(normal.source for normal in ranges.values()))
+    layers = [*contours_of(result), *(chamber.name for chamber in chambers_of(result))]
     return _fill(
         "report.html",
         title=title,
         subject=f"{MODALITIES[result.attrs['modality']]}, {GEOMETRIES[result.attrs['geometry']]}",
         measures=measures,
-        headlines=[key for key in HEADLINES if key in measures.summary][:HEADLINE_COUNT],
+        headlines=headlines(summary, measures.modality)[:HEADLINE_COUNT],
         beat=loop,
         pictures={
             phase: [cut_svg(cut) for cut in frame.cuts] for phase, frame in loop.frames.items()
         },
-        layers={name: line_colour(name) for name in contours_of(result)},
+        layers={name: line_colour(name) for name in layers},
         charts=[(chart.title, curves_svg(chart)) for chart in _charts(measures)],
         bullseyes=[(layout.title, bullseye_svg(layout)) for layout in _bullseyes(measures)],
         groups=_groups(measures),
-        strains={
-            k: short
-            for k, short in GLOBAL_STRAINS.items()
-            if f"{short}_percent" in measures.summary
+        normal={
+            key: (range_text(normal, summary.get("sex")), sources.index(normal.source) + 1)
+            for key, normal in ranges.items()
         },
+        sources=sources,
+        strains=strains,
         strain_columns={
             heading: suffix
             for heading, suffix in STRAIN_COLUMNS.items()
-            if any(f"{short}_{suffix}" in measures.summary for short in GLOBAL_STRAINS.values())
+            if any(f"{one.whole}_{suffix}" in summary for one in strains)
         },
-        segment_columns=[key for key in SEGMENT_COLUMNS if key in measures.segments],
+        segment_columns=[
+            key
+            for key in (*_segment_strains(measures), *SEGMENT_COLUMNS)
+            if key in measures.segments
+        ],
         unreliable=unreliable_segments(measures),
         absent=_absent_by_reason(measures),
         notes=[note for note in notes if note not in warnings],
@@ -119,17 +127,25 @@ def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath
     and a ``THUMBNAIL``.
     """
     links = {case: quote(PurePath(folder).as_posix()) for case, folder in folders.items()}
-    cases = table.reindex(columns=["case", "status", "reliable", *COHORT_COLUMNS, *REMARKS])
+    columns = cohort_columns(table)
+    cases = table.reindex(columns=["case", "status", "reliable", *columns, *REMARKS])
     cases["link"] = [links.get(case, "") for case in cases["case"]]
     cases["unreliable"] = cases["reliable"].eq(False)
     cases = cases.sort_values("confidence", na_position="first", kind="stable")
     return _fill(
         "cohort.html",
         cases=cases.to_dict("records"),
-        columns=[key for key in COHORT_COLUMNS if cases[key].notna().any()],
+        columns=[key for key in columns if cases[key].notna().any()],
         remarks=REMARKS,
         thumbnail=THUMBNAIL,
     )
+
+
+def cohort_columns(table: pd.DataFrame) -> list[str]:
+    """The measures that an overview of a cohort shows. Mixed with echo, MR's layer is echo's."""
+    modalities = set(table["modality"].dropna()) if "modality" in table else set()
+    keys = headlines(table.columns, "echo" if "echo" in modalities else "mr")
+    return ["confidence", *keys[:COHORT_COLUMN_COUNT]]
 
 
 def shown(value: Any, key: str) -> str:
@@ -162,13 +178,17 @@ def _fill(template: str, **context: Any) -> str:
 
 
 def _segment_strains(measures: Measures) -> list[str]:
-    return [key for kind in GLOBAL_STRAINS if (key := f"{kind}_percent") in measures.segments]
+    """One layer of each direction."""
+    strains = leading_strains(measures.summary, measures.modality)
+    return [f"{one.local}_percent" for one in strains]
 
 
 def _charts(measures: Measures) -> list[CurveLayout]:
+    strains = leading_strains(measures.summary, measures.modality)
     wanted = {
-        "Cavity": [size_key(measures)],
-        "Global strain": ["gls_percent", "gcs_percent", "grs_percent"],
+        "Cavity": [size_key(measures), "rv_volume_ml", "la_volume_ml"],
+        "Global strain": [f"{one.whole}_percent" for one in strains if one.direction != "area"],
+        "Left atrial strain": ["la_strain_percent"],
         "Ejection and filling": ["flow_ml_s"],
         "Rotation and twist": ["basal_rotation_deg", "apical_rotation_deg", "twist_deg"],
     }
@@ -181,24 +201,21 @@ def _charts(measures: Measures) -> list[CurveLayout]:
 
 
 def _bullseyes(measures: Measures) -> list[BullseyeLayout]:
-    keys = [*_segment_strains(measures)[:3], "confidence"]
-    return [measure_bullseye_layout(measures, key) for key in keys]
+    keys = [*_segment_strains(measures)[:3], "ed_thickness_mm", "confidence"]
+    return [measure_bullseye_layout(measures, key) for key in keys if key in measures.segments]
 
 
 def _groups(measures: Measures) -> dict[str, list[str]]:
     """The summary's numbers by heading, but for strain, which has its own table."""
-    groups: dict[str, list[str]] = {heading: [] for heading in reversed(GROUPS)}
-    for key, value in measures.summary.items():
-        matches = [heading for heading, pattern in GROUPS.items() if re.search(pattern, key)]
-        if matches and not isinstance(value, str):
-            groups[matches[0]].append(key)
+    numbers = [key for key, value in measures.summary.items() if not isinstance(value, str)]
+    groups = {name: [key for key in keys if key in numbers] for name, keys in SECTIONS.items()}
     return {heading: keys for heading, keys in groups.items() if keys}
 
 
 def _absent_by_reason(measures: Measures) -> dict[str, list[str]]:
     labels = defaultdict(list)
     for key, reason in measures.absent.items():
-        # Where a strain is absent altogether, its peak, timing and rate go without saying.
-        if not ("_peak" in key and f"{key.split('_')[0]}_percent" in measures.absent):
+        # A strain's peaks, times and rates are listed for its first layer alone.
+        if not re.match("g[lc]s_(mid|epi)_(?!percent)", key):
             labels[reason].append(describe(key).label)
     return labels

@@ -27,6 +27,8 @@ SERIES = (ACCENT, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", WARNING)
 LINE_COLOURS = {
     "endocardium": "#f0e442",
     "epicardium": "#56b4e9",
+    "right ventricle": "#cc79a7",
+    "left atrium": "#009e73",
     "local": "#cc79a7",
     "global": "#e69f00",
     "combined": "#56b4e9",

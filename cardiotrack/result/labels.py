@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.contour import LabelMap, template_of
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
@@ -107,8 +107,8 @@ def _resized(region: Array, vertices: Points, grid: Grid) -> Array:
     out. Here voxels join in the order of the share of them that the contour covers, and leave in
     the reverse order. A slice that is half covered therefore gets a smaller outline.
     """
-    axis = thick_axis(grid)
-    if axis is None:
+    axis, is_surface = thick_axis(grid), template_of(vertices).geometry == "surface"
+    if axis is None or not is_surface:
         coverage = voxelise(vertices, grid).astype(np.float32)
     else:
         depths = ((np.arange(_SUBSLICES) + 0.5) / _SUBSLICES - 0.5)[:, np.newaxis]

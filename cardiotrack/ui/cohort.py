@@ -10,7 +10,8 @@ import param
 
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
-from cardiotrack.measures.glossary import QUANTITIES, describe
+from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe
+from cardiotrack.plots.report import cohort_columns
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.batch import RECEIPT
@@ -24,13 +25,7 @@ from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.library import Groups, Library
 from cardiotrack.ui.widgets import Address, Chooser, card, columns, row, when_loaded
 
-COLUMNS = {
-    "confidence": "Confidence",
-    "ef_percent": "EF (%)",
-    "edv_ml": "EDV (mL)",
-    "esv_ml": "ESV (mL)",
-    "gls_percent": "GLS (%)",
-}
+COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
 PLOT_PIXELS = 230
 FEWEST_PAIRS = 3
@@ -106,9 +101,10 @@ class CohortPage(pn.viewable.Viewer):
     def _show(self, groups: Groups, key: str, table: pd.DataFrame) -> None:
         self._table = table
         self._choosers["cohort"].offer(groups, default=key)
-        shown = [key for key in COLUMNS if key in table.select_dtypes("number")]
+        numbers = table.select_dtypes("number")
+        shown = [key for key in cohort_columns(table) if key in numbers][:COLUMN_COUNT]
         rows = [_row(case, shown) for case in table.to_dict("records")]
-        self._rows.fill("cases", [COLUMNS[key] for key in shown], rows)
+        self._rows.fill("cases", list(map(_heading, shown)), rows)
         flagged = sum(bool(row["remarks"]) for row in rows)
         self._status.fill(
             "status",
@@ -144,6 +140,10 @@ class CohortPage(pn.viewable.Viewer):
 
     def _report(self, error: Exception) -> None:
         self._status.fill("status", "error", plain_words(error))
+
+
+def _heading(key: str) -> str:
+    return f"{HEADLINES[key]} ({describe(key).unit})" if key in HEADLINES else describe(key).label
 
 
 def _row(case: dict, keys: list[str]) -> dict:

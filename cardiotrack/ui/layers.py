@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour, template_of
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.plots.style import ColourScale, line_colour
 from cardiotrack.plots.walls import KnownWalls, wall_name
+from cardiotrack.result.chambers import aligned_chambers
+from cardiotrack.result.dataset import image_grid_of
 
 DRAG_REACH = 0.13
 """How much of a contour follows a drag, as a share of the ventricle's size."""
@@ -41,6 +44,34 @@ def outline(name: str, positions: Points, *, editable_at: Iterable[int] = ()) ->
         "editable_at": list(editable_at),
         "reach": float(DRAG_REACH * size),
     }
+
+
+def chamber_outlines(result: xr.Dataset) -> list[dict[str, Any]]:
+    """The other chambers. Each outline is a band as deep as its slice, which the viewer cuts."""
+    drawn: list[dict[str, Any]] = []
+    for chamber in aligned_chambers(result):
+        # The viewer hides a layer whose first point is NaN, so the most constant outline leads.
+        presence = np.isfinite(chamber.outlines[..., 0, 0]).sum(axis=0)
+        outlines = chamber.outlines[:, np.argsort(-presence)[: np.count_nonzero(presence)]]
+        normal = unit(area_vector(chamber.outlines_at(0)[0]))
+        half = 0.49 * image_grid_of(result).spacing[2] if chamber.view == "sa" else 0.3
+        bands = np.stack([outlines - half * normal, outlines + half * normal], axis=2)
+        low, high = np.arange(bands[0, ..., 0].size).reshape(bands.shape[1:4]).swapaxes(0, 1)
+        next_low, next_high = np.roll(low, -1, axis=1), np.roll(high, -1, axis=1)
+        faces = np.stack([low, next_low, next_high, low, next_high, high], axis=-1)
+        is_named = any(one["label"] == chamber.name for one in drawn)
+        drawn.append(
+            {
+                "name": f"{chamber.name} {chamber.view}",
+                "label": "" if is_named else chamber.name,
+                "colour": line_colour(chamber.name),
+                "dash": [],
+                "positions": bands.reshape(len(bands), -1, 3).astype(np.float32),
+                "faces": faces.astype(np.int32).ravel(),
+                "editable_at": [],
+            }
+        )
+    return drawn
 
 
 def valve_outline(points: Points, faces: Array) -> dict[str, Any]:

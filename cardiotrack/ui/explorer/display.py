@@ -82,7 +82,9 @@ class Presenter:
             **backdrop.viewer,
             **self._plane_overlays(backdrop, analysis, combination, chosen),
             **_colours(analysis, measure),
-            "outlines": _outlines(review, shown) + overlays.outlines(review, chosen, reference),
+            "outlines": _outlines(review, shown)
+            + _chambers(analysis)
+            + overlays.outlines(review, chosen, reference),
             "marks": _septum_mark(review) + overlays.hinge_marks(review, hinges),
         }
         return Display(whole, clicking, analysis, measure, shown, hinges, offered, viewer)
@@ -194,6 +196,10 @@ def _outlines(review: Review, shown: dict[str, Points]) -> list[dict]:
         return list(range(len(shown[name]))) if name == "endo" else [review.ed_phase]
 
     return [layers.outline(name, shown[name], editable_at=editable_at(name)) for name in shown]
+
+
+def _chambers(analysis: Analysis | None) -> list[dict]:
+    return layers.chamber_outlines(analysis.result) if analysis else []
 
 
 def _septum_mark(review: Review) -> list[dict]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import panel as pn
 
-from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.glossary import HEADLINES, describe, headlines
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
 from cardiotrack.plots.curve_layout import (
@@ -20,23 +20,6 @@ from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, update_figures
 from cardiotrack.ui.widgets import LOOK, button, card, row
 
 HEADLINE_COUNT = 8
-# In order of preference: the first eight that a result has are shown.
-HEADLINES = {
-    "ef_percent": "EF",
-    "fac_percent": "FAC",
-    "edv_ml": "EDV",
-    "esv_ml": "ESV",
-    "confidence": "Confidence",
-    "gls_percent": "GLS",
-    "gcs_percent": "GCS",
-    "edv_ml_m2": "EDV index",
-    "mass_g": "Mass",
-    "mapse_mm": "MAPSE",
-    "sv_ml": "SV",
-    "grs_percent": "GRS",
-    "ed_area_mm2": "ED area",
-    "heart_rate_bpm": "Heart rate",
-}
 
 
 class Findings:
@@ -134,15 +117,18 @@ class Findings:
 def _related_curve(measures: Measures, key: str) -> str:
     """The curve from which a peak or a time is read, or else the first."""
     curves = [str(name) for name in measures.segment_curves]
-    return next((name for name in curves if name.split("_")[0] == key.split("_")[0]), curves[0])
+    stems = {name: name.removesuffix("percent") for name in curves}
+    return max(curves, key=lambda name: len(stems[name]) * (stems[name] in key))
 
 
 def _headlines(measures: Measures, *, blank: bool) -> list[dict[str, str]]:
     items = []
-    for key in [key for key in HEADLINES if key in measures.summary][:HEADLINE_COUNT]:
-        meaning, unit, _ = quantity = describe(key)
+    for key in [
+        *headlines(measures.summary, measures.modality)[: HEADLINE_COUNT - 1],
+        "confidence",
+    ]:
+        quantity = describe(key)
         value = "…" if blank else quantity.number(measures[key])
-        items.append(
-            {"key": key, "name": HEADLINES[key], "meaning": meaning, "value": value, "unit": unit}
-        )
+        names = {"name": HEADLINES.get(key, quantity.label), "meaning": quantity.label}
+        items.append({"key": key, **names, "value": value, "unit": quantity.unit})
     return items

@@ -53,7 +53,7 @@ class ExplorerChoices(param.Parameterized):
     contour = param.String(doc="A file, clicks or AUTOMATIC. Empty is the true one for a sample.")
     reference = param.String(doc="A file. Empty is the truth for a sample.")
     overlays = param.ListSelector([], objects=list(OVERLAYS))
-    measure = param.String("longitudinal_percent")
+    measure = param.String("")
     smooth = param.Boolean(False)
     segment = param.Integer(0, bounds=(0, APEX))
 

@@ -1,0 +1,205 @@
+"""Outline the right ventricle and the left atrium in a case's segmentations, for its result."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from contourpy import contour_generator
+from scipy import ndimage
+
+from cardiotrack.anatomy.axes import VIEW_DEGREES, long_axis
+from cardiotrack.anatomy.contour import LEVELS, LabelMap
+from cardiotrack.anatomy.vectors import area_vector, length, resample_line, unit
+from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.cycle import covers_cycle
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sector import sector_mask
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.pipeline.images import Images
+from cardiotrack.result.chambers import ATRIAL_WALL, ATRIUM, RIGHT, Chamber, with_chamber
+from cardiotrack.result.dataset import contour_of, withheld_of
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, RIGHT_VENTRICLE
+
+_POINTS = 64
+_PIECES = 2  # Near the base, a slice cuts the right ventricle's inflow and outflow apart.
+_ABOVE_VALVE = 0.2  # Of the long axis. Beyond it lie the right atrium and the pulmonary artery.
+_LEAST_CERTAINTY = 0.75
+_LEAST_OVERLAP = 0.5
+_MOST_CUT_OFF = 0.1  # Of the atrium's wall.
+_MOST_JUMP = 0.25  # Of the largest area: a phase's distance from the mean of its neighbours.
+_FEWEST_TO_SMOOTH = 12
+_SAVITZKY_GOLAY = np.array([-3, 12, 17, 12, -3]) / 35  # It keeps a peak's height.
+
+
+def with_chambers(
+    result: xr.Dataset,
+    images: Images,
+    segmentations: Mapping[str, Segmentation],
+    *,
+    own_labels: bool,
+) -> xr.Dataset:
+    """The result with each other chamber that its series show in every phase.
+
+    With ``own_labels``, masks show a chamber only where the starting mask has it.
+    """
+    if "reference" not in segmentations or result.attrs["modality"] == "tagged":
+        return result
+    if "motion" in withheld_of(result):
+        return result
+    reference, sequence = segmentations["reference"], images.sequence
+    cines = images.views.long_axis if images.views else {}
+    start, view = contour_of(result).labels, "sa"
+    if grid_of(sequence).is_plane and result.attrs["geometry"] != "ring":
+        named = [name for name, cine in cines.items() if grid_of(cine).matches(grid_of(sequence))]
+        views = [*named, result.attrs["view"], reference.view]
+        view = next((name for name in views if name in VIEW_DEGREES), "apical")
+    found = {RIGHT_VENTRICLE: _right_ventricle(result, reference, view)}
+    if view != "sa":
+        found[LEFT_ATRIUM] = _left_atrium(reference, sequence, view, result)
+    for value, chamber in found.items():
+        if chamber is not None:
+            chamber = replace(chamber, label=0 if own_labels else value)
+            if start is not None:
+                chamber = _as_labelled(chamber, start, reference, value, result.attrs["ed_phase"])
+            result = with_chamber(result, chamber)
+    for name, cine in cines.items():
+        if name in segmentations and name != view:
+            atrium = _left_atrium(segmentations[name], cine, name, result)
+            whole = bool(result.attrs["full_cycle"]) and covers_cycle(cine) is not False
+            frames = frame_positions(cine, sequence, whole=whole)
+            if atrium is not None and np.isfinite(frames).all():
+                outlines = frames_at(atrium.outlines, frames)
+                result = with_chamber(result, replace(atrium, outlines=outlines))
+    return result
+
+
+def _largest_piece(probability: Floats) -> Floats:
+    """``(z, y, x)`` probabilities, with those of all but the largest likely region set to 0."""
+    pieces, count = ndimage.label(probability > 0.5)
+    if count < 2:
+        return probability
+    largest = 1 + np.bincount(pieces[pieces > 0] - 1).argmax()
+    return np.where((pieces > 0) & (pieces != largest), 0, probability)
+
+
+def _borders(values: Floats, grid: Grid, z: int) -> list[Points]:
+    """The closed outer lines at the level 0.5 in one slice, the largest first."""
+    if not values[z].max() > 0.5:
+        return []
+    lines = contour_generator(z=np.pad(values[z], 1), line_type="Separate").lines(0.5)
+    index = [np.column_stack([np.subtract(line, 1), np.full(len(line), z)]) for line in lines]
+    index.sort(key=lambda line: -length(area_vector(line)))
+    # A hole winds the other way.
+    sense = area_vector(index[0])[2]
+    return [grid.to_lps(line) for line in index if area_vector(line)[2] * sense > 0]
+
+
+def _outlines(values: Floats, grid: Grid) -> Points:
+    """``(outline, point, 3)``: ``_PIECES`` for each slice, of which the missing ones are NaN."""
+    outlines = np.full((len(values), _PIECES, _POINTS, 3), np.nan)
+    for z in range(len(values)):
+        for piece, line in enumerate(_borders(values, grid, z)[:_PIECES]):
+            outlines[z, piece] = resample_line(line, _POINTS + 1)[:-1]
+    return outlines.reshape(-1, _POINTS, 3)
+
+
+def _is_certain(probability: Floats) -> bool:
+    """Whether each phase has the chamber, and the network is sure of most of it."""
+    inside = probability > 0.5
+    return bool(inside.any(axis=(1, 2, 3)).all() and probability[inside].mean() > _LEAST_CERTAINTY)
+
+
+def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) -> Chamber | None:
+    grid, probability = segmentation.grid, segmentation.probability(RIGHT_VENTRICLE)
+    is_stack = not grid.is_plane
+    if is_stack:
+        base, apex = (grid.to_index(end)[:, 2:] for end in long_axis(result["positions"].values))
+        is_atrial = (base - np.arange(grid.shape[0])) / (base - apex) < -_ABOVE_VALVE
+        probability = probability * ~is_atrial[..., np.newaxis, np.newaxis]
+    probability = np.stack([_largest_piece(phase) for phase in probability])
+    if not _is_certain(probability):
+        return None
+    outlines = np.stack([_outlines(phase, grid) for phase in probability])
+    return Chamber(RIGHT, view, outlines, is_whole=is_stack and segmentation.view == "sax")
+
+
+def _atrial_outline(atrium: Floats, cavity: Floats, grid: Grid) -> Points | None:
+    """From one hinge over the roof to the other, and back along the valve."""
+    line = resample_line(_borders(atrium, grid, 0)[0], 4 * _POINTS + 1)[:-1]
+    on_valve = sample(ndimage.maximum_filter(cavity, (1, 5, 5)), grid, line) > 0.5
+    if not 0.05 < on_valve.mean() < 0.5:
+        return None
+    # The wall is the longest stretch between two points of the valve.
+    touching = np.flatnonzero(on_valve)
+    gaps = np.diff(touching, append=touching[0] + len(line))
+    line = np.roll(line, -touching[gaps.argmax()], axis=0)
+    wall, valve = line[: gaps.max() + 1], np.vstack([line[gaps.max() :], line[:1]])
+    # The long axis runs from the mitral centre through the middle of the atrium to the roof.
+    base = (wall[0] + wall[-1]) / 2
+    roof = int((unit(wall - base) @ unit(line.mean(axis=0) - base)).argmax())
+    first, second = (resample_line(side, LEVELS + 1) for side in (wall[: roof + 1], wall[roof:]))
+    return np.vstack([first, second[1:], resample_line(valve, _POINTS - ATRIAL_WALL + 2)[1:-1]])
+
+
+def _left_atrium(
+    segmentation: Segmentation, cine: xr.DataArray, view: str, result: xr.Dataset
+) -> Chamber | None:
+    """In the cine's own phases."""
+    probability = np.stack([_largest_piece(one) for one in segmentation.probability(LEFT_ATRIUM)])
+    if not _is_certain(probability):
+        return None
+    phases = zip(probability, segmentation.probability(CAVITY), strict=True)
+    found = [_atrial_outline(atrium, cavity, segmentation.grid) for atrium, cavity in phases]
+    if any(outline is None for outline in found):
+        return None
+    outlines = np.array(found)
+    areas = length(area_vector(outlines))
+    is_steady = (np.abs(np.diff(areas, 2)) / 2 < _MOST_JUMP * areas.max()).all()
+    cut_off = _beyond_view(outlines[:, :ATRIAL_WALL], segmentation.grid, cine, result).mean(axis=1)
+    if len(outlines) >= _FEWEST_TO_SMOOTH:
+        ends = "wrap" if result.attrs["full_cycle"] else "nearest"
+        outlines = ndimage.convolve1d(outlines, _SAVITZKY_GOLAY, axis=0, mode=ends)
+    is_whole = view != "3ch" and is_steady and cut_off.max() <= _MOST_CUT_OFF
+    return Chamber(ATRIUM, view, outlines[:, np.newaxis], is_whole=bool(is_whole))
+
+
+def _beyond_view(walls: Points, square: Grid, cine: xr.DataArray, result: xr.Dataset) -> Array:
+    """Whether each point lies at the edge of the image, its sector or the network's square."""
+    outwards = walls + 2 * square.spacing[0] * unit(walls - walls.mean(axis=1, keepdims=True))
+    grid = grid_of(cine)
+    shown = grid.contains(outwards) & square.contains(outwards)
+    if result.attrs["modality"] == "echo":
+        some = cine[:: max(len(cine) // 6, 1)].values
+        shown &= sample(sector_mask(some).astype(np.uint8), grid, outwards) > 0.5
+    return ~shown
+
+
+def _as_labelled(
+    chamber: Chamber, start: LabelMap, segmentation: Segmentation, value: int, ed_phase: int
+) -> Chamber:
+    """Under the label that the starting mask gives it, if any, and as drawn there at ED."""
+    predicted = segmentation.labels_on(start.grid, ed_phase) == value
+    for label in set(np.unique(start.values[predicted]).tolist()) - {
+        0,
+        start.cavity,
+        start.myocardium,
+    }:
+        drawn = start.values == label
+        if dice(drawn, predicted) < _LEAST_OVERLAP:
+            continue
+        outlines = chamber.outlines.copy()
+        if chamber.name == RIGHT:
+            outlines[ed_phase] = _outlines(drawn.astype(float), start.grid)
+        else:
+            cavity = (start.values == start.cavity).astype(float)
+            if (outline := _atrial_outline(drawn.astype(float), cavity, start.grid)) is None:
+                continue
+            # Strain compares lengths with ED's, so every phase takes the drawn outline's offset.
+            outlines += outline - outlines[ed_phase]
+        return replace(chamber, outlines=outlines, label=label)
+    return chamber
