@@ -187,7 +187,9 @@ STRAINS = (
     Strain("longitudinal", "mid-wall", "longitudinal_mid", "gls_mid", f"{_ALONG} {_OUTER}"),
     Strain("circumferential", "mid-wall", "circumferential_mid", "gcs_mid", f"{_AROUND} {_OUTER}"),
     Strain("longitudinal", "epicardial", "longitudinal_epi", "gls_epi", f"{_ALONG} {_OUTER}"),
-    Strain("circumferential", "epicardial", "circumferential_epi", "gcs_epi", f"{_AROUND} {_OUTER}"),
+    Strain(
+        "circumferential", "epicardial", "circumferential_epi", "gcs_epi", f"{_AROUND} {_OUTER}"
+    ),
 )
 
 STRAIN_INDICES = {

@@ -11,7 +11,6 @@ import param
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe
-from cardiotrack.plots.report import cohort_columns
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.batch import RECEIPT
@@ -19,6 +18,7 @@ from cardiotrack.pipeline.case_list import TABLE
 from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.plots.charts import bland_altman, regression
 from cardiotrack.plots.curve_layout import axis_label
+from cardiotrack.plots.report import cohort_columns
 from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.components import Readout, Tab, Uploader
 from cardiotrack.ui.jobs import Worker, plain_words
