@@ -22,14 +22,14 @@ from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.pipeline.images import Images
 from cardiotrack.result.chambers import ATRIAL_WALL, ATRIUM, RIGHT, Chamber, with_chamber
 from cardiotrack.result.dataset import contour_of, withheld_of
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, RIGHT_VENTRICLE
 
 _POINTS = 64
 _PIECES = 2  # Near the base, a slice cuts the right ventricle's inflow and outflow apart.
 _ABOVE_VALVE = 0.2  # Of the long axis. Beyond it lie the right atrium and the pulmonary artery.
 _LEAST_CERTAINTY = 0.75
-_LEAST_OVERLAP = 0.5
+_SAME_CHAMBER, _SAME_BORDER = 0.5, 0.75  # Dice of a mask's label and the prediction at ED.
 _MOST_CUT_OFF = 0.1  # Of the atrium's wall.
 _MOST_JUMP = 0.25  # Of the largest area: a phase's distance from the mean of its neighbours.
 _FEWEST_TO_SMOOTH = 12
@@ -47,11 +47,11 @@ def with_chambers(
 
     With ``own_labels``, masks show a chamber only where the starting mask has it.
     """
-    if "reference" not in segmentations or result.attrs["modality"] == "tagged":
+    if REFERENCE not in segmentations or result.attrs["modality"] == "tagged":
         return result
     if "motion" in withheld_of(result):
         return result
-    reference, sequence = segmentations["reference"], images.sequence
+    reference, sequence = segmentations[REFERENCE], images.sequence
     cines = images.views.long_axis if images.views else {}
     start, view = contour_of(result).labels, "sa"
     if grid_of(sequence).is_plane and result.attrs["geometry"] != "ring":
@@ -182,24 +182,15 @@ def _beyond_view(walls: Points, square: Grid, cine: xr.DataArray, result: xr.Dat
 def _as_labelled(
     chamber: Chamber, start: LabelMap, segmentation: Segmentation, value: int, ed_phase: int
 ) -> Chamber:
-    """Under the label that the starting mask gives it, if any, and as drawn there at ED."""
+    """Under the label that the starting mask gives it, if any."""
     predicted = segmentation.labels_on(start.grid, ed_phase) == value
-    for label in set(np.unique(start.values[predicted]).tolist()) - {
-        0,
-        start.cavity,
-        start.myocardium,
-    }:
-        drawn = start.values == label
-        if dice(drawn, predicted) < _LEAST_OVERLAP:
-            continue
-        outlines = chamber.outlines.copy()
-        if chamber.name == RIGHT:
-            outlines[ed_phase] = _outlines(drawn.astype(float), start.grid)
-        else:
-            cavity = (start.values == start.cavity).astype(float)
-            if (outline := _atrial_outline(drawn.astype(float), cavity, start.grid)) is None:
-                continue
-            # Strain compares lengths with ED's, so every phase takes the drawn outline's offset.
-            outlines += outline - outlines[ed_phase]
-        return replace(chamber, outlines=outlines, label=label)
-    return chamber
+    labels = set(np.unique(start.values[predicted]).tolist()) - {0, start.cavity, start.myocardium}
+    overlap, label = max(((dice(start.values == n, predicted), n) for n in labels), default=(0, 0))
+    if overlap < _SAME_CHAMBER:
+        return chamber
+    outlines = chamber.outlines.copy()
+    # The atrium's strain compares lengths with ED's, which must therefore be the network's too.
+    if chamber.name == RIGHT:
+        outlines[ed_phase] = _outlines((start.values == label).astype(float), start.grid)
+    is_whole = chamber.is_whole and overlap >= _SAME_BORDER
+    return replace(chamber, outlines=outlines, label=label, is_whole=is_whole)

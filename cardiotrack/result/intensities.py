@@ -12,7 +12,8 @@ from cardiotrack.arrays import Floats
 from cardiotrack.image.sampling import sample
 from cardiotrack.result.dataset import contour_of, image_grid_of, shifts_of, withhold
 
-LEAST_PERSISTENCE = 0.3
+# White noise reaches 0.03 and noise as coarse as speckle 0.1. A poor echo's ED and ES reach 0.27.
+LEAST_PERSISTENCE = 0.2
 _ACROSS_WALL = np.linspace(-0.5, 0.5, 31)  # Along the normal, as shares of the cavity's radius.
 _SECTORS = 6
 _LEAST_BLOOD_CONTRAST = 1.5  # Blood's signal over muscle's.

@@ -24,7 +24,7 @@ from cardiotrack.result.motion import stack_phases
 from cardiotrack.result.warping import MaskWarper
 
 CAVITY, MYOCARDIUM = 1, 2
-_TOLERANCE = 0.01  # A mask whose volume is this near to its surface's is left as it is.
+_TOLERANCE = 0.005  # A mask whose volume is this near to its surface's is left as it is.
 _SUBSLICES = 7
 _USUAL_WALL = 0.35  # Of the cavity's radius.
 
@@ -36,40 +36,23 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     Otherwise the cavity is 1, the myocardium 2, the right ventricle 3 and the left atrium 4.
     Counting the cavity's voxels gives the volume in the table, also in thick slices.
     """
-    grid, shifts, start = image_grid_of(result), shifts_of(result), contour_of(result).labels
+    grid, start, ed_phase = image_grid_of(result), contour_of(result).labels, result.attrs["ed_phase"]
     chambers = [one for one in chambers_of(result) if one.label]
-    cavity, wall = (start.cavity, start.myocardium or 0) if start else (CAVITY, MYOCARDIUM)
-    dtype = start.values.dtype if start else np.dtype(np.uint8)
+    dtype, warper, at_ed = np.dtype(np.uint8), None, None
     if start is not None:
-        ventricle = np.where(np.isin(start.values, _beside(result, start)), 0, start.values)
-        warper = MaskWarper(ventricle, grid, deformation_of(result), shifts)
-    layers = {
-        label: result[name].values
-        for name, label in (("epi_positions", wall), ("positions", cavity))
-        if name in result and label
-    }
+        dtype, values = start.values.dtype, start.values
+        ventricle = np.where(np.isin(values, _beside(result, start)), 0, values)
+        warper = MaskWarper(ventricle, grid, deformation_of(result), shifts_of(result))
+        at_ed = np.where(np.isin(values, untracked_labels(result)), 0, values)
 
     def labels_at(phase: int) -> Array:
-        is_given = start is not None and phase == result.attrs["ed_phase"]
-        labels = warper.at(phase) if start else np.zeros(grid.shape, dtype)
-        for label, track in () if is_given else layers.items():
-            vertices = shifts.aligned_to_acquired(track[phase])
-            box = grid.box_around(vertices, grid.spacing.max())
-            part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
-            if start is None:
-                part[voxelise(vertices, part_grid)] = label
-            region = part == cavity if label == cavity else part != 0
-            resized = _resized(region, vertices, part_grid)
-            part[resized & ~region] = label
-            part[region & ~resized] = wall if label == cavity and wall in layers else 0
+        if at_ed is not None and phase == ed_phase:
+            labels = at_ed.copy()
+        else:
+            labels = _left_ventricle(result, phase, start, warper)
         for chamber in chambers:
-            if is_given and start is not None and (start.values == chamber.label).any():
-                inside = start.values == chamber.label
-            else:
-                inside = np.zeros(grid.shape, bool)
-                for outline in chamber.outlines_at(phase):
-                    inside |= voxelise_polygon(outline, grid)
-            labels[inside & (labels == 0)] = chamber.label
+            for outline in () if chamber.label in labels else chamber.outlines_at(phase):
+                labels[voxelise_polygon(outline, grid) & (labels == 0)] = chamber.label
         return labels
 
     labels = stack_phases(labels_at, result.sizes["phase"], grid.shape, dtype)
@@ -77,6 +60,28 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     spacing_known = bool(result.attrs["spacing_known"])
     times = result["time_ms"].values
     return make_sequence(labels, stored.affine, time_ms=times, spacing_known=spacing_known)
+
+
+def _left_ventricle(
+    result: xr.Dataset, phase: int, start: LabelMap | None, warper: MaskWarper | None
+) -> Array:
+    """The starting mask warped, or else the surfaces filled, and then brought to their volumes."""
+    grid = image_grid_of(result)
+    labels = warper.at(phase) if warper else np.zeros(grid.shape, np.uint8)
+    cavity, wall = (start.cavity, start.myocardium) if start else (CAVITY, MYOCARDIUM)
+    layers = [("positions", cavity, 0)]
+    if wall and "epi_positions" in result:
+        layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
+    for name, label, outside in layers:
+        vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
+        box = grid.box_around(vertices, grid.spacing.max())
+        part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
+        if warper is None:
+            part[voxelise(vertices, part_grid)] = label
+        region = part == cavity if label == cavity else part != 0
+        resized = _resized(region, vertices, part_grid)
+        part[resized & ~region], part[region & ~resized] = label, outside
+    return labels
 
 
 def untracked_labels(result: xr.Dataset) -> list[int]:

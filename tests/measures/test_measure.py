@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
+from cardiotrack.result.dataset import withhold
 from tests.shapes import (
     SEPTUM,
     bullet_labels,
@@ -288,10 +290,123 @@ def test_impossible_options(options):
         measure(result_of(SHRUNK), **options)
 
 
-def test_twist_from_untagged_mr_comes_with_a_caution():
+def all_keys(found):
+    return [*found.summary, *found.curves, *found.segments, *found.maps, *found.segment_curves]
+
+
+def test_untagged_mr_gives_no_rotation_anywhere():
     cine = result_of(wrung(ENDO), modality="mr")
-    assert "hardly shows rotation" in measure(cine).notes[0]
-    assert measure(cine.assign_attrs(tags_seen=1)).notes == []
+    found = measure(cine)
+    assert "Untagged" in found.absent["twist_deg"]
+    assert not re.search("rotat|twist|torsion|circumferential_displ", " ".join(all_keys(found)))
+    assert measure(cine.assign_attrs(tags_seen=1))["twist_deg"] == pytest.approx(12)
+
+
+def test_a_short_axis_stack_gives_no_apical_cap():
+    stack = result_of(SHRUNK, scaled(EPI, BEAT), modality="mr", spacing=(1, 1, 8))
+    found = measure(stack)
+    assert "apex" in found.absent["segment_17"]
+    assert found.segments["segment"].tolist() == [*range(1, 17)]
+    assert 17 not in found.segment_curves["segment"]
+    assert found.maps.sel(vertex=found.maps["segment"] == 17).to_array().isnull().all()
+    with_views = measure(stack.assign_attrs(long_axis_seen=1)).segments.iloc[16]
+    assert np.isnan(with_views["ed_thickness_mm"])
+    assert with_views["longitudinal_percent"] == pytest.approx(-20)
+
+
+def test_coarse_voxels_are_judged_against_the_hearts_size():
+    found = measure(result_of(SHRUNK, spacing=(5, 5, 5)))
+    assert "coarse" in found.absent["gls_percent"]
+    assert not re.search("g[lcra]s_|longitudinal_p|twist", " ".join(all_keys(found)))
+    assert found["ef_percent"] == pytest.approx(48.8)
+    assert "gls_percent" not in measure(result_of(SHRUNK / 10, spacing=(0.5, 0.5, 0.5)))
+    assert "gls_percent" in measure(result_of(SHRUNK / 10, spacing=(0.2, 0.2, 0.2)))
+
+
+@pytest.mark.parametrize(
+    ("need", "absent", "present"),
+    [
+        ("volume", "edv_ml ef_percent mass_g peak_filling_rate_ml_s", "gcs_percent"),
+        ("end-systole", "esv_ml ef_percent gls_percent gls_peak_percent twist_deg", "edv_ml"),
+        ("motion", "ef_percent gcs_mid_percent mapse_mm es_thickness_mm", "max_ed_thickness_mm"),
+        ("mass_g", "mass_g", "edv_ml"),
+        ("segment 13", "segment_13", "gls_percent"),
+    ],
+)
+def test_a_stage_can_withhold_measures(need, absent, present):
+    found = measure(withhold(result_of(SHRUNK, scaled(EPI, BEAT)), need, "Because."))
+    assert {found.absent[key] for key in absent.split()} == {"Because."}
+    assert not set(absent.split()) & {*found.summary, *found.segments}
+    assert present in found
+
+
+def test_layers_and_thickness_of_a_ring():
+    found = measure(result_of(scaled(circle(25), BEAT, 0.28), scaled(circle(35), BEAT, 0.1)))
+    expected = {"gcs_percent": -28, "gcs_mid_percent": -17.5, "gcs_epi_percent": -10}
+    expected |= {"ed_thickness_mm": 10, "es_thickness_mm": 13.5, "relative_wall_thickness": 0.4}
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    np.testing.assert_allclose(found.segments["circumferential_mid_percent"], -17.5)
+    assert "thickness_mm" not in found.segments
+
+
+def test_the_papers_echo_trackers_give_no_strain_across_the_wall():
+    found = measure(result_of(SHRUNK, scaled(EPI, BEAT)).assign_attrs(method="combined"))
+    assert "endocardium alone" in found.absent["grs_percent"]
+    assert not {"gcs_mid_percent", "es_thickness_mm"} & set(all_keys(found))
+
+
+def beat_with_waves(late_share, phases=40):
+    """Systole until 0.35 s, early filling from 0.4 to 0.65 s and late filling from 0.84 s."""
+    time = np.arange(phases) / phases
+    ejected, early, late = (
+        np.sin(np.pi / 2 * np.clip((time - start) / (stop - start), 0, 1)) ** 2
+        for start, stop in ((0, 0.35), (0.4, 0.65), (0.84, 1))
+    )
+    return ejected - (1 - late_share) * early - late_share * late
+
+
+def test_early_and_late_diastole():
+    beat = beat_with_waves(0.3)
+    twist = np.outer(beat, 18 * ENDO[:, 2] / 80)
+    found = measure(result_of(twisted(scaled(ENDO, beat, 0.2, 0), twist), frame_ms=25))
+    early, late = np.pi / 2 * 0.7 / 0.25, np.pi / 2 * 0.3 / 0.16
+    expected = {"gcs_early_rate_per_s": 0.2 * early, "gcs_late_rate_per_s": 0.2 * late}
+    expected |= {"gcs_rate_ratio": early / late, "untwisting_rate_deg_s": -12 * early}
+    expected |= {"late_filling_rate_ml_s": EDV * 2 * 0.97 * 0.2 * late}
+    assert {key: found[key] for key in expected} == pytest.approx(expected, rel=0.02)
+
+
+def test_no_late_wave_is_made_up():
+    fibrillating = measure(result_of(scaled(ENDO, beat_with_waves(0))))
+    assert "early_filling_rate_ml_s" in fibrillating
+    assert "atrium" in fibrillating.absent["filling_rate_ratio"]
+    for beat in (BEAT, beat_with_waves(0.3, phases=12)):
+        assert "late_filling_rate_ml_s" not in measure(result_of(scaled(ENDO, beat)))
+
+
+def test_post_systolic_shortening_and_dispersion():
+    late = squeeze(delay=0.1) - squeeze(delay=0.1)[0]
+    lateral = np.isin(vertex_segments(ENDO, SEPTUM), [5, 6, 11, 12, 16])[:, None]
+    positions = np.where(lateral, scaled(ENDO, late, 0.1, 0), scaled(ENDO, BEAT, 0.1, 0))
+    found = measure(result_of(positions))
+    inner = found.segments.set_index("segment").loc[[8, 11]]
+    assert inner["circumferential_post_systolic_percent"][8] == pytest.approx(0, abs=1e-9)
+    assert inner["circumferential_post_systolic_percent"][11] < -0.1
+    parts = inner["circumferential_peak_systolic_percent"][11], inner["circumferential_post_systolic_percent"][11]
+    assert sum(parts) == pytest.approx(inner["circumferential_peak_percent"][11])
+    spread = np.std([100] * 5 + [0] * 11, ddof=1)
+    assert found["circumferential_dispersion_ms"] == pytest.approx(spread, rel=0.15)
+
+
+def test_body_surface_from_height_and_weight():
+    def indexed(**record):
+        return measure(result_of(SHRUNK).assign_attrs(record=json.dumps(record)))
+
+    assert indexed(height=180, weight=80)["edv_ml_m2"] == pytest.approx(EDV / 2, rel=0.005)
+    assert indexed(height=180, weight=80, bsa=1.5)["bsa_m2"] == 1.5
+    for record in ({"height": 180}, {"height": 1.8, "weight": 80}, {"height": 80, "weight": 180}):
+        with pytest.raises(InputError, match="`height`"):
+            indexed(**record)
 
 
 def test_measures_read_like_their_summary(small_result):
