@@ -36,7 +36,11 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     Otherwise the cavity is 1, the myocardium 2, the right ventricle 3 and the left atrium 4.
     Counting the cavity's voxels gives the volume in the table, also in thick slices.
     """
-    grid, start, ed_phase = image_grid_of(result), contour_of(result).labels, result.attrs["ed_phase"]
+    grid, start, ed_phase = (
+        image_grid_of(result),
+        contour_of(result).labels,
+        result.attrs["ed_phase"],
+    )
     chambers = [one for one in chambers_of(result) if one.label]
     dtype, warper, at_ed = np.dtype(np.uint8), None, None
     if start is not None:

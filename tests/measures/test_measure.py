@@ -392,7 +392,10 @@ def test_post_systolic_shortening_and_dispersion():
     inner = found.segments.set_index("segment").loc[[8, 11]]
     assert inner["circumferential_post_systolic_percent"][8] == pytest.approx(0, abs=1e-9)
     assert inner["circumferential_post_systolic_percent"][11] < -0.1
-    parts = inner["circumferential_peak_systolic_percent"][11], inner["circumferential_post_systolic_percent"][11]
+    parts = (
+        inner["circumferential_peak_systolic_percent"][11],
+        inner["circumferential_post_systolic_percent"][11],
+    )
     assert sum(parts) == pytest.approx(inner["circumferential_peak_percent"][11])
     spread = np.std([100] * 5 + [0] * 11, ddof=1)
     assert found["circumferential_dispersion_ms"] == pytest.approx(spread, rel=0.15)

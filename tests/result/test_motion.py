@@ -3,11 +3,11 @@ import pytest
 
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
-from tests.shapes import centred_grid, half_ellipsoid, result_of, scaled, squeeze
 from cardiotrack.measures.measure import measure
 from cardiotrack.result.dataset import image_grid_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.result.motion import motion_field, move_points
+from tests.shapes import centred_grid, half_ellipsoid, result_of, scaled, squeeze
 
 
 @pytest.mark.parametrize("has_mask", [True, False])
