@@ -36,7 +36,7 @@ _AT_ES = "motion end-systole"
 _MASS = "surface epi spacing volume"
 _THICKNESS = "epi spacing resolution"
 _ROTATION = "circumference motion rotation resolution"
-_TWIST = f"surface {_ROTATION}"
+_TWIST = f"surface {_ROTATION} volume"
 _STRAIN = "motion strain resolution"
 _RIGHT = "right-ventricle volume"
 _ATRIUM = f"left-atrium {_AT_ES}"
@@ -97,7 +97,7 @@ SECTIONS = {
             "Early over late filling rate", "", 2, "length volume motion cycle late-filling"),
     },
     "Motion": {
-        "mapse_mm": Quantity("MAPSE", "mm", 1, f"length long-axis spacing {_AT_ES}"),
+        "mapse_mm": Quantity("MAPSE", "mm", 1, f"length long-axis spacing volume {_AT_ES}"),
         "rotation_deg": Quantity("Rotation", "°", 1, f"{_ROTATION} handed"),
         "basal_rotation_deg": Quantity("Basal rotation", "°", 1, f"{_TWIST} handed"),
         "apical_rotation_deg": Quantity("Apical rotation", "°", 1, f"{_TWIST} handed"),
@@ -109,10 +109,11 @@ SECTIONS = {
         "dyssynchrony_percent": Quantity(
             "Dyssynchrony index", "% of cycle", 1, "surface volume motion cycle phases"),
         "mechanical_dispersion_ms": Quantity(
-            "Mechanical dispersion", "ms", 0, f"length long-axis {_STRAIN} time diastole"),
+            "Mechanical dispersion", "ms", 0,
+            f"length long-axis {_STRAIN} volume time diastole texture"),
         "circumferential_dispersion_ms": Quantity(
             "Mechanical dispersion, circumferential", "ms", 0,
-            f"circumference {_STRAIN} time diastole"),
+            f"circumference {_STRAIN} volume time diastole"),
     },
     "Indexed to body surface": {
         "bsa_m2": Quantity("Body surface area", "m²", 2),
@@ -150,7 +151,7 @@ QUANTITIES = {key: one for section in SECTIONS.values() for key, one in section.
     "la_volume_ml": Quantity("LA volume", "mL", 1, "left-atrium spacing motion"),
     "la_strain_percent": Quantity("LA strain", "%", 1, "left-atrium motion resolution"),
     "annulus_mm": Quantity(
-        "Mitral annular displacement", "mm", 1, "length long-axis spacing motion"),
+        "Mitral annular displacement", "mm", 1, "length long-axis spacing volume motion"),
     "displacement_mm": Quantity("Displacement", "mm", 1, "spacing motion"),
     "radial_displacement_mm": Quantity("Radial displacement, inwards", "mm", 1, "spacing motion"),
     "circumferential_displacement_mm": Quantity(
@@ -207,12 +208,12 @@ STRAIN_INDICES = {
 """By suffix, what is read from each strain's curve."""
 
 for _strain in STRAINS:
-    for _stem, _scope in ((_strain.local, ""), (_strain.whole, "global ")):
+    for _stem, _scope, _need in ((_strain.local, "", ""), (_strain.whole, "global ", "volume")):
         for _suffix, _index in STRAIN_INDICES.items():
             _label = _index.label.format(f"{_scope}{_strain.direction} strain").capitalize()
             QUANTITIES[f"{_stem}_{_suffix}"] = _index._replace(
                 label=f"{_label}, {_strain.layer}",
-                needs=f"{_strain.needs} {_STRAIN} {_index.needs}",
+                needs=f"{_strain.needs} {_STRAIN} {_need} {_index.needs}",
             )
 
 HEADLINES = {
@@ -246,8 +247,8 @@ def strains_for(modality: str) -> list[Strain]:
 
 
 def leading_strains(keys: Collection[str], modality: str) -> list[Strain]:
-    """For each direction that a summary's ``keys`` hold, the layer to show first."""
-    present = [one for one in strains_for(modality) if f"{one.whole}_percent" in keys]
+    """For each direction that a table's ``keys`` hold, the layer to show first."""
+    present = [one for one in strains_for(modality) if {f"{one.whole}_percent", f"{one.local}_percent"} & {*keys}]
     first = {one.direction: one for one in reversed(present)}
     return [one for one in present if first[one.direction] is one]
 

@@ -56,8 +56,9 @@ NEEDS: dict[str, Need] = {
         "An apical view does not show it."),
     "handed": (lambda v: v.regions.handed,
         "The image may be mirrored, so the sense of rotation is unknown."),
-    "rotation": (lambda v: v.result.attrs["modality"] != "mr" or v.result.attrs.get("tags_seen"),
-        "Untagged MR does not show the wall's rotation."),
+    "rotation": (lambda v: v.has_texture, "Untagged MR does not show the wall's rotation."),
+    "texture": (lambda v: v.has_texture,
+        "Untagged MR does not show when each segment shortens along the wall."),
     "long-axis": (lambda v: v.sees_long_axis,
         "Short-axis slices alone do not show motion along the long axis."),
     f"segment {APEX}": (lambda v: v.sees_long_axis,
@@ -65,9 +66,9 @@ NEEDS: dict[str, Need] = {
     "papillary": (lambda v: "papillary_mm3" in v.result.attrs,
         "Only bright-blood cine MR shows the papillary muscles clearly enough."),
     "right-ventricle": (lambda v: v.right_ventricle is not None,
-        "The right ventricle is measured only where a short-axis cine MR stack shows it."),
+        "The right ventricle is measured only where a short-axis cine MR stack shows it clearly."),
     "left-atrium": (lambda v: v.atria,
-        "No 2- or 4-chamber view shows the whole left atrium."),
+        "No 2- or 4-chamber view shows the whole left atrium clearly in every phase."),
 }
 # fmt: on
 

@@ -19,7 +19,8 @@ def add_strains(tables: MeasureTables, included: Array) -> None:
     ventricle, regions = tables.ventricle, tables.ventricle.regions
     tables.allows(*_DISPERSIONS.values())
     for one in strains_for(ventricle.result.attrs["modality"]):
-        if not tables.allows(f"{one.whole}_percent"):
+        tables.allows(f"{one.whole}_percent")
+        if tables.why_absent(f"{one.local}_percent"):
             continue
         sizes = _sizes(ventricle, one)
         by_segment = strain(sizes @ regions.members, ventricle.ed)

@@ -204,6 +204,11 @@ class TrackedVentricle:
         attrs = self.result.attrs
         return bool(attrs.get("long_axis_seen", attrs["modality"] == "echo" or not self.is_stack))
 
+    @property
+    def has_texture(self) -> bool:
+        """Whether speckle or tags show how tissue slides along the wall."""
+        return self.result.attrs["modality"] != "mr" or bool(self.result.attrs.get("tags_seen"))
+
     @cached_property
     def refills(self) -> bool:
         """Whether the phases go on until a third of the stroke has returned."""

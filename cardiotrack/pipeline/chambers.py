@@ -28,10 +28,10 @@ from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, RIGHT_VENTRICLE
 _POINTS = 64
 _PIECES = 2  # Near the base, a slice cuts the right ventricle's inflow and outflow apart.
 _ABOVE_VALVE = 0.2  # Of the long axis. Beyond it lie the right atrium and the pulmonary artery.
-_LEAST_CERTAINTY = 0.75
+_MOST_UNCERTAIN = 0.15  # The expected share of a chamber's pixels that are misclassified.
 _SAME_CHAMBER, _SAME_BORDER = 0.5, 0.75  # Dice of a mask's label and the prediction at ED.
 _MOST_CUT_OFF = 0.1  # Of the atrium's wall.
-_MOST_JUMP = 0.25  # Of the largest area: a phase's distance from the mean of its neighbours.
+_MOST_JUMP = 0.12  # Of the largest area: a phase's distance from the mean of its neighbours.
 _FEWEST_TO_SMOOTH = 12
 _SAVITZKY_GOLAY = np.array([-3, 12, 17, 12, -3]) / 35  # It keeps a peak's height.
 
@@ -72,7 +72,7 @@ def with_chambers(
             atrium = _left_atrium(segmentations[name], cine, name, result)
             whole = bool(result.attrs["full_cycle"]) and covers_cycle(cine) is not False
             frames = frame_positions(cine, sequence, whole=whole)
-            if atrium is not None and np.isfinite(frames).all():
+            if atrium is not None and atrium.is_whole and np.isfinite(frames).all():
                 outlines = frames_at(atrium.outlines, frames)
                 result = with_chamber(result, replace(atrium, outlines=outlines))
     return result
@@ -108,10 +108,20 @@ def _outlines(values: Floats, grid: Grid) -> Points:
     return outlines.reshape(-1, _POINTS, 3)
 
 
+def _is_in_every_phase(probability: Floats) -> bool:
+    return bool((probability.max(axis=(1, 2, 3)) > 0.5).all())
+
+
 def _is_certain(probability: Floats) -> bool:
-    """Whether each phase has the chamber, and the network is sure of most of it."""
-    inside = probability > 0.5
-    return bool(inside.any(axis=(1, 2, 3)).all() and probability[inside].mean() > _LEAST_CERTAINTY)
+    return bool(np.minimum(probability, 1 - probability).sum() < _MOST_UNCERTAIN * probability.sum())
+
+
+def _beats_like_an_atrium(areas: Floats, cavity_areas: Floats) -> bool:
+    """It fills as the ventricle empties, and does so smoothly."""
+    jumps = np.abs(np.diff(areas, 2)) / 2 if len(areas) >= _FEWEST_TO_SMOOTH else np.zeros(1)
+    (spread, together), (_, cavity_spread) = np.cov(areas, cavity_areas)
+    is_opposed = together < -0.5 * np.sqrt(spread * cavity_spread)
+    return bool(is_opposed and jumps.max() < _MOST_JUMP * areas.max())
 
 
 def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) -> Chamber | None:
@@ -122,10 +132,11 @@ def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) 
         is_atrial = (base - np.arange(grid.shape[0])) / (base - apex) < -_ABOVE_VALVE
         probability = probability * ~is_atrial[..., np.newaxis, np.newaxis]
     probability = np.stack([_largest_piece(phase) for phase in probability])
-    if not _is_certain(probability):
+    if not _is_in_every_phase(probability):
         return None
     outlines = np.stack([_outlines(phase, grid) for phase in probability])
-    return Chamber(RIGHT, view, outlines, is_whole=is_stack and segmentation.view == "sax")
+    is_whole = is_stack and segmentation.view == "sax" and _is_certain(probability)
+    return Chamber(RIGHT, view, outlines, is_whole=is_whole)
 
 
 def _atrial_outline(atrium: Floats, cavity: Floats, grid: Grid) -> Points | None:
@@ -151,7 +162,7 @@ def _left_atrium(
 ) -> Chamber | None:
     """In the cine's own phases."""
     probability = np.stack([_largest_piece(one) for one in segmentation.probability(LEFT_ATRIUM)])
-    if not _is_certain(probability):
+    if not _is_in_every_phase(probability):
         return None
     phases = zip(probability, segmentation.probability(CAVITY), strict=True)
     found = [_atrial_outline(atrium, cavity, segmentation.grid) for atrium, cavity in phases]
@@ -159,12 +170,12 @@ def _left_atrium(
         return None
     outlines = np.array(found)
     areas = length(area_vector(outlines))
-    is_steady = (np.abs(np.diff(areas, 2)) / 2 < _MOST_JUMP * areas.max()).all()
+    is_clear = _is_certain(probability) and _beats_like_an_atrium(areas, segmentation.areas(CAVITY)[:, 0])
     cut_off = _beyond_view(outlines[:, :ATRIAL_WALL], segmentation.grid, cine, result).mean(axis=1)
     if len(outlines) >= _FEWEST_TO_SMOOTH:
         ends = "wrap" if result.attrs["full_cycle"] else "nearest"
         outlines = ndimage.convolve1d(outlines, _SAVITZKY_GOLAY, axis=0, mode=ends)
-    is_whole = view != "3ch" and is_steady and cut_off.max() <= _MOST_CUT_OFF
+    is_whole = view != "3ch" and is_clear and cut_off.max() <= _MOST_CUT_OFF
     return Chamber(ATRIUM, view, outlines[:, np.newaxis], is_whole=bool(is_whole))
 
 

@@ -179,7 +179,7 @@ def _fill(template: str, **context: Any) -> str:
 
 def _segment_strains(measures: Measures) -> list[str]:
     """One layer of each direction."""
-    strains = leading_strains(measures.summary, measures.modality)
+    strains = leading_strains(measures.segments.columns, measures.modality)
     return [f"{one.local}_percent" for one in strains]
 
 

@@ -60,7 +60,7 @@ def page(browser, report, tmp_path):
 def test_it_states_the_measures_and_what_the_software_is(report, small_result):
     measures, text = measure(small_result), text_of(report)
     assert f"Ejection fraction {measures['ef_percent']:.1f} %" in text
-    assert f"Longitudinal (GLS) {measures['gls_percent']:.1f}" in text
+    assert f"Longitudinal (GLS), endocardial {measures['gls_percent']:.1f}" in text
     assert f"1 basal anterior {measures.segments['longitudinal_percent'][0]:.1f}" in text
     assert f"method {small_result.attrs['method']}" in text
     assert text.count("not a medical device") == 1
