@@ -248,7 +248,11 @@ def strains_for(modality: str) -> list[Strain]:
 
 def leading_strains(keys: Collection[str], modality: str) -> list[Strain]:
     """For each direction that a table's ``keys`` hold, the layer to show first."""
-    present = [one for one in strains_for(modality) if {f"{one.whole}_percent", f"{one.local}_percent"} & {*keys}]
+    present = [
+        one
+        for one in strains_for(modality)
+        if {f"{one.whole}_percent", f"{one.local}_percent"} & {*keys}
+    ]
     first = {one.direction: one for one in reversed(present)}
     return [one for one in present if first[one.direction] is one]
 

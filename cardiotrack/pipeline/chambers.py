@@ -113,7 +113,9 @@ def _is_in_every_phase(probability: Floats) -> bool:
 
 
 def _is_certain(probability: Floats) -> bool:
-    return bool(np.minimum(probability, 1 - probability).sum() < _MOST_UNCERTAIN * probability.sum())
+    return bool(
+        np.minimum(probability, 1 - probability).sum() < _MOST_UNCERTAIN * probability.sum()
+    )
 
 
 def _beats_like_an_atrium(areas: Floats, cavity_areas: Floats) -> bool:
@@ -170,7 +172,9 @@ def _left_atrium(
         return None
     outlines = np.array(found)
     areas = length(area_vector(outlines))
-    is_clear = _is_certain(probability) and _beats_like_an_atrium(areas, segmentation.areas(CAVITY)[:, 0])
+    is_clear = _is_certain(probability) and _beats_like_an_atrium(
+        areas, segmentation.areas(CAVITY)[:, 0]
+    )
     cut_off = _beyond_view(outlines[:, :ATRIAL_WALL], segmentation.grid, cine, result).mean(axis=1)
     if len(outlines) >= _FEWEST_TO_SMOOTH:
         ends = "wrap" if result.attrs["full_cycle"] else "nearest"
