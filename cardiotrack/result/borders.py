@@ -28,11 +28,14 @@ from cardiotrack.result.corrections import Corrections, check_corrections, offse
 from cardiotrack.result.dataset import deformation_of, parameters_of
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
-_WALL_WIDTHS = (0.6, 0.3, 0.17)
+_WALL_WIDTHS = (0.6, 0.3, 0.17, 0.17)
 _RIM_WIDTHS = (1.5, 0.3)
 """The Gaussian kernels that spread the gaps over the wall and around the rim, coarse to fine."""
 _OUTLIER = 0.3
 """A border point so far from the wall has half its weight."""
+_LOST = 0.1
+"""A track so far from the border has half its weight: small gaps are mostly the segmentation's
+noise, and large ones a wall that the tracker has lost."""
 _OTHER_BORDER = 0.25
 """A gap this wide at ED is no convention: the contour and the segmentation mean different walls."""
 _THINNEST = 0.4
@@ -94,7 +97,8 @@ def follow_borders(
     endo_border, epi_border, hinges = map(_concatenate, zip(*seen, strict=True))
 
     def smooth(gaps: Floats, certainty: Floats) -> Floats:
-        return _smooth_in_time(gaps, certainty, tracker_weight, ed_phase, is_cycle=is_cycle)
+        weight = tracker_weight / (1 + (gaps / (_LOST * _radius(tracked[ed_phase]))) ** 2)
+        return _smooth_in_time(gaps, certainty, weight, ed_phase, is_cycle=is_cycle)
 
     slide = raw_slide = np.zeros_like(tracked)
     if len(hinges.points) and template_of(tracked).geometry != "ring":
@@ -209,7 +213,7 @@ def _closest_point_gaps(
         )
         gaps += pull / (support + _LEAST_SUPPORT)
         supports.append(np.minimum(support, 1))
-    certainty = np.mean(supports[-2:], axis=0)
+    certainty = np.mean(supports[1:], axis=0)
     same_border = np.exp(-((gaps[ed_phase] / (_OTHER_BORDER * radius)) ** 4))
     return gaps - gaps[ed_phase], np.minimum(certainty, certainty[ed_phase]) * same_border
 
@@ -217,7 +221,7 @@ def _closest_point_gaps(
 def _smooth_in_time(
     gaps: Floats,
     certainty: Floats,
-    tracker_weight: Floats | float,
+    tracker_weight: Floats,
     ed_phase: int,
     *,
     is_cycle: bool,

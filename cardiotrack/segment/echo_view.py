@@ -127,6 +127,8 @@ def with_septum(contour: Contour, sequence: xr.DataArray, segmentation: Segmenta
     """The contour with the septum that the images show, if it has none."""
     if contour.septum is not None or contour.template.geometry != "apical":
         return contour
+    if _evidence(segmentation) < _DOUBTFUL_EVIDENCE:
+        return contour
     frame, view = sequence[contour.phase or 0].values, view_of(sequence, segmentation)
     return replace(contour, septum=find_septum(frame, grid_of(sequence), contour.endo, view))
 
