@@ -105,6 +105,12 @@ class LabelMap:
     grid: Grid
     cavity: int = 1
     myocardium: int | None = None
+    more_wall: tuple[int, ...] = ()
+    """Further labels within the wall, such as scar."""
+
+    @property
+    def wall(self) -> tuple[int, ...]:
+        return () if self.myocardium is None else (self.myocardium, *self.more_wall)
 
     def __repr__(self) -> str:
         return f"LabelMap({self.grid.shape}, cavity={self.cavity}, myocardium={self.myocardium})"

@@ -8,14 +8,9 @@ from scipy import ndimage
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, HeartFrame, heart_frame, septum_across
 from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour, Geometry
 from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume
+from cardiotrack.anatomy.labels import identify_labels
 from cardiotrack.anatomy.landmarks import CavityLandmarks, find_landmarks, sample_points
-from cardiotrack.anatomy.masks import (
-    VentricleMask,
-    identify_labels,
-    neighbours,
-    repair_mask,
-    septum_from_labels,
-)
+from cardiotrack.anatomy.masks import VentricleMask, neighbours, repair_mask, septum_from_labels
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import (
     across,

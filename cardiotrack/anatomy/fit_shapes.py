@@ -20,6 +20,8 @@ from cardiotrack.messages import InputError
 _VOXELS_ALONG = 96
 _PIXELS_ALONG = 400
 _FEWEST_POINTS = 5
+_WALL = (0.12, 0.35)  # A thin and a normal wall, as the log of outer over inner radius.
+_MOST_INSIDE = 0.19  # In ACDC's training masks: to 0.18 for one layer, from 0.19 for two at ED.
 
 
 def fit_mesh(vertices: Points, faces: Array, *, septum: Floats | None = None) -> Contour:
@@ -45,7 +47,13 @@ def fit_points(
     spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
     if len(points) < _FEWEST_POINTS or spreads[1] < 0.05 * spreads[0]:
         raise InputError(f"A contour needs at least {_FEWEST_POINTS} points, not all on one line.")
-    if spreads[2] < 0.05 * spreads[1]:
+    is_flat = spreads[2] < 0.05 * spreads[1]
+    if (share := _share_inside(points, 2 if is_flat else 3)) > _MOST_INSIDE:
+        raise InputError(
+            f"The points lie on several surfaces: {share:.0%} of them lie inside others. "
+            "Keep only the LV endocardium's in one phase, or name each point's surface in a column."
+        )
+    if is_flat:
         grid = _grid_around(points, _PIXELS_ALONG, plane=True)
         index = grid.to_index(points)
         x, y, _ = (index - index.mean(axis=0)).T
@@ -54,6 +62,17 @@ def fit_points(
         grid = _grid_around(points, _VOXELS_ALONG)
         mask = voxelise_mesh(*_mesh_through(points), grid)
     return replace(fit_mask(mask, grid, geometry=geometry, septum=septum), labels=None)
+
+
+def _share_inside(points: Points, dimensions: int) -> float:
+    """The share of the points that have another a wall's thickness straight outside them."""
+    rounded = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0][:, :dimensions]
+    radii = np.maximum(np.linalg.norm(rounded, axis=1), 1e-12)
+    directions, some = rounded / radii[:, np.newaxis], slice(None, None, 1 + len(points) // 300)
+    rises = np.log(radii / radii[some, np.newaxis])
+    angles = np.arccos(np.clip(directions[some] @ directions.T, -1, 1))
+    is_outside = (rises > _WALL[0]) & (angles < np.minimum(rises, _WALL[1]) / 2)
+    return float(is_outside.any(axis=1).mean())
 
 
 def _check(points: Points) -> None:

@@ -1,4 +1,4 @@
-"""Tell which labels of a mask are the left ventricle's, and repair its cavity and wall."""
+"""Repair the cavity and wall of a label mask, and find its septum."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +14,6 @@ from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.messages import CaseWarning, InputError
 
-_MOST_LABELS = 32
 _CAVITY, _WALL = 1, 2
 _FEWEST_VOXELS = 12
 # Shares of the cavity that a repair may change before it gets a note, and a warning.
@@ -42,59 +41,10 @@ def neighbours(values: Array, inside: Array, grid: Grid) -> Array:
     )
 
 
-def _surrounding_label(values: Array, grid: Grid, label: int) -> tuple[float, int]:
-    """The share of a label's border that one other label covers, and that label."""
-    beyond = neighbours(values, values == label, grid)
-    others, counts = np.unique(beyond[beyond != 0], return_counts=True)
-    return (counts.max() / len(beyond), int(others[counts.argmax()])) if len(others) else (0.0, 0)
-
-
-def identify_labels(
-    values: Array, grid: Grid, *, cavity: int | None = None, myocardium: int | None = None
-) -> LabelMap:
-    """Name the labels. The cavity is the only label, or the one that another surrounds."""
-    if not values.any():
-        raise InputError("The mask is empty.")
-    part, _ = crop_to_content(values, grid)
-    found = np.unique(part[part != 0])
-    if len(found) > _MOST_LABELS or not np.array_equal(found, np.round(found)):
-        raise InputError(f"This is not a label mask: it holds {len(found)} values or fractions.")
-    present = [int(label) for label in found]
-    for role, label in (("cavity", cavity), ("myocardium", myocardium)):
-        if label is not None and label not in present:
-            raise InputError(f"The mask has no label {label} for the {role}. It holds {present}.")
-    if cavity is not None and cavity == myocardium:
-        raise InputError(f"Label {cavity} cannot be both the cavity and the myocardium.")
-    if cavity is None:
-        cavity = _find_cavity(part, grid, [n for n in present if n != myocardium], myocardium)
-    if myocardium is None:
-        share, around = _surrounding_label(part, grid, cavity)
-        myocardium = around if share > 0.5 else None
-    return LabelMap(values, grid, cavity, myocardium)
-
-
-def _find_cavity(values: Array, grid: Grid, candidates: list[int], myocardium: int | None) -> int:
-    if len(candidates) == 1:
-        return candidates[0]
-    surrounded = {}
-    for label in candidates:
-        share, around = _surrounding_label(values, grid, label)
-        if share > 0.5 and myocardium in (None, around):
-            surrounded[label] = around
-    # Papillary muscles or a scar may be surrounded too, but they are smaller than the cavity.
-    cavities = [label for label in surrounded if surrounded[label] not in surrounded]
-    if not cavities:
-        raise InputError(
-            f"Cannot tell which of the mask's labels {candidates} is the left ventricle's cavity. "
-            "Name it with `labels`, as in cavity=3,myocardium=2."
-        )
-    return max(cavities, key=lambda label: np.count_nonzero(values == label))
-
-
 def septum_from_labels(labels: LabelMap, frame: HeartFrame) -> tuple[Floats, int] | None:
     """The direction and label of the right ventricle: a large label beside the wall."""
     values, grid = crop_to_content(labels.values, labels.grid)
-    is_left = np.isin(values, [labels.cavity, labels.myocardium or labels.cavity])
+    is_left = np.isin(values, [labels.cavity, *labels.wall])
     others = np.argwhere((values != 0) & ~is_left)
     offsets = grid.to_lps(others[:, ::-1].astype(float)) - frame.base
     depth = offsets @ frame.towards_apex
@@ -131,11 +81,12 @@ class VentricleMask:
 def repair_mask(labels: LabelMap) -> VentricleMask:
     """Keep the cavity's and the wall's largest piece, fill holes and bridge skipped slices."""
     classes = (labels.values == labels.cavity).astype(np.uint8)
-    if labels.myocardium is not None:
-        classes[labels.values == labels.myocardium] = _WALL
+    classes[np.isin(labels.values, labels.wall)] = _WALL
     classes, grid = crop_to_content(classes, labels.grid)
     notes: list[str] = []
     warnings: list[CaseWarning] = []
+    if labels.more_wall:
+        notes.append(f"The labels {sorted(labels.wall)} together were taken as the wall.")
     if bridged := _bridge_slices(classes, grid):
         notes.append(
             f"The mask skips {bridged} of its slices, which took their neighbours' labels."

@@ -112,7 +112,7 @@ def batch(
     Parameters
     ----------
     cases
-        A CSV file with the columns case, input and any of track's options, or a folder of studies.
+        A CSV or .xlsx file with the columns case, input and any options, or a folder of studies.
     out
         The folder for cohort.csv, index.html and a folder a case.
     scheduler

@@ -39,6 +39,7 @@ class DicomFile:
             )
             self.pixels_start = stream.tell() + (8 if self.syntax.is_implicit_VR else 12)
             self.has_pixels = stream.read(4) in PIXEL_DATA_TAGS
+            self._pixel_vr = "OB" if stream.read(2) == b"OB" else "OW"
             if self.syntax == DeflatedExplicitVRLittleEndian:
                 self.has_pixels = "Rows" in self.header
         if not self.has_pixels and ("Image Storage" in self.sop_class.name or not self.sop_class):
@@ -58,7 +59,9 @@ class DicomFile:
     @cached_property
     def options(self) -> dict[str, Any]:
         """How the pixels are laid out, in the terms of pydicom's decoders."""
-        return as_pixel_options(self.header, pixel_keyword="PixelData", pixel_vr="OW")
+        options = as_pixel_options(self.header, pixel_keyword="PixelData", pixel_vr=self._pixel_vr)
+        # A JPEG stream fixes its own layout, whatever the header says (PS3.5 8.2.1).
+        return options | ({"planar_configuration": 0} if "JPEG" in self.syntax.name else {})
 
     @property
     def plane_shape(self) -> tuple[int, int]:
@@ -87,11 +90,21 @@ class DicomFile:
             frames = self._decode(indices)
             interpretation = self.options["photometric_interpretation"]
             if interpretation == "PALETTE COLOR":
-                colours = pydicom.pixels.apply_color_lut(frames, self.header)
-                return grey(colours >> 8 * (colours.itemsize - 1)).astype(np.uint8)
+                return self._palette[frames]
             if interpretation == "MONOCHROME1":
-                return 2 ** self.options["bits_stored"] - 1 - frames
+                is_signed = frames.dtype.kind == "i"
+                return (-1 if is_signed else 2 ** self.options["bits_stored"] - 1) - frames
             return grey(frames) if frames.ndim == 4 else frames
+
+    @cached_property
+    def _palette(self) -> Array:
+        """The brightness of each stored value."""
+        values = np.arange(2 ** self.options["bits_allocated"])
+        colours = pydicom.pixels.apply_color_lut(values, self.header)
+        if not self.syntax.is_little_endian and "RedPaletteColorLookupTableData" in self.header:
+            colours = colours.byteswap()  # pydicom heeds the byte order of segmented tables only.
+        # Entries of 8 bits may be padded to 16 (PS3.3 C.7.6.3.1.5).
+        return grey(colours >> 8 * int(colours[..., :3].max() > 255)).astype(np.uint8)
 
     def _decode(self, indices: Sequence[int]) -> Array:
         decoder = get_decoder(self.syntax)
@@ -125,6 +138,8 @@ class DicomFile:
             bare.pop(keyword, None)
         if bare.SamplesPerPixel == 1:
             bare.PhotometricInterpretation = "MONOCHROME2"
+        else:
+            bare.PlanarConfiguration = 0
         bare.add(dataset["PixelData"])
         bare.SOPClassUID = pydicom.uid.UltrasoundMultiFrameImageStorage
         bare.SOPInstanceUID = pydicom.uid.generate_uid()

@@ -134,7 +134,11 @@ def infer_time_axis(recording: Recording, *, is_time: bool = False) -> Recording
             is_time = _least_correlation(neighbours) < VOLUME_CORRELATION
         else:
             is_time = unit_step or correlation > CINE_CORRELATION
-    return planes.annotated("The third axis was taken as time.") if is_time else recording
+    return (
+        planes.annotated("The third axis was taken as time.", file_axes="xyt")
+        if is_time
+        else recording
+    )
 
 
 def are_separate_cines(joined: Recording) -> bool:

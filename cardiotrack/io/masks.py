@@ -11,7 +11,8 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.masks import identify_labels
+from cardiotrack.anatomy.labels import enclosed_labels, identify_labels, structure_named
+from cardiotrack.anatomy.masks import crop_to_content
 from cardiotrack.anatomy.slices import THINNEST_MR_MM
 from cardiotrack.arrays import Array
 from cardiotrack.image.cycle import choose_ed
@@ -29,10 +30,6 @@ ED_TOLERANCE = 0.02  # Of the largest cavity: a cycle that starts at ED ends at 
 
 _SMALLEST_CAVITY = 0.1  # Of the ring's area. Papillary muscles may be larger, but lie off centre.
 
-_MYOCARDIUM = re.compile(r"myo|wall|epi")
-_CAVITY = re.compile(r"(?<![a-z])lv(?![a-z])|left.?ventric|cavity|blood|endo")
-_OTHER_STRUCTURE = re.compile(r"(?<![a-z])(rv|la|ra)(?![a-z])|right|atri|aort|papil")
-
 
 def contour_of_mask(
     mask: Recording, sequence: xr.DataArray, labels: LabelValues, phase: int | None
@@ -40,9 +37,9 @@ def contour_of_mask(
     """Fit the template to one phase of a mask, whether or not it shares the images' grid."""
     grid = grid_of(sequence)
     recorded = sequence.attrs.get("recorded_phases", sequence.sizes["phase"])
+    names: dict[int, str] = {}
     if "segments" in mask.attrs:
-        values, named = _merge_segments(mask)
-        labels = labels or named
+        values, names = _merge_segments(mask)
     else:
         if grid.is_plane and mask.shape == (1, recorded, *grid.shape[1:]):
             mask = slices_as_phases(mask)
@@ -51,6 +48,7 @@ def contour_of_mask(
         else:
             values, phase = _pick_phase(mask, sequence, labels, phase)
     values, labels, notes = _with_enclosed_cavity(as_labels(values), labels)
+    labels = labels or _named_labels(values, mask.grid, names)
     if _shares_voxels(mask, sequence):
         contour = _fit(values, grid, sequence, labels)
         note = "The mask's header places it nowhere, so it was laid on the image voxel by voxel."
@@ -212,8 +210,8 @@ def _inside_of_ring(wall: Array) -> Array | None:
     return inside if central and inside.sum() > _SMALLEST_CAVITY * ring.sum() else None
 
 
-def _merge_segments(segmentation: Recording) -> tuple[Array, dict[str, int]]:
-    """Flatten a 3D Slicer segmentation's layers, and find cavity and myocardium by their names."""
+def _merge_segments(segmentation: Recording) -> tuple[Array, dict[int, str]]:
+    """A 3D Slicer segmentation's layers as one mask, and the name of each label that it holds."""
     segments = segmentation.attrs["segments"]
     layers = [segmentation.frame(layer) for layer in range(segmentation.phases)]
     stored = [value for _, _, value in segments]
@@ -226,15 +224,21 @@ def _merge_segments(segmentation: Recording) -> tuple[Array, dict[str, int]]:
     # The largest first, so that a filled epicardium does not hide the cavity.
     for label in sorted(regions, key=lambda label: -np.count_nonzero(regions[label])):
         merged[regions[label]] = label
-    names = {label: name.casefold() for label, (name, _, _) in zip(labels, segments, strict=True)}
-    left = {
-        label: name
-        for label, name in names.items()
-        if regions[label].any() and not _OTHER_STRUCTURE.search(name)
-    }
-    walls = [label for label, name in left.items() if _MYOCARDIUM.search(name)]
-    cavities = [
-        label for label, name in left.items() if _CAVITY.search(name) and label not in walls
-    ]
-    roles = {"cavity": cavities, "myocardium": walls}
-    return merged, {role: found[0] for role, found in roles.items() if len(found) == 1}
+    names = zip(labels, (name for name, _, _ in segments), strict=True)
+    return merged, {label: name for label, name in names if (merged == label).any()}
+
+
+def _named_labels(values: Array, grid: Grid, names: dict[int, str]) -> LabelValues:
+    """The cavity by its name, where no wall shows it. "LV" may name the cavity or the wall."""
+    if not names or enclosed_labels(*crop_to_content(values, grid)):
+        return {}
+    roles = {label: structure_named(name) for label, name in names.items()}
+    if set(roles.values()) == {"other"}:
+        raise InputError(
+            f"None of the segments {list(names.values())} is named as the left ventricle. "
+            "If one is its cavity, give that value with `labels`."
+        )
+    for role in ("cavity", "ventricle"):
+        if len(found := [label for label in roles if roles[label] == role]) == 1:
+            return {"cavity": found[0]}
+    return {}

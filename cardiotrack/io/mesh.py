@@ -12,6 +12,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour, Geometry, template_of
 from cardiotrack.anatomy.geometry import section
+from cardiotrack.anatomy.labels import structure_named
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
@@ -25,7 +26,7 @@ from cardiotrack.messages import InputError
 _SPACE_MARK = re.compile(rb"SPACE=(LPS|RAS)")
 
 MESH_SUFFIXES = (".vtk", ".vtp", ".vtu", ".stl", ".obj", ".ply")
-POINT_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt")
+POINT_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt", ".xlsx")
 
 FLIP_XY = np.array([-1.0, -1.0, 1.0])
 """Takes RAS to LPS, and back."""
@@ -42,6 +43,7 @@ class Mesh:
     """Triangles. A mesh of points or lines has none."""
     space: str | None
     """``"LPS"`` or ``"RAS"``, where the file is marked as 3D Slicer does."""
+    notes: tuple[str, ...] = ()
 
 
 def read_mesh(source: Source) -> Mesh:
@@ -90,34 +92,47 @@ def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool =
 
 
 def read_point_list(source: Source) -> Mesh:
-    """Read 3D Slicer's markups or fiducials, or a table, as a mesh without faces."""
+    """Read 3D Slicer's markups or fiducials, or a table, as a mesh without faces.
+
+    Where the points' names tell several structures apart, only the endocardium's are kept.
+    """
     with reading(source, "a list of points"):
         if source.has_suffix(".json"):
-            points, space = _markups(json.loads(source.text()))
+            points, names, space = _markups(json.loads(source.text()))
         elif source.has_suffix(".fcsv"):
-            points, space = _fiducials(source.text())
+            points, names, space = _fiducials(source.text())
         else:
-            points, space = points_in(source), "LPS"
-        return Mesh(points.reshape(-1, 3), np.empty((0, 3), int), space)
+            points, names, space = *points_in(source), "LPS"
+        points = points.reshape(-1, 3)
+    kinds = np.array([structure_named(name) or "" for name in names], str)
+    if not np.isin(kinds, ("wall", "other")).any():
+        return Mesh(points, np.empty((0, 3), int), space)
+    inner = next((kinds == kind for kind in ("cavity", "ventricle", "") if kind in kinds), None)
+    if inner is None:
+        raise InputError(f"None of the points in {source} is named as the LV endocardium.")
+    kept = inner | (kinds == "valve")
+    note = f"By their names, {kept.sum()} of the {len(kept)} points lie on the endocardium."
+    return Mesh(points[kept], np.empty((0, 3), int), space, (f"{note} Only those were used.",))
 
 
-def _markups(document: dict) -> tuple[Points, str]:
+def _markups(document: dict) -> tuple[Points, list[str], str]:
     """Several curves, as one a slice, make one contour."""
-    markups = document["markups"]
-    points = [
-        np.array(point["position"], float) * MM_PER_UNIT.get(str(markup.get("coordinateUnits")), 1)
-        for markup in markups
-        for point in markup.get("controlPoints", [])
-        if point.get("positionStatus", "defined") == "defined"
-    ]
-    return np.array(points), markups[0].get("coordinateSystem", "LPS")
+    markups, points, names = document["markups"], [], []
+    for markup in markups:
+        unit = MM_PER_UNIT.get(str(markup.get("coordinateUnits")), 1)
+        for point in markup.get("controlPoints", []):
+            if point.get("positionStatus", "defined") == "defined":
+                points.append(np.array(point["position"], float) * unit)
+                names.append(f"{markup.get('name', '')} {point.get('label', '')}")
+    return np.array(points), names, markups[0].get("coordinateSystem", "LPS")
 
 
-def _fiducials(text: str) -> tuple[Points, str]:
+def _fiducials(text: str) -> tuple[Points, list[str], str]:
     """Older files name their coordinate system by a number, of which 0 is RAS."""
     is_lps = re.search(r"^# *CoordinateSystem *= *(LPS|1)", text, re.MULTILINE)
-    rows = csv.reader(line for line in text.splitlines() if line and not line.startswith("#"))
-    return np.array([row[1:4] for row in rows], float), "LPS" if is_lps else "RAS"
+    rows = list(csv.reader(line for line in text.splitlines() if line and line[0] != "#"))
+    names = ["".join(row[11:12]) for row in rows]
+    return np.array([row[1:4] for row in rows], float), names, "LPS" if is_lps else "RAS"
 
 
 def plane_geometry(sequence: xr.DataArray) -> Geometry | None:
@@ -159,7 +174,7 @@ def fit_shape(shape: Mesh, geometry: Geometry | None = None) -> Contour:
     else:
         contour = fit_points(vertices, geometry=geometry)
     notes = ["The contour is in metres, and was converted to millimetres."] * bool(in_metres)
-    return replace(contour, notes=(*contour.notes, *notes))
+    return replace(contour, notes=(*shape.notes, *contour.notes, *notes))
 
 
 def contour_of_shape(shape: Mesh, sequence: xr.DataArray, phase: int | None) -> Contour:

@@ -23,9 +23,11 @@ from cardiotrack.io.recording import (
     MS_PER_UNIT,
     RAS_TO_LPS,
     Recording,
+    are_colours,
     repair_geometry,
     with_header_orientation,
     with_times,
+    with_unitless_times,
 )
 from cardiotrack.io.source import PathLike, Source, reading
 from cardiotrack.io.staging import atomic_file
@@ -49,19 +51,22 @@ def read_nifti(source: Source) -> Recording:
             start = (igzip.open(stream) if zipped else stream).read(HEADER_BYTES)
         header = _parse_header(start, source)
         x, y, z, *further = (*map(int, header.get_data_shape()), 1, 1)
+        dtype, skip = (
+            header.get_data_dtype(),
+            max(header.get_data_offset(), header.single_vox_offset),
+        )
+        notes = []
+        if len(further) > 3 and are_colours(further[1], dtype):
+            # Each channel is a whole image of its own, and green carries most of the brightness.
+            skip, further[1] = skip + x * y * z * further[0] * dtype.itemsize, 1
+            notes.append("The file holds colours, of which green was used.")
         if sum(count != 1 for count in further) > 1:
             raise InputError(f"{source} has more axes than space and time: {header['dim'][1:]}.")
         slope, intercept = header.get_slope_inter()
-        voxels = RawVoxels(
-            source,
-            (int(np.prod(further)), z, y, x),
-            header.get_data_dtype(),
-            compression="gzip" if zipped else None,
-            skip=max(header.get_data_offset(), header.single_vox_offset),
-            scale=(slope or 1.0, intercept or 0.0),
-        )
+        shape, scale = (int(np.prod(further)), z, y, x), (slope or 1.0, intercept or 0.0)
+        voxels = RawVoxels(source, shape, dtype, "gzip" if zipped else None, skip=skip, scale=scale)
         recording = _with_geometry(voxels.to_recording(source, np.eye(4), False), header)
-        return _with_stored_attrs(_with_time_step(recording, header), header)
+        return _with_stored_attrs(_with_time_step(recording, header), header).annotated(*notes)
 
 
 def _parse_header(start: bytes, source: Source) -> Any:
@@ -90,8 +95,6 @@ def _with_geometry(recording: Recording, header: Any) -> Recording:
     is_default = unit == "unknown" and np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1)
     has_sizes = not np.isnan(pixdim[:2]).any() and (has_axes or not is_default)
     known = bool(header["sform_code"] or has_sizes)
-    if known and is_default:
-        notes += ("The header gives a spacing of 1 with no unit. It was taken as 1 mm.",)
     placed = repair_geometry(replace(recording, affine=affine, spacing_known=known, notes=notes))
     return with_header_orientation(placed) if has_axes else placed
 
@@ -121,9 +124,12 @@ def _sizes(spacing: Floats) -> str:
 
 def _with_time_step(recording: Recording, header: Any) -> Recording:
     step, unit = float(header["pixdim"][4]), header.get_xyzt_units()[1]
-    if unit not in MS_PER_UNIT or step == 1:
+    times = np.arange(recording.phases) * step
+    if step == 1 or unit not in (*MS_PER_UNIT, "unknown"):
         return recording
-    return with_times(recording, np.arange(recording.phases) * step * MS_PER_UNIT[unit])
+    if unit == "unknown":
+        return with_unitless_times(recording, times)
+    return with_times(recording, times * MS_PER_UNIT[unit])
 
 
 def _with_stored_attrs(recording: Recording, header: Any) -> Recording:
@@ -137,7 +143,9 @@ def _with_stored_attrs(recording: Recording, header: Any) -> Recording:
         time_ms=_stored_times(recording, np.array(attrs["time_ms"])),
         orientation=attrs["orientation"],
         spacing_known=attrs["spacing_known"] or not np.allclose(recording.grid.spacing, 1),
-        attrs={name: attrs[name] for name in STORED_ATTRS if name in attrs},
+    ).annotated(
+        **{name: attrs[name] for name in STORED_ATTRS if name in attrs},
+        spacing_supplied=np.allclose(attrs.get("supplied", 0), recording.grid.spacing) or None,
     )
 
 
@@ -154,16 +162,18 @@ def write_nifti(
     *,
     time_ms: Floats | None = None,
     attrs: Mapping[str, Any] | None = None,
+    axes: str = "xyzt",
 ) -> None:
     """Write ``(z, y, x)`` or ``(phase, z, y, x)`` values, or ``(phase, z, y, x, 3)`` LPS vectors.
 
     A name that ends in ``.gz`` is compressed. nibabel makes the header only, since it would compute
-    a lazy array whole. Here a few phases are computed at a time.
+    a lazy array whole. Here a few phases are computed at a time. A single plane may have other
+    ``axes``, which put its z elsewhere or leave it out, as ``"xyt"`` does.
     """
     stack = values.data if isinstance(values, xr.DataArray) else values
     stack = stack[np.newaxis] if stack.ndim == 3 else stack
     dtype = np.dtype(WIDELY_READ_TYPES.get(stack.dtype.name, stack.dtype.name))
-    header = _header_for(stack.shape, dtype, grid, time_ms, attrs)
+    header = _header_for(stack.shape, dtype, grid, time_ms, attrs, axes)
     batches = (
         np.asarray(stack[first : first + PHASES_AT_ONCE], dtype)
         for first in range(0, len(stack), PHASES_AT_ONCE)
@@ -200,6 +210,8 @@ def write_sequence(path: PathLike, sequence: xr.DataArray) -> None:
     attrs = {
         name: np.asarray(sequence.attrs[name]).item() for name in names if name in sequence.attrs
     }
+    if sequence.attrs.get("spacing_supplied"):  # It is believed until the header is changed.
+        attrs["supplied"] = grid_of(sequence).spacing.tolist()
     attrs["time_ms"] = sequence.time_ms.values.tolist()  # The header holds even steps only.
     write_nifti(path, sequence, grid_of(sequence), time_ms=times_of(sequence), attrs=attrs)
 
@@ -210,16 +222,19 @@ def _header_for(
     grid: Grid,
     time_ms: Floats | None,
     attrs: Mapping[str, Any] | None,
+    axes: str,
 ) -> bytes:
-    phases, z, y, x, *components = shape
+    phases, components = shape[0], shape[4:]
+    axes = "xyzt" if components else axes if phases > 1 else "xyz"  # Vectors are the fifth axis.
+    affine = RAS_TO_LPS @ grid.affine[:, [*map("xyz".index, axes[:3].replace("t", "z")), 3]]
     header = Nifti1Header()
     header.set_data_dtype(dtype)
-    header.set_data_shape((x, y, z, phases, *components) if phases > 1 or components else (x, y, z))
+    header.set_data_shape((*(shape["tzyx".index(axis)] for axis in axes), *components))
     if components:
         header.set_intent("vector")
     square = np.allclose(grid.directions.T @ grid.directions, np.eye(3), atol=1e-4)
-    header.set_qform(RAS_TO_LPS @ grid.affine, code="scanner" if square else "unknown")
-    header.set_sform(RAS_TO_LPS @ grid.affine, code="scanner")
+    header.set_qform(affine, code="scanner" if square else "unknown")
+    header.set_sform(affine, code="scanner")
     header.set_xyzt_units("mm")
     if time_ms is not None and phases > 1:
         header.set_xyzt_units("mm", "msec")

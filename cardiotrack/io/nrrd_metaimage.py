@@ -15,6 +15,7 @@ from cardiotrack.io.recording import (
     MM_PER_UNIT,
     MS_PER_UNIT,
     Recording,
+    are_colours,
     repair_geometry,
     with_header_orientation,
     with_times,
@@ -63,8 +64,14 @@ def read_nrrd(source: Source) -> Recording:
 
 
 def _read(source: Source, header: Header, dtype: np.dtype[Any], data_start: int) -> Recording:
-    sizes, time_axis = [int(size) for size in header["sizes"]], _time_axis(header, source)
-    axes = [axis for axis in range(len(sizes)) if axis != time_axis]
+    sizes, kinds = [int(size) for size in header["sizes"]], header.get("kinds") or [""]
+    colour_axes = []
+    if re.search("(?i)rgba?-color|vector", kinds[0]) and are_colours(sizes[0], dtype):
+        colour_axes, dtype = [0], np.dtype([("", dtype)] * sizes[0])
+    elif any("color" in kind.lower() for kind in kinds):
+        raise InputError(f"{source} holds colours. Save it with grey values.")
+    time_axis = _time_axis(header, first=len(colour_axes))
+    axes = [axis for axis in range(len(sizes)) if axis not in (time_axis, *colour_axes)]
     space = [sizes[axis] for axis in axes]
     if len(space) < 2 or prod(space[3:]) > 1 or time_axis not in (None, 0, len(sizes) - 1):
         raise InputError(f"{source} has the axes {sizes}, which are not those of space and time.")
@@ -76,19 +83,20 @@ def _read(source: Source, header: Header, dtype: np.dtype[Any], data_start: int)
         recording = with_header_orientation(recording)
     if segments := _segments(header):
         return replace(recording, attrs={"segments": segments})
-    return recording if time_axis is None else _with_axis_times(recording, header, time_axis)
+    if time_axis is None:
+        return recording
+    if len(space) == 2:
+        recording = recording.annotated(file_axes="xyt")
+    return _with_axis_times(recording, header, time_axis)
 
 
-def _time_axis(header: Header, source: Source) -> int | None:
-    """The axis of a non-spatial ``kind``, else that without a direction, else the fourth."""
-    kinds = [kind.lower() for kind in header.get("kinds", [])]
-    if any("color" in kind for kind in kinds):
-        raise InputError(f"{source} holds colours. Save it with grey values.")
-    others = [axis for axis, kind in enumerate(kinds) if kind not in SPATIAL_KINDS]
-    others += [
-        n for n, step in enumerate(header.get("space directions", [])) if np.isnan(step).all()
-    ]
-    return others[0] if others else 3 if len(header["sizes"]) > 3 else None
+def _time_axis(header: Header, first: int) -> int | None:
+    """From ``first`` on: the axis of a non-spatial kind or with no direction, else the fourth."""
+    kinds, steps = header.get("kinds", []), header.get("space directions", [])
+    others = [axis for axis, kind in enumerate(kinds) if kind.lower() not in SPATIAL_KINDS]
+    others += [axis for axis, step in enumerate(steps) if np.isnan(step).all()]
+    others += range(len(header["sizes"]))[first + 3 :]
+    return next((axis for axis in others if axis >= first), None)
 
 
 def _voxels(header: Header, attached: RawVoxels) -> RawVoxels:

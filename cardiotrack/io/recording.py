@@ -94,6 +94,11 @@ def _chunk(recording: Recording, phase: int) -> Array:
     return recording.frame(phase)[np.newaxis]
 
 
+def are_colours(components: int, dtype: np.dtype[Any]) -> bool:
+    """Whether a voxel's vector is RGB or RGBA. ITK writes both colours and phases as vectors."""
+    return components == 3 or (components == 4 and dtype == np.uint8)
+
+
 def grey(colours: Array) -> Array:
     """The brightness of ``(..., 3)`` RGB values. Any fourth channel is ignored."""
     luma = colours[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)
@@ -124,8 +129,9 @@ def _with_plane_across_z(recording: Recording) -> Recording:
     phases, z, y, x = recording.shape
     if z == 1 or (x == 1) == (y == 1):
         return recording
-    columns = [1, 2, 0, 3] if x == 1 else [0, 2, 1, 3]
-    return replace(recording, shape=(phases, 1, z, x * y), affine=recording.affine[:, columns])
+    axes = "zxyt" if x == 1 else "xzyt"
+    affine = recording.affine[:, [axes.index(axis) for axis in "xyzt"]]
+    return replace(recording, shape=(phases, 1, z, x * y), affine=affine).annotated(file_axes=axes)
 
 
 def with_header_orientation(recording: Recording) -> Recording:

@@ -1,7 +1,6 @@
 """Open an image sequence or an MR study, in any format."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.image.cycle import select_beat
-from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
+from cardiotrack.image.sequence import with_notes
 from cardiotrack.io.dicom import DicomFile
 from cardiotrack.io.frames import (
     are_separate_cines,
@@ -30,10 +29,9 @@ from cardiotrack.io.source import (
 )
 from cardiotrack.io.stack import parallel_groups, stack_slices
 from cardiotrack.io.study import Study, study_of
-from cardiotrack.io.ultrasound import is_ultrasound, read_ultrasound
+from cardiotrack.io.ultrasound import is_screen_capture, is_ultrasound, read_ultrasound
+from cardiotrack.io.units import Spacing, with_credible_header, with_units
 from cardiotrack.messages import InputError
-
-Spacing = float | Sequence[float]
 
 _VIEW = re.compile(r"(?<![a-z0-9])(?:a([234])c|([234])ch)(?![a-z0-9])")
 
@@ -105,41 +103,29 @@ def open_input(
     name = Path(path).absolute().name
     sources = list_sources(path, root)
     files = [DicomFile(source) for source in sources if is_dicom(source)]
+    has_pixels = any(file.has_pixels for file in files)
     numbered = image_series(sources) if is_collection(Path(path)) else [sources] * (not files)
-    if any(map(is_ultrasound, files)):
+
+    def finished(sequence: xr.DataArray) -> xr.DataArray:
+        credible = with_credible_header(sequence, spacing, is_dicom=has_pixels)
+        return with_options(credible, spacing, frame_ms, beat)
+
+    if any(map(is_ultrasound, files)) or is_screen_capture(files):
         recording = read_ultrasound(files, name)
-    elif any(file.has_pixels for file in files) or (files and not numbered):
+    elif has_pixels or (files and not numbered):
         study = study_of(files, name)
-        series = (with_options(one, spacing, frame_ms, beat) for one in study.series)
-        return replace(study, series=tuple(series))
+        return replace(study, series=tuple(map(finished, study.series)))
     else:
         recording = _choose_sequence(numbered, name, is_time=frame_ms is not None)
     _check_not_constant(recording)
-    return with_options(recording.to_sequence(), spacing, frame_ms, beat)
+    return finished(recording.to_sequence())
 
 
 def with_options(
     sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None, beat: int | None
 ) -> xr.DataArray:
-    """Apply the user's options, and note how to supply what is still unknown."""
-    kept = [note for note in sequence.attrs.get("notes", ()) if "Supply it with" not in note]
-    sequence = sequence.assign_attrs(notes=tuple(kept))
-    if spacing is not None:
-        sequence = _with_spacing(sequence, spacing)
-    if frame_ms is not None:
-        sequence = _with_frame_time(sequence, frame_ms)
-    if not sequence.attrs["spacing_known"]:
-        sequence = with_notes(
-            sequence,
-            "The input states no spacing, so positions are in pixels, and volumes and lengths "
-            "are left out. Supply it with `spacing`, in mm.",
-        )
-    if times_of(sequence) is None:
-        sequence = with_notes(
-            sequence,
-            "The input states no usable frame time, so times and rates are left out. "
-            "Supply it with `frame_ms`, in ms.",
-        )
+    """Apply the user's options."""
+    sequence = with_units(sequence, spacing, frame_ms)
     return (
         sequence if beat is None or "first_phase" in sequence.attrs else select_beat(sequence, beat)
     )
@@ -175,31 +161,6 @@ def _check_not_constant(recording: Recording) -> None:
     frames = map(recording.frame, range(recording.phases))
     if all(frame.min() == frame.max() for frame in frames):
         raise InputError(f"{recording.name} is a constant image: it shows nothing to track.")
-
-
-def _with_spacing(sequence: xr.DataArray, spacing: Spacing) -> xr.DataArray:
-    """The header's affine stays in ``stated_affine``, since the file's own masks still use it."""
-    grid = grid_of(sequence)
-    given = np.atleast_1d(np.asarray(spacing, float))
-    axes = 2 if grid.is_plane else 3
-    if len(given) not in (1, axes, 3) or not np.all(np.isfinite(given) & (given > 0)):
-        raise InputError(f"The spacing must be 1 or {axes} positive numbers in mm, not {spacing}.")
-    sizes = grid.spacing
-    sizes[: max(axes, len(given))] = given
-    affine = grid.affine @ np.diag([*(sizes / grid.spacing), 1])
-    attrs = {**sequence.attrs, "spacing_known": True, "stated_affine": grid.affine}
-    respaced = make_sequence(sequence.data, affine, time_ms=times_of(sequence), **attrs)
-    text = " x ".join(f"{size:g}" for size in sizes[:axes])
-    return with_notes(respaced, f"The spacing of {text} mm was supplied by the user.")
-
-
-def _with_frame_time(sequence: xr.DataArray, frame_ms: float) -> xr.DataArray:
-    if not 0 < frame_ms < np.inf:
-        raise InputError(f"The frame time must be a positive number of ms, not {frame_ms}.")
-    counts = np.array(sequence.attrs.get("frame_numbers", range(sequence.sizes["phase"])))
-    steps = (counts - counts[0]) / (np.diff(counts).min() if len(counts) > 2 else 1)
-    timed = sequence.assign_coords(time_ms=("phase", steps * frame_ms))
-    return with_notes(timed, f"The frame time of {frame_ms:g} ms was supplied by the user.")
 
 
 def _with_sidecar(recording: Recording, source: Source) -> Recording:

@@ -4,7 +4,8 @@ import os
 import posixpath
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from io import BytesIO
 from math import prod
@@ -26,6 +27,8 @@ PathLike = str | os.PathLike[str]
 
 SMALL_MEMBER_BYTES = 2**20
 
+_CONSULTED: ContextVar[dict[Path, str]] = ContextVar("consulted")
+
 
 def check_limit(name: str, count: int, limit: int, unit: str) -> None:
     if count > limit:
@@ -39,6 +42,13 @@ def check_shape(name: str, shape: tuple[int, ...], itemsize: int) -> None:
     check_limit(name, prod(shape[1:]), FRAME_VOXELS, "voxels a frame")
     check_limit(name, shape[0], PHASES, "phases")
     check_limit(name, prod(shape) * itemsize, UNPACKED_BYTES, "bytes of voxels")
+
+
+def check_unpacked_size(name: object, zipped: IO[bytes]) -> None:
+    """For a file that is a zip inside, and is loaded whole."""
+    size = sum(member.file_size for member in zipfile.ZipFile(zipped).infolist())
+    check_limit(str(name), size, WHOLE_FILE_BYTES, "bytes once unpacked")
+    zipped.seek(0)
 
 
 @contextmanager
@@ -56,16 +66,40 @@ def reading(name: object, form: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be read as {form}: {first_line[:200]}.") from error
 
 
-def _check_inside(path: Path, root: PathLike | None) -> None:
+@contextmanager
+def consulted_paths() -> Iterator[dict[Path, str]]:
+    """Each file and folder that readers look for in this block, with its ``stamp`` at that time."""
+    token = _CONSULTED.set({})
+    try:
+        yield _CONSULTED.get()
+    finally:
+        _CONSULTED.reset(token)
+
+
+def stamp(path: Path) -> str:
+    """Text that changes when a file or a folder's list of names does, or when either appears."""
+    with suppress(OSError, ValueError):
+        if path.is_dir():
+            return "/".join(sorted(one.name for one in path.iterdir() if not _is_hidden(one.name)))
+        status = path.stat()
+        # Copying and unzipping can restore the modification time, but not the time of change.
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return "/"
+
+
+def _consult(path: Path, root: PathLike | None) -> None:
+    """Every path passes here before it is read."""
     with reading(path.name, "a path"):
         if root is not None and not path.resolve().is_relative_to(Path(root).resolve()):
             raise InputError(f"{path.name} lies outside the folder that may be read.")
+    if (consulted := _CONSULTED.get(None)) is not None and path not in consulted:
+        consulted[path] = stamp(path)
 
 
 def confine(path: PathLike, root: PathLike | None = None) -> Path:
     """The path, once it is known to exist and, with its links followed, to lie under ``root``."""
     path = Path(path).absolute()
-    _check_inside(path, root)
+    _consult(path, root)
     with reading(path.name, "a path"):
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"There is no file or folder {path.name if root else path}.")
@@ -144,7 +178,7 @@ class Source:
             member = PurePosixPath(posixpath.normpath(self.path.parent / name))
             return Source(member, archive=self.archive) if member in self.archive.files else None
         path = Path(self.path.parent, name)
-        _check_inside(path, self.root)
+        _consult(path, self.root)
         return Source(path, self.root) if path.is_file() else None
 
     def data_file(self, name: str) -> "Source":

@@ -1,7 +1,6 @@
 """Stored results and models: versioned, free of pickles, and written atomically."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from cardiotrack.io.source import (
     PathLike,
     Source,
     check_limit,
+    check_unpacked_size,
     file_source,
     reading,
 )
@@ -97,9 +97,7 @@ def open_arrays(path: PathLike, kind: str, *, root: PathLike | None = None) -> d
     """Read what ``save_arrays`` wrote, if it is of this ``kind``."""
     source = file_source(path, root)
     with reading(source, f"a cardiotrack {kind}"), source.open() as stream:
-        size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
-        check_limit(str(source), size, WHOLE_FILE_BYTES, "bytes once unpacked")
-        stream.seek(0)
+        check_unpacked_size(source, stream)
         arrays = dict(np.load(stream, allow_pickle=False))
         _check_format(source, arrays.pop("format", None), arrays.pop("format_version", None), kind)
     return arrays

@@ -2,23 +2,33 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from io import StringIO
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from cardiotrack.arrays import Points
 from cardiotrack.io.recording import MM_PER_UNIT
-from cardiotrack.io.source import PathLike, Source, file_source, reading
+from cardiotrack.io.source import PathLike, Source, check_unpacked_size, file_source, reading
 from cardiotrack.io.staging import atomic_file
 from cardiotrack.messages import InputError
+
+Lines = list[tuple[int, list[str]]]
+"""Each row's line number and cells."""
 
 DELIMITERS = ",;\t|"
 AXES = {"xyz": (1, 1, 1), "lps": (1, 1, 1), "ras": (-1, -1, 1)}
 """The column names of each coordinate system, and the signs that make it LPS."""
 FORMULA_STARTS = ("=", "+", "-", "@")
+FILE_NAME = re.compile(
+    r"\w\.(nii|gz|nrrd|nhdr|mh[ad]|dcm|zip|mp4|avi|mov|vt[kpu]|stl|obj|ply|json|f?csv|txt|nc|np[yz]"
+    r"|png|jpe?g|tiff?|mat|h5|xml)$",
+    re.IGNORECASE,
+)
+"""The end of a cell that names an image or a contour, in a form that is read or not."""
 
 _AXIS_COLUMN = re.compile(r"([a-z])(?:_(\w+))?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -39,15 +49,16 @@ def read_points(path: PathLike, *, root: PathLike | None = None) -> Points:
     Parameters
     ----------
     path
-        CSV with the columns ``x,y,z`` or ``l,p,s`` (LPS), or ``r,a,s`` (RAS). Values are in mm
-        unless a name gives a unit, as in ``x (cm)``.
+        CSV or ``.xlsx`` with the columns ``x,y,z`` or ``l,p,s`` (LPS), or ``r,a,s`` (RAS). Values
+        are in mm unless a name gives a unit, as in ``x (cm)``.
     root
         A folder outside which nothing is read.
     """
-    return points_in(file_source(path, root))
+    return points_in(file_source(path, root))[0]
 
 
-def points_in(source: Source) -> Points:
+def points_in(source: Source) -> tuple[Points, list[str]]:
+    """The points, and for each the text of its row's other cells."""
     names, rows = _read_table(source, lambda names: bool(_axis_columns(names)), "x, y and z")
     columns = _axis_columns(names)
     # Only at the foot, so that no point's number changes.
@@ -65,7 +76,8 @@ def points_in(source: Source) -> Points:
             f"{source}, line {rows[-1].line}: this row is the sum of the others. "
             "Delete it, or move it up if it is a point."
         )
-    return values * list(columns.values())
+    names = [" ".join(row.cells[key] for key in row.cells if key not in columns) for row in rows]
+    return values * list(columns.values()), names
 
 
 def _axis_columns(names: list[str]) -> dict[str, float]:
@@ -107,25 +119,51 @@ def read_cases(path: PathLike) -> list[dict[str, str]]:
 def _read_table(
     source: Source, is_header: Callable[[list[str]], bool], wanted: str
 ) -> tuple[list[str], list[Row]]:
-    """The header row tells the delimiter, and whatever stands above it is a title."""
+    """The header row tells the delimiter or the sheet, and whatever stands above it is a title."""
+    is_workbook = source.has_suffix(".xlsx", ".xlsm")
+    tables = []
+    for lines in _sheets(source) if is_workbook else _splittings(source):
+        names = [[_column_name(cell) for cell in cells] for _, cells in lines]
+        if (top := next((n for n, row in enumerate(names) if is_header(row)), None)) is not None:
+            tables.append((names[top], lines[top + 1 :]))
+            if not is_workbook:
+                break
+    if not tables:
+        raise InputError(f"{source} has no header row with the columns {wanted}.")
+    if len(tables) > 1:
+        raise InputError(f"{source} has {len(tables)} sheets with the columns {wanted}. Keep one.")
+    return tables[0][0], _rows(*tables[0], source)
+
+
+def _splittings(source: Source) -> Iterator[Lines]:
     text = source.text()
     for delimiter in DELIMITERS:
         with reading(source, "a table"):
-            reader = csv.reader(
-                StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-            )
+            reader = csv.reader(StringIO(text, ""), delimiter=delimiter, skipinitialspace=True)
             lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        for position, (_, cells) in enumerate(lines):
-            if is_header(names := [_column_name(cell) for cell in cells]):
-                return names, _rows(names, lines[position + 1 :], source)
-    raise InputError(f"{source} has no header row with the columns {wanted}.")
+        yield lines
+
+
+def _sheets(source: Source) -> list[Lines]:
+    """pandas would empty a cell that shows an error, such as #N/A, so its reader is used bare."""
+    import openpyxl
+
+    with reading(source, "an Excel workbook"), source.open() as stream:
+        check_unpacked_size(source, stream)
+        return [
+            [
+                (line, ["" if cell is None else str(cell).strip() for cell in cells])
+                for line, cells in enumerate(sheet.values, 1)
+            ]
+            for sheet in openpyxl.load_workbook(stream, data_only=True).worksheets
+        ]
 
 
 def _column_name(cell: str) -> str:
-    return "_".join(re.findall(r"[^\W_]+", cell.casefold()))
+    return "_".join(re.findall(r"[^\W_]+", normalize("NFKC", cell).casefold()))
 
 
-def _rows(names: list[str], lines: list[tuple[int, list[str]]], source: Source) -> list[Row]:
+def _rows(names: list[str], lines: Lines, source: Source) -> list[Row]:
     if twice := next((name for name in names if name and names.count(name) > 1), None):
         raise InputError(f"{source} has two columns named {twice!r}.")
     width = max(position for position, name in enumerate(names) if name) + 1
@@ -136,6 +174,10 @@ def _rows(names: list[str], lines: list[tuple[int, list[str]]], source: Source) 
                 f"{source}, line {line}: there are more cells than columns. "
                 "Put quotes around any cell that holds the delimiter."
             )
+        if file := next(
+            (c for n, c in zip(names, cells, strict=False) if not n and FILE_NAME.search(c)), None
+        ):
+            raise InputError(f"{source}, line {line}: the column of {file!r} has no name.")
         named = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
         words = [_column_name(cell) for cell in cells]
         if named and words != names:

@@ -1,18 +1,22 @@
 """Read ultrasound DICOM: 2-D loops, Enhanced US Volumes and Philips's Cartesian export."""
 
 from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 
 import numpy as np
 import pydicom
-from pydicom.uid import EnhancedUSVolumeStorage
+from pydicom.encaps import generate_fragments
+from pydicom.uid import EnhancedUSVolumeStorage, MPEGTransferSyntaxes
 
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.io.dicom import DicomFile, frame_headers, number
+from cardiotrack.io.dicom import DicomFile, frame_headers, images_of, number
 from cardiotrack.io.recording import Recording, repair_geometry, with_times
-from cardiotrack.io.source import PHASES, check_limit, several_sequences
+from cardiotrack.io.source import PHASES, Source, check_limit, several_sequences
+from cardiotrack.io.video import GREY, frame_reader
 from cardiotrack.io.voxels import RawVoxels
 from cardiotrack.messages import InputError
 
@@ -20,6 +24,7 @@ QLAB_CLASS = "1.2.840.113543.6.6.1.3.10002"
 QLAB_SLICES, QLAB_SLICE_CM = 0x3001_1001, 0x3001_1003
 PHILIPS_VOLUME, KRETZ_VOLUME = 0x200D_3CF5, 0x7FE1_1101
 GE_MOVIES, GE_MOVIE_KIND = 0x7FE1_1001, 0x7FE1_1002
+FRAME_TIME = 0x0018_1063
 TISSUE = "TISSUE_INTENSITY"
 MM_PER_CM = 10.0
 CM_UNITS, PLANE_FORMAT = 3, 1  # Codes in the Sequence of Ultrasound Regions.
@@ -33,9 +38,15 @@ def is_ultrasound(file: DicomFile) -> bool:
         return file.has_pixels and (by_class or file.header.get("Modality") == "US")
 
 
+def is_screen_capture(files: list[DicomFile]) -> bool:
+    """Whether these hold a loop and nothing with a place in the patient, as viewers export echo."""
+    has_loop = any((number(file.header, "NumberOfFrames") or 1) > 1 for file in files)
+    return has_loop and not any(map(images_of, files))
+
+
 def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
     """The one loop among these files. Still pictures beside it are ignored."""
-    pictures = list(filter(is_ultrasound, files))
+    pictures = list(filter(is_ultrasound, files)) or [file for file in files if file.has_pixels]
     loops = [file for file in pictures if (number(file.header, "NumberOfFrames") or 1) > 1]
     if len(loops) > 1:
         raise several_sequences(name, [file.source for file in loops])
@@ -48,9 +59,26 @@ def read_ultrasound(files: list[DicomFile], name: str) -> Recording:
         else:
             _refuse_vendor_volume(file)
             recording = _read_loop(file)
+        recording = recording.annotated(**_ecg_of(file.header, recording.time_ms))
     if recording.phases == 1:
         raise InputError(f"{file.source} holds a single frame, and tracking needs at least two.")
-    return repair_geometry(recording).annotated(modality="echo")
+    return repair_geometry(recording).annotated(modality="echo" if is_ultrasound(file) else None)
+
+
+def _ecg_of(header: Any, time_ms: Floats | None) -> dict[str, Any]:
+    """The heart rate, and the R waves on the frames' own time base, where they are stated."""
+    interval = number(header, "NominalInterval")
+    rate = number(header, "HeartRate") or (60_000 / interval if interval else 0)
+    waves = np.empty(0)
+    if time_ms is not None:
+        if (stated := header.get("RWaveTimeVector")) is not None:
+            waves = time_ms[0] + np.ravel(stated)
+        elif (frames := header.get("RWavePointer")) is not None:
+            waves = time_ms[np.isin(np.arange(len(time_ms)) + 1, frames)]
+    return {
+        "heart_rate_bpm": rate if rate > 0 else None,
+        "r_waves_ms": tuple(np.unique(waves[np.isfinite(waves)]).tolist()) or None,
+    }
 
 
 def _refuse_vendor_volume(file: DicomFile) -> None:
@@ -97,9 +125,27 @@ def _read_loop(file: DicomFile) -> Recording:
     check_limit(str(file.source), count, PHASES, "phases")
     indices = np.arange(count)[:, np.newaxis]
     spacing, notes = _loop_spacing(file)
-    affine = np.diag([*(spacing or (1.0, 1.0)), 1, 1])
+    height, width = (*np.ravel(file.header.get("PixelAspectRatio") or []), 0, 0)[:2]
+    pixel = (width / height if height and width else 1.0, 1.0)
+    affine = np.diag([*(spacing or pixel), 1, 1])
     loop = _recording_of(file, indices, affine, spacing_known=spacing is not None, notes=notes)
+    if file.syntax in MPEGTransferSyntaxes:
+        movie = EmbeddedVideo(**vars(file.source), start=file.pixels_start)
+        loop = replace(loop, read=frame_reader(movie, loop.shape), dtype=GREY)
     return _with_frame_times(loop, file.header)
+
+
+@dataclass(frozen=True)
+class EmbeddedVideo(Source):
+    """The video file that is cut into the fragments of a DICOM file's pixel data."""
+
+    start: int = 0
+
+    def open(self) -> IO[bytes]:
+        with super().open() as stream:
+            stream.seek(self.start)
+            _offset_table, *fragments = generate_fragments(stream.read())
+        return BytesIO(b"".join(fragments))
 
 
 def _loop_spacing(file: DicomFile) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
@@ -114,8 +160,8 @@ def _loop_spacing(file: DicomFile) -> tuple[tuple[float, float] | None, tuple[st
         and region.get("PhysicalDeltaY")
     ]
     if not regions:
-        stated = file.header.get("PixelSpacing")
-        return ((float(stated[1]), float(stated[0])) if stated else None), ()
+        y, x = np.array(file.header.get("PixelSpacing") or (1, 1), float)
+        return (None if min(x, y) <= 0 or x == y == 1 else (x, y)), ()  # Writers' placeholders.
     deltas = MM_PER_CM * np.abs([(r.PhysicalDeltaX, r.PhysicalDeltaY) for r in regions])
     if not np.allclose(deltas, deltas[0], rtol=0.01):
         return None, ("The picture's ultrasound regions differ in spacing, so none was used.",)
@@ -130,12 +176,15 @@ def _loop_spacing(file: DicomFile) -> tuple[tuple[float, float] | None, tuple[st
 
 
 def _with_frame_times(recording: Recording, header: Any) -> Recording:
-    if steps := header.get("FrameTimeVector"):
-        times = np.cumsum(np.array(steps, float))
-        return with_times(recording, times - times[0])
+    """From the element that Frame Increment Pointer names, or else from any that is usable."""
+    vector = np.cumsum(np.array(header.get("FrameTimeVector") or [0], float))
     rate = number(header, "CineRate")
     step = number(header, "FrameTime") or (1000 / rate if rate else 0)
-    return with_times(recording, step * np.arange(recording.phases, dtype=float))
+    stated = [vector - vector[0], step * np.arange(recording.phases, dtype=float)]
+    # A usable one replaces those before it.
+    for times in stated if header.get("FrameIncrementPointer") == FRAME_TIME else stated[::-1]:
+        recording = with_times(recording, times)
+    return recording
 
 
 def _read_qlab(file: DicomFile) -> Recording:

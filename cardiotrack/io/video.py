@@ -1,6 +1,6 @@
 """Read MP4 and AVI loops, which state no spacing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from cardiotrack.messages import InputError
 
 GREY = np.dtype(np.uint8)
 # FFmpeg would also take a playlist, whatever its name, and fetch what that lists.
-ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
+ONLY_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpegts,mpeg,mpegvideo,h264,hevc"}
 
 
 def read_video(source: Source) -> Recording:
@@ -23,7 +23,7 @@ def read_video(source: Source) -> Recording:
         time_ms = _frame_times(stream, source)
         shape = (len(time_ms), 1, stream.codec_context.height, stream.codec_context.width)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
-    read = partial(_read_frame, source, shape, FrameCache())
+    read = frame_reader(source, shape)
     affine = np.diag([pixel_aspect, 1, 1, 1])
     recording = Recording(str(source), read, shape, GREY, affine, spacing_known=False)
     timed = with_times(recording, time_ms)
@@ -44,6 +44,10 @@ def _frame_times(stream: Any, source: Source) -> Floats:
         raise InputError(f"{source} is truncated: it has {len(packets)} of {stream.frames} frames.")
     shown = np.sort(seconds[[not hidden for _, hidden in packets]])
     return 1000 * (shown - shown[0])
+
+
+def frame_reader(source: Source, shape: Shape) -> Callable[[int], Array]:
+    return partial(_read_frame, source, shape, FrameCache())
 
 
 def _read_frame(source: Source, shape: Shape, cache: FrameCache, phase: int) -> Array:

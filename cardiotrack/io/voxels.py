@@ -20,9 +20,10 @@ from typing import IO, Any, Literal
 import numpy as np
 from isal import igzip, igzip_lib
 from nibabel.volumeutils import array_from_file
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.io.recording import Recording, Shape
+from cardiotrack.io.recording import Recording, Shape, grey
 from cardiotrack.io.source import Source, check_shape, reading
 from cardiotrack.messages import InputError
 
@@ -62,7 +63,7 @@ class FrameCache:
                 while self._missing[phase]:
                     own_phase, first, values = next(self._pieces)
                     self._file.seek((own_phase * voxels + first) * dtype.itemsize)
-                    self._file.write(np.ascontiguousarray(values).data)
+                    self._file.write(values.tobytes())
                     self._missing[own_phase] -= values.size
                 if not self._missing.any():
                     next(self._pieces, None)  # The decoder verifies its checksum and closes.
@@ -79,6 +80,7 @@ class RawVoxels:
     source: Source
     shape: Shape
     stored: np.dtype[Any]
+    """For colours, a structure with a field a channel."""
     compression: Compression = None
     start: int = 0
     """Bytes of the file before the stream, which may be compressed."""
@@ -92,11 +94,12 @@ class RawVoxels:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.stored.newbyteorder("=") if self.scale == (1, 0) else np.dtype(np.float32)
+        channel = self.stored[0] if self.stored.names else self.stored
+        return channel.newbyteorder("=") if self.scale == (1, 0) else np.dtype(np.float32)
 
     def to_recording(self, header: Source, affine: Floats, spacing_known: bool) -> Recording:
         """A recording named after ``header``, if the voxels fit the limits and their file."""
-        if self.stored.kind not in "uif":
+        if self.dtype.kind not in "uif" or self.stored.kind == "c":
             raise InputError(f"{self.source} holds {self.stored} voxels, not grey values.")
         check_shape(str(self.source), self.shape, self.stored.itemsize)
         needed = self.skip + prod(self.shape) * self.stored.itemsize
@@ -120,6 +123,8 @@ class RawVoxels:
             else:
                 # A copy decodes: a reference cycle would keep the cache until garbage collection.
                 frame = self._cache.read(phase, self.shape, self.stored, replace(self)._decode)
+        if self.stored.names:
+            frame = grey(structured_to_unstructured(frame))
         slope, intercept = self.scale
         values = frame.astype(self.dtype, copy=False).reshape(self.shape[1:])
         return values if self.scale == (1, 0) else values * slope + intercept

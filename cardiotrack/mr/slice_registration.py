@@ -212,7 +212,7 @@ def outline_shifts(labels: LabelMap, *, scale: float) -> Floats:
     A line is fitted to the slices' centroids with Huber weights, and outliers move towards it. The
     first and last slices cut the ventricle obliquely, and are left out.
     """
-    ventricle = np.isin(labels.values, [labels.cavity, labels.myocardium or labels.cavity])
+    ventricle = np.isin(labels.values, [labels.cavity, *labels.wall])
     slices = np.flatnonzero(ventricle.any(axis=(1, 2)))[1:-1]
     shifts = np.zeros((len(ventricle), 3))
     if len(slices) < _LEAST_SLICES:

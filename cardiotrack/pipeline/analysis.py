@@ -121,7 +121,8 @@ class Analysis:
             return self.sequence
 
         def write_image(values: xr.DataArray) -> None:
-            write_nifti(path, values, stored_grid_of(result), time_ms=times_of(result))
+            axes = result.attrs.get("file_axes", "xyzt")
+            write_nifti(path, values, stored_grid_of(result), time_ms=times_of(result), axes=axes)
 
         writers: dict[str, Callable[[], object]] = {
             SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from dask.base import tokenize
 from distributed import KilledWorker
 
 from cardiotrack import __version__
+from cardiotrack.io.source import consulted_paths, stamp
 from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
 from cardiotrack.io.tables import write_table
 from cardiotrack.messages import InputError, with_flags
@@ -20,13 +20,15 @@ from cardiotrack.pipeline.analysis import SUMMARY
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import INDEX, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
-from cardiotrack.pipeline.record import FilePath, Record, lists_options, map_files
+from cardiotrack.pipeline.record import FilePath, Record, lists_options
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
 RECEIPT = "case.json"
-"""In each case's folder: its name, its input relative to that folder, and what it was run with."""
+"""In each case's folder: its name, a fingerprint of its options and files, and the paths of its
+input and of all that its readers looked for, relative to that folder."""
+_PACKAGE = Path(__file__).parents[1]
 
 DONE, FAILED = "ok", "failed"
 _FIRST_COLUMNS = (
@@ -104,9 +106,11 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     try:
         replaces = overwrite or RECEIPT in written_files(folder)
         check_output(folder, overwrite=replaces)
-        # Taken first, so that a file that changes during the run is tracked again.
-        receipt = _receipt(case, folder)
-        analysis = Case(case.input, name=case.name).analyse(case.record)
+        with consulted_paths() as stamps:
+            analysis = Case(case.input, name=case.name).analyse(case.record)
+        # The version stands for the shipped models, which lie elsewhere on each machine.
+        own = {path: text for path, text in stamps.items() if not path.is_relative_to(_PACKAGE)}
+        receipt = _receipt(case, folder, own)
         assert analysis.sequence is not None
         further = {
             RECEIPT: json.dumps(receipt, indent=2).encode(),
@@ -126,42 +130,26 @@ def _reason(outcome: str | BaseException) -> str:
     return f"{type(outcome).__name__}: {outcome}"
 
 
-def _receipt(case: ListedCase, folder: Path) -> dict[str, str]:
-    files = map_files(
-        case.record, lambda _, file: _stamps(file) if isinstance(file, Path) else file
-    )
-    fingerprint = tokenize(__version__, sorted(files.items()), _stamps(case.input))
-    relative = Path(os.path.relpath(case.input, folder)).as_posix()
-    return {"case": case.name, "input": relative, "fingerprint": fingerprint}
+def _receipt(case: ListedCase, folder: Path, stamps: dict[Path, str]) -> dict[str, Any]:
+    def relative(path: Path) -> str:
+        return Path(os.path.relpath(path, folder)).as_posix()
 
-
-def _stamps(path: Path) -> list[tuple[str, tuple[int, int] | None]]:
-    return [(str(file), _stamp(file)) for file in _files_of(path)]
-
-
-def _files_of(path: Path) -> Iterator[Path]:
-    """A folder's files, or a file with those that its reader also takes from beside it."""
-    if path.is_dir():
-        for parent, _, names in sorted(os.walk(path)):
-            yield from (Path(parent, name) for name in sorted(names))
-        return
-    yield path
-    yield from (path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz") if path.name)
-    yield from sorted(path.parent.glob("Info*.cfg"))
-
-
-def _stamp(file: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = file.stat()
-        return status.st_size, status.st_mtime_ns
-    return None
+    read = dict(sorted((relative(path), text) for path, text in stamps.items()))
+    return {
+        "case": case.name,
+        "input": relative(case.input),
+        "fingerprint": tokenize(__version__, sorted(case.record.items()), read),
+        "read": list(read),
+    }
 
 
 def _is_done(case: ListedCase, out: Path) -> bool:
     folder = out / case.folder
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, KeyError, TypeError):
         recorded, receipt = (json.loads((folder / name).read_bytes()) for name in (RECORD, RECEIPT))
-        return receipt == _receipt(case, folder) and recorded == written_files(folder)
+        paths = [Path(os.path.normpath(folder / name)) for name in receipt["read"]]
+        now = _receipt(case, folder, {path: stamp(path) for path in paths})
+        return receipt == now and recorded == written_files(folder)
     return False
 
 

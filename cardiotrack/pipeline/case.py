@@ -26,6 +26,7 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
+from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
@@ -178,7 +179,7 @@ class Case:
         images = self.images(record)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
-        result = _with_times_and_notes(result, images, record)
+        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_record(result, record).assign_attrs(

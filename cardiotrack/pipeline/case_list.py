@@ -1,6 +1,7 @@
 """A cohort's cases, from a case list or a folder of studies."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from cardiotrack.io.frames import without_extension
-from cardiotrack.io.tables import read_cases
+from cardiotrack.io.tables import FILE_NAME, read_cases
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_record
 
@@ -22,6 +23,28 @@ _NO_STUDY = re.compile(
     r"\..*|__MACOSX|Thumbs\.db|.*\.(z?raw|txt|md|csv|cfg|json|pdf|xlsx?)", re.IGNORECASE
 )
 _RESERVED = re.compile(rf"{TABLE}|{INDEX}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_NO_OPTION = re.compile(r"case|input|reference|listed_.*")  # The reference is for evaluation.
+_ED, _PHASE = r"(ed|end_?diastol[ei]c?|diastol[ei]c?)", r"(frame|phase|index|idx|number|time)"
+_LOOKALIKES = {
+    rf"^{_ED}$|{_ED}_?{_PHASE}|{_PHASE}_?{_ED}|^(frame|phase)$|(start|mask|contour)_{_PHASE}": (
+        "Frames are often counted from 1, and 'ed_phase' counts from 0."
+    ),
+    r"fps|frame_?(rate|time|interval|duration)|temporal_resolution|time_?step|^dt": (
+        "Is it 'frame_ms', the time between phases in ms?"
+    ),
+    r"spacing|(pixel|voxel)_?size|mm_(per_)?(pixel|px)|pixdim": (
+        "Is it 'spacing', the voxel's size in mm as one number or X,Y,Z?"
+    ),
+    r"^bsa|body_surface": "Is it 'bsa', in square metres?",
+    r"(cavity|myocardium|lv|myo|mask)_(labels?|values?)|label_values?": (
+        "Is it 'labels', as in cavity=3,myocardium=2?"
+    ),
+    r"(masks?|seg|segmentation|contours?|gt)_?(file|path|name|filename)": "Is it 'contour'?",
+    r"view$": "Is it 'view'?",
+    r"modality$": "Is it 'modality'?",
+    r"(excluded?|ignored?)_segments?|segments?_excluded": "Is it 'exclude'?",
+}
+"""Names that may stand for an option, but whose unit or meaning would have to be guessed."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +70,7 @@ def read_cohort(path: str | Path, defaults: Mapping[str, Any], *, out: Path) -> 
         rows, home = _rows_of_entries(_studies_in(path, out)), path
     else:
         rows, home = read_cases(path), path.parent
-        _check_columns({column for row in rows for column in row})
+        _check_columns(rows, home)
     if not rows:
         raise InputError(f"{path} holds no cases.")
     rows = [{"case": row.get("input", f"row {n}")} | row for n, row in enumerate(rows, 1)]
@@ -79,11 +102,35 @@ def _rows_of_entries(entries: list[str]) -> list[dict[str, str]]:
     ]
 
 
-def _check_columns(columns: set[str]) -> None:
-    """A misspelt option would be passed through in silence, and give a plausible wrong number."""
-    for column in sorted(columns - set(SPELLINGS)):
-        if meant := get_close_matches(column, OPTIONS, n=1, cutoff=0.85):
-            raise InputError(f"The case list's column {column!r} is no option. Is it {meant[0]!r}?")
+def _check_columns(rows: list[dict[str, str]], home: Path) -> None:
+    """A column that was meant as an option, if passed through, would give a wrong number."""
+    options: dict[str, str] = {}
+    for column in dict.fromkeys(column for row in rows for column in row):
+        if column in SPELLINGS:
+            if (first := options.setdefault(SPELLINGS[column], column)) != column:
+                raise InputError(f"The case list's columns {first!r} and {column!r} say the same.")
+        elif not _NO_OPTION.fullmatch(column) and (doubt := _doubt_about(column, rows, home)):
+            raise InputError(
+                f"The case list's column {column!r} is no option. {doubt} Rename it, or call it "
+                f"'listed_{column}' if it should only pass into the cohort's table."
+            )
+
+
+def _doubt_about(column: str, rows: list[dict[str, str]], home: Path) -> str | None:
+    if any(_names_file(row[column], home, row.get("input", "")) for row in rows if column in row):
+        return "It names files. Is it 'contour'?"
+    for pattern, doubt in _LOOKALIKES.items():
+        if re.search(rf"(^|_)({pattern})(_|$)", column):
+            return doubt
+    meant = get_close_matches(column, SPELLINGS, n=1, cutoff=0.85)
+    return f"Is it {SPELLINGS[meant[0]]!r}?" if meant else None
+
+
+def _names_file(cell: str, home: Path, images: str) -> bool:
+    """A patient's or a group's name may be part of the input's path, and names no further file."""
+    if cell in Path(images).parts or (home / images).is_relative_to(home / cell):
+        return False
+    return bool(FILE_NAME.search(cell)) or os.path.lexists(home / cell)
 
 
 def folder_names(names: list[str]) -> list[str]:
@@ -107,9 +154,12 @@ def _case(row: dict[str, str], folder: str, home: Path, defaults: dict[str, Any]
         return replace(case, fault="The row names no input.")
     cells = {key: _split(key, row[key]) for key in SPELLINGS if row.get(key)}
     try:
-        return replace(case, record=defaults | _anchored(parse_record(cells), home))
+        record = parse_record(cells)
     except InputError as error:
         return replace(case, fault=str(error))
+    if "frame_time" in cells and record["frame_ms"] < 1:
+        return replace(case, fault="The frame time may be in seconds. Give it in ms.")
+    return replace(case, record=defaults | _anchored(record, home))
 
 
 def _split(column: str, cell: str) -> str | list[str]:

@@ -159,7 +159,8 @@ def with_modality(sequence: xr.DataArray, contour: Contour | None = None) -> xr.
 
 def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[str, str] | None:
     grid = grid_of(sequence)
-    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), THINNEST_MR_MM)
+    thinnest = THINNEST_MR_MM if grid.is_plane else 0  # A stack shows itself at any scale.
+    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), thinnest)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
     from cardiotrack.image.tags import tag_waves

@@ -11,6 +11,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.store import open_result
+from cardiotrack.io.units import doubt_spacing, spacing_note
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import Case
@@ -43,7 +44,10 @@ def inspect(path: Input, **record: Unpack[Record]) -> dict[str, Any]:
     if contour is not None:
         if facts["modality"] is not None:
             contour = case.contour(completed)
-        facts |= _contour_facts(contour, spacing_known=sequence.attrs["spacing_known"])
+        if cause := doubt_spacing(sequence, contour.endo, sequence.attrs.get("cycle_ms")):
+            facts["spacing_mm"] = None
+            notes.append(spacing_note(cause))
+        facts |= _contour_facts(contour, spacing_known=facts["spacing_mm"] is not None)
         notes += [*map(str, contour.warnings), *contour.notes]
     return facts | {"notes": list(dict.fromkeys(notes))}
 
@@ -61,7 +65,7 @@ def _sequence_facts(sequence: xr.DataArray) -> dict[str, Any]:
         "orientation": attrs["orientation"],
         **{
             name: np.asarray(attrs[name]).item()
-            for name in ("view", "ed_phase", "cycle_ms")
+            for name in ("view", "ed_phase", "cycle_ms", "heart_rate_bpm")
             if name in attrs
         },
     }

@@ -143,9 +143,11 @@ class Options(TypedDict, total=False):
         "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
     spacing: Annotated["float | Sequence[float] | None", Option(
         "Images", _numbers(1, 2, 3),
-        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.")]
+        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.",
+        also=("spacing_mm", "voxel_size_mm"))]
     frame_ms: Annotated["float | None", Option(
-        "Images", NUMBER, "The time between phases in ms. Replaces the header's.")]
+        "Images", NUMBER, "The time between phases in ms. Replaces the header's.",
+        also=("frame_time", "frame_time_ms"))]
     beat: Annotated["int | None", Option(
         "Images", WHOLE, "The heartbeat to take from a long recording, from 0.")]
     cycle: Annotated["Literal['full', 'partial'] | None", Option(
@@ -208,7 +210,8 @@ class Options(TypedDict, total=False):
         "Measures and files", FILE,
         "A CSV file with columns x,y,z at ED. Their tracks are written as points.csv.")]
     bsa: Annotated["float | None", Option(
-        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.")]
+        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.",
+        also=("bsa_m2", "body_surface_area", "body_surface_area_m2"))]
     exclude: Annotated["Sequence[int] | None", Option(
         "Measures and files", SEGMENTS, "AHA segments to leave out of global strain, as in 1,7.")]
     field: Annotated["bool | None", Option(
@@ -223,7 +226,8 @@ class Record(Options, total=False):
     contour: Annotated["FilePath | Contour | xr.Dataset | None", Option(
         "Starting contour", FILE,
         "A mask, mesh or point list at ED. Without it the ventricle is found. A saved result "
-        "brings back all that it was tracked with.")]
+        "brings back all that it was tracked with.",
+        also=("mask", "ed_mask", "segmentation", "ed_segmentation", "ed_contour"))]
 # fmt: on
 
 

@@ -93,8 +93,9 @@ def build_result(
         "notes": json.dumps(list(all_notes)),
         "warnings": json.dumps([asdict(one) for one in (*contour.warnings, *warnings)]),
     }
-    if "stored_axes" in sequence.attrs:
-        attrs["stored_axes"] = sequence.attrs["stored_axes"]
+    attrs |= {
+        key: sequence.attrs[key] for key in ("stored_axes", "file_axes") if key in sequence.attrs
+    }
     coords = {
         "phase": np.arange(sequence.sizes["phase"]),
         "time_ms": ("phase", sequence.coords["time_ms"].values),

@@ -99,6 +99,7 @@ def simulate_echo(
         probe.grid.affine,
         time_ms=times * heart.cycle_ms,
         orientation="handed",
+        spacing_supplied=True,
         modality="echo",
         cycle_ms=heart.cycle_ms,
         full_cycle=True,

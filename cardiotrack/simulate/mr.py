@@ -225,6 +225,7 @@ def simulate_mr(
                 stack.slice(index).affine,
                 time_ms=(times * cycle_ms).round(2),
                 orientation="patient",
+                spacing_supplied=True,
                 modality="mr",
                 description=stack.name,
                 series_number=number,

@@ -179,7 +179,9 @@ def _tissue_labels(case: LabelledStack) -> tuple[Array, Grid]:
         raise InputError(f"{case.name} needs a mask of cavity and myocardium in several slices.")
     if (right := septum_from_labels(labels, heart_frame(contour.endo))) is None:
         raise InputError(f"The mask of {case.name} has no label for the right ventricle.")
-    meanings = {labels.cavity: CAVITY, labels.myocardium: MYOCARDIUM, right[1]: RIGHT_VENTRICLE}
+    meanings = {labels.cavity: CAVITY, right[1]: RIGHT_VENTRICLE} | dict.fromkeys(
+        labels.wall, MYOCARDIUM
+    )
     tissues = np.select([labels.values == label for label in meanings], list(meanings.values()))
     return tissues.astype(np.uint8), labels.grid
 
