@@ -16,14 +16,9 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from cardiotrack.arrays import Array
-from cardiotrack.io.protocol import Protocol
-from cardiotrack.io.protocol import number
+from cardiotrack.io.protocol import Protocol, number
 from cardiotrack.io.recording import grey
-from cardiotrack.io.source import Source
-from cardiotrack.io.source import UNPACKED_BYTES
-from cardiotrack.io.source import check_limit
-from cardiotrack.io.source import check_shape
-from cardiotrack.io.source import reading
+from cardiotrack.io.source import UNPACKED_BYTES, Source, check_limit, check_shape, reading
 from cardiotrack.messages import InputError
 
 PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little and big endian.

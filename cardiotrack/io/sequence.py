@@ -10,32 +10,28 @@ import xarray as xr
 from cardiotrack.image.cycle import select_beat
 from cardiotrack.image.sequence import with_notes
 from cardiotrack.io.dicom import DicomFile
-from cardiotrack.io.frames import are_separate_cines
-from cardiotrack.io.frames import image_series
-from cardiotrack.io.frames import infer_time_axis
-from cardiotrack.io.frames import is_dicom
-from cardiotrack.io.frames import join_frames
-from cardiotrack.io.frames import read_image
-from cardiotrack.io.planning import REPLANNED
-from cardiotrack.io.planning import of_main_protocol
-from cardiotrack.io.planning import parallel_groups
-from cardiotrack.io.recording import Recording
-from cardiotrack.io.recording import with_times
-from cardiotrack.io.source import PathLike
-from cardiotrack.io.source import Source
-from cardiotrack.io.source import is_collection
-from cardiotrack.io.source import list_sources
-from cardiotrack.io.source import reading
-from cardiotrack.io.source import several_sequences
+from cardiotrack.io.frames import (
+    are_separate_cines,
+    image_series,
+    infer_time_axis,
+    is_dicom,
+    join_frames,
+    read_image,
+)
+from cardiotrack.io.planning import REPLANNED, of_main_protocol, parallel_groups
+from cardiotrack.io.recording import Recording, with_times
+from cardiotrack.io.source import (
+    PathLike,
+    Source,
+    is_collection,
+    list_sources,
+    reading,
+    several_sequences,
+)
 from cardiotrack.io.stack import stack_slices
-from cardiotrack.io.study import Study
-from cardiotrack.io.study import study_of
-from cardiotrack.io.ultrasound import is_screen_capture
-from cardiotrack.io.ultrasound import is_ultrasound
-from cardiotrack.io.ultrasound import read_ultrasound
-from cardiotrack.io.units import Spacing
-from cardiotrack.io.units import with_credible_header
-from cardiotrack.io.units import with_units
+from cardiotrack.io.study import Study, study_of
+from cardiotrack.io.ultrasound import is_screen_capture, is_ultrasound, read_ultrasound
+from cardiotrack.io.units import Spacing, with_credible_header, with_units
 from cardiotrack.messages import InputError
 
 _VIEW = re.compile(r"(?<![a-z0-9])(?:a([234])c|([234])ch)(?![a-z0-9])")

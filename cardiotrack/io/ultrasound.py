@@ -11,22 +11,13 @@ import pydicom
 from pydicom.encaps import generate_fragments
 from pydicom.uid import EnhancedUSVolumeStorage, MPEGTransferSyntaxes
 
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.io.dicom import DicomFile
-from cardiotrack.io.dicom import frame_headers
-from cardiotrack.io.dicom import images_of
+from cardiotrack.io.dicom import DicomFile, frame_headers, images_of
 from cardiotrack.io.protocol import number
-from cardiotrack.io.recording import Recording
-from cardiotrack.io.recording import repair_geometry
-from cardiotrack.io.recording import with_times
-from cardiotrack.io.source import PHASES
-from cardiotrack.io.source import Source
-from cardiotrack.io.source import check_limit
-from cardiotrack.io.source import several_sequences
-from cardiotrack.io.video import GREY
-from cardiotrack.io.video import frame_reader
+from cardiotrack.io.recording import Recording, repair_geometry, with_times
+from cardiotrack.io.source import PHASES, Source, check_limit, several_sequences
+from cardiotrack.io.video import GREY, frame_reader
 from cardiotrack.io.voxels import RawVoxels
 from cardiotrack.messages import InputError
 

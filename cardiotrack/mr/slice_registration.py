@@ -15,19 +15,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from cardiotrack.anatomy.contour import LabelMap
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.vectors import length, unit
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.tag_images import pseudo_anatomical
-from cardiotrack.mr.tag_images import remove_tags
-from cardiotrack.mr.timing import frame_positions
-from cardiotrack.mr.timing import frames_at
+from cardiotrack.mr.tag_images import pseudo_anatomical, remove_tags
+from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.registration.rigid import register_rigidly
 
 _VOXEL_MM = 1.6

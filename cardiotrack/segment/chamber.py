@@ -32,7 +32,9 @@ def check_chamber(contour: Contour, segmentation: Segmentation) -> None:
             if 2 * segmentation.probability(label)[:, inside].sum(axis=1).max() > inside.sum()
         ]
         other = _label_on_cavity(contour.labels, segmentation) if contour.labels else None
-        remedy = f"Label {other} looks like the cavity." if other else "Leave it out to have that found."
+        remedy = (
+            f"Label {other} looks like the cavity." if other else "Leave it out to have that found."
+        )
         raise InputError(
             f"{subject} is not the left ventricle's cavity: the images show it "
             f"{(places or ['outside that'])[0]}. {remedy} {otherwise}"
