@@ -51,7 +51,8 @@ from cardiotrack.pipeline.saved import (
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.chamber import check_chamber
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -256,7 +257,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase)
+            contour = starting_contour(images, record, ed_phase)
+            # A wall around the cavity shows that it is the left ventricle's.
+            if "contour" in record and contour.epi is None and images.modality != "tagged":
+                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+            return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)

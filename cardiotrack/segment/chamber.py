@@ -15,12 +15,14 @@ _SURE = 0.75  # The Dice that the network expects of its own cavity, and of its 
 _LEAST_IN_CAVITY, _MOST_OF_WALL = 0.25, 0.6
 
 
-def check_chamber(contour: Contour, segmentation: Segmentation) -> None:
+def check_chamber(contour: Contour, segmentation: Segmentation | None) -> None:
     """Refuse a bare cavity that is the left ventricle's in no phase, if the network is sure."""
+    if segmentation is None or segmentation.view == "other":
+        return
     inside = voxelise(contour.endo, segmentation.grid)
     slices = inside.any(axis=(1, 2)) | (not inside.any())
     cavity, wall = (segmentation.probability(label)[:, slices] for label in (CAVITY, MYOCARDIUM))
-    if segmentation.view == "other" or any((p**2).sum() <= _SURE * p.sum() for p in (cavity, wall)):
+    if any((p**2).sum() <= _SURE * p.sum() for p in (cavity, wall)):
         return
     covered = inside[slices]
     subject = "The contour" if contour.labels is None else f"Label {contour.labels.cavity}"
