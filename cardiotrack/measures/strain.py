@@ -60,7 +60,7 @@ def _sizes(ventricle: TrackedVentricle, one: Strain) -> Floats:
 
 
 def _indices(ventricle: TrackedVentricle, curves: Floats, sign: int) -> dict[str, Floats]:
-    """What is read from ``(phase, ...)`` strains. ``sign`` makes them fall as the wall contracts."""
+    """What is read from ``(phase, ...)`` strains. ``sign`` makes them fall in systole."""
     timing, falling = ventricle.timing, sign * curves
     peak, rates = falling.min(axis=0), ventricle.peak_rates(falling / 100)
     after_es = timing.order[len(ventricle.systole) - 1 :] if ventricle.refills else [ventricle.es]

@@ -28,6 +28,7 @@ from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
+from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
 from cardiotrack.pipeline.chambers import with_chambers
@@ -212,6 +213,7 @@ class Case:
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
         record = map_files(record, self._open_small_file)
+        body_surface(record.get("height"), record.get("weight"))
         self._open_contours(record)
         if "points" in record:
             _check_on_image(record["points"], sequence_of(self.opened(record)))
