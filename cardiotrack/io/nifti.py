@@ -210,8 +210,10 @@ def write_sequence(path: PathLike, sequence: xr.DataArray) -> None:
     attrs = {
         name: np.asarray(sequence.attrs[name]).item() for name in names if name in sequence.attrs
     }
-    if sequence.attrs.get("spacing_supplied"):  # It is believed until the header is changed.
-        attrs["supplied"] = grid_of(sequence).spacing.tolist()
+    spacing = grid_of(sequence).spacing
+    is_true_unit = attrs["spacing_known"] and np.allclose(spacing, 1)
+    if sequence.attrs.get("spacing_supplied") or is_true_unit:
+        attrs["supplied"] = spacing.tolist()  # It is believed until the header is changed.
     attrs["time_ms"] = sequence.time_ms.values.tolist()  # The header holds even steps only.
     write_nifti(path, sequence, grid_of(sequence), time_ms=times_of(sequence), attrs=attrs)
 

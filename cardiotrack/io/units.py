@@ -81,6 +81,7 @@ def _with_spacing(sequence: xr.DataArray, spacing: Spacing) -> xr.DataArray:
         raise InputError(f"The voxels' sides differ in length, so `spacing` needs {axes} numbers.")
     sizes[: max(axes, len(given))] = given
     respaced = _respaced(sequence, sizes).assign_attrs(spacing_known=True, spacing_supplied=True)
+    respaced.attrs.pop("file_slice_mm", None)
     return with_notes(respaced, f"The spacing of {_listed(sizes[:axes])} was supplied by the user.")
 
 
@@ -116,8 +117,9 @@ def with_credible_header(
     if not attrs.get("spacing_supplied"):
         if cause := _impossible_slices(grid):
             # With thin slices the stack would pass for a volume, which shows the long axis.
-            x, y, _ = grid.spacing
+            x, y, z = grid.spacing
             sequence = _respaced(sequence, np.array([x, y, SLICE_IN_PIXELS * x]))
+            sequence.attrs["file_slice_mm"] = z
         if cause := cause or (attrs["spacing_known"] and _impossible_pixels(grid, is_dicom)):
             sequence = with_notes(sequence, spacing_note(cause)).assign_attrs(spacing_known=False)
     if (times := times_of(sequence)) is None:

@@ -118,6 +118,8 @@ WORD = Kind(str.lower, "a name")
 LABELS = Kind(lambda names: names if isinstance(names, str) else dict(names), "NAME=VALUE")
 DIRECTION = Kind(_direction, "3 numbers between commas, not all zero")
 SEGMENTS = Kind(lambda value: tuple(map(_whole, _items(value))), "whole numbers between commas")
+_SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
+SEX = Kind(lambda word: _SEXES[word.lower()], "female or male")
 FILE = Kind(_file, "a file", Path)
 FILES = Kind(_files, "files", tuple[Path, ...])
 FILE_BY_PHASE = _pairs("PHASE=FILE", _whole, _file)
@@ -212,6 +214,13 @@ class Options(TypedDict, total=False):
     bsa: Annotated["float | None", Option(
         "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.",
         also=("bsa_m2", "body_surface_area", "body_surface_area_m2"))]
+    height: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.",
+        also=("height_cm",))]
+    weight: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In kg.", also=("weight_kg",))]
+    sex: Annotated["Literal['female', 'male'] | None", Option(
+        "Measures and files", SEX, "Female or male, for the report's normal ranges.")]
     exclude: Annotated["Sequence[int] | None", Option(
         "Measures and files", SEGMENTS, "AHA segments to leave out of global strain, as in 1,7.")]
     field: Annotated["bool | None", Option(

@@ -9,9 +9,11 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack import __version__
-from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.slices import reordered
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
@@ -93,9 +95,8 @@ def build_result(
         "notes": json.dumps(list(all_notes)),
         "warnings": json.dumps([asdict(one) for one in (*contour.warnings, *warnings)]),
     }
-    attrs |= {
-        key: sequence.attrs[key] for key in ("stored_axes", "file_axes") if key in sequence.attrs
-    }
+    of_file = ("stored_axes", "file_axes", "file_slice_mm")
+    attrs |= {key: sequence.attrs[key] for key in of_file if key in sequence.attrs}
     coords = {
         "phase": np.arange(sequence.sizes["phase"]),
         "time_ms": ("phase", sequence.coords["time_ms"].values),
@@ -147,6 +148,18 @@ def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
     return [CaseWarning(**one) for one in json.loads(result.attrs["warnings"])]
 
 
+def withhold(result: xr.Dataset, need: str, reason: str) -> xr.Dataset:
+    """The result, with a reason for which its data do not meet a need of some measures.
+
+    ``need`` is a word of ``measures.needs.NEEDS``, a measure's key, or a segment, as "segment 13".
+    """
+    return result.assign_attrs(withheld=json.dumps({need: reason} | withheld_of(result)))
+
+
+def withheld_of(result: xr.Dataset) -> dict[str, str]:
+    return json.loads(result.attrs.get("withheld", "{}"))
+
+
 def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
     """``(phase, z, y, x, ...)`` values on the tracked grid, and that grid, in the input's order."""
     grid = image_grid_of(result)
@@ -158,7 +171,9 @@ def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
 def stored_grid_of(result: xr.Dataset) -> Grid:
     """The tracked grid in the input's voxel order, on which images are written."""
     no_phases = np.empty((0, *image_grid_of(result).shape))
-    return as_stored(no_phases, result)[1]
+    grid = as_stored(no_phases, result)[1]
+    thinning = result.attrs.get("file_slice_mm", grid.spacing[2]) / grid.spacing[2]
+    return Grid(grid.shape, grid.affine @ np.diag([1, 1, thinning, 1]))
 
 
 @dataclass(frozen=True, eq=False)
