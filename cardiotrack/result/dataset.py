@@ -9,11 +9,9 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack import __version__
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.slices import reordered
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning

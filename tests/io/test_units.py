@@ -16,7 +16,7 @@ from tests.shapes import half_ellipse, result_of, scaled, squeeze
 PLANE, STACK, VOLUME = (1, 200, 200), (8, 100, 100), (40, 40, 40)
 
 
-def opened(folder, shape, spacing, *, frame_ms=40, origin=0, **options):
+def opened(folder, shape, spacing, /, *, frame_ms=40, origin=0, **options):
     grid = Grid.from_axes(shape, np.diag(spacing), np.full(3, origin))
     path = write_nifti(folder / "a.nii", voxels(20, shape), grid, step=frame_ms)
     return open_sequence(path, **options)

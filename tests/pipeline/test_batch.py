@@ -15,13 +15,13 @@ from distributed import KilledWorker, LocalCluster
 from cardiotrack.cli.main import main
 from cardiotrack.image.grid import Grid
 from cardiotrack.io.frames import read_image
-from cardiotrack.io.source import file_source
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.io.source import file_source
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline import batch
-from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.batch import run_batch
+from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.simulate.echo import simulate_echo
 
