@@ -29,8 +29,10 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
+from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
+from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN
 from cardiotrack.pipeline.analysis import Analysis
@@ -61,6 +63,7 @@ from cardiotrack.progress import Progress
 from cardiotrack.progress import silent
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.intensities import with_image_evidence
+from cardiotrack.segment.chamber import check_chamber
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.phases import REFERENCE
 from cardiotrack.segment.phases import Segmentation
@@ -191,7 +194,7 @@ class Case:
         images = self.images(record)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
-        result = _with_times_and_notes(result, images, record)
+        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
@@ -223,6 +226,7 @@ class Case:
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
         record = map_files(record, self._open_small_file)
+        body_surface(record.get("height"), record.get("weight"))
         self._open_contours(record)
         if "points" in record:
             _check_on_image(record["points"], sequence_of(self.opened(record)))
@@ -274,6 +278,11 @@ class Case:
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
             return starting_contour(images, record, ed_phase, self.segmentations(record, progress))
+            contour = starting_contour(images, record, ed_phase)
+            # A wall around the cavity shows that it is the left ventricle's.
+            if "contour" in record and contour.epi is None and images.modality != "tagged":
+                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+            return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)

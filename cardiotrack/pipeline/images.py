@@ -10,10 +10,16 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
-from cardiotrack.image.cycle import cut_to_beat, find_beats, known_ed_phase
-from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.sequence import open_input, with_options
+from cardiotrack.anatomy.slices import THINNEST_MR_MM
+from cardiotrack.anatomy.slices import in_usual_order
+from cardiotrack.image.cycle import cut_to_beat
+from cardiotrack.image.cycle import find_beats
+from cardiotrack.image.cycle import known_ed_phase
+from cardiotrack.image.sequence import DIMS
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import with_notes
+from cardiotrack.io.sequence import open_input
+from cardiotrack.io.sequence import with_options
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
@@ -178,7 +184,8 @@ def _recognised_modality(sequence: xr.DataArray) -> str | None:
 
 def _shown_modality(sequence: xr.DataArray, contour: Contour | None) -> tuple[str, str] | None:
     grid = grid_of(sequence)
-    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), THINNEST_MR_MM)
+    thinnest = THINNEST_MR_MM if grid.is_plane else 0  # A stack shows itself at any scale.
+    is_thick = grid.spacing.max() > max(_THICK_SLICES * np.median(grid.spacing), thinnest)
     if (grid.is_plane or not is_thick) and is_fan(sequence):
         return "echo", "they fill a fan"
     from cardiotrack.image.tags import tag_waves

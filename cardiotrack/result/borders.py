@@ -33,9 +33,6 @@ _RIM_WIDTHS = (1.5, 0.3)
 """The Gaussian kernels that spread the gaps over the wall and around the rim, coarse to fine."""
 _OUTLIER = 0.3
 """A border point so far from the wall has half its weight."""
-_LOST = 0.1
-"""A track so far from the border has half its weight: small gaps are mostly the segmentation's
-noise, and large ones a wall that the tracker has lost."""
 _OTHER_BORDER = 0.25
 """A gap this wide at ED is no convention: the contour and the segmentation mean different walls."""
 _THINNEST = 0.4
@@ -97,8 +94,7 @@ def follow_borders(
     endo_border, epi_border, hinges = map(_concatenate, zip(*seen, strict=True))
 
     def smooth(gaps: Floats, certainty: Floats) -> Floats:
-        weight = tracker_weight / (1 + (gaps / (_LOST * _radius(tracked[ed_phase]))) ** 2)
-        return _smooth_in_time(gaps, certainty, weight, ed_phase, is_cycle=is_cycle)
+        return _smooth_in_time(gaps, certainty, tracker_weight, ed_phase, is_cycle=is_cycle)
 
     slide = raw_slide = np.zeros_like(tracked)
     if len(hinges.points) and template_of(tracked).geometry != "ring":
@@ -221,7 +217,7 @@ def _closest_point_gaps(
 def _smooth_in_time(
     gaps: Floats,
     certainty: Floats,
-    tracker_weight: Floats,
+    tracker_weight: Floats | float,
     ed_phase: int,
     *,
     is_cycle: bool,

@@ -3,6 +3,7 @@ from io import BytesIO
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
@@ -26,27 +27,72 @@ def test_a_loop_takes_its_spacing_from_the_region_in_centimetres(tmp_path):
     assert (sequence.modality, times_of(sequence)[1]) == ("echo", 20)
 
 
-def test_a_loop_in_jpeg_and_ybr(tmp_path):
+@pytest.mark.parametrize("planar", [0, 1])
+def test_a_loop_in_jpeg_and_ybr(tmp_path, planar):
     colours = np.repeat(LOOP[:, 0, ..., np.newaxis], 3, axis=-1)
     loop = ultrasound_loop(colours, interpretation="RGB", FrameTimeVector=[0] + [30] * 7)
     pictures = [BytesIO() for _ in colours]
     for picture, frame in zip(pictures, colours, strict=True):
         Image.fromarray(frame).save(picture, "JPEG", quality=98, subsampling="4:2:2")
     loop.PixelData = encapsulate([picture.getvalue() for picture in pictures])
-    loop.PhotometricInterpretation = "YBR_FULL_422"
+    loop.PhotometricInterpretation, loop.PlanarConfiguration = "YBR_FULL_422", planar
     loop.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
     sequence = open_sequence(save(loop, tmp_path / "loop.dcm"))
     np.testing.assert_allclose(sequence.values.astype(int), LOOP, atol=3)
     assert times_of(sequence)[2] == 60
 
 
-def test_a_palette_is_applied(tmp_path):
+@pytest.mark.parametrize(
+    ("bits", "entry", "step"), [(16, "<u2", 257), (16, ">u2", 256), (8, "<u2", 1), (8, "u1", 1)]
+)
+def test_a_palette_is_applied(tmp_path, bits, entry, step):
     loop = ultrasound_loop(255 - LOOP[:, 0], interpretation="PALETTE COLOR")
     for colour in ("Red", "Green", "Blue"):
-        setattr(loop, f"{colour}PaletteColorLookupTableDescriptor", [256, 0, 16])
-        table = (np.arange(256)[::-1] * 257).astype("<u2").tobytes()
+        setattr(loop, f"{colour}PaletteColorLookupTableDescriptor", [256, 0, bits])
+        table = (np.arange(256)[::-1] * step).astype(entry).tobytes()
         setattr(loop, f"{colour}PaletteColorLookupTableData", table)
+    if entry == ">u2":
+        loop.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian
     assert_same(open_sequence(save(loop, tmp_path / "loop.dcm")), LOOP, PLANE)
+
+
+def test_a_loop_that_holds_a_video(tmp_path):
+    writers.write_video(tmp_path / "a.mp4", LOOP, "libx264")
+    loop = ultrasound_loop(LOOP[:, 0])
+    loop.PixelData = encapsulate([(tmp_path / "a.mp4").read_bytes()], fragments_per_frame=2)
+    loop.file_meta.TransferSyntaxUID = uid.MPEG4HP41
+    sequence = open_sequence(save(loop, tmp_path / "loop.dcm"))
+    np.testing.assert_allclose(sequence.values.astype(int), LOOP, atol=3)
+
+
+def test_a_screen_capture_with_oblong_pixels_and_an_unused_time_vector(tmp_path):
+    loop = writers.dicom(
+        LOOP[:, 0],
+        uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+        Modality="OT",
+        PixelSpacing=[1, 1],
+        PixelAspectRatio=[1, 2],
+        FrameTime=20,
+        FrameTimeVector=[0] * len(LOOP),
+    )
+    sequence = open_sequence(save(loop, tmp_path / "loop.dcm"))
+    assert_same(sequence, LOOP, Grid(PLANE.shape, np.diag([2, 1, 1, 1])))
+    assert (sequence.spacing_known, times_of(sequence)[1]) == (False, 20)
+
+
+@pytest.mark.parametrize("waves", [{"RWaveTimeVector": [20, 120]}, {"RWavePointer": [2, 7]}])
+def test_r_waves_and_heart_rate_come_from_the_header(tmp_path, waves):
+    path = save(ultrasound_loop(LOOP[:, 0], HeartRate=72, **waves), tmp_path / "loop.dcm")
+    sequence = open_sequence(path)
+    assert (sequence.r_waves_ms, sequence.heart_rate_bpm) == ((20, 120), 72)
+    assert open_sequence(path, frame_ms=40).r_waves_ms == (40, 240)
+
+
+@pytest.mark.parametrize("suffix", ["nrrd", "mha", "nii.gz"])
+def test_a_colour_loop_that_itk_converted_is_a_plane_in_time(tmp_path, suffix):
+    image = sitk.GetImageFromArray(np.stack([LOOP[:, 0]] * 3, axis=-1), isVector=True)
+    sitk.WriteImage(image, tmp_path / f"loop.{suffix}", True)
+    np.testing.assert_array_equal(open_sequence(tmp_path / f"loop.{suffix}"), LOOP)
 
 
 def test_a_region_that_is_wider_than_its_image_gives_no_spacing():
