@@ -14,7 +14,9 @@ from cardiotrack.segment.echo_view import view_of, with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0
-"""What the track of a clearly visible wall counts for beside a certain border."""
+"""What the track of a clearly visible wall counts for beside a certain border.
+
+One weight serves the whole wall: where part of it is hidden, the network is as blind as the tracker."""
 _LEAP_WEIGHT = 0.005
 """Likewise for a track that leaps from ED to ES, which finds about two thirds of the motion."""
 _MOST_LEAP_PHASES = 3
@@ -28,7 +30,7 @@ def with_borders(
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
     is_leap = result.sizes["phase"] <= _MOST_LEAP_PHASES
-    weight = _LEAP_WEIGHT + (0 if is_leap else _TRACKER_WEIGHT * result["visibility"].values)
+    weight = _LEAP_WEIGHT + (0 if is_leap else _TRACKER_WEIGHT * float(result["visibility"].mean()))
     seen = [one.borders() for one in segmentations]
     result = follow_borders(result, seen, corrections=corrections, tracker_weight=weight)
     if not is_leap:

@@ -42,7 +42,9 @@ def _left_wall_first(sample: Sample) -> Floats:
 
 def _weights(features: Floats) -> list[float]:
     mirrored, is_first = np.concatenate([features, -features]), np.repeat([1, 0], len(features))
-    return LogisticRegression(fit_intercept=False).fit(mirrored, is_first).coef_[0].round(1).tolist()
+    return (
+        LogisticRegression(fit_intercept=False).fit(mirrored, is_first).coef_[0].round(1).tolist()
+    )
 
 
 if __name__ == "__main__":

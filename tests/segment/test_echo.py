@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter
 
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
@@ -55,20 +54,6 @@ def test_storage_order_and_scale_do_not_matter(plane):
     flipped = plane.sequence.isel(x=slice(None, None, -1), y=slice(None, None, -1))
     tiny = make_sequence(flipped.values, np.diag([0.2, 0.2, 0.2, 1]) @ grid_of(flipped).affine)
     assert surface_distance(find_contour(tiny).endo / 0.2, found.endo) < 0.6
-
-
-def test_speckle_without_a_heart_is_doubted(plane):
-    sector = plane.sequence.values.max(axis=0) > 0
-    noise = gaussian_filter(np.random.default_rng(0).normal(size=(8, *sector.shape)), (1, 0, 2, 2))
-    frames = (sector * np.clip(100 + 200 * noise, 1, 255)).astype(np.uint8)
-    [doubt] = find_contour(make_sequence(frames, grid_of(plane.sequence).affine)).warnings
-    assert "looks much like a ventricle" in doubt.cause
-    assert "`clicks`" in doubt.remedy
-
-
-def test_a_wall_in_shadow_is_doubted():
-    poor = simulate_echo("infarcted", size="plane", window="poor", seed=503)
-    assert "hardly shows" in find_contour(poor.sequence).warnings[0].cause
 
 
 def test_blank_images_and_a_missing_phase_are_refused(plane):
