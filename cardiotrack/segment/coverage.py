@@ -1,0 +1,276 @@
+"""Whether short-axis slices form a stack, and whether it holds the whole ventricle.
+
+Both are read from the area that the network gives the ventricle in each slice. The apex is where
+the cavity narrows inside its wall. Many whole stacks stop at the valve, so an open base proves
+nothing, and counts as cut only if the ventricle is too short for its width.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+from scipy import fft, ndimage
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from cardiotrack.anatomy.axes import SEGMENTS, long_axis
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
+from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM
+
+_SURE = 0.7  # Of the view, and the Dice that the widest slice expects of itself.
+_IN_VENTRICLE = 0.25  # Of the largest area inside the epicardium.
+_OPEN = 0.55  # Of the largest cavity area, in a stack's last slice.
+_APEX = 0.7  # See ``ends_in_apex``. Apices give 0.8 or more, and most bases under 0.5.
+_WALL_LEAVES = 0.15  # How much more of its wall the basal slice loses by ES than a cut end does.
+
+# Elongation is the height of a cylinder with the ventricle's volume and greatest width, over that
+# width. It is 0.48 to 1.05 in whole stacks, and about 0.4 in their apical halves.
+_USUAL_ELONGATION = 0.84
+_SHORT, _SHORT_IF_OPEN, _SHORT_IF_BROKEN, _SHORT_IF_NO_APEX = 0.44, 0.52, 0.62, 0.72
+
+_WIDEST_GAP, _WIDEST_GAP_WITH_LONG_AXIS = 0.42, 0.6  # Between imaged slices, of the length.
+_LEAST_CONTOURED = 0.65  # Of the ventricle's length.
+
+# Differences between slices, as shares of the usual one between neighbours.
+_COPY, _BREAK = 0.15, 1.6
+_DISORDER = 1.17  # Stacks reach 1.07, and shuffled ones start at 1.29.
+_THINNEST_MM = 3.0
+_BLOCKS, _SHIFT_BLOCKS = 64, 3
+
+_LEVEL_DEPTHS = {"basal": 1 / 6, "mid": 1 / 2, "apical": 5 / 6, "apex": 1.0}
+_MISSED = "The stack does not hold the whole ventricle: {}."
+
+
+@dataclass(frozen=True, eq=False)
+class _Stack:
+    """The ventricle in each slice. Areas are in mm², and depths count slices."""
+
+    cavity: Floats
+    wall: Floats
+    es_wall: Floats
+    sure: Floats
+    """The area inside the epicardium, with each pixel weighted by its probability twice."""
+    step_mm: float
+    images: Array
+    """``(z, y, x)`` at ED."""
+    is_imaged: Array
+    """False for a slice that is blank, or was interpolated."""
+
+    @classmethod
+    def of(cls, seen: Segmentation, sequence: xr.DataArray) -> "_Stack | None":
+        """None unless the network surely sees a short-axis stack."""
+        if sequence.sizes["z"] < 2 or "sax" not in seen.network.views:
+            return None
+        cavity, wall = seen.areas(CAVITY), seen.areas(MYOCARDIUM)
+        ed, es = cavity.sum(axis=1).argmax(), cavity.sum(axis=1).argmin()
+        widest = cavity[ed].argmax()
+        blood = seen.probability(CAVITY)[ed, widest]
+        is_short_axis = seen.view_probabilities[ed, widest, seen.network.views.index("sax")] > _SURE
+        if not is_short_axis or np.sum(blood**2) < _SURE * (blood.sum() + 1):
+            return None
+        images = np.nan_to_num(sequence[ed].values.astype(np.float32))
+        is_imaged = np.ptp(images, axis=(1, 2)) > 0
+        is_imaged[list(sequence.attrs.get("filled_slices", ()))] = False
+        step_mm = abs(seen.grid.affine[:3, 2] @ seen.grid.normal)
+        sure = np.sum(seen.probability(CAVITY, MYOCARDIUM)[ed] ** 2, axis=(1, 2))
+        sure *= seen.grid.spacing[:2].prod()
+        stack = cls(cavity[ed], wall[ed], wall[es], sure, step_mm, images, is_imaged)
+        return stack if len(stack.slices) else None
+
+    @property
+    def outer(self) -> Floats:
+        return self.cavity + self.wall
+
+    @property
+    def slices(self) -> Array:
+        """The imaged slices, from the first that cuts the ventricle to the last."""
+        cut = np.flatnonzero(self.is_imaged & (self.outer > _IN_VENTRICLE * self.outer.max()))
+        between = np.arange(cut[0], cut[-1] + 1) if len(cut) else cut
+        return between[self.is_imaged[between]]
+
+    @property
+    def elongation(self) -> float:
+        imaged = np.flatnonzero(self.is_imaged)
+        outer = np.interp(np.arange(len(self.outer)), imaged, self.outer[imaged], 0, 0)
+        return float(outer.sum() / outer.max() * self.step_mm / np.sqrt(4 * outer.max() / np.pi))
+
+    def is_open(self, side: int) -> bool:
+        """Whether the ventricle is still wide where the images end, towards ``side`` -1 or 1."""
+        end = self.slices[::side][-1]
+        return bool(not self.beyond(side).any() and self.cavity[end] > _OPEN * self.cavity.max())
+
+    def beyond(self, side: int) -> Array:
+        """Whether each of the next two slices past the ventricle, if the grid has it, is imaged."""
+        next_two = self.slices[::side][-1] + side * np.array([1, 2])
+        return self.is_imaged[next_two[(next_two >= 0) & (next_two < len(self.is_imaged))]]
+
+    def ends_in_apex(self, side: int) -> bool:
+        """Whether the narrow slices towards ``side`` show a sure, thick ring.
+
+        Beyond the valve the area also falls, but because the ventricle fades.
+        """
+        wide = self.cavity > _OPEN * self.cavity.max()
+        narrow = ~wide & self.is_imaged & (side * (np.arange(len(wide)) - self.cavity.argmax()) > 0)
+        at_end, in_body = (self.wall[one].sum() / (self.cavity[one].sum() + 1) for one in (narrow, wide))
+        certainty = self.sure[narrow].sum() / (self.outer[narrow].sum() + 1)
+        return bool(at_end / in_body * certainty**2 > _APEX)
+
+
+def _differences(images: Array) -> Floats:
+    """How unlike each two images are, at the shift between breath-holds that suits them best."""
+    size = max(1, min(max(images.shape[1:]) // _BLOCKS, *images.shape[1:]))
+    coarse = ndimage.uniform_filter(images, (1, size, size))[:, ::size, ::size]
+    # The root keeps fat from outweighing all other tissue.
+    coarse = ndimage.gaussian_filter(np.sqrt(coarse - coarse.min()), (0, 1, 1))
+    coarse -= coarse.mean(axis=(1, 2), keepdims=True)
+    spectra = fft.rfft2(coarse / np.linalg.norm(coarse, axis=(1, 2), keepdims=True).clip(1e-12))
+    y, x = (np.arange(-_SHIFT_BLOCKS, _SHIFT_BLOCKS + 1) % count for count in coarse.shape[1:])
+    by_shift = (fft.irfft2(one * spectra.conj(), coarse.shape[1:])[:, y][..., x] for one in spectra)
+    return np.sqrt(np.maximum(1 - np.array([one.max(axis=(1, 2)) for one in by_shift]), 0))
+
+
+def check_stack(seen: Segmentation, sequence: xr.DataArray) -> None:
+    """Refuse slices that are repeated or out of order, since they have no place in a ventricle."""
+    stack = _Stack.of(seen, sequence)
+    if stack is None or stack.step_mm < _THINNEST_MM or len(slices := stack.slices) < 4:
+        return
+    differences = _differences(stack.images[slices])
+    steps = np.diag(differences, 1)
+    name = sequence.attrs.get("source", "The input")
+    pairs = np.argwhere(np.triu(differences <= _COPY * np.percentile(steps, 75), 1))
+    # Resampling to thinner slices also repeats them, but leaves the ventricle its shape.
+    is_resampled = stack.step_mm < 2 * _THINNEST_MM and stack.elongation < 1.3 * _USUAL_ELONGATION
+    if len(pairs := pairs[(np.diff(pairs)[:, 0] > 3) | (not is_resampled)]):
+        first, second = slices[pairs[0]]
+        raise InputError(
+            f"{name} is not one stack: slices {first} and {second} (from 0) show the same image. "
+            "Remove the repeated slices."
+        )
+    # In a stack, each slice's likest are its neighbours, so their order is the shortest tree.
+    if steps.sum() > _DISORDER * minimum_spanning_tree(differences + 1e-9).sum():
+        raise InputError(
+            f"{name} is not one stack: its slices are out of order, or run through the heart more "
+            "than once. Give each slice once, in the order of its position."
+        )
+
+
+@dataclass(frozen=True)
+class MissingPart:
+    """Why a stack misses part of the ventricle. Depths are in slices, and NaN if unknown."""
+
+    reason: str
+    base: float = np.nan
+    apex: float = np.nan
+    gap: tuple[int, int] = (0, 0)
+    """The imaged slices on either side of missing ones."""
+
+
+def missing_part(seen: Segmentation, sequence: xr.DataArray) -> MissingPart | None:
+    """What a lone stack misses. None if it is whole, or if the network cannot tell."""
+    stack = _Stack.of(seen, sequence)
+    return None if stack is None else _missing_part(stack)
+
+
+def unseen_parts(
+    segmentations: Mapping[str, Segmentation], sequence: xr.DataArray, contour: Contour
+) -> dict[str, str]:
+    """What the slices or the contour miss, as needs and reasons for ``result.dataset.withhold``.
+
+    Segments are thirds of the contour's length. Those stay that were imaged, and lie at their true
+    level of the ventricle.
+    """
+    stack = _Stack.of(segmentations[REFERENCE], sequence) if REFERENCE in segmentations else None
+    if stack is None or contour.template.geometry != "surface":
+        return {}
+    grid, slices = grid_of(sequence), stack.slices
+    base, apex = grid.to_index(np.array(long_axis(contour.endo)))[:, 2]
+    points = [_cavity_points(one) for name, one in segmentations.items() if name != REFERENCE]
+    spans = [np.percentile(grid.to_index(one)[:, 2], [1, 99]) for one in points if len(one)]
+    # Long-axis views show both ends, wherever the stack stops.
+    ends = np.mean(spans, axis=0) if spans else slices[[0, -1]] + np.array([-0.5, 0.5])
+    true_base, true_apex = ends if base < apex else ends[::-1]
+    if spans:
+        part = _gap(stack, _WIDEST_GAP_WITH_LONG_AXIS * np.ptp(ends))
+    else:
+        part = _missing_part(stack)
+    if part is None and (share := abs(apex - base) / np.ptp(ends)) < _LEAST_CONTOURED:
+        reason = f"The contour spans only {share:.0%} of the ventricle that the images show."
+        part = MissingPart(reason, true_base, true_apex)
+    if part is None:
+        return {}
+    if any(part.gap):
+        part = replace(part, base=true_base, apex=true_apex)
+    unseen = ["volume"]
+    for segment in SEGMENTS:
+        depth = _LEVEL_DEPTHS[segment.level]
+        place = base + depth * (apex - base)
+        is_at_level = abs((place - part.base) / (part.apex - part.base) - depth) < 1 / 6
+        is_in_gap = part.gap[0] + 0.5 < place < part.gap[1] - 0.5
+        if is_in_gap or not (is_at_level and slices[0] - 1 < place < slices[-1] + 1):
+            unseen.append(f"segment {segment.number}")
+    return dict.fromkeys(unseen, part.reason)
+
+
+def _cavity_points(view: Segmentation) -> Floats:
+    """The LPS points of a long-axis view's cavity at ED."""
+    ed = view.areas(CAVITY).sum(axis=1).argmax()
+    return view.grid.centres()[view.probability(CAVITY)[ed] > 0.5]
+
+
+def _cut_end(stack: _Stack) -> MissingPart | None:
+    """The end before which the slices stop, and where the true base and apex likely lie."""
+    is_open, elongation = {side: stack.is_open(side) for side in (-1, 1)}, stack.elongation
+    if not any(is_open.values()):
+        return None
+    to_open = 1 if is_open[1] else -1
+    if all(is_open.values()):  # The wall leaves the basal slice in systole.
+        kept = (stack.es_wall / stack.wall)[stack.slices[[0, -1]]]
+        to_open = 1 if kept[1] > kept[0] else -1
+    closed, opened = stack.slices[::to_open][[0, -1]] + np.array([-0.5, 0.5]) * to_open
+    beyond = closed + (opened - closed) * max(_USUAL_ELONGATION / elongation, 1.25)
+    no_apex = _MISSED.format("it ends before the apex")
+    if all(is_open.values()):
+        return MissingPart(no_apex, *((closed, beyond) if np.ptp(kept) > _WALL_LEAVES else ()))
+    if elongation < _SHORT_IF_NO_APEX and not stack.ends_in_apex(-to_open):
+        return MissingPart(no_apex, closed, beyond)
+    if elongation < _SHORT_IF_OPEN or len(stack.beyond(to_open)) > 1:
+        return MissingPart(_MISSED.format("it ends before the base"), beyond, closed)
+    return None
+
+
+def _missing_part(stack: _Stack) -> MissingPart | None:
+    """Slices lost within the ventricle, whether or not their places are empty, or at an end."""
+    if gap := _gap(stack, _WIDEST_GAP * (np.ptp(stack.slices) + 1)):
+        return gap
+    if stack.elongation < _SHORT_IF_BROKEN and (after := _break(stack)):
+        cause = f"it is too short, and slices seem to be missing before slice {after} (from 0)"
+        return MissingPart(_MISSED.format(cause))
+    if cut := _cut_end(stack):
+        return cut
+    if stack.elongation < _SHORT:
+        return MissingPart(_MISSED.format("what it shows is too short for its width"))
+    return None
+
+
+def _gap(stack: _Stack, widest: float) -> MissingPart | None:
+    """Imaged slices that are over ``widest`` apart, with the ventricle between them."""
+    for before, after in pairwise(np.flatnonzero(stack.is_imaged).tolist()):
+        if after - before > max(widest, 2) and np.isin([before, after], stack.slices).any():
+            cause = f"the slices between {before} and {after} (from 0) are missing"
+            return MissingPart(_MISSED.format(cause), gap=(before, after))
+    return None
+
+
+def _break(stack: _Stack) -> int | None:
+    """The slice that differs far more from the one before it than the others do."""
+    if len(slices := stack.slices) < 3:
+        return None
+    steps = np.diag(_differences(stack.images[slices]), 1) / np.diff(slices)
+    largest = steps.argmax()
+    is_break = steps[largest] > _BREAK * np.median(np.delete(steps, largest))
+    return int(slices[largest + 1]) if is_break else None
