@@ -116,7 +116,9 @@ class _Stack:
         """
         wide = self.cavity > _OPEN * self.cavity.max()
         narrow = ~wide & self.is_imaged & (side * (np.arange(len(wide)) - self.cavity.argmax()) > 0)
-        at_end, in_body = (self.wall[one].sum() / (self.cavity[one].sum() + 1) for one in (narrow, wide))
+        at_end, in_body = (
+            self.wall[one].sum() / (self.cavity[one].sum() + 1) for one in (narrow, wide)
+        )
         certainty = self.sure[narrow].sum() / (self.outer[narrow].sum() + 1)
         return bool(at_end / in_body * certainty**2 > _APEX)
 
