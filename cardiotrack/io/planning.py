@@ -20,7 +20,8 @@ OFF_GRID = 0.15  # Of the slice distance: more than positions rounded to whole m
 _MOST_TILT = 8.0  # Degrees by which a slice may lean and still stand for its place in a stack.
 _SAME_HEIGHT = 0.2  # Of the slice's thickness.
 _OVERLAPPING = 0.9  # Of the slice's thickness.
-_NEARLY_ALL = 0.75
+_ROUNDED_MM = 1.1  # The error of a distance between positions that were rounded to whole mm.
+_MOSTLY, _NEARLY_ALL = 0.6, 0.75
 _WIDEST_GAP_MM = 20.0
 _SAME_PROTOCOL = (1.5, 1.3, 1.3, 1.6, 2.0)
 """The factors by which phase count, pixel size, thickness, echo time and flip angle may differ."""
@@ -183,11 +184,15 @@ def _places(latest_first: Sequence[xr.DataArray]) -> tuple[Floats, Array]:
     step = planned_step(heights[seed, distinct], may_adjoin[np.ix_(distinct, distinct)])
 
     places = np.rint(heights / step)
-    in_plan = is_parallel & (abs(heights / step - places) < OFF_GRID)
-    sizes = np.array([len(set(own[members])) for own, members in zip(places, in_plan, strict=True)])
-    if sizes.max() < 3:  # Too few to show a plan, so only slices at one height repeat each other.
+    in_plan = is_parallel & (abs(heights / step - places) < min(OFF_GRID, _ROUNDED_MM / step))
+    members = [np.unique(own[row]) for own, row in zip(places, in_plan, strict=True)]
+    sizes = np.array([len(one) * (np.sum(np.diff(one) == 1) > 1) for one in members])
+    if np.mean(sizes > 0) < _MOSTLY:  # Without a plan, only slices at one height are repeats.
         return heights[0, first_there], np.ones(len(grids), bool)
     plan = np.argmax(sizes >= _NEARLY_ALL * sizes.max())
     ends = np.sort(places[plan, in_plan[plan]])[[0, -1]]
-    is_near = abs(places[plan] - ends.mean()) <= np.ptp(ends) / 2 + 2
-    return np.where(is_near & (tilts[plan] < _MOST_TILT), places[plan], np.nan), in_plan[plan]
+    # A lone slice far from the stack shows something else, such as the aorta.
+    is_near = (sizes > 0) | (abs(places[plan] - ends.mean()) <= np.ptp(ends) / 2 + 2)
+    is_placed = is_near & (tilts[plan] < _MOST_TILT)
+    # Slices half-way between two places must all go the same way, whatever their rounding.
+    return np.where(is_placed, np.floor(heights[plan] / step + 0.47), np.nan), in_plan[plan]

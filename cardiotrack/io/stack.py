@@ -90,7 +90,10 @@ def _slice_indices(positions: Floats, name: str) -> tuple[list[int], float, floa
             anchor = is_regular.sum(axis=1).argmax()
             indices = (np.rint(places[anchor]) - np.rint(places[anchor, 0])).astype(int)
             fitted = fitted[is_regular[anchor]]
-        if len(positions) - len(fitted) > may_be_off or np.diff(indices).min() < 1:
+        is_partly_off = len(fitted) < len(positions)
+        if np.diff(indices).min() < 1 or (
+            is_partly_off and indices[-1] - len(fitted) >= may_be_off
+        ):
             continue
         slope, first = np.polyfit(indices[fitted], positions[fitted], 1)
         fits = np.abs(first + slope * indices - positions)[fitted].max() < OFF_GRID * slope

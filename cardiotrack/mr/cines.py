@@ -106,13 +106,17 @@ def split_cines(
     centres = np.array([grid.corners().mean(axis=0) for grid in grids])
     cines, unused = [], []
     for n, (piece, reason) in enumerate(zip(slices, reasons, strict=True)):
+        gaps = abs((centres - centres[n]) @ normals[n]) / grids[n].spacing[2]
+        is_parallel = abs(normals @ normals[n]) > _SAME_STACK
+        shares_plane = is_parallel & (gaps < _OWN_PLACE)
         # Nothing need move beyond the apex, in a slice that extends a stack.
-        stack = beats & alike[n] & (abs(normals @ normals[n]) > _SAME_STACK)
-        gaps = abs((centres[stack] - centres[n]) @ normals[n]) / grids[n].spacing[2]
-        is_beyond = len(gaps) > 1 and gaps.min() > _OWN_PLACE
-        if not (reason or beats[n] or is_beyond):
+        extends_stack = np.sum(beats & alike[n] & is_parallel) > 1 and not beats[shares_plane].any()
+        # A cine that has lost its trigger times is still like the others, and shows one beat.
+        is_like_gated = gated[alike[n]].any() and not gated[shares_plane].any()
+        is_like_gated &= extends_stack or changes[n].first_harmonic > _LEAST_FIRST_HARMONIC
+        if not (reason or beats[n] or extends_stack):
             reason = "nothing in it moves"
-        if not reason and gated.any() and not (gated & alike[n]).any():
+        if not (reason or gated[n] or is_like_gated) and gated.any():
             reason = "not gated to one heartbeat, or in too few phases, unlike the study's cines"
         if reason and series_name(piece) not in named:
             unused.append(UnusedSlice(piece, reason))
