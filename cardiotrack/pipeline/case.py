@@ -28,8 +28,10 @@ from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
+from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
 from cardiotrack.pipeline.record import (
     OPTIONS,
@@ -50,6 +52,7 @@ from cardiotrack.pipeline.saved import (
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.phases import Segmentation
 
 if TYPE_CHECKING:
@@ -181,6 +184,10 @@ class Case:
         result = _with_times_and_notes(result, images, record)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
+        result = with_image_evidence(result, images.sequence)
+        own_labels = "contour" in record and record["contour"].labels is not None
+        segmentations = self.segmentations(record, progress)
+        result = with_chambers(result, images, segmentations, own_labels=own_labels)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
         )
@@ -206,6 +213,7 @@ class Case:
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
         record = map_files(record, self._open_small_file)
+        body_surface(record.get("height"), record.get("weight"))
         self._open_contours(record)
         if "points" in record:
             _check_on_image(record["points"], sequence_of(self.opened(record)))
