@@ -21,8 +21,8 @@ def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
     """One ``(phase, z, y, x)`` sequence, with ``z`` rising along the slices' own normal.
 
     Of a slice that was taken again the last is used, in its planned place. A missing slice is
-    interpolated linearly, and listed in the attribute ``filled_slices``. One with another number of
-    phases is resampled to the nearest frames. The notes name each repair.
+    interpolated linearly, and one with another number of phases is resampled to the nearest frames.
+    The notes name each repair.
     """
     kept, repeats = last_acquired(slices)
     note = f"{len(repeats)} slices were acquired more than once. The last acquisition was used."
@@ -55,7 +55,6 @@ def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
         grid.affine,
         notes=dict.fromkeys([*(note for one in kept for note in one.attrs["notes"]), *notes]),
         **_shared_attrs(kept, regular),
-        filled_slices=tuple(missing) or None,
         files=tuple(
             kept[indices.index(z)].attrs.get("files", ()) if z in indices else ()
             for z in range(grid.shape[0])

@@ -51,9 +51,10 @@ from cardiotrack.pipeline.saved import (
 )
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.coverage import check_stack, unseen_parts
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -179,6 +180,7 @@ class Case:
         began = perf_counter()
         record = self.complete(given)
         images = self.images(record)
+        segmentations = self.segmentations(record, progress)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
         result = _with_times_and_notes(result, images, record)
@@ -186,7 +188,9 @@ class Case:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
         own_labels = "contour" in record and record["contour"].labels is not None
-        segmentations = self.segmentations(record, progress)
+        if images.views is not None:
+            for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
+                result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
@@ -250,7 +254,10 @@ class Case:
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            return segment_views(images, network)
+            found = segment_views(images, network)
+            if images.views is not None:
+                check_stack(found[REFERENCE], images.sequence)
+            return found
 
         return self._cached("segment", (_content(images, record), network), predict)
 

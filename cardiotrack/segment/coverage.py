@@ -12,7 +12,6 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 from scipy import fft, ndimage
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from cardiotrack.anatomy.axes import SEGMENTS, long_axis
 from cardiotrack.anatomy.contour import Contour
@@ -34,11 +33,13 @@ _USUAL_ELONGATION = 0.84
 _SHORT, _SHORT_IF_OPEN, _SHORT_IF_BROKEN, _SHORT_IF_NO_APEX = 0.44, 0.52, 0.62, 0.72
 
 _WIDEST_GAP, _WIDEST_GAP_WITH_LONG_AXIS = 0.42, 0.6  # Between imaged slices, of the length.
+_WIDEST_END_GAP_MM = 25.0
 _LEAST_CONTOURED = 0.65  # Of the ventricle's length.
 
 # Differences between slices, as shares of the usual one between neighbours.
 _COPY, _BREAK = 0.15, 1.6
 _DISORDER = 1.17  # Stacks reach 1.07, and shuffled ones start at 1.29.
+_INTERPOLATED = 0.05  # A slice's greatest departure from its neighbours' mean, over their step.
 _THINNEST_MM = 3.0
 _BLOCKS, _SHIFT_BLOCKS = 64, 3
 
@@ -75,7 +76,8 @@ class _Stack:
             return None
         images = np.nan_to_num(sequence[ed].values.astype(np.float32))
         is_imaged = np.ptp(images, axis=(1, 2)) > 0
-        is_imaged[list(sequence.attrs.get("filled_slices", ()))] = False
+        slopes, bends = (abs(np.diff(images, order, axis=0)).max(axis=(1, 2)) for order in (1, 2))
+        is_imaged[1:-1] &= bends >= _INTERPOLATED * slopes[1:]
         step_mm = abs(seen.grid.affine[:3, 2] @ seen.grid.normal)
         sure = np.sum(seen.probability(CAVITY, MYOCARDIUM)[ed] ** 2, axis=(1, 2))
         sure *= seen.grid.spacing[:2].prod()
@@ -102,12 +104,13 @@ class _Stack:
     def is_open(self, side: int) -> bool:
         """Whether the ventricle is still wide where the images end, towards ``side`` -1 or 1."""
         end = self.slices[::side][-1]
-        return bool(not self.beyond(side).any() and self.cavity[end] > _OPEN * self.cavity.max())
+        stops = self.to_next(side) > max(2, _WIDEST_END_GAP_MM / self.step_mm)
+        return bool(stops and self.cavity[end] > _OPEN * self.cavity.max())
 
-    def beyond(self, side: int) -> Array:
-        """Whether each of the next two slices past the ventricle, if the grid has it, is imaged."""
-        next_two = self.slices[::side][-1] + side * np.array([1, 2])
-        return self.is_imaged[next_two[(next_two >= 0) & (next_two < len(self.is_imaged))]]
+    def to_next(self, side: int) -> float:
+        """Slices from the ventricle's last one to the next that is imaged, or infinity."""
+        steps = side * (np.flatnonzero(self.is_imaged) - self.slices[::side][-1])
+        return float(min(steps[steps > 0], default=np.inf))
 
     def ends_in_apex(self, side: int) -> bool:
         """Whether the narrow slices towards ``side`` show a sure, thick ring.
@@ -138,6 +141,8 @@ def _differences(images: Array) -> Floats:
 
 def check_stack(seen: Segmentation, sequence: xr.DataArray) -> None:
     """Refuse slices that are repeated or out of order, since they have no place in a ventricle."""
+    from scipy.sparse.csgraph import minimum_spanning_tree  # Echo need not pay for the import.
+
     stack = _Stack.of(seen, sequence)
     if stack is None or stack.step_mm < _THINNEST_MM or len(slices := stack.slices) < 4:
         return
@@ -186,7 +191,7 @@ def unseen_parts(
     Segments are thirds of the contour's length. Those stay that were imaged, and lie at their true
     level of the ventricle.
     """
-    stack = _Stack.of(segmentations[REFERENCE], sequence) if REFERENCE in segmentations else None
+    stack = _Stack.of(segmentations[REFERENCE], sequence)
     if stack is None or contour.template.geometry != "surface":
         return {}
     grid, slices = grid_of(sequence), stack.slices
@@ -240,7 +245,7 @@ def _cut_end(stack: _Stack) -> MissingPart | None:
         return MissingPart(no_apex, *((closed, beyond) if np.ptp(kept) > _WALL_LEAVES else ()))
     if elongation < _SHORT_IF_NO_APEX and not stack.ends_in_apex(-to_open):
         return MissingPart(no_apex, closed, beyond)
-    if elongation < _SHORT_IF_OPEN or len(stack.beyond(to_open)) > 1:
+    if elongation < _SHORT_IF_OPEN or np.isfinite(stack.to_next(to_open)):
         return MissingPart(_MISSED.format("it ends before the base"), beyond, closed)
     return None
 
