@@ -49,7 +49,9 @@ def add_wall(tables: MeasureTables, included: Array) -> None:
     ed, es = by_segment[ventricle.ed], by_segment[ventricle.es]
     tables.segments |= {"ed_thickness_mm": ed, "es_thickness_mm": es}
     counted = included & (regions.numbers != APEX) & np.isfinite(ed)
-    if counted.any():
+    if reason := tables.lacks("volume"):  # A mean over part of the wall is not the ventricle's.
+        tables.absent |= dict.fromkeys(["ed_thickness_mm", "es_thickness_mm"], reason)
+    elif counted.any():
         tables.put(
             ed_thickness_mm=ed[counted].mean(),
             max_ed_thickness_mm=ed[counted].max(),

@@ -76,7 +76,7 @@ def test_a_lone_cine_far_above_the_stack_does_not_join_it():
 def test_missing_slices_are_listed_and_an_uneven_stack_is_refused():
     assert "Slice 2, 3, 4, 5" in stack_slices(acquired(PLANNED[[0, 1, 6, 7]], 1)).notes[0]
     with pytest.raises(InputError, match="no regular stack"):
-        stack_slices(acquired([0, 7, 24.4, 35.5, 53], 1, thickness=6))
+        stack_slices(acquired([0.0, 10.0, 17.4, 24.6, 40.6, 57.6, 71.3, 86.3], 1, thickness=6))
 
 
 def test_the_cine_is_the_protocol_that_covers_most_and_not_that_with_most_series():
