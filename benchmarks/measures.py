@@ -4,26 +4,44 @@ python -m benchmarks.measures fit     # the template against the experts' masks
 python -m benchmarks.measures real    # volumes against the experts' end-systolic masks
 python -m benchmarks.measures echo    # every measure against the simulator's true motion
 python -m benchmarks.measures mr
+python -m benchmarks.measures further   # layers, diastole, thickness and the other chambers
+python -m benchmarks.measures chambers  # the other chambers and the masks, against the experts
 """
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.ndimage import gaussian_filter
 
+from benchmarks.camus import camus_cases
+from benchmarks.mr_cases import acdc_cases
+from benchmarks.simulated import cached_echo, cached_mr
 from benchmarks.tables import print_table
 from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.volumes import biplane_volume
+from cardiotrack.pipeline.case import Case, track
+from cardiotrack.pipeline.chambers import atrial_outline, with_chambers
+from cardiotrack.result.chambers import ATRIAL_WALL
 from cardiotrack.result.dataset import POSITION_DIMS
+from cardiotrack.result.labels import move_labels
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.simulate.echo import cohort
+from cardiotrack.simulate.heart import Heart, SimulatedPatient
+from cardiotrack.simulate.tissue import HeartAnatomy, TissueType
+from tests.shapes import centred_grid, tissue_at
 
 GLOBAL = (
     "esv_ml", "ef_percent", "peak_ejection_rate_ml_s", "peak_filling_rate_ml_s", "gls_percent",
@@ -34,6 +52,20 @@ GLOBAL = (
 BY_SEGMENT = (
     "longitudinal_percent", "circumferential_percent", "radial_percent", "area_percent",
     "circumferential_time_to_peak_ms", "ef_percent",
+)  # fmt: skip
+FURTHER = (
+    "gls_mid_percent", "gcs_mid_percent", "gls_epi_percent", "gcs_epi_percent",
+    "gls_peak_systolic_percent", "gls_post_systolic_percent", "mechanical_dispersion_ms",
+    "circumferential_dispersion_ms", "early_filling_rate_ml_s", "late_filling_rate_ml_s",
+    "filling_rate_ratio", "gls_early_rate_per_s", "gls_late_rate_per_s", "gls_rate_ratio",
+    "untwisting_rate_deg_s", "ed_thickness_mm", "max_ed_thickness_mm", "es_thickness_mm",
+    "relative_wall_thickness", "mass_g", "mass_with_papillary_g", "rv_edv_ml", "rv_esv_ml",
+    "rv_ef_percent", "la_max_ml", "la_min_ml", "la_ef_percent", "la_reservoir_percent",
+    "la_conduit_percent", "la_contractile_percent",
+)  # fmt: skip
+FURTHER_BY_SEGMENT = (
+    "longitudinal_mid_percent", "circumferential_mid_percent", "circumferential_epi_percent",
+    "longitudinal_post_systolic_percent", "ed_thickness_mm",
 )  # fmt: skip
 
 
@@ -66,27 +98,148 @@ def _spread(values: Iterable[float], digits: int = 1, sign: str = "+") -> str:
     return f"{series.mean():{sign}z.{digits}f} ± {series.std():.{digits}f}"
 
 
-def _print_biases(sets: dict[str, Iterable[Known]]) -> None:
-    tables = [
-        dict(iter(_pairs(cases).groupby(["key", "scope"], sort=False))) for cases in sets.values()
-    ]
+def _print_biases(sets: dict[str, pd.DataFrame]) -> None:
+    tables = [dict(iter(pairs.groupby(["key", "scope"], sort=False))) for pairs in sets.values()]
     rows = []
-    for (key, scope), first in tables[0].items():
+    for key, scope in dict.fromkeys(name for table in tables for name in table):
+        first = next(table[key, scope] for table in tables if (key, scope) in table)
         label, unit, digits, _ = describe(key)
         pairs = [table.get((key, scope)) for table in tables]
-        cells = ["absent" if p is None else _spread(p["ours"] - p["true"], digits) for p in pairs]
-        rows.append([f"{label}{scope} ({unit})", _spread(first["true"], digits, ""), *cells])
+        cells = ["none" if p is None else _spread(p["ours"] - p["true"], digits) for p in pairs]
+        rows.append([f"{label}{scope} ({unit})".removesuffix(" ()"), _spread(first["true"], digits, ""), *cells])
     print_table(["Measure", "Truth", *sets], rows)
 
 
 def echo() -> None:
-    _print_biases({"3-D": simulated_echo(15), "2-D": simulated_echo(15, "plane")})
+    _print_biases({"3-D": _pairs(simulated_echo(15)), "2-D": _pairs(simulated_echo(15, "plane"))})
 
 
 def mr() -> None:
     cine = ("sa", "2ch", "3ch", "4ch")
     sets = {"Cine and 3-D tags": (*cine, "tags3d"), "Cine": cine, "Short axis only": ("sa",)}
-    _print_biases({name: simulated_mr(5, series) for name, series in sets.items()})
+    _print_biases({name: _pairs(simulated_mr(5, series)) for name, series in sets.items()})
+
+
+def _true_segmentation(found: Segmentation, heart: Heart) -> Segmentation:
+    """The simulator's own tissue types, in place of a network's prediction."""
+    count, logits = len(found.logits), np.zeros_like(found.logits)
+    for phase in range(count):
+        tissue = tissue_at(heart, heart.move_back(found.grid.centres(), phase / count))
+        tissue = np.where(tissue == TissueType.PAPILLARY, TissueType.CAVITY, tissue)
+        for n, value in enumerate(found.network.label_values):
+            is_class = (
+                tissue == value if value else ~np.isin(tissue, found.network.label_values[1:])
+            )
+            logits[phase, n] = 20 * gaussian_filter(is_class.astype(float), (0, 0.7, 0.7))
+    return replace(found, logits=logits)
+
+
+def _true_measures(case: Case, result: xr.Dataset, patient: SimulatedPatient) -> tuple:
+    """The summary and the segments of the true motion and anatomy."""
+    heart, times = patient.heart, np.arange(result.sizes["phase"]) / result.sizes["phase"]
+    tracks = {"positions": patient.positions, "epi_positions": patient.epi_positions}
+    true = result.assign({name: (POSITION_DIMS, one) for name, one in tracks.items()})
+    true = true.drop_vars([name for name, one in true.items() if "chamber" in one.attrs])
+    seen = {name: _true_segmentation(one, heart) for name, one in case.segmentations({}).items()}
+    true = with_chambers(true, case.images({}), seen, own_labels=False)
+    cube = centred_grid(1.0, 110).centres().reshape(-1, 3) + heart.endo.mean(axis=0)
+    layers = HeartAnatomy(heart).layers(cube)
+    papillary = (layers[TissueType.PAPILLARY] < 0) & (layers[TissueType.CAVITY] < 0)
+    measures = measure(true.assign_attrs(papillary_mm3=papillary.sum()))
+    summary, segments = dict(measures), measures.segments
+    # The mid-wall's truth is that of its own tissue, which a plane does not keep in view.
+    if result.attrs["geometry"] == "surface":
+        middle = heart.trajectories((heart.endo + heart.epi) / 2, times)
+        mid = measure(true.assign(positions=(POSITION_DIMS, middle)))
+        for key, local in (("gls", "longitudinal"), ("gcs", "circumferential")):
+            summary[f"{key}_mid_percent"] = mid.curves[f"{key}_percent"][summary["es_phase"]]
+            at_es = mid.segment_curves[f"{local}_percent"][summary["es_phase"]]
+            segments[f"{local}_mid_percent"] = at_es.values
+    else:
+        summary.pop("gls_mid_percent")
+        del segments["longitudinal_mid_percent"]
+    return summary, segments
+
+
+def _further_pairs(patients: Iterable[SimulatedPatient]) -> pd.DataFrame:
+    rows = []
+    for patient in patients:
+        case = Case(patient.study if hasattr(patient, "study") else patient.sequence)
+        # A mask, as users give it, so that thickness has the error of the fit.
+        labels = patient.contour.labels
+        start = fit_mask(labels.values, labels.grid, septum=patient.contour.septum)
+        analysis = case.analyse({"contour": start, "ed_phase": 0})
+        ours, (summary, segments) = (
+            analysis.measures,
+            _true_measures(case, analysis.result, patient),
+        )
+        rows += [(key, "", ours.summary.get(key), summary.get(key)) for key in FURTHER]
+        for key in FURTHER_BY_SEGMENT:
+            if key in ours.segments and key in segments:
+                walls = (each.query("segment < 17")[key] for each in (ours.segments, segments))
+                rows += [(key, ", by segment", *pair) for pair in zip(*walls, strict=True)]
+    pairs = pd.DataFrame(rows, columns=["key", "scope", "ours", "true"]).dropna()
+    print("Pairs:", pairs.query("scope == ''")["key"].value_counts().to_dict(), file=sys.stderr)
+    return pairs
+
+
+def further() -> None:
+    patients = cohort(5, first_seed=100)
+    hearts = [{"kind": each["kind"], "seed": each["seed"]} for each in patients]
+    cine = {"size": "small", "phases": 20, "series": ("sa", "2ch", "4ch")}
+    sets = {
+        "3-D echo": (cached_echo(**each, size="small") for each in patients),
+        "2-D echo": (cached_echo(**each, size="plane") for each in patients),
+        "Cine MR": (cached_mr(**each, **cine) for each in hearts),
+    }
+    _print_biases({name: _further_pairs(each) for name, each in sets.items()})
+
+
+def chambers() -> None:
+    """With no contour: the right ventricle in ACDC, and the left atrium in CAMUS."""
+    rows = []
+    for case in acdc_cases(for_tuning=False):
+        result = track(case.sequence, ed_phase=0)
+        found, labels = measure(result), move_labels(result).values
+        voxel_ml, drawn = (
+            grid_of(case.sequence).voxel_volume / 1000,
+            np.stack([case.contour.labels.values, case.es_labels]) == 1,
+        )
+        edv, esv = drawn.sum(axis=(1, 2, 3)) * voxel_ml
+        true = {"rv_edv_ml": edv, "rv_esv_ml": esv, "rv_ef_percent": 100 * (1 - esv / edv)}
+        row = {key: found.summary.get(key, np.nan) - value for key, value in true.items()}
+        row |= {
+            f"RV Dice, {name}": dice(labels[n] == 3, drawn[n])
+            for n, name in enumerate(("ED", "ES"))
+        }
+        for label, key in ((1, "volume_ml"), (3, "rv_volume_ml")):
+            counted = (labels == label).sum(axis=(1, 2, 3)) * voxel_ml
+            row[f"Mask against {key} (%)"] = 100 * np.max(
+                np.abs(counted / found.curves.get(key, np.nan) - 1)
+            )
+        rows.append(row)
+    for case in camus_cases():
+        result = track(case.sequence)
+        found, labels = measure(result), move_labels(result).values
+        drawn = [contour.labels for contour in (case.ed, case.es)]
+        least, most = (_atrial_volume(mask) for mask in drawn)
+        true = {"la_max_ml": most, "la_min_ml": least, "la_ef_percent": 100 * (1 - least / most)}
+        row = {key: found.summary.get(key, np.nan) - value for key, value in true.items()}
+        for name, phase, mask in zip(
+            ("ED", "ES"), (case.ed_phase, case.es_phase), drawn, strict=True
+        ):
+            row[f"LA Dice, {name}"] = dice(labels[phase] == 4, mask.values == 3)
+        rows.append(row)
+    table = [
+        [key, one.count(), _spread(one, 3 if "Dice" in key else 1), f"{one.abs().max():.2f}"]
+        for key, one in pd.DataFrame(rows).items()
+    ]
+    print_table(["Ours minus the experts'", "Cases", "Mean ± SD", "Largest"], table)
+
+
+def _atrial_volume(mask: LabelMap) -> float:
+    outline = atrial_outline(*((mask.values == n).astype(float) for n in (3, 1)), mask.grid)
+    return np.nan if outline is None else float(enclosed_volume(outline[:ATRIAL_WALL])) / 1000
 
 
 def _fit_row(name: str, cases: Iterable[Known]) -> list[object]:
@@ -153,6 +306,13 @@ def real() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"fit": fit, "real": real, "echo": echo, "mr": mr}
+    parts = {
+        "fit": fit,
+        "real": real,
+        "echo": echo,
+        "mr": mr,
+        "further": further,
+        "chambers": chambers,
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -110,10 +110,10 @@ SECTIONS = {
             "Dyssynchrony index", "% of cycle", 1, "surface volume motion cycle phases"),
         "mechanical_dispersion_ms": Quantity(
             "Mechanical dispersion", "ms", 0,
-            f"length long-axis {_STRAIN} volume time diastole texture"),
+            f"surface long-axis {_STRAIN} volume time diastole texture"),
         "circumferential_dispersion_ms": Quantity(
             "Mechanical dispersion, circumferential", "ms", 0,
-            f"circumference {_STRAIN} volume time diastole"),
+            f"surface {_STRAIN} volume time diastole"),
     },
     "Indexed to body surface": {
         "bsa_m2": Quantity("Body surface area", "m²", 2),

@@ -141,7 +141,7 @@ def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) 
     return Chamber(RIGHT, view, outlines, is_whole=is_whole)
 
 
-def _atrial_outline(atrium: Floats, cavity: Floats, grid: Grid) -> Points | None:
+def atrial_outline(atrium: Floats, cavity: Floats, grid: Grid) -> Points | None:
     """From one hinge over the roof to the other, and back along the valve."""
     line = resample_line(_borders(atrium, grid, 0)[0], 4 * _POINTS + 1)[:-1]
     on_valve = sample(ndimage.maximum_filter(cavity, (1, 5, 5)), grid, line) > 0.5
@@ -150,8 +150,10 @@ def _atrial_outline(atrium: Floats, cavity: Floats, grid: Grid) -> Points | None
     # The wall is the longest stretch between two points of the valve.
     touching = np.flatnonzero(on_valve)
     gaps = np.diff(touching, append=touching[0] + len(line))
-    line = np.roll(line, -touching[gaps.argmax()], axis=0)
-    wall, valve = line[: gaps.max() + 1], np.vstack([line[gaps.max() :], line[:1]])
+    # Looking two pixels around for the cavity has moved each hinge that far up the wall.
+    back = min(int(2 * grid.spacing[0] / length(line[1] - line[0])), (len(line) - gaps.max()) // 4)
+    line, end = np.roll(line, back - touching[gaps.argmax()], axis=0), gaps.max() + 2 * back
+    wall, valve = line[: end + 1], np.vstack([line[end:], line[:1]])
     # The long axis runs from the mitral centre through the middle of the atrium to the roof.
     base = (wall[0] + wall[-1]) / 2
     roof = int((unit(wall - base) @ unit(line.mean(axis=0) - base)).argmax())
@@ -167,7 +169,7 @@ def _left_atrium(
     if not _is_in_every_phase(probability):
         return None
     phases = zip(probability, segmentation.probability(CAVITY), strict=True)
-    found = [_atrial_outline(atrium, cavity, segmentation.grid) for atrium, cavity in phases]
+    found = [atrial_outline(atrium, cavity, segmentation.grid) for atrium, cavity in phases]
     if any(outline is None for outline in found):
         return None
     outlines = np.array(found)
