@@ -106,7 +106,13 @@ def _print_biases(sets: dict[str, pd.DataFrame]) -> None:
         label, unit, digits, _ = describe(key)
         pairs = [table.get((key, scope)) for table in tables]
         cells = ["none" if p is None else _spread(p["ours"] - p["true"], digits) for p in pairs]
-        rows.append([f"{label}{scope} ({unit})".removesuffix(" ()"), _spread(first["true"], digits, ""), *cells])
+        rows.append(
+            [
+                f"{label}{scope} ({unit})".removesuffix(" ()"),
+                _spread(first["true"], digits, ""),
+                *cells,
+            ]
+        )
     print_table(["Measure", "Truth", *sets], rows)
 
 
