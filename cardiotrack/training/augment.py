@@ -24,7 +24,7 @@ _Y, _X = np.moveaxis(unit_grid(SIZE), -1, 0).copy()
 def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, Array]:
     uniform = rng.uniform
     image, labels, pixels, zoom = _pose(rng, sample, offset, widest=2.4, reflect=False)
-    if rng.random() < 0.25:  # Some stay as they are, so that borders are learnt at their clearest.
+    if rng.random() < 0.4:  # Some stay as they are, so that borders are learnt at their clearest.
         return image ** np.exp(rng.normal(0, 0.2)), labels
     # Across and along the heart, in sides of its region, from a point above the apex.
     heart = sample.region

@@ -69,9 +69,9 @@ def echo_phantom(rng: Generator, view: str) -> Sample:
 
 
 def rescanned(rng: Generator, apical: Sample) -> Sample:
-    """A real apical frame under the renderer's speckle and sector."""
-    heart = apical.region
-    region = Region(heart.row, heart.column, heart.side * rng.uniform(1, 1.15))
+    """A real apical frame under the renderer's speckle, from the apex or from the oesophagus."""
+    heart, turn = apical.region, rng.choice([0, rng.normal(np.pi, 0.3)])
+    region = Region(heart.row, heart.column, heart.side * rng.uniform(1, 1.15), turn)
     image, labels = _read(apical, region.to_image(unit_grid(_SIZE)))
     return _scanned(rng, np.where(image > 0.01, image, _tissue(rng)), labels, apical.view)
 

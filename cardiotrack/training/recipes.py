@@ -59,7 +59,7 @@ RECIPES = {
         ("camus-frames",),
         mixtures.echo_mixture,
         augment_echo,
-        9000,
+        25000,
     ),
     "mr": Recipe(
         tuple(LABELS),
@@ -67,7 +67,7 @@ RECIPES = {
         ("acdc-crops", "sunnybrook-slices"),
         mixtures.mr_mixture,
         augment_mr,
-        12000,
+        9000,
     ),
     "tagged": Recipe(tuple(LABELS), _MR_VIEWS, (), mixtures.tagged_mixture, augment_mr, 1500, "mr"),
 }

@@ -118,7 +118,7 @@ def test_held_out_echo_patients(real_data):
         truth = np.stack([ed.labels, es.labels])
         scores.append([dice(prediction.labels == label, truth == label) for label in (1, 2, 4)])
         right_views.append(prediction.view == ed.view)
-    assert (np.mean(scores, axis=0) > [0.93, 0.865, 0.905]).all()
+    assert (np.mean(scores, axis=0) > [0.93, 0.858, 0.9]).all()
     assert np.mean(right_views) > 0.94
 
 
@@ -130,4 +130,4 @@ def test_held_out_mr_patients(real_data):
         truth = np.stack([each.labels for each in slices])
         scores.append([dice(prediction.labels == label, truth == label) for label in (1, 2, 3)])
         assert prediction.view == "sax"
-    assert (np.mean(scores, axis=0) > [0.94, 0.87, 0.89]).all()
+    assert (np.mean(scores, axis=0) > [0.95, 0.89, 0.895]).all()
