@@ -80,6 +80,12 @@ class Prediction:
 
     @property
     def view(self) -> str:
+        """The likeliest view, or "other" if no image shows a cavity.
+
+        The view head alone cannot say so: it learns that slices beyond the apex are short-axis.
+        """
+        if not (self.probability("cavity") > 0.5).any():
+            return "other"
         views = self.views
         return max(views, key=views.__getitem__)
 
