@@ -19,16 +19,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 SOME_CASES_FAILED = 1
 _TITLES = ("Images", "Starting contour", "Echo", "MR", "Measures and files")
 _GROUPS = {title: Group.create_ordered(title) for title in _TITLES}
-HEADLINES = (
-    "ed_phase",
-    "es_phase",
-    "edv_ml",
-    "esv_ml",
-    "ef_percent",
-    "gls_percent",
-    "gcs_percent",
-    "confidence",
-)
+HEADLINE_COUNT = 8
 
 
 def with_option_flags(*names: str) -> Callable[[Command], Command]:
@@ -83,10 +74,11 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from cardiotrack.measures.glossary import describe
+    from cardiotrack.measures.glossary import describe, headlines
 
     rows = []
-    for key in filter(summary.__contains__, HEADLINES):
+    first = headlines(summary, summary["modality"])[:HEADLINE_COUNT]
+    for key in filter(summary.__contains__, ("ed_phase", "es_phase", *first, "confidence")):
         quantity = describe(key)
         rows.append((quantity.label, f"{quantity.number(summary[key])} {quantity.unit}"))
     print_table(rows)
@@ -112,7 +104,7 @@ def batch(
     Parameters
     ----------
     cases
-        A CSV file with the columns case, input and any of track's options, or a folder of studies.
+        A CSV or .xlsx file with the columns case, input and any options, or a folder of studies.
     out
         The folder for cohort.csv, index.html and a folder a case.
     scheduler
@@ -155,9 +147,17 @@ def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
     json
         Print JSON, for scripts.
     """
+    from cardiotrack.io.study import SortingError
     from cardiotrack.pipeline import inspection
 
-    facts = inspection.inspect(input, **options)
+    try:
+        facts = inspection.inspect(input, **options)
+    except SortingError as error:
+        if json:
+            print(json_format.dumps({"series": error.series}, indent=2))
+        else:
+            _print_series(error.series)
+        raise
     facts["notes"] = [with_flags(note) for note in facts["notes"]]
     if json:
         print(json_format.dumps(facts, indent=2))
@@ -166,9 +166,14 @@ def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
     print_table((name, _shown(value)) for name, value in facts.items())
     if sorting:
         print()
-        print_table((row.values() for row in sorting), header=list(sorting[0]))
+        _print_series(sorting)
     for note in notes:
         print("Note:", note)
+
+
+def _print_series(rows: list[dict[str, Any]]) -> None:
+    if rows:
+        print_table((row.values() for row in rows), header=list(rows[0]))
 
 
 def _shown(value: object) -> str:

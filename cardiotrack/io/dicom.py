@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from io import BytesIO
 from math import prod
@@ -16,13 +16,12 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from cardiotrack.arrays import Array
+from cardiotrack.io.protocol import Protocol, number
 from cardiotrack.io.recording import grey
 from cardiotrack.io.source import UNPACKED_BYTES, Source, check_limit, check_shape, reading
 from cardiotrack.messages import InputError
 
 PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little and big endian.
-
-NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY"}
 
 
 class DicomFile:
@@ -39,6 +38,7 @@ class DicomFile:
             )
             self.pixels_start = stream.tell() + (8 if self.syntax.is_implicit_VR else 12)
             self.has_pixels = stream.read(4) in PIXEL_DATA_TAGS
+            self._pixel_vr = "OB" if stream.read(2) == b"OB" else "OW"
             if self.syntax == DeflatedExplicitVRLittleEndian:
                 self.has_pixels = "Rows" in self.header
         if not self.has_pixels and ("Image Storage" in self.sop_class.name or not self.sop_class):
@@ -58,7 +58,9 @@ class DicomFile:
     @cached_property
     def options(self) -> dict[str, Any]:
         """How the pixels are laid out, in the terms of pydicom's decoders."""
-        return as_pixel_options(self.header, pixel_keyword="PixelData", pixel_vr="OW")
+        options = as_pixel_options(self.header, pixel_keyword="PixelData", pixel_vr=self._pixel_vr)
+        # A JPEG stream fixes its own layout, whatever the header says (PS3.5 8.2.1).
+        return options | ({"planar_configuration": 0} if "JPEG" in self.syntax.name else {})
 
     @property
     def plane_shape(self) -> tuple[int, int]:
@@ -87,11 +89,21 @@ class DicomFile:
             frames = self._decode(indices)
             interpretation = self.options["photometric_interpretation"]
             if interpretation == "PALETTE COLOR":
-                colours = pydicom.pixels.apply_color_lut(frames, self.header)
-                return grey(colours >> 8 * (colours.itemsize - 1)).astype(np.uint8)
+                return self._palette[frames]
             if interpretation == "MONOCHROME1":
-                return 2 ** self.options["bits_stored"] - 1 - frames
+                is_signed = frames.dtype.kind == "i"
+                return (-1 if is_signed else 2 ** self.options["bits_stored"] - 1) - frames
             return grey(frames) if frames.ndim == 4 else frames
+
+    @cached_property
+    def _palette(self) -> Array:
+        """The brightness of each stored value."""
+        values = np.arange(2 ** self.options["bits_allocated"])
+        colours = pydicom.pixels.apply_color_lut(values, self.header)
+        if not self.syntax.is_little_endian and "RedPaletteColorLookupTableData" in self.header:
+            colours = colours.byteswap()  # pydicom heeds the byte order of segmented tables only.
+        # Entries of 8 bits may be padded to 16 (PS3.3 C.7.6.3.1.5).
+        return grey(colours >> 8 * int(colours[..., :3].max() > 255)).astype(np.uint8)
 
     def _decode(self, indices: Sequence[int]) -> Array:
         decoder = get_decoder(self.syntax)
@@ -125,6 +137,8 @@ class DicomFile:
             bare.pop(keyword, None)
         if bare.SamplesPerPixel == 1:
             bare.PhotometricInterpretation = "MONOCHROME2"
+        else:
+            bare.PlanarConfiguration = 0
         bare.add(dataset["PixelData"])
         bare.SOPClassUID = pydicom.uid.UltrasoundMultiFrameImageStorage
         bare.SOPInstanceUID = pydicom.uid.generate_uid()
@@ -133,15 +147,6 @@ class DicomFile:
             path = Path(folder, "frames.dcm")
             bare.save_as(path, enforce_file_format=True)
             return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
-
-
-def number(dataset: Any, *keywords: str) -> float | None:
-    """The first value of the first of these elements that holds a number, if any does."""
-    for keyword in keywords:
-        with suppress(KeyError, IndexError, TypeError, ValueError):
-            if np.isfinite(value := float(np.ravel(dataset[keyword].value)[0])):
-                return value
-    return None
 
 
 def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:
@@ -175,6 +180,7 @@ class DicomImage:
         self.series = uid, number(header, "SeriesNumber"), stack
         self.instance = number(header, "InstanceNumber")
         self.description = str(header.get("SeriesDescription") or "")
+        self.protocol = Protocol(header, elements)
         self.trigger_ms = number(elements, "TriggerTime", "NominalCardiacTriggerDelayTime")
         rate = number(header, "HeartRate")
         self.cycle_ms = (
@@ -193,7 +199,7 @@ class DicomImage:
 
 
 def images_of(file: DicomFile) -> list[DicomImage]:
-    """The file's magnitude images that have a position and orientation in the patient."""
+    """The file's images that have a position and orientation in the patient."""
     if not file.has_pixels:
         return []
     header = file.header
@@ -202,16 +208,13 @@ def images_of(file: DicomFile) -> list[DicomImage]:
         classic = "ImagePositionPatient" in header and number(header, "NumberOfFrames") in (None, 1)
         enhanced = "PerFrameFunctionalGroupsSequence" in header and not classic
         frames = list(frame_headers(header)) if enhanced else [header]
-        images = [DicomImage(file, n, frame) for n, frame in enumerate(frames) if _is_usable(frame)]
+        images = [
+            DicomImage(file, n, frame)
+            for n, frame in enumerate(frames)
+            if frame.get("ImagePositionPatient") and frame.get("ImageOrientationPatient")
+        ]
         if images:
             file.check_size()
             if len(frames) != file.options["number_of_frames"]:
                 raise InputError(f"{file.source} does not say where each of its frames lies.")
     return images
-
-
-def _is_usable(frame: Any) -> bool:
-    kinds = np.atleast_1d(frame.get("FrameType") or frame.get("ImageType") or [])[2:]
-    is_magnitude = NOT_MAGNITUDE.isdisjoint([*kinds, frame.get("ComplexImageComponent")])
-    placed = frame.get("ImagePositionPatient") and frame.get("ImageOrientationPatient")
-    return bool(placed) and is_magnitude

@@ -29,7 +29,8 @@ from cardiotrack.pipeline.record import FilePath
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
 from cardiotrack.result.dataset import notes_of, stored_grid_of
-from cardiotrack.result.motion import motion_field, move_labels, move_points
+from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import motion_field, move_points
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -121,7 +122,8 @@ class Analysis:
             return self.sequence
 
         def write_image(values: xr.DataArray) -> None:
-            write_nifti(path, values, stored_grid_of(result), time_ms=times_of(result))
+            axes = result.attrs.get("file_axes", "xyzt")
+            write_nifti(path, values, stored_grid_of(result), time_ms=times_of(result), axes=axes)
 
         writers: dict[str, Callable[[], object]] = {
             SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),

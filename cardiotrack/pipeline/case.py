@@ -26,10 +26,13 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
+from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
+from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
 from cardiotrack.pipeline.record import (
     OPTIONS,
@@ -50,7 +53,9 @@ from cardiotrack.pipeline.saved import (
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.result.intensities import with_image_evidence
+from cardiotrack.segment.chamber import check_chamber
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -178,9 +183,13 @@ class Case:
         images = self.images(record)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
-        result = _with_times_and_notes(result, images, record)
+        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
+        result = with_image_evidence(result, images.sequence)
+        own_labels = "contour" in record and record["contour"].labels is not None
+        segmentations = self.segmentations(record, progress)
+        result = with_chambers(result, images, segmentations, own_labels=own_labels)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
         )
@@ -206,6 +215,7 @@ class Case:
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
         record = map_files(record, self._open_small_file)
+        body_surface(record.get("height"), record.get("weight"))
         self._open_contours(record)
         if "points" in record:
             _check_on_image(record["points"], sequence_of(self.opened(record)))
@@ -255,7 +265,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase)
+            contour = starting_contour(images, record, ed_phase)
+            # A wall around the cavity shows that it is the left ventricle's.
+            if "contour" in record and contour.epi is None and images.modality != "tagged":
+                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+            return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)

@@ -118,6 +118,8 @@ WORD = Kind(str.lower, "a name")
 LABELS = Kind(lambda names: names if isinstance(names, str) else dict(names), "NAME=VALUE")
 DIRECTION = Kind(_direction, "3 numbers between commas, not all zero")
 SEGMENTS = Kind(lambda value: tuple(map(_whole, _items(value))), "whole numbers between commas")
+_SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
+SEX = Kind(lambda word: _SEXES[word.lower()], "female or male")
 FILE = Kind(_file, "a file", Path)
 FILES = Kind(_files, "files", tuple[Path, ...])
 FILE_BY_PHASE = _pairs("PHASE=FILE", _whole, _file)
@@ -143,9 +145,11 @@ class Options(TypedDict, total=False):
         "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
     spacing: Annotated["float | Sequence[float] | None", Option(
         "Images", _numbers(1, 2, 3),
-        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.")]
+        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.",
+        also=("spacing_mm", "voxel_size_mm"))]
     frame_ms: Annotated["float | None", Option(
-        "Images", NUMBER, "The time between phases in ms. Replaces the header's.")]
+        "Images", NUMBER, "The time between phases in ms. Replaces the header's.",
+        also=("frame_time", "frame_time_ms"))]
     beat: Annotated["int | None", Option(
         "Images", WHOLE, "The heartbeat to take from a long recording, from 0.")]
     cycle: Annotated["Literal['full', 'partial'] | None", Option(
@@ -208,7 +212,15 @@ class Options(TypedDict, total=False):
         "Measures and files", FILE,
         "A CSV file with columns x,y,z at ED. Their tracks are written as points.csv.")]
     bsa: Annotated["float | None", Option(
-        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.")]
+        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.",
+        also=("bsa_m2", "body_surface_area", "body_surface_area_m2"))]
+    height: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.",
+        also=("height_cm",))]
+    weight: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In kg.", also=("weight_kg",))]
+    sex: Annotated["Literal['female', 'male'] | None", Option(
+        "Measures and files", SEX, "Female or male, for the report's normal ranges.")]
     exclude: Annotated["Sequence[int] | None", Option(
         "Measures and files", SEGMENTS, "AHA segments to leave out of global strain, as in 1,7.")]
     field: Annotated["bool | None", Option(
@@ -223,7 +235,8 @@ class Record(Options, total=False):
     contour: Annotated["FilePath | Contour | xr.Dataset | None", Option(
         "Starting contour", FILE,
         "A mask, mesh or point list at ED. Without it the ventricle is found. A saved result "
-        "brings back all that it was tracked with.")]
+        "brings back all that it was tracked with.",
+        also=("mask", "ed_mask", "segmentation", "ed_segmentation", "ed_contour"))]
 # fmt: on
 
 

@@ -93,8 +93,8 @@ def build_result(
         "notes": json.dumps(list(all_notes)),
         "warnings": json.dumps([asdict(one) for one in (*contour.warnings, *warnings)]),
     }
-    if "stored_axes" in sequence.attrs:
-        attrs["stored_axes"] = sequence.attrs["stored_axes"]
+    of_file = ("stored_axes", "file_axes", "file_slice_mm")
+    attrs |= {key: sequence.attrs[key] for key in of_file if key in sequence.attrs}
     coords = {
         "phase": np.arange(sequence.sizes["phase"]),
         "time_ms": ("phase", sequence.coords["time_ms"].values),
@@ -146,6 +146,18 @@ def warnings_of(result: xr.Dataset) -> list[CaseWarning]:
     return [CaseWarning(**one) for one in json.loads(result.attrs["warnings"])]
 
 
+def withhold(result: xr.Dataset, need: str, reason: str) -> xr.Dataset:
+    """The result, with a reason for which its data do not meet a need of some measures.
+
+    ``need`` is a word of ``measures.needs.NEEDS``, a measure's key, or a segment, as "segment 13".
+    """
+    return result.assign_attrs(withheld=json.dumps({need: reason} | withheld_of(result)))
+
+
+def withheld_of(result: xr.Dataset) -> dict[str, str]:
+    return json.loads(result.attrs.get("withheld", "{}"))
+
+
 def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
     """``(phase, z, y, x, ...)`` values on the tracked grid, and that grid, in the input's order."""
     grid = image_grid_of(result)
@@ -157,7 +169,9 @@ def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
 def stored_grid_of(result: xr.Dataset) -> Grid:
     """The tracked grid in the input's voxel order, on which images are written."""
     no_phases = np.empty((0, *image_grid_of(result).shape))
-    return as_stored(no_phases, result)[1]
+    grid = as_stored(no_phases, result)[1]
+    thinning = result.attrs.get("file_slice_mm", grid.spacing[2]) / grid.spacing[2]
+    return Grid(grid.shape, grid.affine @ np.diag([1, 1, thinning, 1]))
 
 
 @dataclass(frozen=True, eq=False)
