@@ -26,6 +26,7 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
+from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.measures.volumes import body_surface
@@ -53,7 +54,8 @@ from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.intensities import with_image_evidence
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.chamber import check_chamber
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -181,7 +183,7 @@ class Case:
         images = self.images(record)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
-        result = _with_times_and_notes(result, images, record)
+        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
@@ -263,7 +265,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase)
+            contour = starting_contour(images, record, ed_phase)
+            # A wall around the cavity shows that it is the left ventricle's.
+            if "contour" in record and contour.epi is None and images.modality != "tagged":
+                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+            return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)

@@ -145,9 +145,11 @@ class Options(TypedDict, total=False):
         "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
     spacing: Annotated["float | Sequence[float] | None", Option(
         "Images", _numbers(1, 2, 3),
-        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.")]
+        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.",
+        also=("spacing_mm", "voxel_size_mm"))]
     frame_ms: Annotated["float | None", Option(
-        "Images", NUMBER, "The time between phases in ms. Replaces the header's.")]
+        "Images", NUMBER, "The time between phases in ms. Replaces the header's.",
+        also=("frame_time", "frame_time_ms"))]
     beat: Annotated["int | None", Option(
         "Images", WHOLE, "The heartbeat to take from a long recording, from 0.")]
     cycle: Annotated["Literal['full', 'partial'] | None", Option(
@@ -210,10 +212,13 @@ class Options(TypedDict, total=False):
         "Measures and files", FILE,
         "A CSV file with columns x,y,z at ED. Their tracks are written as points.csv.")]
     bsa: Annotated["float | None", Option(
-        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.")]
+        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.",
+        also=("bsa_m2", "body_surface_area", "body_surface_area_m2"))]
     height: Annotated["float | None", Option(
-        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.")]
-    weight: Annotated["float | None", Option("Measures and files", NUMBER, "In kg.")]
+        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.",
+        also=("height_cm",))]
+    weight: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In kg.", also=("weight_kg",))]
     sex: Annotated["Literal['female', 'male'] | None", Option(
         "Measures and files", SEX, "Female or male, for the report's normal ranges.")]
     exclude: Annotated["Sequence[int] | None", Option(
@@ -230,7 +235,8 @@ class Record(Options, total=False):
     contour: Annotated["FilePath | Contour | xr.Dataset | None", Option(
         "Starting contour", FILE,
         "A mask, mesh or point list at ED. Without it the ventricle is found. A saved result "
-        "brings back all that it was tracked with.")]
+        "brings back all that it was tracked with.",
+        also=("mask", "ed_mask", "segmentation", "ed_segmentation", "ed_contour"))]
 # fmt: on
 
 
