@@ -7,11 +7,17 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of, make_sequence, times_of
-from cardiotrack.io.planning import OFF_GRID, depths, last_acquired, planned_step
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import make_sequence
+from cardiotrack.image.sequence import times_of
+from cardiotrack.io.planning import OFF_GRID
+from cardiotrack.io.planning import depths
+from cardiotrack.io.planning import last_acquired
+from cardiotrack.io.planning import planned_step
 from cardiotrack.messages import InputError
 
 _SAME_AXES_MM = 0.02
@@ -166,6 +172,7 @@ def _shared_attrs(kept: list[xr.DataArray], regular: list[xr.DataArray]) -> dict
     times = [own for one in regular if (own := times_of(one)) is not None]
     cycles = [one.attrs["cycle_ms"] for one in kept if "cycle_ms" in one.attrs]
     names = ("modality", "orientation", "description", "source", "full_cycle")
+    names += ("spacing_supplied", "frame_ms_supplied")
     return {
         **{name: kept[0].attrs[name] for name in names if name in kept[0].attrs},
         "spacing_known": all(one.attrs["spacing_known"] for one in kept),

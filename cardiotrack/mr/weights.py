@@ -28,6 +28,7 @@ from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.segment.views import Views, is_volume
 
 _ADULT_RADIUS_MM = 20.0  # The cavity's at its widest, in a small adult.
+_BEYOND_HUMAN = 3.0  # Times that: a horse's heart, or a header in other units.
 _USUAL_THICKNESS_MM = 8.0
 
 _NEGLIGIBLE = 0.02
@@ -72,7 +73,8 @@ def wall_of(contour: Contour) -> VentricleWall:
     endo = contour.endo
     axis = heart_frame(endo, towards_base=contour.towards_base).towards_apex
     radius = np.percentile(length(across(endo - endo.mean(axis=0), axis)), 75)
-    scale = min(1.0, float(radius) / _ADULT_RADIUS_MM)
+    size = float(radius) / _ADULT_RADIUS_MM
+    scale = size if size > _BEYOND_HUMAN else min(1.0, size)
     epi = contour.epi
     if epi is None:
         thickness = _USUAL_THICKNESS_MM * scale * contour.template.is_wall[:, np.newaxis]

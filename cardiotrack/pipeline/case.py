@@ -16,7 +16,8 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.combination import Combination
+from cardiotrack.echo.combination import prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
@@ -26,35 +27,46 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
+from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.analysis import REPORT
 from cardiotrack.pipeline.chambers import with_chambers
-from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
-from cardiotrack.pipeline.record import (
-    OPTIONS,
-    FilePath,
-    Options,
-    Record,
-    lists_options,
-    map_files,
-    parse_record,
-)
-from cardiotrack.pipeline.saved import (
-    MODELS,
-    check_tracked_on,
-    model_format,
-    record_of,
-    with_record,
-)
-from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
-from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import notes_of, withhold
+from cardiotrack.pipeline.images import Images
+from cardiotrack.pipeline.images import Input
+from cardiotrack.pipeline.images import READING_OPTIONS
+from cardiotrack.pipeline.images import classify
+from cardiotrack.pipeline.images import read
+from cardiotrack.pipeline.images import sequence_of
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.record import OPTIONS
+from cardiotrack.pipeline.record import Options
+from cardiotrack.pipeline.record import Record
+from cardiotrack.pipeline.record import lists_options
+from cardiotrack.pipeline.record import map_files
+from cardiotrack.pipeline.record import parse_record
+from cardiotrack.pipeline.saved import MODELS
+from cardiotrack.pipeline.saved import check_tracked_on
+from cardiotrack.pipeline.saved import model_format
+from cardiotrack.pipeline.saved import record_of
+from cardiotrack.pipeline.saved import with_record
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS
+from cardiotrack.pipeline.start import segment_views
+from cardiotrack.pipeline.start import starting_contour
+from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import withhold
 from cardiotrack.result.intensities import with_image_evidence
-from cardiotrack.segment.coverage import check_stack, unseen_parts
-from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.chamber import check_chamber
+from cardiotrack.segment.coverage import check_stack
+from cardiotrack.segment.coverage import unseen_parts
+from cardiotrack.segment.phases import REFERENCE
+from cardiotrack.segment.phases import Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -183,7 +195,7 @@ class Case:
         segmentations = self.segmentations(record, progress)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
-        result = _with_times_and_notes(result, images, record)
+        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
@@ -270,7 +282,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase)
+            contour = starting_contour(images, record, ed_phase)
+            # A wall around the cavity shows that it is the left ventricle's.
+            if "contour" in record and contour.epi is None and images.modality != "tagged":
+                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+            return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)
