@@ -7,17 +7,11 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import make_sequence
-from cardiotrack.image.sequence import times_of
-from cardiotrack.io.planning import OFF_GRID
-from cardiotrack.io.planning import depths
-from cardiotrack.io.planning import last_acquired
-from cardiotrack.io.planning import planned_step
+from cardiotrack.image.sequence import grid_of, make_sequence, times_of
+from cardiotrack.io.planning import OFF_GRID, depths, last_acquired, planned_step
 from cardiotrack.messages import InputError
 
 _SAME_AXES_MM = 0.02
