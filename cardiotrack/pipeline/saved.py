@@ -15,12 +15,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning, InputError
-from cardiotrack.pipeline.record import map_files, parse_record
-from cardiotrack.result.dataset import contour_of, image_grid_of, parameters_of
+from cardiotrack.messages import CaseWarning
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.record import map_files
+from cardiotrack.pipeline.record import parse_record
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.dataset import parameters_of
 
 MODELS = ("model", "atlas", "valve_model", "network")
 _ABOUT_FILES_ONLY = ("field", "movie")
@@ -117,7 +122,8 @@ def _unpacked(option: str, value: Any) -> Any:
     if (labels := value["labels"]) is not None:
         labels = LabelMap(**labels | {"grid": Grid(labels["values"].shape, labels["grid"])})
     warnings = tuple(CaseWarning(**warning) for warning in value["warnings"])
-    return Contour(**value | {"labels": labels, "warnings": warnings, "notes": (*value["notes"],)})
+    value.update(labels=labels, warnings=warnings, notes=tuple(value["notes"]))
+    return Contour(**value)
 
 
 def pixel_digest(sequence: xr.DataArray) -> str:
@@ -125,7 +131,7 @@ def pixel_digest(sequence: xr.DataArray) -> str:
 
     def of_phase(frame: np.ndarray) -> np.ndarray:
         native = np.ascontiguousarray(frame, frame.dtype.newbyteorder("="))
-        return np.frombuffer(hashlib.sha256(native).digest(), np.uint8)[np.newaxis]
+        return np.frombuffer(hashlib.sha256(native.data).digest(), np.uint8)[np.newaxis]
 
     frames = sequence.chunk({"phase": 1, "z": -1, "y": -1, "x": -1}).data
     digests = frames.map_blocks(
