@@ -60,7 +60,7 @@ def atlas(
     *,
     out: Path,
     labels: str | None = None,
-    steps: int = 1000,
+    steps: int | None = None,
     overwrite: bool = False,
 ) -> None:
     """Train MR's atlas, for track --atlas.
@@ -74,7 +74,7 @@ def atlas(
     labels
         The masks' values, as in cavity=3,myocardium=2.
     steps
-        How long to train on the case list.
+        Has no effect, since an atlas is an average. train network adapts the network.
     overwrite
         Replace the file if it exists.
     """

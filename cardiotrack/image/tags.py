@@ -62,3 +62,16 @@ def _spectrum(volume: Array, grid: Grid) -> tuple[Floats, Floats]:
         indexing="ij",
     )
     return spectrum, np.stack([x, y, z], axis=-1) @ np.linalg.inv(grid.affine[:3, :3])
+
+
+def tag_strength(volume: Array, grid: Grid, waves: Floats) -> Floats:
+    """The tags' amplitude, by demodulation. Blood loses them in a frame or two, unlike muscle."""
+    period = 1 / np.linalg.norm(waves, axis=1).mean() / grid.spacing[::-1]
+    period[0] *= period[0] > 2  # Thick slices each carry their own pattern.
+    volume = volume.astype(np.float32)
+    tags, strength = volume - ndimage.gaussian_filter(volume, 0.55 * period), np.zeros_like(volume)
+    z, y, x = np.ogrid[: len(volume), : volume.shape[1], : volume.shape[2]]
+    for along_x, along_y, along_z in 2j * np.pi * waves @ grid.affine[:3, :3]:
+        carrier = np.exp(along_z * z) * np.exp(along_y * y) * np.exp(along_x * x)
+        strength += abs(ndimage.gaussian_filter(tags * carrier.astype("c8"), 0.36 * period))
+    return strength

@@ -19,7 +19,6 @@ from cardiotrack.mr.alignment import (
     to_acquired,
     to_aligned,
 )
-from cardiotrack.mr.lone_stack import adapt_to_lone_stack
 from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
@@ -150,7 +149,6 @@ def analyse_mr(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
     plan = plan_tracking(images, wall, valve, settings)
-    plan = adapt_to_lone_stack(plan, alignment.views, contour, atlas, ed_phase=ed_phase)
     motion = track_wall(plan, ed_phase, full_cycle=full_cycle, progress=progress)
     evidence = gather_evidence(motion, wall, ed_phase)
     deformation, positions = correct_deformation(

@@ -20,16 +20,8 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import parallel_groups, stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
-from cardiotrack.segment.atlas import default_atlas
-from cardiotrack.segment.mr_detection import HeartDetection, find_heart, predict_middle_slices
-from cardiotrack.segment.outline import (
-    SlicePrediction,
-    base_direction,
-    long_axis_ends,
-    septum_direction,
-    ventricle_slices,
-)
-from cardiotrack.segment.slices import SliceStack
+from cardiotrack.segment.mr import predict_first_phase
+from cardiotrack.segment.outline import SlicePrediction, long_axis_ends, septum_direction
 from cardiotrack.segment.views import (
     TaggedStack,
     UnusedSlice,
@@ -194,28 +186,22 @@ class VentricleLocation:
 
 def _detect(
     sequence: xr.DataArray, waves: Floats | None = None, *, short_axis: bool | None = None
-) -> HeartDetection | None:
-    detection = find_heart(SliceStack(sequence, short_axis, waves), default_atlas().network)
-    return detection if detection and detection.score > _LEAST_SCORE else None
-
-
-def _prediction(detection: HeartDetection) -> SlicePrediction:
-    image = detection.stack.image(detection.phase)
-    return predict_middle_slices(detection, image, default_atlas().network, count=len(image))
+) -> SlicePrediction | None:
+    prediction = predict_first_phase(sequence, waves, short_axis=short_axis)
+    return prediction if prediction.score > _LEAST_SCORE else None
 
 
 def _locate_in_short_axis(
-    stack: xr.DataArray, detection: HeartDetection | None
+    stack: xr.DataArray, detection: SlicePrediction | None
 ) -> VentricleLocation:
     normal = grid_of(stack).normal
-    rings = ventricle_slices(_prediction(detection)) if detection else {}
-    widening = base_direction(rings)
+    widening = detection.towards_base if detection else None
     towards_base = (
         normal if normal @ (_USUAL_BASE if widening is None else widening) > 0 else -normal
     )
-    if not rings:
+    if not detection:
         return VentricleLocation(towards_base)
-    outlines = list(rings.values())
+    outlines = detection.found
     centre = np.average([one.centre for one in outlines], 0, [one.area for one in outlines])
     radius = max(one.radius for one in outlines)
     return VentricleLocation(towards_base, centre, radius, septum_direction(outlines))
@@ -225,9 +211,8 @@ def _locate_in_long_axis(slices: Sequence[xr.DataArray]) -> VentricleLocation:
     """The axis, seen in one slice, on which most of the others that show a ventricle agree."""
     seen = []
     for piece in slices:
-        if (found := _detect(piece, short_axis=False)) and (
-            outline := _prediction(found).outlines[0]
-        ):
+        if found := _detect(piece, short_axis=False):
+            outline = found.found[0]
             base, apex = long_axis_ends(outline)
             location = VentricleLocation(unit(base - apex), outline.centre, 0.8 * outline.radius)
             seen.append((piece, found.score, location))
@@ -302,7 +287,7 @@ def _if_short_axis(
     stack = one.stacked()
     waves = one.tagged.waves if one.tagged else None
     detection = _detect(stack, waves, short_axis=is_known or None)
-    if is_known or (detection and detection.stack.short_axis):
+    if is_known or (detection and detection.short_axis):
         return one, _locate_in_short_axis(stack, detection)
     return None
 

@@ -57,8 +57,8 @@ from cardiotrack.plots.mr_slices import (
 )
 from cardiotrack.plots.style import LINE_COLOURS, SERIES, WARNING, ColourScale, PlotLine, joined
 from cardiotrack.result.dataset import deformation_of
-from cardiotrack.segment.mr import Segmentation
-from cardiotrack.segment.slices import MYOCARDIUM
+from cardiotrack.segment.mr import EdSegmentation
+from cardiotrack.segment.region import MYOCARDIUM
 from cardiotrack.segment.views import TaggedStack, Views, is_volume
 
 COMPONENTS = {
@@ -143,13 +143,13 @@ def alignment(analysis: MrAnalysis, phase: int | None = None) -> hv.Layout:
     return _in_rows([*before, *after], len(before))
 
 
-def segmentation(analysis: MrAnalysis, stages: Segmentation | None = None) -> hv.Layout:
+def segmentation(analysis: MrAnalysis, stages: EdSegmentation | None = None) -> hv.Layout:
     """The ED contour in every view.
 
-    Given the ``stages`` that ``segment.mr.analyse_ed`` returns, it shows instead the
+    Given the ``stages`` that ``segment.mr.analyse_ed`` returns with an atlas, it shows instead the
     probability of myocardium: in the registered atlas, and once the image has refined it.
     """
-    if stages is None:
+    if stages is None or stages.labelling is None:
         return tracking(analysis, int(analysis.result.attrs["ed_phase"]))
     figures = []
     labelling = stages.labelling

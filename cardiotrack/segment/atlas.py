@@ -1,4 +1,4 @@
-"""The probabilistic atlas of the heart's tissues, stored with the network that refines it."""
+"""The probabilistic atlas of the heart's tissues."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.store import open_arrays, save_arrays
 from cardiotrack.messages import InputError
-from cardiotrack.segment.atlas_network import Weights, weight_shapes
-from cardiotrack.segment.slices import OTHER, RIGHT_VENTRICLE, TISSUE_COUNT
+from cardiotrack.segment.region import RIGHT_VENTRICLE
 
+OTHER, TISSUE_COUNT = 0, 4
+"""The atlas's channels are a mask's values: other, cavity, myocardium and right ventricle."""
 RADIUS_MM, LENGTH_MM = 26.0, 88.0
 """The cavity's greatest radius and its length in the atlas. Each heart is scaled to them."""
 GRID = Grid.from_axes((50, 49, 58), 2.5 * np.eye(3), np.array([-52.5, -60.0, -107.5]))
@@ -30,7 +31,6 @@ class Atlas:
     """``(tissue, z, y, x)`` probabilities on ``GRID``."""
     atria: Floats
     """``(z, y, x)``: the share of the surroundings that is the atria's and arteries' blood."""
-    network: Weights
     trained_on: str
 
     @property
@@ -59,19 +59,20 @@ def average_labels(aligned: Iterable[Array]) -> Floats:
 
 
 def save_atlas(atlas: Atlas, path: PathLike) -> None:
-    arrays = {"tissues": atlas.tissues, "atria": atlas.atria, **atlas.network}
+    arrays = {"tissues": atlas.tissues, "atria": atlas.atria}
     halves = {name: values.astype(np.float16) for name, values in arrays.items()}
     save_arrays(path, _KIND, {**halves, "trained_on": atlas.trained_on})
 
 
 def load_atlas(path: PathLike, *, root: PathLike | None = None) -> Atlas:
+    """Open an atlas. Earlier files also hold a phantom network's weights, which are not read."""
     stored = open_arrays(path, _KIND, root=root)
-    shapes = {"tissues": (TISSUE_COUNT, *GRID.shape), "atria": GRID.shape, **weight_shapes()}
+    shapes = {"tissues": (TISSUE_COUNT, *GRID.shape), "atria": GRID.shape}
     for name, shape in {**shapes, "trained_on": ()}.items():
         if name not in stored or stored[name].shape != shape:
             raise InputError(f"{Path(path).name} is not a whole atlas: its {name} is damaged.")
-    arrays = {name: stored[name].astype(np.float32) for name in shapes}
-    return Atlas(arrays.pop("tissues"), arrays.pop("atria"), arrays, str(stored["trained_on"]))
+    tissues, atria = (stored[name].astype(np.float32) for name in shapes)
+    return Atlas(tissues, atria, str(stored["trained_on"]))
 
 
 @cache

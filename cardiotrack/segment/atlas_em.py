@@ -13,7 +13,7 @@ from cardiotrack.arrays import Floats
 from cardiotrack.segment.atlas import GRID
 from cardiotrack.segment.atlas_registration import STAGES, AtlasWarp, priors_at, propagate
 from cardiotrack.segment.outline import SlicePrediction
-from cardiotrack.segment.slices import CAVITY, MYOCARDIUM
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 _STRIDE = 2  # Of the pixels that are registered and fitted.
 _NETWORK_WEIGHT = 1 / 12

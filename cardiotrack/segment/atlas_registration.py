@@ -22,8 +22,8 @@ from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
 from cardiotrack.registration.optimiser import Cost, SplineLevel, lbfgs
 from cardiotrack.registration.penalties import Bending
 from cardiotrack.segment.atlas import GRID, LENGTH_MM, RADIUS_MM
-from cardiotrack.segment.outline import Outline, base_direction, long_axis_ends, septum_direction
-from cardiotrack.segment.slices import CAVITY, MYOCARDIUM
+from cardiotrack.segment.outline import Outline, SlicePrediction, long_axis_ends, septum_direction
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 STAGES = ("affine", "locally affine", "non-rigid")
 _MIDDLE = np.array([0, 0, -LENGTH_MM / 2])
@@ -188,7 +188,7 @@ def _fit_spline(cost: _NegativeLogLikelihood, posed: Floats) -> Deformation:
 
 
 def initial_alignment(
-    rings: dict[int, Outline], long_axis: Sequence[Outline], slice_step: Floats
+    rings: dict[int, Outline], long_axis: Sequence[Outline], main: SlicePrediction
 ) -> tuple[AtlasWarp, Floats | None]:
     """The first alignment, and the septum's direction where short-axis ``rings`` show it."""
     if long_axis:
@@ -198,16 +198,16 @@ def initial_alignment(
     if rings:
         radius = float(np.sqrt(np.quantile([one.area for one in rings.values()], 0.8) / np.pi))
     if not long_axis:
-        base, apex = _stack_ends(rings, slice_step, radius)
+        base, apex = _stack_ends(rings, main, radius)
     axis = unit(base - apex)
     seen = septum_direction(list(rings.values()) or list(long_axis))
     septum = any_perpendicular(axis) if seen is None else unit(across(seen, axis))
     return AtlasWarp.from_axis(base, apex, septum, radius), seen if rings else None
 
 
-def _stack_ends(rings: dict[int, Outline], step: Floats, radius: float) -> tuple[Points, Points]:
-    towards_base = base_direction(rings)
-    axis = unit(step) * (-1 if towards_base is not None and towards_base @ step < 0 else 1)
+def _stack_ends(rings: dict[int, Outline], main: SlicePrediction, radius: float) -> tuple[Points, Points]:
+    step = main.grid.affine[:3, 2]
+    axis = unit(step) if main.towards_base is None else main.towards_base
     centres = np.array([one.centre for one in rings.values()])
     along = (centres - centres.mean(axis=0)) @ axis
     middle = centres.mean(axis=0) + (along.max() + along.min()) / 2 * axis

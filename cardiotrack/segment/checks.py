@@ -18,12 +18,11 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
 from cardiotrack.segment.echo_images import CoarseEcho
-from cardiotrack.segment.mr_detection import HeartDetection
-from cardiotrack.segment.outline import CONFIDENT, Outline, SlicePrediction
+from cardiotrack.segment.outline import CONFIDENT, SlicePrediction
 from cardiotrack.segment.pose_search import USUAL_POSES, PoseCandidate
 from cardiotrack.segment.shape_fit import Particles, search_grid
 from cardiotrack.segment.shape_model import APEX, BASE, WIDTH, wall_of
-from cardiotrack.segment.slices import CAVITY
+from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.wall_profiles import wall_steps
 
 _BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)
@@ -45,10 +44,7 @@ _FAINT_SHARE = 0.4  # Of the clearest side's edge,
 _FAINT_EDGE = (0.25, 0.6)  # but within these shares of the image's contrast.
 
 # MR.
-_LEAST_CERTAINTY = 0.8
 _LEAST_DICE = 0.85
-_SHORTEST = 0.7  # A cavity's length over its epicardium's width. Even a globular one has more.
-_WIDEST_APEX = 0.6  # Of the largest slice's cavity.
 
 
 def border_fit(frame: Array, grid: Grid, endo: Points) -> float:
@@ -145,13 +141,10 @@ def as_warning(subject: str, reasons: list[str], remedy: str) -> tuple[CaseWarni
 
 
 def mr_warnings(
-    contour: Contour,
-    detection: HeartDetection,
-    rings: Mapping[int, Outline],
-    long_axis: Sequence[Outline],
+    predictions: Sequence[SlicePrediction], *, unread: int, tagged: bool
 ) -> Iterator[CaseWarning]:
-    """``rings`` and ``long_axis`` are the network's own outlines, without the atlas."""
-    if detection.stack.waves is not None:
+    """``predictions`` start with the reference's, of which ``unread`` slices were interpolated."""
+    if tagged:
         yield CaseWarning(
             "contour-from-tags",
             "The wall was outlined from where tags persist, which is accurate to a few millimetres "
@@ -159,37 +152,18 @@ def mr_warnings(
             "Check the contour, and do not rely on volumes or mass.",
             ("edv_ml", "esv_ml", "sv_ml", "ef_percent", "mass_g"),
         )
-    if detection.score < CONFIDENT:
+    if predictions[0].score < CONFIDENT:
         yield CaseWarning(
             "uncertain-contour",
             "The left ventricle was not recognised with confidence.",
             "Check the ED contour.",
         )
-    outlines = [*rings.values(), *long_axis]
-    if (
-        np.average([o.certainty for o in outlines], weights=[o.area for o in outlines])
-        < _LEAST_CERTAINTY
-    ):
-        yield CaseWarning(
-            "uncertain-contour",
-            "The border between blood and muscle is unclear.",
-            "Check the ED contour.",
-        )
-    if rings and (unread := max(rings) - min(rings) + 1 - len(rings)):
+    if unread:
         yield CaseWarning(
             "uncertain-contour",
             f"{unread} of the slices could not be read and were interpolated.",
             "Check them.",
         )
-    if contour.template.geometry == "apical":
-        yield CaseWarning(
-            "uncertain-contour",
-            "In one long-axis view, another chamber can pass for the ventricle.",
-            "Check it.",
-        )
-    elif not (long_axis or detection.stack.grid.is_plane or _spans(contour, list(rings.values()))):
-        cause = "The ventricle was not followed from base to apex, so its volumes may be too low."
-        yield CaseWarning("partial-coverage", cause)
 
 
 def disagreement_warnings(
@@ -206,9 +180,3 @@ def disagreement_warnings(
             "The atlas and the network disagree about the cavity.",
             "Check the ED contour.",
         )
-
-
-def _spans(contour: Contour, rings: list[Outline]) -> bool:
-    is_long = heart_frame(contour.endo).length > _SHORTEST * 2 * max(one.radius for one in rings)
-    areas = [one.area for one in rings]
-    return is_long and min(areas[0], areas[-1]) < _WIDEST_APEX * max(areas)

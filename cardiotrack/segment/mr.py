@@ -1,56 +1,124 @@
-"""Segment the left ventricle at end-diastole in an MR study.
+"""The left ventricle at end-diastole in an MR study, from the networks' segmentation.
 
-Detect the heart, choose ED, predict each view's tissues, register the atlas, label, and outline.
+One stack or one slice gives a mask, to which the template is fitted. Views in several orientations
+are joined by registering the atlas to them, as the paper does for every study.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.arrays import Floats
-from cardiotrack.image.cycle import known_ed_phase
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.tags import tag_strength
 from cardiotrack.messages import InputError
 from cardiotrack.segment.atlas import Atlas, default_atlas
 from cardiotrack.segment.atlas_em import Labelling, label_under_atlas
-from cardiotrack.segment.atlas_network import predict_stack
 from cardiotrack.segment.atlas_registration import STAGES, atlas_surfaces, initial_alignment
 from cardiotrack.segment.checks import disagreement_warnings, mr_warnings
-from cardiotrack.segment.mr_detection import HeartDetection, find_ed_phase, find_heart
+from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.outline import (
+    RECOGNISED,
     Outline,
     SlicePrediction,
-    base_direction,
     draw_outlines,
-    ventricle_slices,
+    long_axis_ends,
+    septum_direction,
 )
-from cardiotrack.segment.slices import CAVITY, MYOCARDIUM, SliceStack
+from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM
+from cardiotrack.segment.stack import (
+    SliceChoices,
+    VentricleSlices,
+    ventricle_slices,
+    without_strays,
+)
 from cardiotrack.segment.surface import draw_surfaces, fit_to_outlines
 from cardiotrack.segment.views import Views
 
-_NO_HEART = 0.3
-_USABLE_VIEW = 0.5
 _ALONG_AXIS = np.sin(np.radians(20))
+_ED_TOLERANCE = {True: 0.025, False: 0.05}
+"""``choose_ed``'s tolerance as a share of the largest area, in short and in long axis. In the
+latter the open valve lets part of the atrium pass for cavity."""
+_TAGGED_PHASES = 3
+_AS_CLEAR = 0.92
 
 
 @dataclass(frozen=True, eq=False)
-class Segmentation:
-    """The ED contour and what led to it. The lists start with the reference's windows."""
+class EdSegmentation:
+    """The ED contour and what led to it. The lists start with the reference's slices."""
 
     contour: Contour
-    detection: HeartDetection
     predictions: list[SlicePrediction]
     """The network's own probabilities."""
-    labelling: Labelling
+    labelling: Labelling | None
+    """None where the atlas had no part."""
+
+
+def segment_cines(views: Views, network: Network | None = None) -> dict[str, Segmentation]:
+    """Every phase of the reference, as ``REFERENCE``, and of the other long-axis cines by name.
+
+    A tagged reference is left out: tags fade, so that only its first frames show a border.
+    """
+    cines = {name: cine for name, cine in views.long_axis.items() if cine is not views.reference}
+    if views.reference.attrs.get("modality") != "tagged":
+        cines = {REFERENCE: views.reference, **cines}
+    return {name: segment_phases(one, network or load_network("mr")) for name, one in cines.items()}
+
+
+def predict_first_phase(
+    sequence: xr.DataArray,
+    waves: Floats | None = None,
+    *,
+    short_axis: bool | None = None,
+    network: Network | None = None,
+) -> SlicePrediction:
+    """A series' first image or, with the ``waves`` of its tags, the first that shows the wall well.
+
+    Blood has tags too, until it has moved on.
+    """
+    if waves is None:
+        first, network = sequence[:1], network or load_network("mr")
+    else:
+        first, network = sequence[:_TAGGED_PHASES], network or load_network("tagged")
+        strengths = [tag_strength(frame, grid_of(first), waves) for frame in first.values]
+        first = first.copy(data=np.stack(strengths)).chunk(phase=1)
+    segmentation, _, short_axis = ventricle_in(segment_phases(first, network), short_axis)
+    predictions = [
+        SlicePrediction.of(segmentation, first, phase, short_axis=short_axis)
+        for phase in range(len(first))
+    ]
+    best = max(one.score for one in predictions)
+    return next(one for one in predictions if one.score >= _AS_CLEAR * best)
+
+
+def ventricle_in(
+    segmentation: Segmentation, short_axis: bool | None, choices: SliceChoices | None = None
+) -> tuple[Segmentation, VentricleSlices | None, bool]:
+    """One ventricle in each image, a short-axis stack's slices, and whether the view is that."""
+    if short_axis is None:
+        shares = segmentation.view_probabilities.mean(axis=(0, 1))
+        views = dict(zip(segmentation.network.views, shares, strict=True))
+        short_axis = bool(views["sax"] > views["2ch"] + views["3ch"] + views["4ch"])
+    is_stack = short_axis and not segmentation.grid.is_plane
+    if is_stack and (stack := ventricle_slices(segmentation, choices)):
+        return stack.segmentation, stack, True
+    return without_strays(segmentation), None, short_axis
 
 
 def segment_ed(
-    views: Views, *, ed_phase: int | None = None, atlas: Atlas | None = None, refine: bool = True
+    views: Views,
+    *,
+    ed_phase: int | None = None,
+    atlas: Atlas | None = None,
+    refine: bool = True,
 ) -> Contour:
     """Segment the left ventricle at end-diastole in an MR study, with no input.
 
@@ -62,7 +130,7 @@ def segment_ed(
         The phase of ``views.reference`` to segment, counted from 0. By default it is the one that
         the file states, else that of the largest cavity.
     atlas
-        An atlas from ``load_atlas`` or ``train_atlas``, in place of the one that ships.
+        An atlas from ``load_atlas`` or ``train_atlas``, as the prior of each pixel's label.
     refine
         Whether the network's predictions label the pixels. If not, the atlas and EM do, as in the
         paper.
@@ -83,40 +151,70 @@ def segment_ed(
 @serial_algebra
 def analyse_ed(
     views: Views,
+    segmentations: Mapping[str, Segmentation] | None = None,
     *,
     ed_phase: int | None = None,
     atlas: Atlas | None = None,
     refine: bool = True,
+    slices: SliceChoices | None = None,
+    network: Network | None = None,
     stages: Sequence[str] = STAGES,
-) -> Segmentation:
-    """``segment_ed`` with every step's product. ``stages`` limits the atlas's registration."""
-    atlas = atlas or default_atlas()
-    ed_phase = known_ed_phase(views.reference, ed_phase)
-    detection = find_heart(_main_stack(views), atlas.network)
-    if detection is None or detection.score < _NO_HEART:
+) -> EdSegmentation:
+    """``segment_ed`` with every step's product.
+
+    ``segmentations`` are those of ``segment_cines``, ``network`` reads a tagged reference, and
+    ``stages`` limits the atlas's registration.
+    """
+    segmentations = segment_cines(views) if segmentations is None else segmentations
+    reference, stack = views.reference, None
+    ed_phase = known_ed_phase(reference, ed_phase)
+    view = "sa" if reference.sizes["z"] > 1 else reference.attrs.get("view")
+    short_axis = view == "sa" if view else None
+    if is_tagged := REFERENCE not in segmentations:
+        ed_phase, waves = ed_phase or 0, views.tagged[0].waves
+        main = predict_first_phase(
+            reference[ed_phase:], waves, short_axis=short_axis, network=network
+        )
+    else:
+        segmentation, stack, short_axis = ventricle_in(segmentations[REFERENCE], short_axis, slices)
+        if ed_phase is None:
+            sizes = stack.sizes if stack else segmentation.areas(CAVITY).sum(axis=1)
+            ed_phase = choose_ed(sizes, tolerance=_ED_TOLERANCE[short_axis] * sizes.max())
+        main = SlicePrediction.of(segmentation, reference, ed_phase, short_axis=short_axis)
+    if main.score < RECOGNISED:
         raise _no_heart(views)
-    if ed_phase is None:
-        ed_phase = find_ed_phase(detection, atlas.network)
-    predictions = _predict_views(views, detection, ed_phase, atlas)
-    rings, long_axis = _outlines(views, predictions)
-    start, septum = initial_alignment(rings, long_axis, predictions[0].grid.affine[:3, 2])
-    tissues = atlas.tissues if refine else atlas.tissues_for_em
-    labelling = label_under_atlas(predictions, tissues, start, refine=refine, stages=stages)
+    predictions = [main, *_side_views(views, segmentations, main, ed_phase, network)]
+    rings, long_axis = _outlines(predictions)
+    septum, labelling = septum_direction(list(rings.values()) or long_axis), None
     try:
-        contour = _contour(views, detection, labelling, atlas, septum)
+        if len(predictions) > 1 or atlas or not refine:
+            # EM has no model of tags' intensities.
+            contour, labelling = _under_atlas(
+                views, predictions, atlas or default_atlas(), refine or is_tagged, stages
+            )
+        elif is_tagged:
+            contour = _fitted(views, draw_outlines(main.found, grid_of(reference)), main)
+        else:
+            contour = _fitted(views, ventricle_labels(segmentation, reference, ed_phase), main)
     except InputError as error:  # What was outlined has no ventricle's shape.
         raise _no_heart(views) from error
-    contour = replace(
-        contour,
-        phase=ed_phase,
-        warnings=(
-            *contour.warnings,
-            *mr_warnings(contour, detection, rings, long_axis),
-            *disagreement_warnings(predictions, labelling.posteriors),
-        ),
-        notes=(*contour.notes, _source_note(contour, rings, long_axis)),
-    )
-    return Segmentation(_with_usual_septum(contour, views), detection, predictions, labelling)
+    unread = stack.interpolated if stack else 0
+    warnings = [*contour.warnings, *mr_warnings(predictions, unread=unread, tagged=is_tagged)]
+    if labelling:
+        warnings += disagreement_warnings(predictions, labelling.posteriors)
+    if septum is not None:
+        septum = heart_frame(contour.endo, septum).septum
+    elif reference.attrs.get("orientation") == "patient":
+        septum = septum_from_patient_axes(contour.endo)
+    notes = (_source_note(contour, rings, long_axis),)
+    contour = replace(contour, phase=ed_phase, septum=septum, warnings=tuple(warnings), notes=notes)
+    return EdSegmentation(contour, predictions, labelling)
+
+
+def ventricle_labels(segmentation: Segmentation, sequence: xr.DataArray, phase: int) -> Array:
+    """One phase's cavity and myocardium, on the sequence's grid."""
+    labels = segmentation.labels_on(grid_of(sequence), phase)
+    return labels * (labels <= MYOCARDIUM)
 
 
 def _no_heart(views: Views) -> InputError:
@@ -124,105 +222,89 @@ def _no_heart(views: Views) -> InputError:
     return InputError(f"No left ventricle was found in {name}. Give its outline with `contour`.")
 
 
-def _main_stack(views: Views) -> SliceStack:
-    reference = views.reference
-    view = "sa" if reference.sizes["z"] > 1 else reference.attrs.get("view")
-    waves = views.tagged[0].waves if reference.attrs.get("modality") == "tagged" else None
-    return SliceStack(reference, view == "sa" if view else None, waves)
-
-
-def _predict_views(
-    views: Views, detection: HeartDetection, ed_phase: int, atlas: Atlas
-) -> list[SlicePrediction]:
-    """The reference at ED, and each long-axis view that shows the ventricle."""
-
-    def read(stack: SliceStack) -> SlicePrediction:
-        count = stack.sequence.sizes["phase"]
-        phase = round(ed_phase * count / views.reference.sizes["phase"]) % count
-        if stack.waves is not None:
-            phase = min(max(phase, detection.phase), count - 1)
-        return predict_stack(stack, phase, detection.centre, detection.pixel_mm, atlas.network)
-
-    main = read(detection.stack)
-    sides = [read(stack) for stack in _side_stacks(views, detection.stack)]
-    return [main, *(s for s in sides if (one := s.outlines[0]) and one.quality > _USABLE_VIEW)]
-
-
-def _side_stacks(views: Views, main: SliceStack) -> list[SliceStack]:
-    stacks = [SliceStack(sequence, False) for sequence in views.long_axis.values()]
-    if main.waves is not None and not stacks:
-        stacks = [
-            SliceStack(t.sequence, False, t.waves) for t in views.tagged if len(t.slices) == 1
-        ]
-    limit = _ALONG_AXIS if main.short_axis else np.cos(np.radians(10))
-    return [stack for stack in stacks if abs(stack.grid.normal @ main.grid.normal) < limit]
-
-
-def _outlines(
-    views: Views, predictions: list[SlicePrediction]
-) -> tuple[dict[int, Outline], list[Outline]]:
-    """The short-axis rings by slice, and the long-axis outlines."""
-    rings = ventricle_slices(predictions[0]) if predictions[0].short_axis else {}
-    long_axis = [one for r in predictions if not r.short_axis for one in r.outlines if one]
-    if not rings and not long_axis:
-        raise _no_heart(views)
-    return rings, long_axis
-
-
-def _contour(
+def _side_views(
     views: Views,
-    detection: HeartDetection,
-    labelling: Labelling,
+    segmentations: Mapping[str, Segmentation],
+    main: SlicePrediction,
+    ed_phase: int,
+    network: Network | None,
+) -> list[SlicePrediction]:
+    """Each further long-axis view that shows the ventricle: cines, or failing those tagged ones."""
+    limit = _ALONG_AXIS if main.short_axis else np.cos(np.radians(10))
+
+    def crosses(series: xr.DataArray) -> bool:
+        return bool(abs(grid_of(series).normal @ main.grid.normal) < limit)
+
+    sides = []
+    for name, cine in views.long_axis.items():
+        if name in segmentations and crosses(cine):
+            phase = round(ed_phase * len(cine) / len(views.reference)) % len(cine)
+            own = without_strays(segmentations[name])
+            sides.append(SlicePrediction.of(own, cine, phase, short_axis=False))
+    if not segmentations:
+        sides = [
+            predict_first_phase(one.sequence, one.waves, short_axis=False, network=network)
+            for one in views.tagged
+            if len(one.slices) == 1 and crosses(one.sequence)
+        ]
+    return [one for one in sides if one.score > RECOGNISED]
+
+
+def _outlines(predictions: list[SlicePrediction]) -> tuple[dict[int, Outline], list[Outline]]:
+    """The short-axis rings by slice, and the long-axis outlines."""
+    main = predictions[0]
+    rings = {z: one for z, one in enumerate(main.outlines) if one and main.short_axis}
+    return rings, [one for view in predictions if not view.short_axis for one in view.found]
+
+
+def _fitted(views: Views, labels: Array, main: SlicePrediction) -> Contour:
+    if main.short_axis:
+        towards_base = main.towards_base
+    else:
+        towards_base = np.subtract(*long_axis_ends(main.found[0]))
+    return fit_mask(
+        labels,
+        grid_of(views.reference),
+        cavity=CAVITY,
+        myocardium=MYOCARDIUM,
+        geometry="ring" if main.short_axis else "apical",
+        septum=septum_direction(main.found),
+        towards_base=towards_base,
+    )
+
+
+def _under_atlas(
+    views: Views,
+    predictions: list[SlicePrediction],
     atlas: Atlas,
-    septum: Floats | None,
-) -> Contour:
-    grid = grid_of(views.reference)
-    rings, long_axis = _outlines(views, labelling.posteriors)
-    if len(labelling.posteriors) == 1 and detection.stack.stride == 1:
-        outlines = [*_without_gaps(rings), *long_axis]
-        return fit_mask(
-            draw_outlines(outlines, grid),
-            grid,
-            cavity=CAVITY,
-            myocardium=MYOCARDIUM,
-            geometry="ring" if rings else "apical",
-            septum=septum,
-            towards_base=base_direction(rings),
-        )
-    aligned = [one.moved(labelling.shifts[0][z]) for z, one in rings.items()]
+    refine: bool,
+    stages: Sequence[str],
+) -> tuple[Contour, Labelling]:
+    """The paper's steps: register the atlas, label each pixel under it, and outline the labels."""
+    grid, main = grid_of(views.reference), predictions[0]
+    start, septum = initial_alignment(*_outlines(predictions), main)
+    tissues = atlas.tissues if refine else atlas.tissues_for_em
+    labelling = label_under_atlas(predictions, tissues, start, refine=refine, stages=stages)
+    rings, long_axis = _outlines(labelling.posteriors)
+    # The network has chosen the slices.
+    rings = {z: one for z, one in rings.items() if main.outlines[z]}
+    if not (outlines := [*rings.values(), *long_axis]):
+        raise _no_heart(views)
+    if len(predictions) == 1:
+        return _fitted(views, draw_outlines(outlines, grid), main), labelling
     contour = atlas_surfaces(atlas.tissues, labelling.warp, septum)
-    contour = fit_to_outlines(contour, [*_below_valve(aligned, contour), *long_axis])
-    labels = LabelMap(draw_surfaces(contour, rings, grid), grid, CAVITY, MYOCARDIUM)
-    return replace(contour, labels=labels, notes=())
-
-
-def _without_gaps(rings: dict[int, Outline]) -> list[Outline]:
-    """The rings, with the mean of its neighbours in any slice between them that shows none."""
-    filled = [
-        replace(one, endo=(one.endo + after.endo) / 2, epi=(one.epi + after.epi) / 2)
-        for z, one in rings.items()
-        if z + 1 not in rings and (after := rings.get(z + 2))
-    ]
-    return [*rings.values(), *filled]
-
-
-def _below_valve(rings: list[Outline], contour: Contour) -> list[Outline]:
     frame = heart_frame(contour.endo)
-    return [one for one in rings if frame.to_local(one.centre)[2] > 0.06 * frame.length]
-
-
-def _with_usual_septum(contour: Contour, views: Views) -> Contour:
-    if contour.septum is not None or views.reference.attrs.get("orientation") != "patient":
-        return contour
-    return replace(contour, septum=septum_from_patient_axes(contour.endo))
+    aligned = [one.moved(labelling.shifts[0][z]) for z, one in rings.items()]
+    below_valve = [one for one in aligned if frame.to_local(one.centre)[2] > 0.06 * frame.length]
+    contour = fit_to_outlines(contour, [*below_valve, *long_axis])
+    labels = LabelMap(draw_surfaces(contour, rings, grid), grid, CAVITY, MYOCARDIUM)
+    return replace(contour, labels=labels), labelling
 
 
 def _source_note(contour: Contour, rings: dict[int, Outline], long_axis: list[Outline]) -> str:
     counts = {"short-axis": len(rings), "long-axis": len(long_axis)}
     used = " and ".join(f"{n} {name} slice{'s' * (n > 1)}" for name, n in counts.items() if n)
     note = f"The ED contour was found automatically, in {used}."
-    if contour.template.geometry != "surface" or (rings and long_axis):
-        return note
-    if rings:
-        return f"{note} Without a long-axis view, the base is known to about one slice."
-    return f"{note} Between them, the surface follows the atlas."
+    if contour.template.geometry == "surface" and not rings:
+        return f"{note} Between them, the surface follows the atlas."
+    return note

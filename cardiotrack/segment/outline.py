@@ -5,28 +5,30 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import xarray as xr
 from scipy import ndimage
+from scipy.special import softmax
 
 from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.anatomy.voxelise import voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
-from cardiotrack.segment.slices import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, plane_of
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
+from cardiotrack.segment.stack import taper
 
 _ANGLES = np.arange(72) * np.pi / 36
 _RAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.zeros_like(_ANGLES)])
-_STEP = 0.5  # Along a ray, in the network's pixels, which are a fixed share of the ventricle.
+_WINDOW = 96  # Pixels along each side of the network's square, so a fixed share of the heart.
+_STEP = 0.5  # Along a ray, in those pixels.
 _RADII = np.arange(_STEP / 2, 48, _STEP)
 _THINNEST_WALL = 1.8
-_CAVITY_LEVEL = 0.36
-"""Experts count pixels that are partly blood as cavity, so its border lies below one half."""
-_WALL_LEVEL = 0.68
-"""They also leave partly muscular pixels out of the wall."""
-_TAGGED_WALL_LEVEL = 0.4
-"""Tag strength is blurred, and falls off before the wall ends."""
+_CLEAR_TAPER = 0.08
 
-CONFIDENT = 0.7
-"""The quality from which an outline is taken as the ventricle's."""
+RECOGNISED, CONFIDENT = 0.45, 0.7
+"""The scores from which a prediction is taken as a ventricle, and needs no warning."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +58,6 @@ class Outline:
         return float(np.sqrt(length(area_vector(self.epi)) / np.pi))
 
     @property
-    def elongation(self) -> float:
-        _, short, long = np.linalg.eigvalsh(np.cov(self.endo.T))
-        return float(np.sqrt(long / short))
-
-    @property
     def enclosure(self) -> float:
         return float(self.is_wall.mean())
 
@@ -73,10 +70,10 @@ class Outline:
         return replace(self, endo=self.endo + shift, epi=self.epi + shift)
 
 
-def find_outline(tissues: Floats, grid: Grid, *, ring: bool, tagged: bool) -> Outline | None:
+def find_outline(tissues: Floats, grid: Grid, *, ring: bool) -> Outline | None:
     """Outline the likeliest cavity in ``(y, x, tissue)`` probabilities. A ``ring`` has no valve."""
     cavity = tissues[..., CAVITY]
-    pieces, count = ndimage.label(cavity > _CAVITY_LEVEL)
+    pieces, count = ndimage.label(cavity > 0.5)
     mass = np.bincount(pieces.ravel(), (cavity**3).ravel())[1:]
     if not count or mass.max() < 2:
         return None
@@ -86,8 +83,8 @@ def find_outline(tissues: Floats, grid: Grid, *, ring: bool, tagged: bool) -> Ou
         ndimage.map_coordinates(tissues[..., tissue], [along[..., 1], along[..., 0]], order=1)
         for tissue in (CAVITY, MYOCARDIUM, RIGHT_VENTRICLE)
     )
-    endo = _smooth(_border(blood, _CAVITY_LEVEL), ring=ring, bridges=2)
-    outer = _border(blood + muscle, _TAGGED_WALL_LEVEL if tagged else _WALL_LEVEL)
+    endo = _smooth(_border(blood), ring=ring, bridges=2)
+    outer = _border(blood + muscle)
     epi = _smooth(np.maximum(outer, endo), ring=ring, bridges=0)
     epi = np.maximum(epi, endo + _THINNEST_WALL * ring)
     past_endo, past_epi = _RADII - endo[:, np.newaxis], _RADII - epi[:, np.newaxis]
@@ -100,11 +97,11 @@ def find_outline(tissues: Floats, grid: Grid, *, ring: bool, tagged: bool) -> Ou
     )
 
 
-def _border(inside: Floats, level: float) -> Floats:
-    """The radius on each ray that best parts the probabilities above ``level`` from those below."""
-    last = np.minimum(np.cumsum(inside - level, axis=1).argmax(axis=1), len(_RADII) - 2)
+def _border(inside: Floats) -> Floats:
+    """The radius on each ray that best parts the probabilities above one half from those below."""
+    last = np.minimum(np.cumsum(inside - 0.5, axis=1).argmax(axis=1), len(_RADII) - 2)
     before, after = (inside[np.arange(len(last)), last + n] for n in (0, 1))
-    return _RADII[last] + _STEP * np.clip((before - level) / (before - after + 1e-6), 0, 1)
+    return _RADII[last] + _STEP * np.clip((before - 0.5) / (before - after + 1e-6), 0, 1)
 
 
 def _smooth(radii: Floats, *, ring: bool, bridges: int) -> Floats:
@@ -127,56 +124,51 @@ class SlicePrediction:
     tissues: Floats
     """``(z, y, x, tissue)``."""
     short_axis: bool
-    tagged: bool
+    towards_base: Floats | None
+    """For a short-axis stack that clearly widens one way."""
+
+    @classmethod
+    def of(
+        cls, segmentation: Segmentation, sequence: xr.DataArray, phase: int, *, short_axis: bool
+    ) -> "SlicePrediction":
+        """One phase of the ``sequence`` and of its segmentation. The atrium counts as other."""
+        square = segmentation.grid
+        zoom = np.array([1, 1, 0]) * (square.shape[1] / _WINDOW - 1)
+        steps, origin = square.affine[:3, :3] * (1 + zoom), square.to_lps(zoom / 2)
+        grid = Grid.from_axes((square.shape[0], _WINDOW, _WINDOW), steps, origin)
+        points = grid.centres()
+        tissues = np.moveaxis(softmax(segmentation.logits_at(points, phase), axis=0), 0, -1)
+        tissues[..., 0] += tissues[..., LEFT_ATRIUM]
+        image = sample(sequence[phase].values, grid_of(sequence), points)
+        widening = taper(segmentation, np.flatnonzero(tissues[..., CAVITY].max(axis=(1, 2)) > 0.5))
+        towards_base = unit(widening * steps[:, 2]) if abs(widening) > _CLEAR_TAPER else None
+        return cls(image - image.min(), grid, tissues[..., :LEFT_ATRIUM], short_axis, towards_base)
 
     @cached_property
     def outlines(self) -> list[Outline | None]:
         """The ventricle in each slice, or None where it does not show."""
+        whole = slice(0, _WINDOW)
         return [
-            find_outline(tissues, plane_of(self.grid, z), ring=self.short_axis, tagged=self.tagged)
+            find_outline(
+                tissues,
+                self.grid.crop({"x": whole, "y": whole, "z": slice(z, z + 1)}),
+                ring=self.short_axis,
+            )
             for z, tissues in enumerate(self.tissues)
         ]
 
+    @property
+    def found(self) -> list[Outline]:
+        return [one for one in self.outlines if one]
 
-def in_plane_offset(one: Outline, other: Outline, grid: Grid) -> float:
-    return float(length(np.cross(one.centre - other.centre, grid.normal)))
-
-
-def ventricle_slices(prediction: SlicePrediction) -> dict[int, Outline]:
-    """The unbroken run of short-axis slices that show the ventricle, by slice."""
-    seen = {z: outline for z, outline in enumerate(prediction.outlines) if outline}
-    if not seen:
-        return {}
-    worth = np.array([one.quality**3 * one.radius if one else 0 for one in prediction.outlines])
-    support = ndimage.gaussian_filter1d(worth, 1, mode="constant")
-    start = max(seen, key=lambda z: worth[z] * support[z])
-    run = {start: seen[start]}
-    for step in (1, -1):
-        last, z = start, start + step
-        while abs(z - last) <= 2:  # One spoilt slice does not end the ventricle.
-            if z in seen and _continues(seen[z], run[last], prediction.grid, gap=abs(z - last) > 1):
-                run[z], last = seen[z], z
-            z += step
-    return dict(sorted(run.items()))
-
-
-def _continues(one: Outline, last: Outline, grid: Grid, *, gap: bool) -> bool:
-    # Breath-holds shift slices by up to a radius, but only a clear ring is followed that far.
-    reach = 1.0 if min(one.quality, last.quality) > CONFIDENT else 0.55
-    is_near = in_plane_offset(one, last, grid) < reach * max(last.radius, one.radius)
-    is_alike = one.radius < 1.5 * last.radius
-    return is_near and is_alike and one.quality > (CONFIDENT if gap else 0.5)
-
-
-def base_direction(slices: dict[int, Outline]) -> Floats | None:
-    """The way along a stack in which the ventricle widens, if it clearly does."""
-    if len(slices) < 3:
-        return None
-    outlines = list(slices.values())
-    radii = np.array([one.radius for one in outlines])
-    change = np.polyfit(np.linspace(0, 1, len(radii)), radii / radii.max(), 1)[0]
-    along = unit(outlines[-1].centre - outlines[0].centre)
-    return np.sign(change) * along if abs(change) > 0.08 else None
+    @property
+    def score(self) -> float:
+        """From 0 to 1: the outlines' quality, by their areas."""
+        if not self.found:
+            return 0.0
+        quality = np.average([o.quality for o in self.found], 0, [o.area for o in self.found])
+        # In long axis, a fifth of the border is valve.
+        return min(float(quality) / (1 if self.short_axis else 0.8), 1.0)
 
 
 def septum_direction(outlines: list[Outline]) -> Floats | None:

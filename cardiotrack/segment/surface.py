@@ -14,7 +14,7 @@ from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.segment.outline import Outline, draw_outlines
-from cardiotrack.segment.slices import CAVITY, MYOCARDIUM
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 _LENGTH_SCALE = (
     0.16  # Of the ventricle's length: how far along the surface an outline's point pulls.

@@ -89,10 +89,10 @@ def draw_slice(
         x = right * math.cos(angle) - through * math.sin(angle)
         y = right * math.sin(angle) + through * math.cos(angle)
         z = down - 0.25 * build.length
-    return _draw_anatomy(rng, build, np.stack(np.broadcast_arrays(x, y, z), axis=-1))
+    return draw_anatomy(rng, build, np.stack(np.broadcast_arrays(x, y, z), axis=-1))
 
 
-def _draw_anatomy(rng: Generator, build: Build, points: Floats) -> Anatomy:
+def draw_anatomy(rng: Generator, build: Build, points: Floats) -> Anatomy:
     x, y, z = at = _bent(rng, points)
     uniform = rng.uniform
     angle = np.arctan2(y, x)
