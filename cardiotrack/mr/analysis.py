@@ -1,6 +1,7 @@
 """Track an MR study: every step from sorted views to the result."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -19,7 +20,8 @@ from cardiotrack.mr.alignment import (
     to_acquired,
     to_aligned,
 )
-from cardiotrack.mr.settings import FEW_PHASES, METHOD_SETTINGS, MrSettings
+from cardiotrack.mr.borders import anatomy_seen, join_with_borders
+from cardiotrack.mr.settings import METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
@@ -28,7 +30,9 @@ from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
 from cardiotrack.result.dataset import build_result
 from cardiotrack.segment.atlas import Atlas
-from cardiotrack.segment.mr import segment_ed
+from cardiotrack.segment.mr import analyse_ed, segment_cines
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.stack import SliceChoices
 from cardiotrack.segment.views import Views
 
 METHODS = tuple(METHOD_SETTINGS)
@@ -87,6 +91,8 @@ def analyse_mr(
     atlas: Atlas | None = None,
     detector: ValveDetector | None = None,
     corrections: Corrections | None = None,
+    slices: SliceChoices | None = None,
+    segmentations: Mapping[str, Segmentation] | None = None,
     progress: Progress = silent,
 ) -> MrAnalysis:
     """Track the left ventricle in whatever ``views`` holds, and keep each step's product.
@@ -109,6 +115,10 @@ def analyse_mr(
         A trained atlas and valve detector, in place of the shipped ones.
     corrections
         By phase, the endocardial vertices in LPS mm that the track must pass through.
+    slices
+        By slice of ``views.reference`` and phase (None for all), whether a basal slice counts.
+    segmentations
+        What ``segment_cines`` gives, if it has been run already.
     progress
         Called with the step's name and the share done, from 0 to 1.
 
@@ -121,9 +131,16 @@ def analyse_mr(
     if method not in METHODS:
         raise InputError(f"MR has no method {method!r}. Choose from {', '.join(METHODS)}.")
     settings, corrections = settings or METHOD_SETTINGS[method], corrections or {}
+    # Tags show the tissue itself, more exactly than any border does.
+    joins = settings.follows_borders and not views.tagged
+    if segmentations is None:
+        progress("Segmenting the heart", 0.0)
+        segmentations = segment_cines(views) if joins or contour is None else {}
     if contour is None:
-        progress("Finding the ventricle", 0.0)
-        contour = segment_ed(views, ed_phase=ed_phase, atlas=atlas, refine=method != "paper")
+        refine = method != "paper"
+        contour = analyse_ed(
+            views, segmentations, ed_phase=ed_phase, atlas=atlas, refine=refine, slices=slices
+        ).contour
     ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
     check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
     full_cycle = is_whole_cycle(views.reference, contour.endo)
@@ -132,8 +149,7 @@ def analyse_mr(
     alignment = align_views(
         views,
         wall_of(contour),
-        # An ED/ES pair is matched by outlines within each slice, so shifts do not matter there.
-        labels=contour.labels if len(views.reference) >= FEW_PHASES else None,
+        labels=contour.labels,
         full_cycle=full_cycle,
         phase_count=settings.alignment_phases,
     )
@@ -148,11 +164,30 @@ def analyse_mr(
     images = prepare_images(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
+    seen = anatomy_seen(
+        views,
+        alignment,
+        segmentations if joins else {},
+        contour.endo,
+        ed_phase,
+        full_cycle=full_cycle,
+        slices=slices,
+    )
+    if slices and seen.stack is None:
+        raise InputError(
+            "`slices` places the base of a short-axis cine that is tracked alone, by the default "
+            "method. With long-axis views, give `valve_points`."
+        )
     plan = plan_tracking(images, wall, valve, settings)
     motion = track_wall(plan, ed_phase, full_cycle=full_cycle, progress=progress)
     evidence = gather_evidence(motion, wall, ed_phase)
+    # ``join_with_borders`` meets the corrections itself, after the borders.
     deformation, positions = correct_deformation(
-        motion.deformation, contour.endo, corrections, ed_phase=ed_phase, full_cycle=full_cycle
+        motion.deformation,
+        contour.endo,
+        {} if seen.borders else corrections,
+        ed_phase=ed_phase,
+        full_cycle=full_cycle,
     )
     result = build_result(
         views.reference,
@@ -177,4 +212,6 @@ def analyse_mr(
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
     result.attrs["tags_seen"] = int(any(image.tagged for image in images))
     _record_alignment(result, alignment, valve)
+    if seen.borders:
+        result = join_with_borders(result, seen, contour, corrections)
     return MrAnalysis(result, views, alignment, contour, plan.images, valve)

@@ -50,14 +50,9 @@ class RingAffinity:
 
 
 class BaseDescent:
-    """Long-axis shortening towards a still apex, as usual for the rings' contraction.
+    """Long-axis shortening towards a still apex, as usual for the rings' contraction."""
 
-    ``most_mm`` is how far the base can descend, where other evidence bounds that.
-    """
-
-    def __init__(
-        self, lattice: Grid, wall: VentricleWall, weight: float, *, most_mm: float = np.inf
-    ) -> None:
+    def __init__(self, lattice: Grid, wall: VentricleWall, weight: float) -> None:
         self._axis = axis = lattice.normal * np.sign(lattice.normal @ wall.towards_apex)
         rings = wall.endo[SURFACE.rings[1::3, ::4]]
         radii = across(rings - rings.mean(axis=1, keepdims=True), axis).reshape(-1, 3)
@@ -66,7 +61,7 @@ class BaseDescent:
         self._inwards = -radii / np.sum(radii**2)
         heights = (wall.epi[SURFACE.apex] - points) @ axis
         heights = (heights - _STILL_LEVEL * heights.max()) / (1 - _STILL_LEVEL)
-        self._furthest = heights * min(_MOST_SHORTENING, most_mm / heights.max())
+        self._furthest = heights * _MOST_SHORTENING
         self._weight = weight / len(points)
 
     def __call__(self, phase: int, coefficients: Floats) -> Cost:

@@ -24,8 +24,8 @@ class MrSettings:
     """Between a series' frames in time. The paper takes the nearest."""
     alignment_phases: int = 6
     """How many phases a slice's shift is found from. The paper takes the middle one."""
-    reads_tissue: bool = True
-    """Whether a lone short-axis cine may use the network's prediction (see ``lone_stack``)."""
+    follows_borders: bool = True
+    """Whether a track of cines is joined with the segmentation of every phase."""
     memory: float = 0.3
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
     momentum: float = 0.6
@@ -60,7 +60,7 @@ METHOD_SETTINGS = {
         edge_blur_mm=4.0,
         blend_frames=False,
         alignment_phases=1,
-        reads_tissue=False,
+        follows_borders=False,
         memory=0.0,
         momentum=0.0,
         tag_weight=1.0,

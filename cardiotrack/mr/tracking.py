@@ -78,14 +78,8 @@ def plan_tracking(
         return replace(plan, constraints=(valve_constraint(lattice, valve, weight),))
     if lattice.is_plane or shows_long_axis(images, wall) or not settings.descent_weight:
         return plan
-    return with_base_descent(plan, _DESCENT_ASSUMED)
-
-
-def with_base_descent(plan: TrackingPlan, note: str, most_mm: float = np.inf) -> TrackingPlan:
-    """The plan with affine motion along the long axis, held near ``BaseDescent``'s prediction."""
-    weight = plan.settings.descent_weight / plan.wall.scale**2
-    descent = BaseDescent(plan.lattice, plan.wall, weight, most_mm=most_mm)
-    return replace(plan, through_plane="affine", constraints=(descent,), notes=(note,))
+    descent = BaseDescent(lattice, wall, settings.descent_weight / wall.scale**2)
+    return replace(plan, through_plane="affine", constraints=(descent,), notes=(_DESCENT_ASSUMED,))
 
 
 def _control_points(wall: VentricleWall, grid: Grid, settings: MrSettings) -> Grid:

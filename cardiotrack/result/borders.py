@@ -79,12 +79,14 @@ def follow_borders(
     *,
     corrections: Corrections | None = None,
     tracker_weight: Floats | float = 0.05,
+    sizes: Floats | None = None,
 ) -> xr.Dataset:
     """Move a result's wall onto segmented borders, and then through the user's corrections.
 
     The borders lie in the tracked frame and count the result's phases. Track without the
     ``corrections``: each then changes only the vertices that it moved. ``tracker_weight``, one
-    number or one a vertex, is what the track counts for beside a certain border.
+    number or one a vertex, is what the track counts for beside a certain border. ``sizes``
+    are each phase's ``cavity_size``, where the segmentation measures that by itself.
 
     The result gains ``tracked_size`` and ``segmented_size``: each witness's own ``cavity_size``.
     """
@@ -103,6 +105,8 @@ def follow_borders(
     normals, gaps, certainty = _wall_gaps(tracked + slide, endo_border, ed_phase)
     segmented = _with_valve(tracked + raw_slide + gaps[..., None] * normals, tracked)
     endo = _with_valve(tracked + slide + smooth(gaps, certainty)[..., None] * normals, tracked)
+    if sizes is not None:
+        endo = segmented = _with_sizes(endo, sizes)
     nudges = offsets_to({ed_phase: tracked[ed_phase], **corrections}, endo, full_cycle=is_cycle)
     layers = {"positions": endo + nudges}
 
@@ -135,6 +139,14 @@ def _with_valve(moved: Points, before: Points) -> Points:
     """The cap across the valve moves as far as the rim has moved."""
     still = np.zeros_like(before[0])
     return before + with_valve_on_rim(moved - before, still)
+
+
+def _with_sizes(positions: Points, sizes: Floats) -> Points:
+    """Each phase scaled about its long axis, by the little that gives it its size."""
+    base, apex = (end[:, np.newaxis] for end in long_axis(positions))
+    along = unit(base - apex)
+    radial = positions - apex - dot(positions - apex, along)[..., np.newaxis] * along
+    return positions + (np.sqrt(sizes / cavity_size(positions)) - 1)[:, None, None] * radial
 
 
 def _radius(vertices: Points) -> float:

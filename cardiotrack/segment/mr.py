@@ -48,6 +48,8 @@ _ED_TOLERANCE = {True: 0.025, False: 0.05}
 """``choose_ed``'s tolerance as a share of the largest area, in short and in long axis. In the
 latter the open valve lets part of the atrium pass for cavity."""
 _TAGGED_PHASES = 3
+_TAGGED_WIDEN = 1.5
+"""Tags hardly show the right ventricle, and a square around the left alone cuts a thick wall."""
 _AS_CLEAR = 0.92
 
 
@@ -90,7 +92,8 @@ def predict_first_phase(
         first, network = sequence[:_TAGGED_PHASES], network or load_network("tagged")
         strengths = [tag_strength(frame, grid_of(first), waves) for frame in first.values]
         first = first.copy(data=np.stack(strengths)).chunk(phase=1)
-    segmentation, _, short_axis = ventricle_in(segment_phases(first, network), short_axis)
+    segmentation = segment_phases(first, network, widen=1.0 if waves is None else _TAGGED_WIDEN)
+    segmentation, _, short_axis = ventricle_in(segmentation, short_axis)
     predictions = [
         SlicePrediction.of(segmentation, first, phase, short_axis=short_axis)
         for phase in range(len(first))

@@ -1,7 +1,7 @@
 """The anatomy in every phase of a sequence, as a network sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -89,16 +89,18 @@ class Segmentation:
 
 
 def segment_phases(
-    sequence: xr.DataArray, network: Network, *, flips: bool = False
+    sequence: xr.DataArray, network: Network, *, flips: bool = False, widen: float = 1.0
 ) -> Segmentation:
     """Segment every slice of every phase, a dask task a phase.
 
-    ``flips`` averages each prediction with its mirror image's, for twice the time.
+    ``flips`` averages each prediction with its mirror image's, for twice the time. ``widen`` is
+    a factor on the side of the square that the network chose.
     """
     grid = grid_of(sequence)
     aspect = float(grid.spacing[1] / grid.spacing[0])
     some = np.unique(np.linspace(0, len(sequence) - 1, _REGION_PHASES).round().astype(int))
     region = find_region(network, sequence[some].values, pixel_aspect=aspect)
+    region = replace(region, side=widen * region.side)
 
     def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler="synchronous")

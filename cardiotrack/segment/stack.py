@@ -27,6 +27,7 @@ the atrium's wall for muscle, so it must find more."""
 _LEAST_BASAL_AREA = 0.5  # Of the next slice's cavity.
 _LARGEST_STEP = 1.0  # Between neighbours' centres, in radii. Breath-holds shift slices this far.
 _CLEAR_RING = 0.8
+_NARROW, _MOST_GROWTH = 0.7, 1.15  # Of the middle slice's radius, and of the last one's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ def ventricle_slices(
     middle = int(np.argmax(worth * ndimage.gaussian_filter1d(worth, 1, mode="constant")))
     if enclosure[:, middle].max() <= _LEAST_ENCLOSURE:
         return None
-    run, unread = _run_of_slices(segmentation, middle, enclosure.mean(axis=0) > _CLEAR_RING)
+    run, unread = _run_of_slices(segmentation, middle, enclosure)
     for z in unread:
         segmentation.logits[:, :, z] = segmentation.logits[:, :, [z - 1, z + 1]].mean(axis=2)
         cavity[:, z], enclosure[:, z] = cavity[:, z - 1], enclosure[:, z - 1]
@@ -112,14 +113,22 @@ def ventricle_slices(
 
 
 def _run_of_slices(
-    segmentation: Segmentation, middle: int, is_clear: Array
+    segmentation: Segmentation, middle: int, enclosure: Floats
 ) -> tuple[Array, list[int]]:
-    """The slices that continue the ``middle`` one, and the single unread slices among them."""
+    """The slices that continue the ``middle`` one, and the single unread slices among them.
+
+    Once the ventricle has narrowed it does not widen again, and it ends with the first slice that
+    is no ring. Beyond that, the network makes ventricles of the chest wall.
+    """
+    is_clear, is_ring = enclosure.mean(axis=0) > _CLEAR_RING, enclosure.max(axis=0) > 0.5
     ventricle = (segmentation.probability(CAVITY, MYOCARDIUM) > 0.5).sum(axis=0)
     radii = np.sqrt(np.count_nonzero(ventricle, axis=(1, 2)) / np.pi)
 
     def continues(z: int, last: int) -> bool:
         if not (0 <= z < len(radii) and radii[z]):
+            return False
+        is_narrow = radii[last] < _NARROW * radii[middle]
+        if is_narrow and not (is_ring[last] and radii[z] < _MOST_GROWTH * radii[last]):
             return False
         apart = np.subtract(*(ndimage.center_of_mass(ventricle[one]) for one in (z, last)))
         return bool(length(apart) < _LARGEST_STEP * radii[[z, last]].max())

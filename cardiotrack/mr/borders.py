@@ -1,0 +1,193 @@
+"""Join an MR track with the segmentation of every phase.
+
+Long-axis views show the valve, and ``follow_borders`` needs nothing more. A short-axis stack alone
+is measured as experts measure it, by summing whole slices: the basal slice says how far the base
+descends, and the slices' areas give the volume.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from cardiotrack.anatomy.contour import SURFACE, Contour
+from cardiotrack.anatomy.geometry import enclosed_volume
+from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.mr.alignment import Alignment
+from cardiotrack.mr.timing import frame_positions
+from cardiotrack.result.borders import Borders, follow_borders
+from cardiotrack.result.corrections import Corrections
+from cardiotrack.result.dataset import SliceShifts, deformation_of
+from cardiotrack.segment.mr import ventricle_in
+from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.stack import SliceChoices, VentricleSlices, without_strays
+from cardiotrack.segment.views import Views
+
+_LEAST_DICE = 0.75
+"""With less overlap at ED, the network has not seen the ventricle that the contour outlines."""
+_SAME_BASE = 1.5
+"""In slices. A contour that ends further from the network's base does not end at the valve."""
+
+
+@dataclass(frozen=True, eq=False)
+class SeenAnatomy:
+    """What the segmentations add to a track."""
+
+    borders: list[Borders]
+    """In the aligned frame, from each view in which the network agrees with the contour."""
+    stack: VentricleSlices | None
+    """Only where its slices decide the base, for want of a long-axis view."""
+
+
+def anatomy_seen(
+    acquired: Views,
+    alignment: Alignment,
+    segmentations: Mapping[str, Segmentation],
+    endo: Points,
+    ed_phase: int,
+    *,
+    full_cycle: bool,
+    slices: SliceChoices | None = None,
+) -> SeenAnatomy:
+    """The borders around ``endo``, the contour at ED in the aligned frame."""
+    reference, borders, stack = acquired.reference, [], None
+    is_surface = len(endo) == SURFACE.vertex_count
+    if REFERENCE in segmentations:
+        is_stack = reference.sizes["z"] > 1
+        own, stack, _ = ventricle_in(segmentations[REFERENCE], is_stack, slices)
+        shifts = SliceShifts(grid_of(reference), alignment.slice_shifts)
+        cut = _slices_alike(own, shifts.aligned_to_acquired(endo), ed_phase)
+        if cut.any():
+            weights = np.tile(cut | is_surface, (len(reference), 1))
+            borders.append(own.borders(slice_weights=weights).moved(shifts.acquired_to_aligned))
+    stack = stack if borders and is_surface and not acquired.long_axis else None
+    for name, cine in acquired.long_axis.items():
+        if not (is_surface and name in segmentations):
+            continue
+        matrix = alignment.placements.get(name, np.eye(4))
+        positions = frame_positions(cine, reference, whole=full_cycle)
+        phases = np.rint(np.nan_to_num(positions)).astype(int) % len(cine)
+        own = without_strays(segmentations[name])
+        if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
+            weights = np.isfinite(positions)[:, np.newaxis]
+            borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
+    return SeenAnatomy(borders, stack)
+
+
+def _placed(matrix: Floats, points: Points) -> Points:
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def _slices_alike(segmentation: Segmentation, endo: Points, phase: int) -> Array:
+    """The slices that ``endo`` cuts, or none if the network's cavity in them is another."""
+    drawn = voxelise(endo, segmentation.grid)
+    cut, seen = drawn.any(axis=(1, 2)), segmentation.probability(CAVITY)[phase] > 0.5
+    return cut & (cut.any() and dice(drawn[cut], seen[cut]) >= _LEAST_DICE)
+
+
+def join_with_borders(
+    result: xr.Dataset, seen: SeenAnatomy, contour: Contour, corrections: Corrections
+) -> xr.Dataset:
+    """The result with its wall on the borders, and through the corrections."""
+    if seen.stack is None:
+        return follow_borders(result, seen.borders, corrections=corrections)
+    stack, ed_phase = seen.stack, int(result.attrs["ed_phase"])
+    heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
+    base = _base_heights(stack, heights, ed_phase, by_slice=contour.labels is not None)
+    volumes = _slice_volumes(stack, base, contour.endo, ed_phase)
+    tracked_size = enclosed_volume(result["positions"].values)
+    result = _with_base_at(result, stack, base)
+    joined = follow_borders(result, seen.borders, corrections=corrections, sizes=volumes)
+    return joined.assign(tracked_size=("phase", tracked_size))
+
+
+def _heights(points: Points, stack: VentricleSlices) -> Floats:
+    """Slice numbers, signed so that they rise towards the base."""
+    return stack.step_to_base * stack.segmentation.grid.to_index(points)[..., 2]
+
+
+def _base_heights(
+    stack: VentricleSlices, tracked: Floats, ed_phase: int, *, by_slice: bool
+) -> Floats:
+    """The base's height in each phase: the contour's at ED, and the basal slice's at end-systole.
+
+    Between them it descends in step with contraction, so that the volume curve has no jumps. A
+    contour that was not drawn ``by_slice`` keeps the tracked height, if that slice allows it.
+    """
+    numbers = stack.step_to_base * np.arange(stack.shown.shape[1])
+    tops = np.where(stack.shown, numbers, -np.inf).max(axis=1) + 0.5
+    es_phase = int(stack.sizes.argmin())
+    start = np.rint(tracked[ed_phase] - 0.5) + 0.5 if by_slice else tracked[ed_phase]
+    if abs(start - tops[ed_phase]) < _SAME_BASE:
+        slack, descent = 0.0 if by_slice else 0.5, start - tops[es_phase]
+    else:
+        slack, descent = 1.0, tops[ed_phase] - tops[es_phase]
+    descent = np.clip(tracked[ed_phase] - tracked[es_phase], descent - slack, descent + slack)
+    emptied = stack.sizes[ed_phase] - stack.sizes
+    return start - max(descent, 0) * np.maximum(emptied, 0) / (emptied[es_phase] or 1)
+
+
+def _slice_volumes(stack: VentricleSlices, base: Floats, endo: Points, ed_phase: int) -> Floats:
+    """The slices' summed volume below ``base``, by the border convention of the contour at ED."""
+    grid, step = stack.segmentation.grid, stack.step_to_base
+    areas = _cavity_areas(stack.segmentation)
+    numbers = step * np.arange(grid.shape[0])
+    shares = np.clip(base[:, np.newaxis] - numbers + 0.5, 0, 1)
+    # A slice that the base is still leaving has the area of the one below it.
+    for z in np.argsort(numbers)[1:]:
+        areas[:, z] = np.where(stack.shown[:, z], areas[:, z], areas[:, z - step])
+    radii, thickness = np.sqrt(areas / np.pi), abs(grid.affine[:3, 2] @ grid.normal)
+
+    def volumes(offset: float | Floats) -> Floats:
+        discs = np.pi * np.maximum(radii + offset, 0) ** 2 * (radii > 0)
+        return thickness * (shares * discs).sum(axis=-1)
+
+    # The contour lies a constant distance from the network's border: that which gives its volume.
+    offsets = np.linspace(-0.3, 0.3, 61) * radii.max()
+    at_ed = volumes(offsets[:, np.newaxis, np.newaxis])[:, ed_phase]
+    found = volumes(float(np.interp(enclosed_volume(endo), at_ed, offsets)))
+    return found * enclosed_volume(endo) / found[ed_phase]
+
+
+def _cavity_areas(segmentation: Segmentation) -> Floats:
+    """``(phase, z)`` in mm², within the border that a mask has."""
+    square = segmentation.grid
+    halves = np.array([0.5, 0.5, 1])
+    shape = (square.shape[0], 2 * square.shape[1], 2 * square.shape[2])
+    fine = Grid.from_axes(shape, square.affine[:3, :3] * halves, square.to_lps((halves - 1) / 2))
+    counts = [
+        (segmentation.labels_on(fine, phase) == CAVITY).sum(axis=(1, 2))
+        for phase in range(len(segmentation.logits))
+    ]
+    return np.array(counts) * fine.spacing[:2].prod()
+
+
+def _with_base_at(result: xr.Dataset, stack: VentricleSlices, base: Floats) -> xr.Dataset:
+    """Stretch each phase along the stack, about the apex, until its base has descended as given.
+
+    The map is affine, so moving the control points moves every point of the deformation exactly.
+    """
+    endo, ed_phase = result["positions"].values, int(result.attrs["ed_phase"])
+    rim, apex = _heights(endo[:, SURFACE.rim], stack).mean(axis=1), _heights(endo[:, 0], stack)
+    stretch = (base - base[ed_phase] + rim[ed_phase] - rim) / (rim - apex)
+    step = stack.step_to_base * stack.segmentation.grid.affine[:3, 2]
+
+    def moves(points: Points) -> Floats:
+        above = _heights(points, stack).T - apex
+        return (above * stretch).T[..., np.newaxis] * step
+
+    deformation = deformation_of(result)
+    nodes = deformation.lattice.centres() + deformation.coefficients
+    changes = {"deformation": moves(nodes).astype(np.float32)}
+    changes |= {
+        name: moves(result[name].values) for name in ("positions", "epi_positions") if name in result
+    }
+    return result.assign(
+        {name: result[name].copy(data=result[name].values + one) for name, one in changes.items()}
+    )
