@@ -22,8 +22,10 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study, open_study
 from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.segment.atlas_registration import STAGES
-from cardiotrack.segment.mr import Segmentation, analyse_ed, segment_ed
-from cardiotrack.segment.outline import draw_outlines, ventricle_slices
+from cardiotrack.segment.mr import analyse_ed, segment_ed
+from cardiotrack.segment.outline import draw_outlines
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.stack import ventricle_slices
 from cardiotrack.segment.views import Views
 from cardiotrack.simulate.heart import KINDS
 

@@ -186,7 +186,9 @@ def _with_base_at(result: xr.Dataset, stack: VentricleSlices, base: Floats) -> x
     nodes = deformation.lattice.centres() + deformation.coefficients
     changes = {"deformation": moves(nodes).astype(np.float32)}
     changes |= {
-        name: moves(result[name].values) for name in ("positions", "epi_positions") if name in result
+        name: moves(result[name].values)
+        for name in ("positions", "epi_positions")
+        if name in result
     }
     return result.assign(
         {name: result[name].copy(data=result[name].values + one) for name, one in changes.items()}

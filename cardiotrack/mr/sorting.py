@@ -13,40 +13,28 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from cardiotrack.anatomy.axes import HeartFrame
-from cardiotrack.anatomy.axes import VIEW_DEGREES
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import any_perpendicular
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.axes import VIEW_DEGREES, HeartFrame
+from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.planning import REPLANNED
-from cardiotrack.io.planning import UnusedSlice
-from cardiotrack.io.planning import last_acquired
-from cardiotrack.io.planning import of_main_protocol
-from cardiotrack.io.planning import ordered_along
-from cardiotrack.io.planning import parallel_groups
-from cardiotrack.io.planning import same_protocol
-from cardiotrack.io.planning import series_name
+from cardiotrack.io.planning import (
+    REPLANNED,
+    UnusedSlice,
+    last_acquired,
+    of_main_protocol,
+    ordered_along,
+    parallel_groups,
+    same_protocol,
+    series_name,
+)
 from cardiotrack.io.stack import stack_slices
-from cardiotrack.io.study import SortingError
-from cardiotrack.io.study import Study
-from cardiotrack.io.study import UNTIMED
+from cardiotrack.io.study import UNTIMED, SortingError, Study
 from cardiotrack.messages import InputError
-from cardiotrack.mr.cines import has_other_contrast
-from cardiotrack.mr.cines import split_cines
+from cardiotrack.mr.cines import has_other_contrast, split_cines
 from cardiotrack.segment.mr import predict_first_phase
-from cardiotrack.segment.outline import SlicePrediction
-from cardiotrack.segment.outline import long_axis_ends
-from cardiotrack.segment.outline import septum_direction
-from cardiotrack.segment.views import TaggedStack
-from cardiotrack.segment.views import Views
-from cardiotrack.segment.views import series_table
-from cardiotrack.segment.views import split_tagged
-from cardiotrack.segment.views import waves_of
+from cardiotrack.segment.outline import SlicePrediction, long_axis_ends, septum_direction
+from cardiotrack.segment.views import TaggedStack, Views, series_table, split_tagged, waves_of
 
 ROLES = ("sa", *sorted(VIEW_DEGREES), "tagged", "unused")
 

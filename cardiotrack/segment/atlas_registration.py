@@ -205,7 +205,9 @@ def initial_alignment(
     return AtlasWarp.from_axis(base, apex, septum, radius), seen if rings else None
 
 
-def _stack_ends(rings: dict[int, Outline], main: SlicePrediction, radius: float) -> tuple[Points, Points]:
+def _stack_ends(
+    rings: dict[int, Outline], main: SlicePrediction, radius: float
+) -> tuple[Points, Points]:
     step = main.grid.affine[:3, 2]
     axis = unit(step) if main.towards_base is None else main.towards_base
     centres = np.array([one.centre for one in rings.values()])

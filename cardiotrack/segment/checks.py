@@ -1,13 +1,12 @@
 """The checks that warn about a starting contour: a user's, or one found in echo or in MR."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import LEVELS, Contour, template_of
+from cardiotrack.anatomy.contour import LEVELS, template_of
 from cardiotrack.anatomy.geometry import outward_normals, vertex_weights
 from cardiotrack.anatomy.slices import slice_normal
 from cardiotrack.anatomy.vectors import across, length, unit
@@ -20,9 +19,9 @@ from cardiotrack.messages import CaseWarning
 from cardiotrack.segment.echo_images import CoarseEcho
 from cardiotrack.segment.outline import CONFIDENT, SlicePrediction
 from cardiotrack.segment.pose_search import USUAL_POSES, PoseCandidate
+from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.shape_fit import Particles, search_grid
 from cardiotrack.segment.shape_model import APEX, BASE, WIDTH, wall_of
-from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.wall_profiles import wall_steps
 
 _BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)

@@ -7,6 +7,7 @@ from cardiotrack.messages import InputError
 from cardiotrack.segment.atlas import (
     GRID,
     LENGTH_MM,
+    OTHER,
     RADIUS_MM,
     default_atlas,
     load_atlas,
@@ -14,7 +15,7 @@ from cardiotrack.segment.atlas import (
 )
 from cardiotrack.segment.atlas_em import fit_mixture
 from cardiotrack.segment.atlas_registration import STAGES, AtlasWarp, priors_at, propagate
-from cardiotrack.segment.slices import CAVITY, MYOCARDIUM, OTHER, RIGHT_VENTRICLE
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.training.atlas import phantom_tissues
 
 UPRIGHT = AtlasWarp.from_axis(np.zeros(3), np.array([0, 0, -LENGTH_MM]), np.eye(3)[0], RADIUS_MM)
