@@ -32,7 +32,7 @@ from cardiotrack.result.dataset import build_result
 from cardiotrack.segment.atlas import Atlas
 from cardiotrack.segment.mr import analyse_ed, segment_cines
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.stack import SliceChoices
+from cardiotrack.segment.stack import slice_choices
 from cardiotrack.segment.views import Views
 
 METHODS = tuple(METHOD_SETTINGS)
@@ -91,7 +91,7 @@ def analyse_mr(
     atlas: Atlas | None = None,
     detector: ValveDetector | None = None,
     corrections: Corrections | None = None,
-    slices: SliceChoices | None = None,
+    slices: Mapping[str, str] | None = None,
     segmentations: Mapping[str, Segmentation] | None = None,
     progress: Progress = silent,
 ) -> MrAnalysis:
@@ -116,7 +116,7 @@ def analyse_mr(
     corrections
         By phase, the endocardial vertices in LPS mm that the track must pass through.
     slices
-        By slice of ``views.reference`` and phase (None for all), whether a basal slice counts.
+        Basal slices to count in or out, in all phases or around one: ``{"7": "out", "6@12": "in"}``.
     segmentations
         What ``segment_cines`` gives, if it has been run already.
     progress
@@ -171,7 +171,7 @@ def analyse_mr(
         contour.endo,
         ed_phase,
         full_cycle=full_cycle,
-        slices=slices,
+        slices=slice_choices(slices, views.reference),
     )
     if slices and seen.stack is None:
         raise InputError(
@@ -213,5 +213,5 @@ def analyse_mr(
     result.attrs["tags_seen"] = int(any(image.tagged for image in images))
     _record_alignment(result, alignment, valve)
     if seen.borders:
-        result = join_with_borders(result, seen, contour, corrections)
+        result = join_with_borders(result, seen, views.reference, contour, corrections)
     return MrAnalysis(result, views, alignment, contour, plan.images, valve)

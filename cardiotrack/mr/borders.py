@@ -16,17 +16,16 @@ from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import Alignment
 from cardiotrack.mr.timing import frame_positions
 from cardiotrack.result.borders import Borders, follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import SliceShifts, deformation_of
-from cardiotrack.segment.mr import ventricle_in
+from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of
+from cardiotrack.segment.mr import ventricle_in, ventricle_labels
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.stack import SliceChoices, VentricleSlices, without_strays
+from cardiotrack.segment.stack import SliceChoices, VentricleSlices, slice_numbers, without_strays
 from cardiotrack.segment.views import Views
 
 _LEAST_DICE = 0.75
@@ -92,18 +91,27 @@ def _slices_alike(segmentation: Segmentation, endo: Points, phase: int) -> Array
 
 
 def join_with_borders(
-    result: xr.Dataset, seen: SeenAnatomy, contour: Contour, corrections: Corrections
+    result: xr.Dataset, seen: SeenAnatomy, sequence: xr.DataArray, contour: Contour, corrections: Corrections,
 ) -> xr.Dataset:
-    """The result with its wall on the borders, and through the corrections."""
+    """The result with its wall on the borders, and through the corrections.
+
+    That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
+    it started from the network's own mask, it also keeps every phase's as ``segmented_labels``.
+    """
     if seen.stack is None:
         return follow_borders(result, seen.borders, corrections=corrections)
     stack, ed_phase = seen.stack, int(result.attrs["ed_phase"])
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
     base = _base_heights(stack, heights, ed_phase, by_slice=contour.labels is not None)
-    volumes = _slice_volumes(stack, base, contour.endo, ed_phase)
+    masks = np.stack([ventricle_labels(stack.segmentation, sequence, p) for p in range(len(base))])
+    areas = (masks == CAVITY).sum(axis=(2, 3)) * grid_of(sequence).spacing[:2].prod()
+    volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
     tracked_size = enclosed_volume(result["positions"].values)
     result = _with_base_at(result, stack, base)
     joined = follow_borders(result, seen.borders, corrections=corrections, sizes=volumes)
+    if contour.labels is not None and np.array_equal(contour.labels.values, masks[ed_phase]):
+        joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks)
+    joined["basal_slice"] = ("phase", slice_numbers(sequence)[stack.basal])
     return joined.assign(tracked_size=("phase", tracked_size))
 
 
@@ -120,9 +128,7 @@ def _base_heights(
     Between them it descends in step with contraction, so that the volume curve has no jumps. A
     contour that was not drawn ``by_slice`` keeps the tracked height, if that slice allows it.
     """
-    numbers = stack.step_to_base * np.arange(stack.shown.shape[1])
-    tops = np.where(stack.shown, numbers, -np.inf).max(axis=1) + 0.5
-    es_phase = int(stack.sizes.argmin())
+    tops, es_phase = stack.step_to_base * stack.basal + 0.5, int(stack.sizes.argmin())
     start = np.rint(tracked[ed_phase] - 0.5) + 0.5 if by_slice else tracked[ed_phase]
     if abs(start - tops[ed_phase]) < _SAME_BASE:
         slack, descent = 0.0 if by_slice else 0.5, start - tops[es_phase]
@@ -133,10 +139,9 @@ def _base_heights(
     return start - max(descent, 0) * np.maximum(emptied, 0) / (emptied[es_phase] or 1)
 
 
-def _slice_volumes(stack: VentricleSlices, base: Floats, endo: Points, ed_phase: int) -> Floats:
+def _slice_volumes(stack: VentricleSlices, areas: Floats, base: Floats, endo: Points, ed_phase: int) -> Floats:
     """The slices' summed volume below ``base``, by the border convention of the contour at ED."""
     grid, step = stack.segmentation.grid, stack.step_to_base
-    areas = _cavity_areas(stack.segmentation)
     numbers = step * np.arange(grid.shape[0])
     shares = np.clip(base[:, np.newaxis] - numbers + 0.5, 0, 1)
     # A slice that the base is still leaving has the area of the one below it.
@@ -153,19 +158,6 @@ def _slice_volumes(stack: VentricleSlices, base: Floats, endo: Points, ed_phase:
     at_ed = volumes(offsets[:, np.newaxis, np.newaxis])[:, ed_phase]
     found = volumes(float(np.interp(enclosed_volume(endo), at_ed, offsets)))
     return found * enclosed_volume(endo) / found[ed_phase]
-
-
-def _cavity_areas(segmentation: Segmentation) -> Floats:
-    """``(phase, z)`` in mm², within the border that a mask has."""
-    square = segmentation.grid
-    halves = np.array([0.5, 0.5, 1])
-    shape = (square.shape[0], 2 * square.shape[1], 2 * square.shape[2])
-    fine = Grid.from_axes(shape, square.affine[:3, :3] * halves, square.to_lps((halves - 1) / 2))
-    counts = [
-        (segmentation.labels_on(fine, phase) == CAVITY).sum(axis=(1, 2))
-        for phase in range(len(segmentation.logits))
-    ]
-    return np.array(counts) * fine.spacing[:2].prod()
 
 
 def _with_base_at(result: xr.Dataset, stack: VentricleSlices, base: Floats) -> xr.Dataset:

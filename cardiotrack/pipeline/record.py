@@ -111,6 +111,12 @@ def _pairs(form: str, key_of: Callable[[Any], Any], value_of: Callable[[Any], An
     return Kind(parse, f"{form}, with none named twice", tuple[str, ...])
 
 
+def _slice_at_phase(name: Any) -> str:
+    if not re.fullmatch(r"[0-9]+(@[0-9]+)?", str(name)):
+        raise ValueError
+    return str(name)
+
+
 NUMBER = Kind(_number, "a number")
 WHOLE = Kind(_whole, "a whole number")
 SWITCH = Kind(_switch, "true or false", bool)
@@ -197,6 +203,10 @@ class Options(TypedDict, total=False):
     series: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
         "MR", _pairs("NUMBER=VIEW", str, str),
         "NUMBER=VIEW, to correct the sorting that inspect shows. Give several for more series.")]
+    slices: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
+        "MR", _pairs("SLICE=in, SLICE=out or SLICE@PHASE=in", _slice_at_phase,
+                     _choice("in", "out").parse),
+        "SLICE=in or SLICE=out, to decide a basal slice; SLICE@PHASE=in around one phase only.")]
     valve_points: Annotated["FilePath | Points | None", Option(
         "MR", FILE, "A point list of the mitral hinges at ED, in place of the detected ones.")]
     atlas: Annotated["FilePath | Atlas | None", Option(

@@ -37,6 +37,7 @@ from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 from cardiotrack.segment.stack import (
     SliceChoices,
     VentricleSlices,
+    slice_choices,
     ventricle_slices,
     without_strays,
 )
@@ -159,7 +160,7 @@ def analyse_ed(
     ed_phase: int | None = None,
     atlas: Atlas | None = None,
     refine: bool = True,
-    slices: SliceChoices | None = None,
+    slices: Mapping[str, str] | None = None,
     network: Network | None = None,
     stages: Sequence[str] = STAGES,
 ) -> EdSegmentation:
@@ -179,7 +180,8 @@ def analyse_ed(
             reference[ed_phase:], waves, short_axis=short_axis, network=network
         )
     else:
-        segmentation, stack, short_axis = ventricle_in(segmentations[REFERENCE], short_axis, slices)
+        choices = slice_choices(slices, reference)
+        segmentation, stack, short_axis = ventricle_in(segmentations[REFERENCE], short_axis, choices)
         if ed_phase is None:
             sizes = stack.sizes if stack else segmentation.areas(CAVITY).sum(axis=1)
             ed_phase = choose_ed(sizes, tolerance=_ED_TOLERANCE[short_axis] * sizes.max())

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
@@ -43,6 +45,33 @@ class VentricleSlices:
     """By phase, the cavity's summed area in the slices that it never leaves."""
     interpolated: int
     """How many slices within the run could not be read."""
+
+    @property
+    def basal(self) -> Array:
+        """By phase, the last slice that counts."""
+        heights = self.step_to_base * np.arange(self.shown.shape[1])
+        return np.where(self.shown, heights, -np.inf).argmax(axis=1)
+
+
+def slice_numbers(sequence: xr.DataArray) -> Array:
+    """Each slice's number in the input's own order, which users and the written masks go by."""
+    grid = grid_of(sequence)
+    stored = np.reshape(sequence.attrs.get("stored_axes", grid.directions), (3, 3))
+    return np.arange(grid.shape[0])[:: 1 if (grid.directions[:, 2] @ stored).sum() > 0 else -1]
+
+
+def slice_choices(slices: Mapping[str, str] | None, sequence: xr.DataArray) -> SliceChoices:
+    """The option ``slices``, such as ``{"7": "out", "6@12": "in"}``, by the sequence's ``z``."""
+    numbers, choices = slice_numbers(sequence), {}
+    for name, choice in (slices or {}).items():
+        number, *phase = map(int, str(name).split("@"))
+        if number >= len(numbers) or max(phase, default=0) >= len(sequence):
+            raise InputError(
+                f"`slices` names {name}, and there are slices 0 to {len(numbers) - 1} and phases "
+                f"0 to {len(sequence) - 1}."
+            )
+        choices[int(numbers[number]), next(iter(phase), None)] = choice == "in"
+    return choices
 
 
 def without_strays(segmentation: Segmentation) -> Segmentation:
