@@ -91,7 +91,11 @@ def _slices_alike(segmentation: Segmentation, endo: Points, phase: int) -> Array
 
 
 def join_with_borders(
-    result: xr.Dataset, seen: SeenAnatomy, sequence: xr.DataArray, contour: Contour, corrections: Corrections,
+    result: xr.Dataset,
+    seen: SeenAnatomy,
+    sequence: xr.DataArray,
+    contour: Contour,
+    corrections: Corrections,
 ) -> xr.Dataset:
     """The result with its wall on the borders, and through the corrections.
 
@@ -139,7 +143,9 @@ def _base_heights(
     return start - max(descent, 0) * np.maximum(emptied, 0) / (emptied[es_phase] or 1)
 
 
-def _slice_volumes(stack: VentricleSlices, areas: Floats, base: Floats, endo: Points, ed_phase: int) -> Floats:
+def _slice_volumes(
+    stack: VentricleSlices, areas: Floats, base: Floats, endo: Points, ed_phase: int
+) -> Floats:
     """The slices' summed volume below ``base``, by the border convention of the contour at ED."""
     grid, step = stack.segmentation.grid, stack.step_to_base
     numbers = step * np.arange(grid.shape[0])

@@ -12,61 +12,54 @@ import numpy as np
 from holoviews.operation import contours
 from scipy import fft, ndimage
 
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
+from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import times_of
+from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.measures.displacement import displacement_components
 from cardiotrack.messages import InputError
 from cardiotrack.mr import tag_images
 from cardiotrack.mr.analysis import MrAnalysis
-from cardiotrack.mr.tag_images import pseudo_anatomical
-from cardiotrack.mr.tag_images import remove_tags
+from cardiotrack.mr.tag_images import pseudo_anatomical, remove_tags
 from cardiotrack.mr.valve import Valve
 from cardiotrack.mr.valve_detection import ValveDetection
 from cardiotrack.mr.weights import wall_of
 from cardiotrack.plots.bullseye_layout import interpolate_scattered
 from cardiotrack.plots.charts import dots_element
-from cardiotrack.plots.cuts import Cut
-from cardiotrack.plots.cuts import SHORT_AXIS_DEPTHS
-from cardiotrack.plots.cuts import contours_at
-from cardiotrack.plots.cuts import cut_on_slice
-from cardiotrack.plots.cuts import cuts_of
-from cardiotrack.plots.cuts import or_end_systole
-from cardiotrack.plots.cuts import to_grey
-from cardiotrack.plots.elements import as_chart
-from cardiotrack.plots.elements import as_picture
-from cardiotrack.plots.elements import grey_element
-from cardiotrack.plots.elements import line_element
-from cardiotrack.plots.elements import marker_element
-from cardiotrack.plots.elements import side_by_side
-from cardiotrack.plots.images import ColourMap
-from cardiotrack.plots.images import cut_figure
-from cardiotrack.plots.mr_slices import AcquiredSlice
-from cardiotrack.plots.mr_slices import VIEW_NAMES
-from cardiotrack.plots.mr_slices import cine_series
-from cardiotrack.plots.mr_slices import cine_slices
-from cardiotrack.plots.mr_slices import positions_in
-from cardiotrack.plots.mr_slices import slice_in
-from cardiotrack.plots.mr_slices import slice_of
-from cardiotrack.plots.mr_slices import tagged_slices
-from cardiotrack.plots.style import ColourScale
-from cardiotrack.plots.style import LINE_COLOURS
-from cardiotrack.plots.style import PlotLine
-from cardiotrack.plots.style import SERIES
-from cardiotrack.plots.style import WARNING
-from cardiotrack.plots.style import joined
+from cardiotrack.plots.cuts import (
+    SHORT_AXIS_DEPTHS,
+    Cut,
+    contours_at,
+    cut_on_slice,
+    cuts_of,
+    or_end_systole,
+    to_grey,
+)
+from cardiotrack.plots.elements import (
+    as_chart,
+    as_picture,
+    grey_element,
+    line_element,
+    marker_element,
+    side_by_side,
+)
+from cardiotrack.plots.images import ColourMap, cut_figure
+from cardiotrack.plots.mr_slices import (
+    VIEW_NAMES,
+    AcquiredSlice,
+    cine_series,
+    cine_slices,
+    positions_in,
+    slice_in,
+    slice_of,
+    tagged_slices,
+)
+from cardiotrack.plots.style import LINE_COLOURS, SERIES, WARNING, ColourScale, PlotLine, joined
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.segment.mr import EdSegmentation
 from cardiotrack.segment.region import MYOCARDIUM
-from cardiotrack.segment.views import TaggedStack
-from cardiotrack.segment.views import Views
-from cardiotrack.segment.views import is_volume
+from cardiotrack.segment.views import TaggedStack, Views, is_volume
 
 COMPONENTS = {
     "radial": "Radial, inwards",

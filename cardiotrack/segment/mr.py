@@ -181,7 +181,9 @@ def analyse_ed(
         )
     else:
         choices = slice_choices(slices, reference)
-        segmentation, stack, short_axis = ventricle_in(segmentations[REFERENCE], short_axis, choices)
+        segmentation, stack, short_axis = ventricle_in(
+            segmentations[REFERENCE], short_axis, choices
+        )
         if ed_phase is None:
             sizes = stack.sizes if stack else segmentation.areas(CAVITY).sum(axis=1)
             ed_phase = choose_ed(sizes, tolerance=_ED_TOLERANCE[short_axis] * sizes.max())
