@@ -100,7 +100,7 @@ def join_with_borders(
     """The result with its wall on the borders, and through the corrections.
 
     That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
-    it started from the network's own mask, it also keeps every phase's as ``segmented_labels``.
+    it started from a mask, it also keeps the network's mask of each phase as ``segmented_labels``.
     """
     if seen.stack is None:
         return follow_borders(result, seen.borders, corrections=corrections)
@@ -113,8 +113,11 @@ def join_with_borders(
     tracked_size = enclosed_volume(result["positions"].values)
     result = _with_base_at(result, stack, base)
     joined = follow_borders(result, seen.borders, corrections=corrections, sizes=volumes)
-    if contour.labels is not None and np.array_equal(contour.labels.values, masks[ed_phase]):
-        joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks)
+    if contour.labels is not None:
+        is_start = np.array_equal(contour.labels.values, masks[ed_phase])
+        is_below = stack.step_to_base * np.arange(masks.shape[1]) < base[:, np.newaxis] + 0.5
+        masks *= is_below[..., np.newaxis, np.newaxis]
+        joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks, {"is_start": int(is_start)})
     joined["basal_slice"] = ("phase", slice_numbers(sequence)[stack.basal])
     return joined.assign(tracked_size=("phase", tracked_size))
 

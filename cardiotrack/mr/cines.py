@@ -17,8 +17,8 @@ from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.planning import UnusedSlice, same_protocol, series_name
 from cardiotrack.io.study import LONGEST_CYCLE_MS
-from cardiotrack.mr.settings import FEW_PHASES
 
+_FEW_PHASES = 8
 _BLOCKS = 64  # Across the image, so about 5 mm each, in which noise averages out.
 
 # After each limit stands the furthest value among 59 cine slices of six real studies.
@@ -99,7 +99,7 @@ def split_cines(
     changes = map_tasks(_Changes.of, slices)
     reasons = [one.why_no_cine for one in changes]
     beats = np.array([not one.why_no_cine and one.motion > _LEAST_MOTION for one in changes])
-    least_phases = min(FEW_PHASES, np.max(beats * list(map(len, slices))) / 2)
+    least_phases = min(_FEW_PHASES, np.max(beats * list(map(len, slices))) / 2)
     gated = beats & [_is_gated(*pair, least_phases) for pair in zip(slices, changes, strict=True)]
     grids, alike = [grid_of(piece) for piece in slices], same_protocol(slices)
     normals = np.array([grid.normal for grid in grids])

@@ -6,16 +6,13 @@ one minus the mean correlation.
 
 from dataclasses import dataclass
 
-FEW_PHASES = 8
-"""With fewer, features cannot be followed from one to the next, and outlines must be matched."""
-
 
 @dataclass(frozen=True)
 class MrSettings:
     spacing_mm: float = 6.0
     """Between the finest control points."""
     steps: int = 10
-    """Of the optimiser, for each level and phase. A pair, which moves further, gets more."""
+    """Of the optimiser, for each level and phase."""
     patch_mm: float | None = 30.0
     """The width over which correlation is taken. None is the paper's: each whole image."""
     edge_blur_mm: float | None = None

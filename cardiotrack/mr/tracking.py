@@ -20,7 +20,7 @@ from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.priors import BaseDescent, Constraint, regularisers, valve_constraint
-from cardiotrack.mr.settings import FEW_PHASES, MrSettings
+from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.valve import Valve
 from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage, VentricleWall, shows_long_axis
 from cardiotrack.progress import Progress
@@ -41,7 +41,6 @@ _TAG_PATCH = 0.5  # Tags fade unevenly, and every patch holds some.
 
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
 _REACH = 0.4  # Of a level's spacing: see ``SplineLevel``.
-_SPARSE_STEPS = 1.7
 
 _PATCH_MM = 20.0
 _LEAST_SLICES = 3
@@ -158,9 +157,7 @@ class _PhaseRegistration:
     def __init__(self, plan: TrackingPlan) -> None:
         self._plan, settings = plan, plan.settings
         self.levels: list[tuple[SplineLevel, list[Comparison]]] = []
-        is_sparse = len(plan.images[0].frames) < FEW_PHASES
-        self._steps = round(settings.steps * (_SPARSE_STEPS if is_sparse else 1))
-        for coarseness in (4, 2, 1) if is_sparse else (2, 1):
+        for coarseness in (2, 1):
             mm = settings.spacing_mm * plan.wall.scale * coarseness
             level = SplineLevel(
                 plan.lattice, spacing_mm=mm, reach_mm=_REACH * mm, through_plane=plan.through_plane
@@ -173,7 +170,7 @@ class _PhaseRegistration:
         for level, comparisons in self.levels:
             costs = [*self._penalties, *(one(phase, start) for one in self._plan.constraints)]
             costs += [c.cost(templates[c], phase, start) for c in comparisons if c in templates]
-            start = level.minimise(costs, start, steps=self._steps)
+            start = level.minimise(costs, start, steps=self._plan.settings.steps)
         return start
 
     def follow(self, phases: Sequence[int], on_phase: Callable[[], None]) -> list[Floats]:

@@ -263,7 +263,7 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase)
+            return starting_contour(images, record, ed_phase, self.segmentations(record, progress))
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)
@@ -306,7 +306,8 @@ class Case:
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),
-                atlas=record.get("atlas"),
+                slices=record.get("slices"),
+                segmentations=self.segmentations(record, progress),
                 detector=record.get("valve_model"),
                 **shared,
             )

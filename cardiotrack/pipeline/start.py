@@ -22,7 +22,7 @@ from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
-CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "septum", "towards_base")
+CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "slices", "septum", "towards_base")
 
 
 def segment_views(images: Images, network: Network | None = None) -> dict[str, Segmentation]:
@@ -30,18 +30,19 @@ def segment_views(images: Images, network: Network | None = None) -> dict[str, S
     network = network or load_network(images.modality)
     if (network.metadata["modality"] == "echo") != (images.modality == "echo"):
         raise InputError(f"The `network` is not one for {images.modality} images.")
-    if images.views is None and not grid_of(images.sequence).is_plane:
+    if images.views is not None:
+        from cardiotrack.segment.mr import segment_cines
+
+        return segment_cines(images.views, network)
+    if not grid_of(images.sequence).is_plane:
         return {}
-    long_axis = images.views.long_axis if images.views else {}
-    others = {name: cine for name, cine in long_axis.items() if cine is not images.sequence}
-    cines = {REFERENCE: images.sequence, **others}
-    return {name: segment_phases(cine, network) for name, cine in cines.items()}
+    return {REFERENCE: segment_phases(images.sequence, network)}
 
 
-def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None, segmentations: Mapping[str, Segmentation]) -> Contour:
     """The user's contour, or else the one that is found, with its phase and directions."""
     if "contour" not in record:
-        contour = _found_contour(images, record, ed_phase)
+        contour = _found_contour(images, record, ed_phase, segmentations)
     elif "clicks" in record:
         raise InputError("`clicks` serve to find a contour, and one is already given.")
     else:
@@ -56,12 +57,13 @@ def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | 
     return contour
 
 
-def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None) -> Contour:
+def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None, segmentations: Mapping[str, Segmentation]) -> Contour:
     if images.views is not None:
-        from cardiotrack.segment.mr import segment_ed
+        from cardiotrack.segment.mr import analyse_ed
 
+        given = {name: record.get(name) for name in ("atlas", "slices", "network")}
         refine = record.get("method") != "paper"
-        return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)
+        return analyse_ed(images.views, segmentations, ed_phase=ed_phase, refine=refine, **given).contour
     if images.sequence.attrs.get("view") == "sa":
         raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
     if "clicks" not in record:

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.contour import LabelMap, template_of
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.geometry import cavity_size, outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
@@ -43,17 +43,21 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     )
     chambers = [one for one in chambers_of(result) if one.label]
     dtype, warper, at_ed = np.dtype(np.uint8), None, None
+    is_segmented = False
     if start is not None:
         dtype, values = start.values.dtype, start.values
         ventricle = np.where(np.isin(values, _beside(result, start)), 0, values)
         warper = MaskWarper(ventricle, grid, deformation_of(result), shifts_of(result))
+        # Only warping can carry further labels, such as a scar's.
+        is_plain = np.isin(ventricle, [0, start.cavity, start.myocardium or 0]).all()
+        is_segmented = "segmented_labels" in result and bool(is_plain)
         at_ed = np.where(np.isin(values, untracked_labels(result)), 0, values)
 
     def labels_at(phase: int) -> Array:
         if at_ed is not None and phase == ed_phase:
             labels = at_ed.copy()
         else:
-            labels = _left_ventricle(result, phase, start, warper)
+            labels = _left_ventricle(result, phase, start, warper, is_segmented)
         for chamber in chambers:
             for outline in () if chamber.label in labels else chamber.outlines_at(phase):
                 labels[voxelise_polygon(outline, grid) & (labels == 0)] = chamber.label
@@ -67,12 +71,24 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
 
 
 def _left_ventricle(
-    result: xr.Dataset, phase: int, start: LabelMap | None, warper: MaskWarper | None
+    result: xr.Dataset, phase: int, start: LabelMap | None, warper: MaskWarper | None, is_segmented: bool,
 ) -> Array:
-    """The starting mask warped, or else the surfaces filled, and then brought to their volumes."""
+    """The starting mask warped, or else the surfaces filled, and then brought to their volumes.
+
+    Where a phase ``is_segmented`` and nobody has corrected it, the network's mask is the start.
+    """
     grid = image_grid_of(result)
-    labels = warper.at(phase) if warper else np.zeros(grid.shape, np.uint8)
     cavity, wall = (start.cavity, start.myocardium) if start else (CAVITY, MYOCARDIUM)
+    size = cavity_size(result["positions"].values[phase])
+    if is_segmented and np.isclose(size, result["segmented_size"].values[phase]):
+        values = np.array([0, cavity, wall or 0], result["ed_labels"].dtype)
+        labels = values[result["segmented_labels"].values[phase]]
+        if result["segmented_labels"].attrs["is_start"] and (
+            abs(np.sum(labels == cavity) * grid.voxel_volume / size - 1) <= _TOLERANCE
+        ):
+            return labels
+    else:
+        labels = warper.at(phase) if warper else np.zeros(grid.shape, np.uint8)
     layers = [("positions", cavity, 0)]
     if wall and "epi_positions" in result:
         layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]

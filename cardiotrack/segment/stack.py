@@ -23,7 +23,7 @@ SliceChoices = Mapping[tuple[int, int | None], bool]
 
 _IN_PLANE = np.ones((1, 1, 3, 3), bool)
 _SUPPRESSED = 30.0  # Taken off a logit, it leaves no probability.
-_LEAST_ENCLOSURE = 0.7
+_LEAST_ENCLOSURE = 0.6
 """A basal slice usually counts if muscle surrounds half its blood. The network also takes some of
 the atrium's wall for muscle, so it must find more."""
 _LEAST_BASAL_AREA = 0.5  # Of the next slice's cavity.
