@@ -39,7 +39,12 @@ def segment_views(images: Images, network: Network | None = None) -> dict[str, S
     return {REFERENCE: segment_phases(images.sequence, network)}
 
 
-def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None, segmentations: Mapping[str, Segmentation]) -> Contour:
+def starting_contour(
+    images: Images,
+    record: Mapping[str, Any],
+    ed_phase: int | None,
+    segmentations: Mapping[str, Segmentation],
+) -> Contour:
     """The user's contour, or else the one that is found, with its phase and directions."""
     if "contour" not in record:
         contour = _found_contour(images, record, ed_phase, segmentations)
@@ -57,13 +62,20 @@ def starting_contour(images: Images, record: Mapping[str, Any], ed_phase: int | 
     return contour
 
 
-def _found_contour(images: Images, record: Mapping[str, Any], ed_phase: int | None, segmentations: Mapping[str, Segmentation]) -> Contour:
+def _found_contour(
+    images: Images,
+    record: Mapping[str, Any],
+    ed_phase: int | None,
+    segmentations: Mapping[str, Segmentation],
+) -> Contour:
     if images.views is not None:
         from cardiotrack.segment.mr import analyse_ed
 
         given = {name: record.get(name) for name in ("atlas", "slices", "network")}
         refine = record.get("method") != "paper"
-        return analyse_ed(images.views, segmentations, ed_phase=ed_phase, refine=refine, **given).contour
+        return analyse_ed(
+            images.views, segmentations, ed_phase=ed_phase, refine=refine, **given
+        ).contour
     if images.sequence.attrs.get("view") == "sa":
         raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
     if "clicks" not in record:

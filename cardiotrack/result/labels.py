@@ -71,7 +71,11 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
 
 
 def _left_ventricle(
-    result: xr.Dataset, phase: int, start: LabelMap | None, warper: MaskWarper | None, is_segmented: bool,
+    result: xr.Dataset,
+    phase: int,
+    start: LabelMap | None,
+    warper: MaskWarper | None,
+    is_segmented: bool,
 ) -> Array:
     """The starting mask warped, or else the surfaces filled, and then brought to their volumes.
 
