@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
@@ -65,7 +66,8 @@ def anatomy_seen(
         if cut.any():
             weights = np.tile(cut | is_surface, (len(reference), 1))
             borders.append(own.borders(slice_weights=weights).moved(shifts.acquired_to_aligned))
-    stack = stack if borders and is_surface and not acquired.long_axis else None
+    if not (stack and borders and is_surface and _spans(stack, endo)) or acquired.long_axis:
+        stack = None
     for name, cine in acquired.long_axis.items():
         if not (is_surface and name in segmentations):
             continue
@@ -77,6 +79,14 @@ def anatomy_seen(
             weights = np.isfinite(positions)[:, np.newaxis]
             borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
     return SeenAnatomy(borders, stack)
+
+
+def _spans(stack: VentricleSlices, endo: Points) -> bool:
+    """Whether the contour points the same way as the stack, and ends within a slice of it."""
+    ends = np.array(long_axis(endo))
+    base, apex = _heights(ends, stack)
+    index = stack.segmentation.grid.to_index(ends)[:, 2]
+    return bool(base > apex and index.min() > -1.5 and index.max() < stack.shown.shape[1] + 0.5)
 
 
 def _placed(matrix: Floats, points: Points) -> Points:

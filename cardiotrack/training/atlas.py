@@ -108,7 +108,7 @@ def phantom_tissues(rng: Generator) -> tuple[Floats, Floats]:
             continue
         scales = [build.radius / RADIUS_MM] * 2 + [build.length / LENGTH_MM]
         heart = draw_anatomy(rng, build, GRID.centres() * scales)
-        is_right, is_below = heart.right_ventricle < 0, heart.height < 0
+        is_right, is_below = (heart.right_ventricle < 0) & (heart.height < 3), heart.height < 0
         is_muscle = (heart.epi < 0) & (heart.outflow > 0) & is_below
         own = np.select(
             [(heart.endo < 0) & is_below, is_muscle, is_right],

@@ -140,7 +140,7 @@ def test_a_stack_that_ends_inside_the_ventricle_keeps_its_last_slice(tracked_stu
     ).result
     areas = [np.sum(labels_at(result, phase)[end] == labels.cavity) for phase in (0, 1)]
     assert 0.25 < areas[1] / areas[0] < 0.8
-    assert "ends inside the ventricle" in notes_of(result)[-1]
+    assert len(set(result["basal_slice"].values)) == 1
 
 
 def test_the_grid_stays_on_the_fading_tags_of_one_slice():
@@ -161,7 +161,7 @@ def test_a_ring_on_a_stack_is_followed_in_its_own_slice(tracked_study):
     simulated, views = tracked_study
     piece, contour = middle_slice(simulated, views)
     alone, in_stack = (
-        analyse_mr(views_of_sequence(images, "mr"), replace(contour, labels=None))
+        analyse_mr(views_of_sequence(images, "mr"), replace(contour, labels=None), segmentations={})
         .result["positions"]
         .values
         for images in (piece, views.reference)

@@ -65,7 +65,7 @@ def test_timing_has_a_dot_for_every_frame_of_a_series(analysis):
 
 
 def test_the_segmentations_stages_are_the_atlas_and_its_refinement(analysis):
-    figure = mr_steps.segmentation(analysis, analyse_ed(analysis.views, ed_phase=0))
+    figure = mr_steps.segmentation(analysis, analyse_ed(analysis.views, ed_phase=0, refine=False))
     assert titles(figure) == 4 * ["Atlas"] + 4 * ["After EM"]
 
 

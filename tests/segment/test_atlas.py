@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,10 +39,16 @@ def test_an_atlas_reopens_whole_and_a_damaged_one_is_refused(tmp_path):
     save_atlas(atlas, path)
     reopened = load_atlas(path)
     assert reopened.trained_on == atlas.trained_on
-    assert all(np.array_equal(reopened.network[n], atlas.network[n]) for n in atlas.network)
+    assert np.array_equal(reopened.tissues, atlas.tissues)
     save_atlas(replace(atlas, tissues=atlas.tissues[:2]), path)
     with pytest.raises(InputError, match=r"atlas\.npz is not a whole atlas"):
         load_atlas(path)
+
+
+def test_an_atlas_of_version_1_still_opens():
+    atlas = load_atlas(Path(__file__).parents[1] / "io" / "stored" / "atlas_v1.npz")
+    assert atlas.trained_on == "simulated phantoms"
+    assert priors_at(atlas.tissues, np.array([0, 0, -30.0])).argmax() == CAVITY
 
 
 def test_each_stage_of_registration_recovers_more_of_a_known_warp():

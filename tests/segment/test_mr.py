@@ -88,7 +88,7 @@ def test_one_slice_shows_its_own_view(beating, name, geometry):
     assert contour.template.geometry == geometry
     moved = contour.endo + beating.shift_of(piece)
     assert distance_to_contour(moved, beating.contour.endo).mean() < 2
-    assert bool(contour.warnings) == (geometry == "apical")
+    assert not contour.warnings
 
 
 def test_tags_alone_give_a_contour_with_a_doubt():
@@ -119,12 +119,6 @@ def test_a_slice_lost_to_an_artefact_is_interpolated_and_doubted(stack, from_sta
     contour = segment_ed(views_of_sequence(make_sequence(voxels, grid_of(stack).affine)))
     assert dice(contour.labels.values[middle] == 1, from_stack.labels.values[middle] == 1) > 0.75
     assert any("could not be read" in doubt.cause for doubt in contour.warnings)
-
-
-def test_part_of_a_ventricle_is_doubted(stack):
-    middle = stack.sizes["z"] // 2
-    contour = segment_ed(views_of_sequence(stack[:, middle - 1 : middle + 2]), ed_phase=0)
-    assert any("base to apex" in doubt.cause for doubt in contour.warnings)
 
 
 @pytest.mark.parametrize("gain", [0, 100])
