@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import nrrd
 import numpy as np
+import pandas as pd
 import pytest
 import pyvista
 from scipy import ndimage
@@ -336,3 +337,25 @@ def test_an_oval_mr_slice_gets_no_volume_by_discs(tmp_path, length, facts, geome
     contour = contour_of_slice(tmp_path, oval, **facts)
     assert contour.template.geometry == geometry
     assert has_note(contour, "`view` overrides this")
+
+
+@pytest.mark.parametrize("names", [("LV", "LVBP"), ("Myo", "LV"), ("Segment_1", "Segment_2")])
+def test_shapes_go_before_the_names_of_segments(tmp_path, mask, sequence, names):
+    fields = {}
+    for n, name in enumerate(names):
+        fields |= {f"Segment{n}_Name": name, f"Segment{n}_LabelValue": n + 2}
+    placed = {"space directions": GRID.affine[:3, :3].T, "space origin": GRID.affine[:3, 3]}
+    nrrd.write(str(tmp_path / "a.seg.nrrd"), mask.T, {"space": "LPS", **placed, **fields})
+    contour = open_contour(tmp_path / "a.seg.nrrd", sequence)
+    assert (contour.labels.cavity, contour.labels.myocardium) == (3, 2)
+
+
+def test_points_of_several_surfaces_are_told_apart_by_name_or_refused(tmp_path, sequence):
+    layers = {"SAX_LV_ENDOCARDIAL": ENDO, "SAX_LV_EPICARDIAL": EPI}
+    rows = [(*point, name) for name, layer in layers.items() for point in layer[SURFACE.is_wall]]
+    table = pd.DataFrame(rows[::5], columns=[*"xyz", "contour type"])
+    table.to_csv(tmp_path / "named.csv", index=False)
+    assert_is_the_heart(open_contour(tmp_path / "named.csv", sequence), tolerance=0.05)
+    table[[*"xyz"]].to_csv(tmp_path / "bare.csv", index=False)
+    with pytest.raises(InputError, match="several surfaces"):
+        open_contour(tmp_path / "bare.csv", sequence)

@@ -6,15 +6,22 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from distributed import KilledWorker, LocalCluster
 
 from cardiotrack.cli.main import main
+from cardiotrack.image.grid import Grid
+from cardiotrack.io.frames import read_image
 from cardiotrack.io.nifti import write_nifti, write_sequence
+from cardiotrack.io.sequence import open_sequence
+from cardiotrack.io.source import file_source
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline import batch
 from cardiotrack.pipeline.batch import run_batch
+from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.simulate.echo import simulate_echo
 
@@ -141,3 +148,28 @@ def test_another_runs_files_are_left_alone(cohort, tmp_path):
     with pytest.raises(InputError, match="did not write it"):
         run_batch(cohort / "cases.csv", tmp_path, overwrite=True)
     assert (tmp_path / "cohort.csv").read_text() == "mine"
+
+
+def test_a_case_is_stale_once_any_file_that_was_looked_for_changes(cohort, tmp_path):
+    values = open_sequence(cohort / "0.nii").values
+    (raw := tmp_path / "voxels.bin").write_bytes(values.tobytes())
+    size = " ".join(map(str, values.shape[::-1]))
+    header = f"DimSize = {size}\nElementType = MET_UCHAR\nElementDataFile = voxels.bin\n"
+    (tmp_path / "a.mhd").write_text(header)
+    (tmp_path / "cases.csv").write_text("input,contour\na.mhd,ed.nii\n")
+    mask = read_image(file_source(cohort / "ed.nii"))
+    write_nifti(tmp_path / "ed.nii", mask.frame(0), Grid(mask.grid.shape, np.eye(4)))
+    [case] = read_cohort(tmp_path / "cases.csv", {}, out=(out := tmp_path / "out"))
+    assert batch._run(case, out=out, overwrite=False) == ""
+    (tmp_path / "unrelated.raw").touch()
+    assert batch._is_done(case, out)
+
+    (tmp_path / "Info.cfg").touch()
+    assert not batch._is_done(case, out)
+    (tmp_path / "Info.cfg").unlink()
+    assert batch._is_done(case, out)
+
+    status = raw.stat()
+    raw.write_bytes(values[::-1].tobytes())
+    os.utime(raw, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert not batch._is_done(case, out)

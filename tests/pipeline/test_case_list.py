@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,6 +35,20 @@ def test_cells_become_options_and_other_columns_pass_through(tmp_path):
     assert second.record == {"balance": 0.9}
 
 
+def test_a_workbook_with_the_usual_names_for_options(tmp_path):
+    (tmp_path / "p1").mkdir()
+    book = openpyxl.Workbook()
+    header = ["Input", "Segmentation", "Frame time", "BSA (m²)", "Patient", "listed ED frame"]
+    first, second = ["p1/a.nii", "m.nii", 20, 1.9, "p1", 4], ["b.nii", None, None, "#N/A"]
+    for row in (["My cohort"], header, first, second, ["c.nii", None, 0.02]):
+        book.active.append(row)
+    book.save(tmp_path / "cases.xlsx")
+    good, error, seconds = read_cohort(tmp_path / "cases.xlsx", {}, out=tmp_path / "out")
+    assert good.record == {"contour": tmp_path / "m.nii", "frame_ms": 20, "bsa": 1.9}
+    assert good.columns == {"patient": "p1", "listed_ed_frame": "4"}
+    assert "#N/A" in error.fault and "seconds" in seconds.fault
+
+
 def test_a_bad_row_is_only_its_own_fault(tmp_path):
     cases = cohort_of("case,input,ed_phase\na,a.nii,first\nb,,1\nc,c.nii,1\n", tmp_path)
     assert ["ed_phase" in cases[0].fault, "no input" in cases[1].fault] == [True, True]
@@ -45,6 +60,14 @@ def test_a_bad_row_is_only_its_own_fault(tmp_path):
     [
         ("case,input\na,x\na,y\n", "2 cases named 'a'"),
         ("case,input,countour\na,x,y\n", "Is it 'contour'"),
+        ("input,ED frame\nx,1\n", "counts from 0"),
+        ("input,End-diastolic frame\nx,1\n", "counts from 0"),
+        ("input,Frame time (s)\nx,0.02\n", "Is it 'frame_ms'"),
+        ("input,FPS\nx,50\n", "Is it 'frame_ms'"),
+        ("input,Pixel size\nx,0.3\n", "Is it 'spacing'"),
+        ("input,drawn by Ann\nx,\ny,y/ann.seg.nrrd\n", "names files"),
+        ("input,,group\nx,x_gt.nii.gz,A\n", "has no name"),
+        ("input,mask,contour\nx,a.nii,b.nii\n", "say the same"),
     ],
 )
 def test_a_list_that_would_mislead_is_refused(tmp_path, text, message):
