@@ -9,33 +9,29 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.masks import septum_from_labels
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.io.contour import Labels
-from cardiotrack.io.contour import open_contour
+from cardiotrack.io.contour import Labels, open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import PathLike
 from cardiotrack.io.tables import read_cases
 from cardiotrack.messages import InputError
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
-from cardiotrack.segment.atlas import Atlas
-from cardiotrack.segment.atlas import GRID
-from cardiotrack.segment.atlas import LENGTH_MM
-from cardiotrack.segment.atlas import OTHER
-from cardiotrack.segment.atlas import RADIUS_MM
-from cardiotrack.segment.atlas import TISSUE_COUNT
-from cardiotrack.segment.atlas import average_labels
-from cardiotrack.segment.atlas import default_atlas
-from cardiotrack.segment.atlas import save_atlas
+from cardiotrack.progress import Progress, silent
+from cardiotrack.segment.atlas import (
+    GRID,
+    LENGTH_MM,
+    OTHER,
+    RADIUS_MM,
+    TISSUE_COUNT,
+    Atlas,
+    average_labels,
+    default_atlas,
+    save_atlas,
+)
 from cardiotrack.segment.atlas_registration import AtlasWarp
-from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.region import MYOCARDIUM
-from cardiotrack.segment.region import RIGHT_VENTRICLE
-from cardiotrack.training.phantom import Build
-from cardiotrack.training.phantom import draw_anatomy
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
+from cardiotrack.training.phantom import Build, draw_anatomy
 
 _PHANTOM_HEARTS = 100
 _PRIOR_CASES = 3.0

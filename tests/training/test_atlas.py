@@ -36,7 +36,9 @@ def listed(folder, cine, labels, text="input,contour,ed_phase\ncine.nii,ed.nii,0
 def test_training_moves_the_atlas_towards_the_users_labels(tmp_path, case):
     cine, labels = case
     # This user's walls are thicker.
-    labels = np.where(ndimage.binary_dilation(labels == 2, np.ones((1, 5, 5))) & (labels < 2), 2, labels)
+    labels = np.where(
+        ndimage.binary_dilation(labels == 2, np.ones((1, 5, 5))) & (labels < 2), 2, labels
+    )
     train_atlas(listed(tmp_path, cine, labels), tmp_path / "atlas.npz", steps=50)
     atlas = load_atlas(tmp_path / "atlas.npz")
     assert "1 labelled" in atlas.trained_on
