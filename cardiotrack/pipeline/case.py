@@ -257,7 +257,7 @@ class Case:
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
             found = segment_views(images, network)
-            if images.views is not None:
+            if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
