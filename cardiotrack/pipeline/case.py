@@ -270,7 +270,7 @@ class Case:
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
             found = segment_views(images, network, record.get("clicks"))
-            if images.views is not None:
+            if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
@@ -286,11 +286,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase, self.segmentations(record, progress))
-            contour = starting_contour(images, record, ed_phase)
+            segmentations = self.segmentations(record, progress)
+            contour = starting_contour(images, record, ed_phase, segmentations)
             # A wall around the cavity shows that it is the left ventricle's.
             if "contour" in record and contour.epi is None and images.modality != "tagged":
-                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+                check_chamber(contour, segmentations.get(REFERENCE))
             return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
@@ -355,7 +355,8 @@ class Case:
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),
-                atlas=record.get("atlas"),
+                slices=record.get("slices"),
+                segmentations=self.segmentations(record, progress),
                 detector=record.get("valve_model"),
                 **shared,
             )

@@ -19,13 +19,21 @@ from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import cavity_size, outward_normals, with_valve_on_rim
-from cardiotrack.anatomy.vectors import dot, unit
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.anatomy.geometry import cavity_size
+from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.geometry import with_valve_on_rim
+from cardiotrack.anatomy.vectors import dot
+from cardiotrack.anatomy.vectors import unit
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.registration.bspline import DeformationFitter
-from cardiotrack.result.corrections import Corrections, check_corrections, offsets_to
-from cardiotrack.result.dataset import deformation_of, parameters_of
+from cardiotrack.result.corrections import Corrections
+from cardiotrack.result.corrections import check_corrections
+from cardiotrack.result.corrections import offsets_to
+from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import parameters_of
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
 _WALL_WIDTHS = (0.6, 0.3, 0.17, 0.17)
@@ -79,12 +87,14 @@ def follow_borders(
     *,
     corrections: Corrections | None = None,
     tracker_weight: Floats | float = 0.05,
+    sizes: Floats | None = None,
 ) -> xr.Dataset:
     """Move a result's wall onto segmented borders, and then through the user's corrections.
 
     The borders lie in the tracked frame and count the result's phases. Track without the
     ``corrections``: each then changes only the vertices that it moved. ``tracker_weight``, one
-    number or one a vertex, is what the track counts for beside a certain border.
+    number or one a vertex, is what the track counts for beside a certain border. ``sizes``
+    are each phase's ``cavity_size``, where the segmentation measures that by itself.
 
     The result gains ``tracked_size`` and ``segmented_size``: each witness's own ``cavity_size``.
     """
@@ -103,6 +113,8 @@ def follow_borders(
     normals, gaps, certainty = _wall_gaps(tracked + slide, endo_border, ed_phase)
     segmented = _with_valve(tracked + raw_slide + gaps[..., None] * normals, tracked)
     endo = _with_valve(tracked + slide + smooth(gaps, certainty)[..., None] * normals, tracked)
+    if sizes is not None:
+        endo = segmented = _with_sizes(endo, sizes)
     nudges = offsets_to({ed_phase: tracked[ed_phase], **corrections}, endo, full_cycle=is_cycle)
     layers = {"positions": endo + nudges}
 
@@ -135,6 +147,14 @@ def _with_valve(moved: Points, before: Points) -> Points:
     """The cap across the valve moves as far as the rim has moved."""
     still = np.zeros_like(before[0])
     return before + with_valve_on_rim(moved - before, still)
+
+
+def _with_sizes(positions: Points, sizes: Floats) -> Points:
+    """Each phase scaled about its long axis, by the little that gives it its size."""
+    base, apex = (end[:, np.newaxis] for end in long_axis(positions))
+    along = unit(base - apex)
+    radial = positions - apex - dot(positions - apex, along)[..., np.newaxis] * along
+    return positions + (np.sqrt(sizes / cavity_size(positions)) - 1)[:, None, None] * radial
 
 
 def _radius(vertices: Points) -> float:
