@@ -51,7 +51,7 @@ class _Changes:
 
     @classmethod
     def of(cls, piece: xr.DataArray) -> "_Changes":
-        frames = piece.data[:, 0].compute(scheduler="synchronous")
+        frames = piece.data.compute(scheduler="synchronous")[:, 0]
         size = max(1, min(max(frames.shape[1:]) // _BLOCKS, *frames.shape[1:]))
         rows, columns = (count // size for count in frames.shape[1:])
         tiles = frames[:, : rows * size, : columns * size].reshape(-1, rows, size, columns, size)
@@ -96,7 +96,9 @@ def split_cines(
     """
     if not slices:
         return [], []
-    changes = map_tasks(_Changes.of, slices)
+    # Later steps read the cines again, and need not decode them twice.
+    loaded = map_tasks(lambda piece: piece.persist(scheduler="synchronous"), slices)
+    changes = map_tasks(_Changes.of, loaded)
     reasons = [one.why_no_cine for one in changes]
     beats = np.array([not one.why_no_cine and one.motion > _LEAST_MOTION for one in changes])
     least_phases = min(FEW_PHASES, np.max(beats * list(map(len, slices))) / 2)
@@ -121,7 +123,7 @@ def split_cines(
         if reason and series_name(piece) not in named:
             unused.append(UnusedSlice(piece, reason))
         else:
-            cines.append(piece.assign_attrs(contrast=changes[n].contrast))
+            cines.append(loaded[n].assign_attrs(contrast=changes[n].contrast))
     return cines, unused
 
 

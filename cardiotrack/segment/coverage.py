@@ -40,7 +40,7 @@ _LEAST_CONTOURED = 0.65  # Of the ventricle's length.
 _COPY, _BREAK = 0.15, 1.6
 _DISORDER = 1.17  # Stacks reach 1.07, and shuffled ones start at 1.29.
 _INTERPOLATED = 0.05  # A slice's greatest departure from its neighbours' mean, over their step.
-_THINNEST_MM = 3.0
+_THINNEST = 2.0  # Pixels between slices. Nearer slices differ by little more than noise.
 _BLOCKS, _SHIFT_BLOCKS = 64, 3
 
 _LEVEL_DEPTHS = {"basal": 1 / 6, "mid": 1 / 2, "apical": 5 / 6, "apex": 1.0}
@@ -57,6 +57,7 @@ class _Stack:
     sure: Floats
     """The area inside the epicardium, with each pixel weighted by its probability twice."""
     step_mm: float
+    """NaN if the spacing is unknown, and nothing can be told from the ventricle's shape."""
     images: Array
     """``(z, y, x)`` at ED."""
     is_imaged: Array
@@ -79,6 +80,7 @@ class _Stack:
         slopes, bends = (abs(np.diff(images, order, axis=0)).max(axis=(1, 2)) for order in (1, 2))
         is_imaged[1:-1] &= bends >= _INTERPOLATED * slopes[1:]
         step_mm = abs(seen.grid.affine[:3, 2] @ seen.grid.normal)
+        step_mm = step_mm if sequence.attrs["spacing_known"] else np.nan
         sure = np.sum(seen.probability(CAVITY, MYOCARDIUM)[ed] ** 2, axis=(1, 2))
         sure *= seen.grid.spacing[:2].prod()
         stack = cls(cavity[ed], wall[ed], wall[es], sure, step_mm, images, is_imaged)
@@ -104,7 +106,7 @@ class _Stack:
     def is_open(self, side: int) -> bool:
         """Whether the ventricle is still wide where the images end, towards ``side`` -1 or 1."""
         end = self.slices[::side][-1]
-        stops = self.to_next(side) > max(2, _WIDEST_END_GAP_MM / self.step_mm)
+        stops = self.to_next(side) > np.fmax(2, _WIDEST_END_GAP_MM / self.step_mm)
         return bool(stops and self.cavity[end] > _OPEN * self.cavity.max())
 
     def to_next(self, side: int) -> float:
@@ -144,14 +146,16 @@ def check_stack(seen: Segmentation, sequence: xr.DataArray) -> None:
     from scipy.sparse.csgraph import minimum_spanning_tree  # Echo need not pay for the import.
 
     stack = _Stack.of(seen, sequence)
-    if stack is None or stack.step_mm < _THINNEST_MM or len(slices := stack.slices) < 4:
+    if stack is None or len(slices := stack.slices) < 4:
+        return
+    if (step := stack.step_mm / grid_of(sequence).spacing[0]) < _THINNEST:
         return
     differences = _differences(stack.images[slices])
     steps = np.diag(differences, 1)
     name = sequence.attrs.get("source", "The input")
     pairs = np.argwhere(np.triu(differences <= _COPY * np.percentile(steps, 75), 1))
     # Resampling to thinner slices also repeats them, but leaves the ventricle its shape.
-    is_resampled = stack.step_mm < 2 * _THINNEST_MM and stack.elongation < 1.3 * _USUAL_ELONGATION
+    is_resampled = step < 2 * _THINNEST and stack.elongation < 1.3 * _USUAL_ELONGATION
     if len(pairs := pairs[(np.diff(pairs)[:, 0] > 3) | (not is_resampled)]):
         first, second = slices[pairs[0]]
         raise InputError(
@@ -239,7 +243,7 @@ def _cut_end(stack: _Stack) -> MissingPart | None:
         kept = (stack.es_wall / stack.wall)[stack.slices[[0, -1]]]
         to_open = 1 if kept[1] > kept[0] else -1
     closed, opened = stack.slices[::to_open][[0, -1]] + np.array([-0.5, 0.5]) * to_open
-    beyond = closed + (opened - closed) * max(_USUAL_ELONGATION / elongation, 1.25)
+    beyond = closed + (opened - closed) * np.fmax(_USUAL_ELONGATION / elongation, 1.25)
     no_apex = _MISSED.format("it ends before the apex")
     if all(is_open.values()):
         return MissingPart(no_apex, *((closed, beyond) if np.ptp(kept) > _WALL_LEAVES else ()))

@@ -91,7 +91,7 @@ def test_a_gap_in_a_study_takes_the_volumes_and_leaves_the_imaged_segments(slice
 def test_a_mask_of_half_the_imaged_ventricle_gives_no_volume(real_data, tmp_path):
     folder = real_data / "acdc" / "patient090"
     mask = nibabel.load(folder / "patient090_frame04_gt.nii.gz")
-    labels = np.array(mask.dataobj)
+    labels = np.asarray(mask.dataobj).copy()
     labels[..., :4] = 0
     nibabel.save(nibabel.Nifti1Image(labels, None, mask.header), tmp_path / "half.nii")
     pair = ct.open_sequence(folder / "patient090_4d.nii.gz")[[3, 10]]
