@@ -14,11 +14,8 @@ import xarray as xr
 from cardiotrack.arrays import Floats
 from cardiotrack.image.cycle import duration_ms
 from cardiotrack.image.parallel import map_tasks
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import times_of
-from cardiotrack.io.planning import UnusedSlice
-from cardiotrack.io.planning import same_protocol
-from cardiotrack.io.planning import series_name
+from cardiotrack.image.sequence import grid_of, times_of
+from cardiotrack.io.planning import UnusedSlice, same_protocol, series_name
 from cardiotrack.io.study import LONGEST_CYCLE_MS
 
 _FEW_PHASES = 8
