@@ -78,7 +78,10 @@ def pairs(view: str) -> Iterator[Example]:
 def sequences() -> Iterator[Example]:
     """Neither the view nor ED is given."""
     for case in camus_cases():
-        grid, labels = grid_of(case.sequence), np.array([case.ed.labels.values, case.es.labels.values])
+        grid, labels = (
+            grid_of(case.sequence),
+            np.array([case.ed.labels.values, case.es.labels.values]),
+        )
         bare = ct.make_sequence(case.sequence.data, grid.affine)
         phases = case.ed_phase, case.es_phase
         yield Example("Half cycles", case.name[-3:], bare, labels, grid, phases)
@@ -90,7 +93,9 @@ def as_video(example: Example, path: Path) -> Example:
     def shrunk(frame: Array, resampling: Image.Resampling) -> Array:
         side = max(frame.shape)
         square = np.pad(frame, [((side - n) // 2, (side - n + 1) // 2) for n in frame.shape])
-        return np.array(Image.fromarray(square.astype("u1")).resize((VIDEO_PIXELS,) * 2, resampling))
+        return np.array(
+            Image.fromarray(square.astype("u1")).resize((VIDEO_PIXELS,) * 2, resampling)
+        )
 
     with av.open(path, "w") as video:
         stream = video.add_stream("libx264", rate=50, options={"crf": "28"})
@@ -113,7 +118,9 @@ def scores(example: Example) -> dict[str, float]:
     seconds, summary = process_time() - began, ct.measure(result).summary
     ours, experts = ct.move_labels(result).values[list(example.phases)], example.labels
     edv, esv = (
-        enclosed_volume(ct.fit_mask(one, example.grid, cavity=1, myocardium=2, geometry="apical").endo)
+        enclosed_volume(
+            ct.fit_mask(one, example.grid, cavity=1, myocardium=2, geometry="apical").endo
+        )
         for one in experts
     )
     contour, view = contour_of(result), result.attrs["view"].upper()
@@ -154,7 +161,9 @@ def table_row(group: str, part: pd.DataFrame) -> list[object]:
 
 
 def main(
-    *, set: tuple[Set, ...] = ("pairs", "sequences", "video"), view: tuple[str, ...] = ("4CH", "2CH")
+    *,
+    set: tuple[Set, ...] = ("pairs", "sequences", "video"),
+    view: tuple[str, ...] = ("4CH", "2CH"),
 ) -> None:
     with TemporaryDirectory() as folder:
         sources = {

@@ -18,18 +18,16 @@ from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images
 from cardiotrack.segment.checks import border_warnings
-from cardiotrack.segment.echo import contour_from_clicks
-from cardiotrack.segment.echo import find_contour
-from cardiotrack.segment.echo_view import as_ring_if_short_axis
-from cardiotrack.segment.echo_view import check_clicks
-from cardiotrack.segment.echo_view import clicked_in_view
-from cardiotrack.segment.echo_view import contour_in_view
-from cardiotrack.segment.echo_view import segment_view
-from cardiotrack.segment.network import Network
-from cardiotrack.segment.network import load_network
-from cardiotrack.segment.phases import REFERENCE
-from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.phases import segment_phases
+from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.echo_view import (
+    as_ring_if_short_axis,
+    check_clicks,
+    clicked_in_view,
+    contour_in_view,
+    segment_view,
+)
+from cardiotrack.segment.network import Network, load_network
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
 CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "slices", "septum", "towards_base")

@@ -19,21 +19,13 @@ from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import cavity_size
-from cardiotrack.anatomy.geometry import outward_normals
-from cardiotrack.anatomy.geometry import with_valve_on_rim
-from cardiotrack.anatomy.vectors import dot
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.geometry import cavity_size, outward_normals, with_valve_on_rim
+from cardiotrack.anatomy.vectors import dot, unit
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.registration.bspline import DeformationFitter
-from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.corrections import check_corrections
-from cardiotrack.result.corrections import offsets_to
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import parameters_of
+from cardiotrack.result.corrections import Corrections, check_corrections, offsets_to
+from cardiotrack.result.dataset import deformation_of, parameters_of
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
 _WALL_WIDTHS = (0.6, 0.3, 0.17, 0.17)
