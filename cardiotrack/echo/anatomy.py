@@ -3,20 +3,24 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
+from scipy.ndimage import uniform_filter1d
 
+from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import contour_of, notes_of, warnings_of, withhold
+from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
 from cardiotrack.segment.echo_view import view_of, with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0
-"""What the track of a clearly visible wall counts for beside a certain border.
-
-One weight serves the whole wall: where part of it is hidden, the network is as blind as the tracker."""
+"""What the track of a clear, finely sampled wall counts for beside a certain border."""
+_POOR_RESIDUAL = 0.3
+_FINE_PIXELS = 60
+"""Along the wall's root-mean-square radius. Coarser pictures have lost the speckle to track."""
 _LEAP_WEIGHT = 0.005
 """Likewise for a track that leaps from ED to ES, which finds about two thirds of the motion."""
 _MOST_LEAP_PHASES = 3
@@ -29,12 +33,13 @@ def with_borders(
     result: xr.Dataset, segmentations: Iterable[Segmentation], corrections: Corrections
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
-    is_leap = result.sizes["phase"] <= _MOST_LEAP_PHASES
-    weight = _LEAP_WEIGHT + (0 if is_leap else _TRACKER_WEIGHT * float(result["visibility"].mean()))
-    seen = [one.borders() for one in segmentations]
-    result = follow_borders(result, seen, corrections=corrections, tracker_weight=weight)
-    if not is_leap:
-        return result
+    follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
+    if result.sizes["phase"] > _MOST_LEAP_PHASES:
+        return follow(result, corrections=corrections, tracker_weight=_tracker_weight(result))
+    # A leap may end far from the border, with normals that are not the wall's: take two steps.
+    near = follow(result, tracker_weight=_LEAP_WEIGHT)
+    result = follow(near, corrections=corrections, tracker_weight=_LEAP_WEIGHT)
+    result = result.assign(tracked_size=near["tracked_size"])
     segmented, warnings = result["segmented_size"].values, warnings_of(result)
     missed = np.abs(result["tracked_size"].values - segmented).max()
     others = [asdict(one) for one in warnings if one.code != "too-few-phases"]
@@ -42,6 +47,18 @@ def with_borders(
         return result
     reason = "The few phases differ too much for the tissue to be matched. Give the whole sequence."
     return withhold(result.assign_attrs(warnings=json.dumps(others)), "strain", reason)
+
+
+def _tracker_weight(result: xr.Dataset) -> float:
+    """One weight for the whole wall, since a hidden part blinds the network too.
+
+    The less visible half sets it: one wall alone cannot tell contraction from a shift.
+    """
+    visibility, endo = result["visibility"].values, contour_of(result).endo
+    worse_half = uniform_filter1d(visibility, len(visibility) // 2, mode="wrap").min()
+    matching = 1 / (1 + (float(result["residual"].mean()) / _POOR_RESIDUAL) ** 4)
+    pixels = float(ventricle_size(endo)) / image_grid_of(result).spacing[:2].max()
+    return _LEAP_WEIGHT + _TRACKER_WEIGHT * worse_half * matching * min(pixels / _FINE_PIXELS, 1)
 
 
 def with_view(result: xr.Dataset, sequence: xr.DataArray, segmentation: Segmentation) -> xr.Dataset:

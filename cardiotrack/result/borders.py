@@ -193,7 +193,7 @@ def _closest_point_gaps(
     """How much further than at ED each vertex must go along its direction to meet the border.
 
     Each step gives every point's gap to its nearest vertex, and averages those by normalised
-    convolution. The support is 1 where one certain line, or else one point, passes through a vertex.
+    convolution. The support is 1 where one certain line, or else one point, meets a vertex.
     """
     phases, count = positions.shape[:2]
     squares = cdist(positions[ed_phase], positions[ed_phase], "sqeuclidean").astype(np.float32)

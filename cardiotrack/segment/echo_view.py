@@ -64,7 +64,7 @@ def view_of(sequence: xr.DataArray, segmentation: Segmentation) -> str:
 def contour_in_view(
     sequence: xr.DataArray, segmentation: Segmentation, ed_phase: int | None = None
 ) -> Contour:
-    """The endocardium and epicardium at ED: a curve in an apical view, a ring in a short-axis one."""
+    """Both borders at ED: curves in an apical view, and rings in a short-axis one."""
     phase = _ed_phase(sequence, segmentation, ed_phase)
     stated = sequence.attrs.get("view")
     is_ring = stated == "sa" if stated else segmentation.view == "sax"
@@ -82,7 +82,7 @@ def contour_in_view(
 def clicked_in_view(
     sequence: xr.DataArray, segmentation: Segmentation, phase: int | None, clicks: Points
 ) -> Contour:
-    """The segmented contour, bent through the apex and hinges. Failing that, a ventricle's shape."""
+    """The segmented contour, bent through the apex and hinges. Failing that, a standard shape."""
     if view_of(sequence, segmentation) == "sa":
         raise InputError(
             "`clicks` need an apical view, and this is a short-axis one. Leave them out, or state "
@@ -137,7 +137,7 @@ def _ed_phase(sequence: xr.DataArray, segmentation: Segmentation, stated: int | 
     if (known := known_ed_phase(sequence, stated)) is not None:
         return known
     sizes = ndimage.gaussian_filter1d(segmentation.areas(CAVITY)[:, 0], 0.02 * len(sequence))
-    return choose_ed(sizes, tolerance=0.08 * np.ptp(sizes), plateau=0.02 * np.ptp(sizes))
+    return choose_ed(sizes, tolerance=0.15 * np.ptp(sizes), plateau=0.02 * np.ptp(sizes))
 
 
 def _fitted(segmentation: Segmentation, phase: int, geometry: Geometry) -> Contour | None:

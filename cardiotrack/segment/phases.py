@@ -56,7 +56,7 @@ class Segmentation:
 
     @cached_property
     def certainty(self) -> float:
-        """The Dice that the less certain of cavity and wall expects against its own probabilities."""
+        """The lesser Dice that cavity and wall expect against their own probabilities."""
         # The constant keeps a few confident pixels from passing for a ventricle.
         few = 10 * self.logits[:, 0, :, 0, 0].size
         both = (self.probability(label) for label in (CAVITY, MYOCARDIUM))
