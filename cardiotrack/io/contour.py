@@ -117,6 +117,37 @@ def open_contour(
         return contour_of_shape(_read_shape(files[0]), sequence, phase)
 
 
+def open_contours(
+    path: PathLike, sequence: xr.DataArray, *, labels: Labels = None, root: PathLike | None = None
+) -> list[Contour]:
+    """A contour for each phase that a file, folder or zip holds, with that phase if it is stated."""
+    sources, roles = list_sources(path, root), parse_labels(labels)
+    with _prefix_errors(Path(path).name):
+        if any(_SUNNYBROOK_NAME.search(source.name) for source in sources):
+            phases = outline_masks(sources, sequence)
+            return [contour_of_outlines(sources, sequence, phase) for phase in phases]
+        named = {phase_in_name(without_extension(one.name), sequence): one for one in sources}
+        if len(named) < len(sources) or None in named:
+            files = _contour_files(sources, Path(path))
+            is_cycle = len(files) == len(sequence)
+            named = dict(enumerate(files)) if is_cycle else {None: files[0]}
+            if len(files) > len(named):
+                raise several_sequences(Path(path).name, files)
+        contours = []
+        for phase, source in named.items():
+            if not is_image_file(source):
+                contours.append(contour_of_shape(_read_shape(source), sequence, phase))
+                continue
+            mask = read_image(source)
+            if grid_of(sequence).is_plane and mask.phases == 1 and mask.shape[1] > 1:
+                mask = infer_time_axis(mask)
+            first = sequence.attrs.get("first_phase", 0) * (mask.phases > len(sequence))
+            held = range(min(mask.phases, len(sequence)))
+            drawn = [n for n in held if mask.frame(first + n).any()] if mask.phases > 1 else []
+            contours += [contour_of_mask(mask, sequence, roles, at) for at in drawn or [phase]]
+        return contours
+
+
 def open_contour_sequence(
     path: PathLike, *, labels: Labels = None, root: PathLike | None = None
 ) -> list[Contour]:

@@ -54,6 +54,8 @@ class Analysis:
     record: Mapping[str, Any] = field(default_factory=dict)
     """All that was said of the case, with each file read."""
     mr_steps: "MrAnalysis | None" = None
+    review: Mapping[str, Any] = field(default_factory=dict)
+    """A cohort reviewer's verdict, and the automatic values that a correction replaced."""
 
     def __repr__(self) -> str:
         ef = self.measures.summary.get("ef_percent")
@@ -74,6 +76,7 @@ class Analysis:
         }
         return {
             **{key: value for key, value in plain.items() if key not in undefined},
+            **self.review,
             "warnings": [with_flags(warning) for warning in measures.quality.warnings],
             "warning_codes": [warning.code for warning in measures.quality.warnings],
             "notes": list(
@@ -133,7 +136,7 @@ class Analysis:
             POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
             FIELD: lambda: write_image(motion_field(result)),
             REPORT: lambda: path.write_text(
-                render_report(result, measures, images(), title=self.name, long_axis=long_axis),
+                render_report(result, measures, images(), title=self.name, long_axis=long_axis, review=self.review),
                 "utf-8",
             ),
             MOVIE: lambda: path.write_bytes(render_movie(result, images(), long_axis=long_axis)),

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,19 +16,17 @@ from cardiotrack import __version__
 from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
 from cardiotrack.io.tables import write_table
 from cardiotrack.messages import InputError, with_flags
-from cardiotrack.pipeline.analysis import SUMMARY
+from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.case_list import INDEX, TABLE, ListedCase, read_cohort
+from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.pipeline.record import FilePath, Record, lists_options, map_files
+from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
-RECEIPT = "case.json"
-"""In each case's folder: its name, its input relative to that folder, and what it was run with."""
 
-DONE, FAILED = "ok", "failed"
 _FIRST_COLUMNS = (
     "case",
     "status",
@@ -90,9 +88,9 @@ def run_batch(
                     faults[case.name] = _reason(outcome)
                 progress(f"Tracked {count} of {len(due)} cases", count / len(due))
 
-    table = _table(cohort, faults, out)
     finished = {case.name: case.folder for case in cohort if case.name not in faults}
-    with staged_output(out, overwrite=True) as stage:
+    with lock_of(out), staged_output(out, overwrite=True) as stage:
+        table = _table(cohort, faults, out)
         write_table(table, stage / TABLE)
         (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
     return table
@@ -106,13 +104,13 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
         check_output(folder, overwrite=replaces)
         # Taken first, so that a file that changes during the run is tracked again.
         receipt = _receipt(case, folder)
-        analysis = Case(case.input, name=case.name).analyse(case.record)
-        assert analysis.sequence is not None
-        further = {
-            RECEIPT: json.dumps(receipt, indent=2).encode(),
-            THUMBNAIL: render_thumbnail(analysis.result, analysis.sequence),
-        }
-        analysis.write(folder, further=further, overwrite=replaces)
+        analysis = (tracked := Case(case.input, name=case.name)).analyse(case.record)
+        with lock_of(folder) if RESULT in written_files(folder) else nullcontext():
+            analysis, further = keep_review(tracked, analysis, folder)
+            assert analysis.sequence is not None
+            further[RECEIPT] = json.dumps(receipt, indent=2).encode()
+            further[THUMBNAIL] = render_thumbnail(analysis.result, analysis.sequence)
+            analysis.write(folder, further=further, overwrite=replaces)
     except Exception as error:  # Whatever goes wrong with one case must not stop the others.
         return _reason(error)
     return ""
@@ -171,10 +169,7 @@ def _table(cohort: list[ListedCase], faults: dict[str, str], out: Path) -> pd.Da
     for case in cohort:
         row: dict[str, Any] = {"case": case.name, "status": FAILED, "reason": faults.get(case.name)}
         if case.name not in faults:
-            summary = json.loads((out / case.folder / SUMMARY).read_bytes())
-            del summary["absent"]
-            texts = {key: " ".join(summary[key]) for key in ("warnings", "warning_codes", "notes")}
-            row |= {**summary, **texts, "status": DONE, "folder": case.folder}
+            row |= row_of(out / case.folder)
         rows.append(row)
     table = pd.DataFrame(rows)
     table = table.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *table])))

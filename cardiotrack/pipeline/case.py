@@ -40,6 +40,7 @@ from cardiotrack.pipeline.record import (
     map_files,
     parse_record,
 )
+from cardiotrack.pipeline.review import edits_in, last_new_ed, restarted, with_drags
 from cardiotrack.pipeline.saved import (
     MODELS,
     check_tracked_on,
@@ -178,6 +179,7 @@ class Case:
         images = self.images(record)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
+        result = with_drags(result, record, images.first_phase)
         result = _with_times_and_notes(result, images, record)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
@@ -201,7 +203,7 @@ class Case:
         record, saved = parse_record(given), None
         start: Any = record.get("contour")
         if isinstance(start, Path) and start.suffix == ".nc":
-            start = self._cached("file", start, partial(open_result, start, root=self._root(start)))
+            start = open_result(start, root=self._root(start))
         if isinstance(start, xr.Dataset):
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
@@ -212,6 +214,10 @@ class Case:
         if saved is not None:
             images = self.images(record)
             check_tracked_on(saved, images.sequence, images.digest)
+        if (place := last_new_ed(edits := edits_in(record))) is not None:
+            before = self.analyse(record | {"edits": edits[:place] or None})
+            record = restarted(before, edits[place].phase, self.images(before.record).first_phase)
+            record |= parse_record({"edits": edits[place + 1 :] or None})
         return record
 
     def opened(self, record: Mapping[str, Any]) -> xr.DataArray | Images:

@@ -16,6 +16,9 @@ from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_rec
 
 TABLE = "cohort.csv"
 INDEX = "index.html"
+RECEIPT = "case.json"
+"""In each case's folder: its name, its input relative to that folder, and what it was run with."""
+DONE, FAILED = "ok", "failed"
 
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _NO_STUDY = re.compile(

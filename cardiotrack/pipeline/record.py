@@ -69,7 +69,7 @@ def _items(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) else [value]
 
 
-def _numbers(*counts: int) -> Kind:
+def numbers_kind(*counts: int) -> Kind:
     def parse(value: Any) -> tuple[float, ...]:
         if len(numbers := tuple(map(_number, _items(value)))) not in counts:
             raise ValueError
@@ -79,7 +79,7 @@ def _numbers(*counts: int) -> Kind:
 
 
 def _direction(value: Any) -> tuple[float, ...]:
-    if not any(direction := _numbers(3).parse(value)):
+    if not any(direction := numbers_kind(3).parse(value)):
         raise ValueError
     return direction
 
@@ -111,6 +111,17 @@ def _pairs(form: str, key_of: Callable[[Any], Any], value_of: Callable[[Any], An
     return Kind(parse, f"{form}, with none named twice", tuple[str, ...])
 
 
+_EDIT = re.compile(r"ed@\d+|(endo|epi|septum|valve\d+)@\d+(:-?\d{1,5}(\.\d+)?){6}")
+
+
+def _edits(value: Any) -> tuple[str, ...]:
+    edits = tuple(edit for text in _items(value) for edit in _items(str(text)))
+    if not all(map(_EDIT.fullmatch, edits)):
+        raise ValueError
+    return edits
+
+
+EDITS = Kind(_edits, "PART@PHASE:X:Y:Z:DX:DY:DZ or ed@PHASE", tuple[str, ...])
 NUMBER = Kind(_number, "a number")
 WHOLE = Kind(_whole, "a whole number")
 SWITCH = Kind(_switch, "true or false", bool)
@@ -142,7 +153,7 @@ class Options(TypedDict, total=False):
     view: Annotated["Literal['4ch', '2ch', '3ch', 'sa'] | None", Option(
         "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
     spacing: Annotated["float | Sequence[float] | None", Option(
-        "Images", _numbers(1, 2, 3),
+        "Images", numbers_kind(1, 2, 3),
         "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.")]
     frame_ms: Annotated["float | None", Option(
         "Images", NUMBER, "The time between phases in ms. Replaces the header's.")]
@@ -169,6 +180,9 @@ class Options(TypedDict, total=False):
         "Starting contour", FILE_BY_PHASE,
         "PHASE=FILE, a contour that the track must pass through. Give several for more phases.",
         also=("corrections",))]
+    edits: Annotated["Sequence[str] | None", Option(
+        "Starting contour", EDITS,
+        "The explorer's drags in order, as its address holds them: PART@PHASE:X:Y:Z:DX:DY:DZ.")]
     septum: Annotated["Sequence[float] | Floats | None", Option(
         "Starting contour", DIRECTION,
         "X,Y,Z, the direction from the long axis to the mid-septum.")]

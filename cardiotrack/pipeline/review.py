@@ -1,95 +1,108 @@
-"""What a reviewer does to a case: edit its record, measure it anew, or open a reference.
-
-Each edit gives the entries of the record that it changes, with None for one that it removes. Its
-phases count in the input, as the record's do.
-"""
+"""What a reviewer changes after tracking: drags, a new ED, and the options that only measure."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import outward_normals
-from cardiotrack.anatomy.vectors import dot
-from cardiotrack.arrays import Points
-from cardiotrack.io.contour import open_contour, open_contour_sequence
-from cardiotrack.io.frames import infer_time_axis, is_image_file, read_image
-from cardiotrack.io.source import Source
-from cardiotrack.io.store import open_result
+from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
+from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.saved import check_tracked_on, with_record
-from cardiotrack.pipeline.start import placed_contour
+from cardiotrack.pipeline.saved import with_record
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.edits import (
+    NEW_ED,
+    Edit,
+    apply_drags,
+    hinge_views,
+    placement_of,
+)
+from cardiotrack.result.motion import move_labels
 
 MEASURING_OPTIONS = ("bsa", "exclude", "mirrored")
-THINNEST_WALL = 0.02
-"""How near one layer comes before it pushes the other, as a share of the ventricle's size."""
-DRAGGED = "The starting contour was edited by hand."
+SAME_HINGE_MM = 3.0
+"""A valve point that is dragged further at ED lies on other tissue, and is followed anew."""
 
 
-def redraw_contour(
-    contour: Contour, phase: int, endo: Points, epi: Points | None
-) -> dict[str, Any]:
-    """A new ED contour. The mask or clicks that the old one came from no longer describe it."""
-    notes = tuple(dict.fromkeys([*contour.notes, DRAGGED]))
-    drawn = replace(contour, endo=endo, epi=epi, labels=None, phase=phase, notes=notes)
-    return {"contour": drawn, "ed_phase": phase, "clicks": None}
+def edits_in(record: Mapping[str, Any]) -> list[Edit]:
+    return [Edit.parse(text) for text in record.get("edits", ())]
 
 
-def move_ed(
-    record: Mapping[str, Any], contour: Contour, phase: int, endo: Points, epi: Points | None
-) -> dict[str, Any]:
-    """Start from these layers at another phase. Valve points belonged to the old one."""
-    others = {at: drawn for at, drawn in record.get("correction", {}).items() if at != phase}
-    changes = redraw_contour(contour, phase, endo, epi)
-    return changes | {"correction": others or None, "valve_points": None}
+def last_new_ed(edits: list[Edit]) -> int | None:
+    """The place of the last edit after which tracking starts anew."""
+    return max((n for n, edit in enumerate(edits) if edit.part == NEW_ED), default=None)
 
 
-def correct_phase(record: Mapping[str, Any], phase: int, endo: Points) -> dict[str, Any]:
-    return {"correction": {**record.get("correction", {}), phase: endo}}
+def with_drags(
+    result: xr.Dataset, record: Mapping[str, Any], first_phase: int, *, done: int = 0
+) -> xr.Dataset:
+    """The result after the record's drags, of which it already holds the first ``done``."""
+    drags = [edit._replace(phase=edit.phase - first_phase) for edit in edits_in(record)]
+    corrected = [phase - first_phase for phase in record.get("correction", ())]
+    return apply_drags(result, drags[done:], [*corrected, *(drag.phase for drag in drags[:done])])
 
 
-def turn_septum(contour: Contour, towards: Points) -> dict[str, Any]:
-    direction = towards - heart_frame(contour.endo).base
-    frame = heart_frame(contour.endo, direction, towards_base=contour.towards_base)
-    return {"septum": tuple(frame.septum.tolist())}
+def restarted(analysis: Analysis, phase: int, first_phase: int) -> dict[str, Any]:
+    """The record that starts from an analysis's contour at ``phase``, counted in the input.
+
+    Phases that were dragged become corrections. Valve points belonged to the old ED.
+    """
+    result, record, at = analysis.result, dict(analysis.record), phase - first_phase
+    if not 0 <= at < result.sizes["phase"]:
+        raise InputError(f"In `edits`, there is no phase {phase} to start from.")
+    drags, ed_phase = edits_in(record), result.attrs["ed_phase"] + first_phase
+    contour = contour_of(result.assign_attrs(ed_phase=at))
+    if labels := contour.labels:
+        mask = move_labels(result)[at]
+        labels = LabelMap(mask.values, grid_of(mask), labels.cavity, labels.myocardium)
+    note = " ".join(edit.words for edit in [*drags, Edit(NEW_ED, phase)])
+    notes = (*getattr(record.get("contour"), "notes", ()), note)
+    corrected = {*record.get("correction", ()), *(drag.phase for drag in drags)} - {phase, ed_phase}
+    for name in ("clicks", "correction", "edits", *["valve_points"] * (phase != ed_phase)):
+        record.pop(name, None)
+    if corrected:
+        positions = result["positions"].values
+        record["correction"] = {one: positions[one - first_phase] for one in sorted(corrected)}
+    contour = replace(contour, labels=labels, phase=phase, notes=notes)
+    return record | {"contour": contour, "ed_phase": phase}
 
 
-def pushed_clear(layer: Points, dragged: Points, before: Points, *, outwards: bool) -> Points:
-    """``layer``, moved only where the other one would cross it when dragged from ``before``."""
-    normals = outward_normals(before) * (1 if outwards else -1)
-    thinnest = np.minimum(
-        dot(layer - before, normals), THINNEST_WALL * np.ptp(before, axis=0).max()
-    )
-    return layer + np.maximum(thinnest - dot(layer - dragged, normals), 0)[:, None] * normals
+def after_drag(analysis: Analysis, edits: list[Edit], drag: Edit, ed_phase: int) -> dict[str, Any]:
+    """The options that a drag changes. ``drag`` and ``ed_phase`` count phases in the input."""
+    if drag.hinge is None or drag.phase != ed_phase or length(np.array(drag.shift)) < SAME_HINGE_MM:
+        return {"edits": tuple(map(str, [*edits, drag]))}
+    result = analysis.result
+    hinges = result["valve_points"].values[result.attrs["ed_phase"]]
+    turn = placement_of(result, hinge_views(result)[drag.hinge])[:3, :3]
+    given = analysis.record.get("valve_points", ())
+    others = [point for point in given if length(hinges - point).argmin() != drag.hinge]
+    return {
+        "edits": tuple(str(edit) for edit in edits if edit[:2] != drag[:2]),
+        "valve_points": np.array([*others, hinges[drag.hinge] + drag.shift @ turn]),
+    }
 
 
-def remeasure(analysis: Analysis, record: Mapping[str, Any]) -> Analysis:
-    """The same track under the record's ``MEASURING_OPTIONS``. This needs no images."""
-    kept = {name: one for name, one in analysis.record.items() if name not in MEASURING_OPTIONS}
-    record = kept | {name: record[name] for name in MEASURING_OPTIONS if name in record}
-    result = with_record(analysis.result, record)
+def can_revise(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+    """Whether ``revise`` can follow the change in the two records' measuring options and edits."""
+    done = before.get("edits", ())
+    # Once stated, mirroring has replaced the header's word in the result.
+    needs_header = "mirrored" in before and "mirrored" not in after
+    return after.get("edits", ())[: len(done)] == done and not needs_header
+
+
+def revise(analysis: Analysis, record: Mapping[str, Any], first_phase: int = 0) -> Analysis:
+    """The same track with the record's further drags and measuring options. It needs no images."""
+    names = (*MEASURING_OPTIONS, "edits")
+    kept = {name: one for name, one in analysis.record.items() if name not in names}
+    record = kept | {name: record[name] for name in names if name in record}
+    done = len(analysis.record.get("edits", ()))
+    result = with_record(with_drags(analysis.result, record, first_phase, done=done), record)
     if "mirrored" in record:
         result = with_handedness(result, mirrored=record["mirrored"])
     return replace(analysis, result=result, measures=measure(result), record=record)
-
-
-def open_reference(path: Path, images: Images, *, labels: str | None, root: Path) -> Points:
-    """The ``(phase, vertex, 3)`` endocardium of a file, and NaN at the phases that it lacks."""
-    sequence, source = images.sequence, Source(path, root)
-    if path.suffix == ".nc":
-        check_tracked_on(result := open_result(path, root=root), sequence, images.digest)
-        return result["positions"].values
-    if is_image_file(source) and infer_time_axis(read_image(source)).phases == len(sequence):
-        return np.array([one.endo for one in open_contour_sequence(path, labels=labels, root=root)])
-    contour = open_contour(path, sequence, labels=labels, root=root)
-    contour = placed_contour(contour, images, contour.phase)
-    track = np.full((len(sequence), *contour.endo.shape), np.nan)
-    track[contour.phase] = contour.endo
-    return track

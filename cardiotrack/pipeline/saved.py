@@ -76,6 +76,20 @@ def record_of(result: xr.Dataset) -> dict[str, Any]:
     return record if "pixel_digest" in result.attrs else _record_shown_by(result) | record
 
 
+def changed_options(before: xr.Dataset, after: xr.Dataset) -> list[str]:
+    """The options in which two results' records differ."""
+
+    def entries(result: xr.Dataset) -> dict[str, Any]:
+        def content(entry: dict[str, Any]) -> Any:
+            is_array = set(entry) == {"variable"}
+            return result[entry["variable"]].values.tobytes() if is_array else entry
+
+        return json.loads(result.attrs.get("record", "{}"), object_hook=content)
+
+    old, new = entries(before), entries(after)
+    return [name for name in old | new if old.get(name) != new.get(name)]
+
+
 def _record_shown_by(result: xr.Dataset) -> dict[str, Any]:
     """For a result of format version 1, or straight from a tracker."""
     attrs, parameters = result.attrs, parameters_of(result)

@@ -28,6 +28,7 @@ from cardiotrack.plots.movie import LongAxisViews, loop_of
 from cardiotrack.plots.style import line_colour
 from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.dataset import notes_of, parameters_of
+from cardiotrack.result.edits import edits_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}
@@ -68,11 +69,13 @@ def render_report(
     *,
     title: str = "",
     long_axis: LongAxisViews | None = None,
+    review: Mapping[str, Any] | None = None,
 ) -> str:
     """The report of a result, with pictures from the sequence that was tracked.
 
     It is the text of one HTML file. ``title`` names the case: nothing is taken from the images'
     headers. An MR study's ``long_axis`` cines, by view, are shown in place of reformatted cuts.
+    ``review`` holds the summary's keys of a cohort reviewer's verdict.
 
     >>> html = render_report(result, measures, sequence, title="case 7")  # doctest: +SKIP
     """
@@ -84,6 +87,8 @@ def render_report(
         title=title,
         subject=f"{MODALITIES[result.attrs['modality']]}, {GEOMETRIES[result.attrs['geometry']]}",
         measures=measures,
+        review=review or {},
+        edits=edits_of(result),
         headlines=[key for key in HEADLINES if key in measures.summary][:HEADLINE_COUNT],
         beat=loop,
         pictures={
@@ -120,6 +125,7 @@ def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath
     """
     links = {case: quote(PurePath(folder).as_posix()) for case, folder in folders.items()}
     cases = table.reindex(columns=["case", "status", "reliable", *COHORT_COLUMNS, *REMARKS])
+    cases = cases.join(table.filter(regex="^(review|corrected_by|automatic_)"))
     cases["link"] = [links.get(case, "") for case in cases["case"]]
     cases["unreliable"] = cases["reliable"].eq(False)
     cases = cases.sort_values("confidence", na_position="first", kind="stable")

@@ -27,7 +27,7 @@ def check_corrections(corrections: Corrections, endo: Points, ed_phase: int, cou
             raise InputError(f"The correction at phase {phase} must move the contour's vertices.")
 
 
-def _interpolate_phases(
+def interpolate_phases(
     at_anchors: Mapping[int, Floats], count: int, *, full_cycle: bool
 ) -> Floats:
     """Interpolate values at the known phases linearly onto all phases, on a new first axis."""
@@ -43,7 +43,7 @@ def offsets_to(known: Mapping[int, Points], positions: Points, *, full_cycle: bo
     ``known`` holds ED and the corrections. An offset fades linearly in time to the next of them.
     """
     misses = {phase: vertices - positions[phase] for phase, vertices in known.items()}
-    return _interpolate_phases(misses, len(positions), full_cycle=full_cycle)
+    return interpolate_phases(misses, len(positions), full_cycle=full_cycle)
 
 
 def correct_deformation(
@@ -67,5 +67,5 @@ def correct_deformation(
         phase: level.minimise([Landmarks(basis, offsets[phase], 1.0), bending], rest, steps=_STEPS)
         for phase in corrections
     }
-    change = _interpolate_phases({ed_phase: rest, **changes}, len(positions), full_cycle=full_cycle)
+    change = interpolate_phases({ed_phase: rest, **changes}, len(positions), full_cycle=full_cycle)
     return Deformation(deformation.coefficients + change, lattice), positions + offsets

@@ -11,16 +11,17 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.messages import InputError
 from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.corrections import interpolate_phases
-from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import contour_of, deformation_of
 
 LAYERS = {"endo": "positions", "epi": "epi_positions"}
-VALVE, NEW_ED = "valve", "ed"
+VALVE, SEPTUM, NEW_ED = "valve", "septum", "ed"
 UNEDITED = "unedited_"
 """Before the name of a layer's positions, as they were tracked."""
 
@@ -40,7 +41,7 @@ class Edit(NamedTuple):
     """
 
     part: str
-    """A layer, ``VALVE`` with a hinge's number, or ``NEW_ED``."""
+    """A layer, ``VALVE`` with a hinge's number, ``SEPTUM`` or ``NEW_ED``."""
     phase: int
     """In the input."""
     grip: tuple[float, ...] = ()
@@ -65,6 +66,8 @@ class Edit(NamedTuple):
     def words(self) -> str:
         if self.part == NEW_ED:
             return f"Tracked anew from the contour at phase {self.phase}."
+        if self.part == SEPTUM:
+            return "Turned the septum's mark."
         part = f"{self.part}cardium" if self.hinge is None else f"valve point {self.hinge + 1}"
         return f"Dragged the {part} by {np.linalg.norm(self.shift):.1f} mm at phase {self.phase}."
 
@@ -115,9 +118,16 @@ def apply_drags(
     result = result.assign({UNEDITED + n: result[n] for n in layers if UNEDITED + n not in result})
     settled = {int(result.attrs["ed_phase"]), *corrected}
     for drag in drags:
-        result = _dragged(result, drag, settled)
+        result = _turned(result, drag) if drag.part == SEPTUM else _dragged(result, drag, settled)
         settled.add(drag.phase)
     return result
+
+
+def _turned(result: xr.Dataset, drag: Edit) -> xr.Dataset:
+    contour = contour_of(result)
+    direction = np.add(drag.grip, drag.shift) - heart_frame(contour.endo).base
+    frame = heart_frame(contour.endo, direction, towards_base=contour.towards_base)
+    return result.assign(septum=("xyz", frame.septum))
 
 
 def _dragged(result: xr.Dataset, drag: Edit, settled: Collection[int]) -> xr.Dataset:

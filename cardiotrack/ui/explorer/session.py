@@ -6,39 +6,46 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import param
 
-from cardiotrack.arrays import Points
+from cardiotrack.io.frames import without_extension
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import COMBINED_OPTIONS
+from cardiotrack.pipeline.case_list import folder_names
 from cardiotrack.pipeline.images import READING_OPTIONS
-from cardiotrack.pipeline.review import move_ed
+from cardiotrack.pipeline.review import after_drag
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.edits import NEW_ED, Edit
 from cardiotrack.ui.explorer.state import (
     OFFERED_OPTIONS,
+    PLACE_THE_IMAGES,
+    SLIDERS,
     ExplorerChoices,
     Review,
+    Texts,
     changed_between,
     open_review,
+    option_text,
 )
 from cardiotrack.ui.jobs import Worker, plain_words
-from cardiotrack.ui.library import Library, is_result
+from cardiotrack.ui.library import Library, is_result, sample_name
 
 MOST_UNDOS = 50
-UNDOS_WITH_TRACK = 4
+UNDOS_WITH_TRACK = 8
 """Earlier steps keep only their record, since an MR study's track is large."""
-SLIDERS = ("balance", "exponent")
 
-_PLACE_THE_IMAGES = {"study", "modality", "view", "spacing", "beat", "series"}
-_PLACE_THE_CONTOUR = {*_PLACE_THE_IMAGES, "contour", "ed_phase", "labels", "atlas", "towards_base"}
-"""Changing one of these starts over from the contour's source. Any other keeps the edits."""
+_QUICK = {*SLIDERS, "exclude", "bsa", "edits"}
+"""These take milliseconds, in which a progress bar would only flicker."""
+_MOVE_THE_WALL = {"contour", "ed_phase", "spacing", "beat"}
+"""After a change in one of these, the drags would lie on another wall."""
+_HELP_TO_OPEN = {*READING_OPTIONS, "study", "labels", "ed_phase", "towards_base"}
 
 
 class Session(param.Parameterized):
     review = param.ClassSelector(class_=Review, default=Review(), instantiate=False)
     error = param.String()
+    notice = param.String(doc="What the last step did beyond what was asked.")
     opened = param.Event(doc="Other images are now shown.")
     uploaded = param.Event()
 
@@ -47,6 +54,7 @@ class Session(param.Parameterized):
         self.library, self.choices = library, choices
         self.worker = Worker(self.report)
         self._history: list[Review] = []
+        self._undone: list[Review] = []
         self._listening = self._is_sliding = False
         choices.param.watch(self._on_choices, list(choices.texts()))
 
@@ -55,8 +63,13 @@ class Session(param.Parameterized):
         return bool(self._history)
 
     @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    @property
     def title(self) -> str:
-        return self.library.title_of(self.review.study)
+        texts = self.review.texts
+        return self.library.title_of(texts.get("case") or self.review.study)
 
     @property
     def is_behind(self) -> bool:
@@ -71,10 +84,20 @@ class Session(param.Parameterized):
         self._listening = True
         self._follow_choices()
 
+    def choose(self, texts: Texts, opened: Review | None = None) -> None:
+        """Set these choices and no others. ``opened`` is their review, if it was made ahead."""
+        self.param.update(error="", notice="")
+        self._set_choices(texts)
+        if opened is None:
+            self._follow_choices()
+        else:
+            self.worker.cancel()
+            self._show_opened(opened, None)
+
     def cancel(self) -> None:
         """Stop any work, and make the controls say what is shown."""
         self.worker.cancel()
-        self.error = ""
+        self.param.update(error="", notice="")
         self._set_choices(self.review.texts)
 
     def upload(self, field: str, folder: Path) -> None:
@@ -89,90 +112,133 @@ class Session(param.Parameterized):
             self.choices.param.update({field: first})
 
     def track(self) -> None:
+        """Take up what Cancel or an error has stopped."""
         self.cancel()
-        self.worker.submit(self.review.tracked, partial(setattr, self, "review"))
+        if self.review.contour is None:
+            self._follow_choices()
+        else:
+            self.worker.submit(self.review.tracked, partial(setattr, self, "review"))
 
-    def edit(self, changes: Mapping[str, Any]) -> None:
-        """Change the record. Tracking waits until it is asked for."""
-        self.cancel()
-        self._show(self.review.edited(changes))
+    def drag(self, drag: Edit) -> None:
+        """Add a drag, whose phase counts in the beat that is shown, to the edits."""
+        review = self.review
+        if review.analysis is None:
+            raise InputError("Wait until the contour is tracked, then edit it.")
+        # The drag before this one may not be on show yet.
+        edits = [Edit.parse(text) for text in self.choices.value_of("edits", ())]
+        drag = drag._replace(phase=review.first_phase + drag.phase)
+        changes = after_drag(review.analysis, edits, drag, review.first_phase + review.ed_phase)
+        self.choices.param.update({name: option_text(value) for name, value in changes.items()})
 
     def undo(self) -> None:
-        self.worker.cancel()
-        if self._history:
-            self._is_sliding = False
-            self.review = self._history.pop()
-        self.cancel()
+        self._step(self._history, self._undone)
 
-    def move_ed(self, phase: int, layers: dict[str, Points]) -> None:
+    def redo(self) -> None:
+        self._step(self._undone, self._history)
+
+    def move_ed(self, phase: int) -> None:
         """A contour as found or read starts over at ``phase``. Any other is kept, as tracked."""
-        review, input_phase = self.review, self.review.first_phase + phase
-        if review.contour is None or review.is_as_opened:
-            self.choices.param.update(ed_phase=str(input_phase))
+        review, key = self.review, self.review.texts.get("contour", "")
+        is_true = sample_name(review.study) and not key
+        is_own = review.edits or is_true or is_result(key)
+        if review.contour is None or not is_own:
+            self.choices.param.update(ed_phase=str(review.first_phase + phase))
         elif phase != review.ed_phase:
-            at = phase if np.isfinite(layers["endo"][phase]).all() else review.ed_phase
-            endo, epi = layers["endo"][at], layers["epi"][at] if "epi" in layers else None
-            self.edit(move_ed(review.record, review.contour, input_phase, endo, epi))
-            self.track()
+            self.track_anew(phase)
+
+    def track_anew(self, phase: int) -> None:
+        """Track again, starting from the contour that is on show at ``phase``."""
+        edits = (*self.review.edits, Edit(NEW_ED, self.review.first_phase + phase))
+        self.choices.param.update(edits=",".join(map(str, edits)))
 
     def export(self, analysis: Analysis, name: str, save: Callable[[str, bytes], None]) -> None:
+        """Hand one of the result's files to ``save``, under a name that starts with the case's."""
+
         def write(progress: Progress) -> bytes:
             progress(f"Writing {name}", 0.0)
-            return analysis.export(name)
+            return replace(analysis, name=title).export(name)
 
-        self.worker.submit(write, partial(save, name))
+        title = self.title
+        stem = title[: len(without_extension(title))] if "." in title else title
+        [safe] = folder_names([stem.replace(",", "")])
+        self.worker.submit(write, partial(save, f"{safe.replace(' ', '_')}_{name}"))
+
+    def _step(self, source: list[Review], other: list[Review]) -> None:
+        """A step that is still under way is only cancelled."""
+        is_pending = self.is_behind
+        self.worker.cancel()
+        if source and not is_pending:
+            self._is_sliding = False
+            other.append(self.review)
+            self._set_choices(source[-1].texts)
+            self.review = source.pop()
+        self.cancel()
+        self._note_cleared()
+        if self.review.contour is not None and not self.review.is_tracked:
+            self.track()
 
     def _on_choices(self, *events: param.parameterized.Event) -> None:
-        if self._listening:
-            self.error = ""
-            chosen = {event.name: event.new for event in events}
-            self._set_choices(_implied_by(chosen) | chosen)
-            self._follow_choices()
+        if not self._listening:
+            return
+        chosen = {event.name: event.new for event in events}
+        # A choice that failed gives way to the next, unless that may be what it lacked.
+        has_failed = self.error and self.review.images and chosen.keys().isdisjoint(_HELP_TO_OPEN)
+        texts = {**(self.review.texts if has_failed else {}), **_implied_by(chosen), **chosen}
+        loses_edits = self.choices.edits and "edits" not in chosen and texts.get("edits") == ""
+        self.choose(texts)
+        if loses_edits and "study" not in chosen:
+            self.notice = "The drags belonged to the earlier contour. Undo brings both back."
 
     def _follow_choices(self) -> None:
         review, texts = self.review, self.choices.texts()
         changed = changed_between(review.texts, texts)
         show = partial(self._show, is_sliding=not changed.isdisjoint(SLIDERS))
-        if review.is_tracked and not self.worker.busy and changed <= {*SLIDERS, "exclude", "bsa"}:
-            # These take milliseconds, in which a progress bar would only flicker.
-            self.worker.submit(
-                lambda _: review.with_options(self.library, texts, silent),
-                show,
-                quiet=True,
-            )
-            return
-        self.worker.forget()
-        if review.contour is None or changed & _PLACE_THE_CONTOUR:
+        if not review.can_follow(texts):
+            if review.saved and not changed & {"study", "case", "contour"}:
+                self._note_cleared()
             case = None if "study" in changed else review.case
-            opening = partial(open_review, self.library, texts, case)
+            opening = partial(open_review, self.library, texts, self.choices.cleared, case)
+            self.worker.forget()
             self.worker.submit(opening, lambda opened: self._show_opened(*opened))
+        elif review.is_tracked and not self.worker.busy and _is_quick(review.texts, texts):
+            work = partial(review.with_options, self.library, texts, silent)
+            self.worker.submit(lambda _: work(), show, quiet=True)
         else:
+            self.worker.forget()
             self.worker.submit(partial(review.with_options, self.library, texts), show)
 
     def _show_opened(self, review: Review, problem: InputError | None) -> None:
         changed = changed_between(self.review.texts, review.texts)
-        is_new = bool(changed & _PLACE_THE_IMAGES)
+        is_new = bool(changed & PLACE_THE_IMAGES)
         if problem is not None and not is_new:
             raise problem
         self._set_choices(review.texts)
-        self._show(review)
-        if "study" in changed:
-            self._history.clear()
+        self._show(review, is_other_case=bool(changed & {"study", "case"}))
         self.opened = is_new
         if problem is not None:
             self.report(problem)
         elif not review.is_tracked:
             self.worker.submit(review.tracked, partial(setattr, self, "review"))
 
-    def _show(self, review: Review, *, is_sliding: bool = False) -> None:
+    def _show(self, review: Review, *, is_sliding: bool = False, is_other_case: bool = False) -> None:
         """Take a step that can be undone. All the moves of a slider in a row are one step."""
-        if self.review.contour is not None and not (is_sliding and self._is_sliding):
+        self._undone = []
+        if is_other_case:
+            self._history = []
+        elif self.review.contour is not None and not (is_sliding and self._is_sliding):
             steps = [*self._history, self.review][-MOST_UNDOS:]
             earlier = [
                 replace(step, analysis=None) for step in steps[:-UNDOS_WITH_TRACK] if step.case
             ]
             self._history = earlier + steps[-UNDOS_WITH_TRACK:]
         self._is_sliding, self.review = is_sliding, review
+        self._note_cleared()
+
+    def _note_cleared(self) -> None:
+        """Without this a link would bring back what was saved, since it omits empty options."""
+        stored = self.review.saved.record if self.review.saved else {}
+        names = (name for name in OFFERED_OPTIONS if name in stored and name != "contour")
+        self.choices.cleared = ",".join(n for n in names if not getattr(self.choices, n))
 
     def _place_of_result(self, key: str, _: Progress) -> dict[str, str]:
         """A result goes onto the open images if it was tracked on them, and else opens alone."""
@@ -195,12 +261,16 @@ class Session(param.Parameterized):
             self._listening = listening
 
 
+def _is_quick(before: Texts, after: Texts) -> bool:
+    return changed_between(before, after) <= _QUICK and after["edits"].startswith(before["edits"])
+
+
 def _implied_by(chosen: Mapping[str, str]) -> dict[str, Any]:
     """The other choices that a choice changes."""
     if "study" in chosen:
-        return dict.fromkeys([*OFFERED_OPTIONS, "reference"], "") | {"segment": 0}
+        return dict.fromkeys([*OFFERED_OPTIONS, "reference", "case", "cleared"], "") | {"segment": 0}
     if is_result(chosen.get("contour", "")):  # It brings its own options.
-        return {name: "" for name in OFFERED_OPTIONS if name not in READING_OPTIONS}
-    if "contour" in chosen:
-        return {"ed_phase": ""}
+        return {name: "" for name in [*OFFERED_OPTIONS, "cleared"] if name not in READING_OPTIONS}
+    if not _MOVE_THE_WALL.isdisjoint(chosen):
+        return {"edits": ""} | ({"ed_phase": ""} if "contour" in chosen else {"valve_points": ""})
     return {"method": "combined"} if any(map(chosen.get, COMBINED_OPTIONS)) else {}

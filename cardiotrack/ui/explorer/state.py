@@ -18,10 +18,12 @@ from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import COMBINED_OPTIONS, Case
 from cardiotrack.pipeline.images import READING_OPTIONS, Images
-from cardiotrack.pipeline.record import OPTIONS, parse_record, parse_value
-from cardiotrack.pipeline.review import MEASURING_OPTIONS, open_reference, remeasure
+from cardiotrack.pipeline.record import OPTIONS, numbers_kind, parse_record, parse_value
+from cardiotrack.pipeline.reference import Reference, open_reference
+from cardiotrack.pipeline.review import MEASURING_OPTIONS, can_revise, edits_in, last_new_ed, revise
+from cardiotrack.result.edits import Edit
 from cardiotrack.pipeline.samples import sample
-from cardiotrack.pipeline.saved import MODELS, record_of
+from cardiotrack.pipeline.saved import MODELS, check_tracked_on, record_of
 from cardiotrack.progress import Progress
 from cardiotrack.result.dataset import contour_of
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
@@ -37,10 +39,17 @@ OVERLAYS = {
     "unaligned": "Before alignment",
     "reference": "Reference",
 }
-_DRAWN = ("correction", "clicks", "septum", "valve_points")
-_FOR_SCRIPTS = ("points", "field", "movie")
-OFFERED_OPTIONS = [name for name in OPTIONS if name not in (*_DRAWN, *_FOR_SCRIPTS)]
+_NOT_OFFERED = ("correction", "clicks", "points", "field", "movie")
+OFFERED_OPTIONS = [name for name in OPTIONS if name not in _NOT_OFFERED]
 _FILES = ("contour", *MODELS)
+
+_PLAIN = [name for name in OFFERED_OPTIONS if name not in _FILES]
+SLIDERS = ("balance", "exponent")
+PLACE_THE_IMAGES = {"study", "case", "modality", "view", "spacing", "beat", "series"}
+_PLACE_THE_CONTOUR = {*PLACE_THE_IMAGES, "contour", "ed_phase", "labels", "atlas", "towards_base"}
+"""Changing one of these opens the contour again. The edits then apply to that one."""
+_REVISED = {*MEASURING_OPTIONS, "edits"}
+_COORDINATES = numbers_kind(*range(3, 19, 3))
 
 Texts = Mapping[str, str]
 """The study's key and each option, as typed. A file is a library key, and empty is unsaid."""
@@ -50,6 +59,8 @@ class ExplorerChoices(param.Parameterized):
     """All that the page's address holds. Each of ``OFFERED_OPTIONS`` is a further text here."""
 
     study = param.String("sample:normal")
+    case = param.String(doc="The folder of the cohort's case that is under review.")
+    cleared = param.String(doc="The options that a saved result brings, and that are now unsaid.")
     contour = param.String(doc="A file, clicks or AUTOMATIC. Empty is the true one for a sample.")
     reference = param.String(doc="A file. Empty is the truth for a sample.")
     overlays = param.ListSelector([], objects=list(OVERLAYS))
@@ -58,7 +69,7 @@ class ExplorerChoices(param.Parameterized):
     segment = param.Integer(0, bounds=(0, APEX))
 
     def texts(self) -> dict[str, str]:
-        return {name: getattr(self, name) for name in ("study", *OFFERED_OPTIONS)}
+        return {name: getattr(self, name) for name in ("study", "case", *OFFERED_OPTIONS)}
 
     def value_of(self, name: str, default: Any) -> Any:
         return _parsed(name, text) if (text := getattr(self, name)) else default
@@ -66,7 +77,7 @@ class ExplorerChoices(param.Parameterized):
     def clear_invalid(self) -> list[InputError]:
         """Clear each option that cannot be parsed, and say why. The others get their usual form."""
         problems = []
-        for name in (name for name in OFFERED_OPTIONS if name not in _FILES):
+        for name in _PLAIN:
             try:
                 setattr(self, name, option_text(self.value_of(name, None)))
             except InputError as problem:
@@ -87,6 +98,8 @@ def option_text(value: Any) -> str:
     """
     if isinstance(value, Mapping):
         return ",".join(f"{key}={one}" for key, one in value.items())
+    if isinstance(value, np.ndarray):
+        return option_text(tuple(value.round(2).ravel().tolist()))
     if isinstance(value, tuple):
         return ",".join(map(option_text, value))
     if isinstance(value, bool):
@@ -95,6 +108,8 @@ def option_text(value: Any) -> str:
 
 
 def _parsed(name: str, text: str) -> Any:
+    if name == "valve_points":
+        return np.reshape(parse_value(name, text, _COORDINATES), (-1, 3))
     is_list = get_origin(OPTIONS[name].kind.as_text) is tuple
     return parse_value(name, text.replace(",", " ").split() if is_list else text)
 
@@ -118,15 +133,10 @@ class Review:
     record: Mapping[str, Any] = field(default_factory=dict)
     images: Images | None = None
     contour: Contour | None = None
-    start: Contour | None = None
-    """The contour as it was opened. Views stay aligned with it while a person drags."""
-    is_as_opened: bool = False
-    """Whether opening again would lose nothing: no edit, saved result or true contour."""
+    """As it was opened. Views stay aligned with it while a person drags."""
     saved: Analysis | None = None
     """The result that was reopened."""
     analysis: Analysis | None = None
-    tracked_record: Mapping[str, Any] = field(default_factory=dict)
-    """The record that ``analysis`` answers, which edits may have left behind."""
 
     @property
     def study(self) -> str:
@@ -138,7 +148,7 @@ class Review:
 
     @property
     def is_tracked(self) -> bool:
-        return self.analysis is not None and self.tracked_record is self.record
+        return self.analysis is not None
 
     @property
     def method(self) -> str:
@@ -158,48 +168,43 @@ class Review:
         return (self.contour.phase or 0) if self.contour else 0
 
     @property
-    def corrections(self) -> dict[int, Points]:
-        drawn = self.record.get("correction", {}) if self.images else {}
-        shown = {phase - self.first_phase: endo for phase, endo in drawn.items()}
-        return {phase: endo for phase, endo in shown.items() if phase >= 0}
+    def edits(self) -> list[Edit]:
+        """All of them. The record holds only those since tracking last started anew."""
+        return [Edit.parse(text) for text in self.texts.get("edits", "").split(",") if text]
 
-    def has_untracked(self, name: str) -> bool:
-        return self.record.get(name) is not self.tracked_record.get(name)
+    @property
+    def corrected_phases(self) -> set[int]:
+        phases = {*self.record.get("correction", ()), *(e.phase for e in edits_in(self.record))}
+        return {phase - self.first_phase for phase in phases}
 
     def combination(self) -> Combination:
         assert self.case is not None
-        return self.case.combination(self.tracked_record)
+        return self.case.combination(self.record)
 
-    def edited(self, changes: Mapping[str, Any]) -> "Review":
-        """With the changes in the record, and the contour as tracking will start from it."""
-        assert self.contour is not None
-        contour = self.contour
-        if "contour" in changes:
-            contour = replace(changes["contour"], phase=changes["ed_phase"] - self.first_phase)
-        if "septum" in changes:
-            contour = replace(contour, septum=np.array(changes["septum"]))
-        record = parse_record({**self.record, **changes})
-        return replace(self, record=record, contour=contour, is_as_opened=False)
+    def can_follow(self, texts: Texts) -> bool:
+        """Whether ``with_options`` will do. A contour from a new ED depends on the track before."""
+        changed = changed_between(self.texts, texts)
+        if self.contour is None or changed & _PLACE_THE_CONTOUR:
+            return False
+        before, after = (_up_to_new_ed(one["edits"]) for one in (self.texts, texts))
+        return before == after and (not before or changed <= _REVISED)
 
     def with_options(self, library: Library, texts: Texts, progress: Progress) -> "Review":
         """Tracked under other options, none of which bears on where the contour lies."""
         changes = _entries(library, texts, changed_between(self.texts, texts))
+        if changes.get("edits") and (place := last_new_ed(self.edits)) is not None:
+            changes["edits"] = changes["edits"][place + 1 :] or None
         record = parse_record({**self.record, **changes})
         review = replace(self, texts=texts, record=record)
-        # Once stated, mirroring has replaced the header's word in the result.
-        needs_header = "mirrored" in changes and "mirrored" not in record
-        if self.is_tracked and set(changes) <= set(MEASURING_OPTIONS) and not needs_header:
-            assert self.analysis is not None
-            return replace(review, analysis=remeasure(self.analysis, record), tracked_record=record)
+        if self.analysis and set(changes) <= _REVISED and can_revise(self.record, record):
+            return replace(review, analysis=revise(self.analysis, record, self.first_phase))
         return review.tracked(progress, reread=not set(changes).isdisjoint(READING_OPTIONS))
 
     def tracked(self, progress: Progress, *, reread: bool = False) -> "Review":
         if self.case is None or self.images is None:
             raise InputError("Tracking needs the images. Open them, then choose this result.")
         record = self.case.complete(self.record)
-        # The page keeps the weights while the joint tracker, which refuses them, is on show.
-        unused = COMBINED_OPTIONS if record.get("method") == "joint" else ()
-        analysis = self.case.analyse({**record, **dict.fromkeys(unused)}, progress)
+        analysis = self.case.analyse(_for_method(record), progress)
         images = self.case.images(record)
         is_same = not reread and images.first_phase == self.first_phase
         return replace(
@@ -208,8 +213,18 @@ class Review:
             images=self.images if is_same else images,
             contour=self.case.contour(record),
             analysis=analysis,
-            tracked_record=record,
         )
+
+
+def _up_to_new_ed(edits: str) -> list[str]:
+    texts = edits.split(",") if edits else []
+    place = last_new_ed([Edit.parse(text) for text in texts])
+    return [] if place is None else texts[: place + 1]
+
+
+def _for_method(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The page keeps the weights while the joint tracker, which refuses them, is on show."""
+    return {**record, **dict.fromkeys(COMBINED_OPTIONS if record.get("method") == "joint" else ())}
 
 
 def changed_between(before: Texts, after: Texts) -> set[str]:
@@ -217,25 +232,25 @@ def changed_between(before: Texts, after: Texts) -> set[str]:
 
 
 def open_review(
-    library: Library, texts: Texts, case: Case | None, progress: Progress
+    library: Library, texts: Texts, cleared: str, case: Case | None, progress: Progress
 ) -> tuple[Review, InputError | None]:
     """Open the study unless it is ``case``. If only the images open, the error says why."""
     progress("Reading the images", 0.0)
     if is_result(texts["study"]):
-        return _reopened(library, texts, None, {}), None
+        return _reopened(library, texts, cleared, None), None
     case = case or _case_of(library, texts["study"], progress)
     try:
+        if is_result(texts["contour"]):
+            return _reopened(library, texts, cleared, case), None
         given = _entries(library, texts, set(OFFERED_OPTIONS) - {"contour"})
         given |= _contour_entries(library, texts, given["ed_phase"])
-        record = case.complete(given)
-        if is_result(texts["contour"]):
-            return _reopened(library, texts, case, record), None
+        record = case.complete(_for_method(given))
+        record |= parse_record({name: given[name] for name in SLIDERS})
         contour = case.contour(record, progress)
     except InputError as problem:
         record = parse_record(_entries(library, texts, READING_OPTIONS))
         return Review(texts, case, record, case.images(record)), problem
-    is_true = bool(sample_name(texts["study"])) and not texts["contour"]
-    return Review(texts, case, record, case.images(record), contour, contour, not is_true), None
+    return Review(texts, case, record, case.images(record), contour), None
 
 
 def _case_of(library: Library, key: str, progress: Progress) -> Case:
@@ -258,32 +273,44 @@ def _contour_entries(library: Library, texts: Texts, ed_phase: int | None) -> di
     return {"contour": library.locate(key)[0]}
 
 
-def _reopened(library: Library, texts: Texts, case: Case | None, record: dict[str, Any]) -> Review:
+def _reopened(library: Library, texts: Texts, cleared: str, case: Case | None) -> Review:
     """A saved result shows as it was tracked, unless the record now asks for another track."""
     path, root = library.locate(texts["contour" if case else "study"])
     result = open_result(path, root=root)
-    stored, contour = record_of(result), contour_of(result)
+    stored = record_of(result)
+    as_saved = {name: option_text(stored.get(name)) for name in _PLAIN}
     if case is None:
-        record = stored | parse_record(_entries(library, texts, MEASURING_OPTIONS))
-        images, saved = None, Analysis(result, measure(result), record=record)
-    else:
-        images, saved = case.images(record), case.analysis_of(result, record)
-    plain = [name for name in OFFERED_OPTIONS if name not in _FILES]
-    changed = {name for name in plain if record.get(name) != stored.get(name)}
+        texts = {**texts, **dict.fromkeys(set(_PLAIN) - set(MEASURING_OPTIONS), "")}
+    texts = {**texts, **{n: as_saved[n] for n in _PLAIN if not texts[n] and n not in cleared.split(",")}}
+    changed = {name for name in _PLAIN if texts[name] != as_saved[name]}
     changed |= {name for name in MODELS if case and texts[name]}
-    texts = {**texts, **{name: option_text(record.get(name)) for name in plain}}
-    review = Review(texts, case, record, images, contour, contour, saved=saved)
-    # Completing the record has checked the spacing and the beat against the result.
-    if changed - {"spacing", "beat", *MEASURING_OPTIONS}:
-        return review
-    analysis = remeasure(saved, record) if changed else saved
-    return replace(review, analysis=analysis, tracked_record=record)
+    if changed & {*COMBINED_OPTIONS} and "method" not in changed:
+        texts["method"] = "combined"
+    record = parse_record(stored | _entries(library, texts, changed | {"method"}))
+    if case is None:
+        images, contour = None, contour_of(result)
+        saved = Analysis(result, measure(result), record=stored)
+    else:
+        as_read = case.complete({name: record.get(name) for name in (*READING_OPTIONS, "contour", "ed_phase")})
+        images = case.images(as_read)
+        check_tracked_on(result, images.sequence, images.digest)
+        saved = replace(case.analysis_of(result, as_read), record=stored)
+        record = case.complete(_for_method(record))
+        images, contour = case.images(record), contour_of(result)
+    # The check has shown that the spacing and the beat are the result's.
+    is_revision = changed <= {"spacing", "beat", *_REVISED} and "ed@" not in texts["edits"]
+    if case and not (is_revision and can_revise(stored, record)):
+        return Review(texts, case, record, images, case.contour(record), saved)
+    review = Review(texts, case, record, images, contour, saved, saved)
+    if changed & _REVISED:
+        return replace(review, analysis=revise(saved, record, review.first_phase))
+    return review
 
 
-def reference_track(library: Library, review: Review, key: str) -> Points | None:
+def reference_of(library: Library, review: Review, key: str) -> Reference | None:
     """The file's contours on the review's images, or else a sample's truth."""
     if key and review.images is not None:
         path, root = library.locate(key)
         return open_reference(path, review.images, labels=review.texts["labels"] or None, root=root)
     name = sample_name(review.study)
-    return sample(name).truth if name else None
+    return Reference(sample(name).truth) if name else None

@@ -1,0 +1,209 @@
+"""Step through a cohort's cases in the explorer, and give each a verdict."""
+
+import getpass
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import pandas as pd
+import panel as pn
+
+from cardiotrack.messages import InputError
+from cardiotrack.pipeline.case_list import TABLE
+from cardiotrack.pipeline.verdicts import (
+    ReviewConflict,
+    check_unchanged,
+    give_verdict,
+    history_of,
+    revision_of,
+)
+from cardiotrack.progress import Progress
+from cardiotrack.ui.cohort import case_choices, open_cohort
+from cardiotrack.ui.components import Readout
+from cardiotrack.ui.explorer.session import Session
+from cardiotrack.ui.explorer.state import OFFERED_OPTIONS, Review, open_review
+from cardiotrack.ui.jobs import Worker, plain_words
+from cardiotrack.ui.widgets import LOOK, button, row
+
+
+@dataclass(frozen=True)
+class Prefetched:
+    case: str
+    revision: str
+    review: Review
+
+
+class ReviewBar:
+    """``prepare`` gets the next case's review ahead of time, off the event loop."""
+
+    def __init__(self, session: Session, prepare: Callable[[Review], object]) -> None:
+        self._session, self._prepare = session, prepare
+        self._lister, self._fetcher = Worker(session.report), Worker(lambda _: None)
+        self._cases: list[str] = []
+        self._revisions: dict[str, str] = {}
+        """Of each case as this tab last saw it."""
+        self._saving: set[str] = set()
+        self._next: Prefetched | None = None
+        self._line, self._failure = Readout(), Readout()
+        self.reason = pn.widgets.TextInput(
+            label="Reason", placeholder="Reason to reject", css_classes=["unlabelled"], **LOOK
+        )
+        self.reason.param.watch(lambda _: self.reject(), "enter_pressed")
+        self.keys: dict[str, Callable[[], None]] = {
+            "p": partial(self.step, -1),
+            "n": partial(self.step, 1),
+            "a": self.accept,
+            "s": self.save,
+        }
+        labels = {"p": "Previous", "n": "Next", "a": "Accept", "s": "Save to cohort"}
+        fitted: dict[str, Any] = {"sizing_mode": None, "align": "end"}
+        buttons = [button(f"{labels[k]} ({k.upper()})", self.keys[k], **fitted) for k in labels]
+        controls = row(*buttons, self.reason, button("Reject (R)", self.reject, **fitted))
+        controls.styles = controls.styles | {"flex-wrap": "wrap"}
+        self.reason.styles = {"flex": "1 1 90px", "min-width": "90px"}
+        self.panel = pn.Column(
+            self._line,
+            self._failure,
+            controls,
+            visible=False,
+            sizing_mode="stretch_width",
+            margin=(0, 0, 6, 0),
+            styles={"gap": "4px"},
+        )
+        session.param.watch(self._on_review, "review")
+
+    def start(self) -> None:
+        """Call before the session opens a linked case, so that no later change to it is missed."""
+        if case := self._session.choices.case:
+            try:
+                self._revisions[case] = revision_of(self._folder(case))
+            except InputError as error:
+                self._session.choices.case = ""
+                self._show_failure(error)
+                return
+            table = f"{case.rpartition('/')[0] or case.partition(':')[0] + ':.'}/{TABLE}"
+            self._lister.submit(partial(open_cohort, self._session.library, table), self._list)
+
+    def close(self) -> None:
+        self._lister.close()
+        self._fetcher.close()
+
+    def step(self, by: int) -> None:
+        """Open the next or the previous case."""
+        if (case := self._neighbour(by)) is None:
+            self._session.notice = f"That was the cohort's {'last' if by > 0 else 'first'} case."
+            return
+        try:
+            self._revisions[case] = revision = revision_of(self._folder(case))
+        except InputError as error:
+            self._session.report(error)
+            return
+        ahead = self._next
+        is_ready = ahead is not None and (ahead.case, ahead.revision) == (case, revision)
+        self.reason.value = ""
+        texts = self._texts_of(case) | {"reference": "", "cleared": ""}
+        self._session.choose(texts, ahead.review if ahead and is_ready else None)
+
+    def save(self) -> None:
+        self._give("accepted")
+
+    def accept(self) -> None:
+        """Save what is on show, with any correction, and go on."""
+        if self._give("accepted"):
+            self.step(1)
+
+    def reject(self) -> None:
+        if self._give("rejected"):
+            self.step(1)
+
+    def _give(self, verdict: Literal["accepted", "rejected"]) -> bool:
+        """Start writing, which goes on behind the next case. False if the verdict was refused."""
+        session, review = self._session, self._session.review
+        case, reason = review.texts.get("case", ""), self.reason.value_input or self.reason.value
+        if case not in self._revisions or case in self._saving:
+            return False
+        folder = self._folder(case)
+        try:
+            if review.images is None or review.study != self._texts_of(case)["study"]:
+                raise InputError("A verdict needs the case's own images, under the data folder.")
+            if review.analysis is None or session.is_behind:
+                raise InputError("Wait until the case is tracked as the controls say.")
+            if verdict == "rejected" and not reason.strip():
+                raise InputError("Give a reason for the rejection.")
+            check_unchanged(folder, self._revisions[case])
+        except ReviewConflict as conflict:
+            self._revisions[case] = revision_of(folder)
+            session.error = f"{conflict} Press again to replace that with what is on show."
+            self._describe()
+            return False
+        except InputError as error:
+            session.report(error)
+            return False
+        said = {"reviewer": pn.state.user or getpass.getuser(), "reason": reason}
+        write = partial(
+            give_verdict, folder, review.analysis, verdict, revision=self._revisions[case], **said
+        )
+        # A worker of its own, since a later request must not take this one's place.
+        writer = Worker(partial(self._on_written, case))
+        writer.submit(lambda _: write(), partial(self._on_written, case))
+        self._saving.add(case)
+        session.error = ""
+        self._describe()
+        return True
+
+    def _on_written(self, case: str, outcome: str | Exception) -> None:
+        self._saving.discard(case)
+        if isinstance(outcome, Exception):
+            self._show_failure(outcome, f"{self._session.library.title_of(case)} was not saved. ")
+        else:
+            self._revisions[case] = outcome
+        self._describe()
+
+    def _show_failure(self, error: Exception, subject: str = "") -> None:
+        """It stays in sight, since the reviewer may be several cases further."""
+        self._failure.fill("status", "error", subject + plain_words(error))
+        self.panel.visible = True
+
+    def _list(self, table: pd.DataFrame) -> None:
+        self._cases = [case for case in table["key"] if case]
+        self._describe()
+        self._fetch_next()
+
+    def _on_review(self, event: Any) -> None:
+        self._describe()
+        if event.new.texts.get("case") != event.old.texts.get("case"):
+            self._fetch_next()
+
+    def _describe(self) -> None:
+        review = self._session.review
+        case = review.texts.get("case", "")
+        self.panel.visible = bool(case or self._failure.html)
+        if case in self._revisions:
+            place = self._cases.index(case) + 1 if case in self._cases else "…"
+            last = (history_of(self._folder(case)) or [{}])[-1]
+            self._line.fill("verdict", place, len(self._cases), last, case in self._saving)
+
+    def _fetch_next(self) -> None:
+        if (case := self._neighbour(1)) is None:
+            return
+
+        def fetch(progress: Progress) -> Prefetched | None:
+            revision, texts = revision_of(self._folder(case)), self._texts_of(case)
+            review, problem = open_review(self._session.library, texts, "", None, progress)
+            self._prepare(review)
+            return None if problem else Prefetched(case, revision, review)
+
+        self._fetcher.forget()
+        self._fetcher.submit(fetch, partial(setattr, self, "_next"))
+
+    def _neighbour(self, by: int) -> str | None:
+        case = self._session.choices.case
+        place = self._cases.index(case) + by if case in self._cases else -1
+        return self._cases[place] if 0 <= place < len(self._cases) else None
+
+    def _texts_of(self, case: str) -> dict[str, str]:
+        return dict.fromkeys(OFFERED_OPTIONS, "") | case_choices(self._session.library, case)
+
+    def _folder(self, case: str) -> Any:
+        return self._session.library.locate(case)[0]
