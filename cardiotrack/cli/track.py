@@ -123,8 +123,8 @@ def batch(
         Track finished cases again too.
     """
     with show_progress(log_steps=True) as progress:
-        from cardiotrack.pipeline.batch import FAILED, run_batch
-        from cardiotrack.pipeline.case_list import INDEX, TABLE
+        from cardiotrack.pipeline.batch import run_batch
+        from cardiotrack.pipeline.case_list import FAILED, INDEX, TABLE
 
         table = run_batch(
             cases,

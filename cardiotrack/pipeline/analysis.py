@@ -136,7 +136,14 @@ class Analysis:
             POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
             FIELD: lambda: write_image(motion_field(result)),
             REPORT: lambda: path.write_text(
-                render_report(result, measures, images(), title=self.name, long_axis=long_axis, review=self.review),
+                render_report(
+                    result,
+                    measures,
+                    images(),
+                    title=self.name,
+                    long_axis=long_axis,
+                    review=self.review,
+                ),
                 "utf-8",
             ),
             MOVIE: lambda: path.write_bytes(render_movie(result, images(), long_axis=long_axis)),

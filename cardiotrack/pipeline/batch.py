@@ -26,7 +26,6 @@ from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
-
 _FIRST_COLUMNS = (
     "case",
     "status",

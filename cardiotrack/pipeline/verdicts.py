@@ -206,7 +206,9 @@ def _replace_row(folder: Path, cells: Mapping[str, Any]) -> None:
     with lock_of(out), staged_output(out, overwrite=True) as stage:
         write_table(pd.DataFrame([cells]), stage / TABLE)
         [new] = rows_of(stage / TABLE)
-        rows = [one | new if one.get("folder") == folder.name else one for one in rows_of(out / TABLE)]
+        rows = [
+            one | new if one.get("folder") == folder.name else one for one in rows_of(out / TABLE)
+        ]
         columns = list(dict.fromkeys(name for one in rows for name in one))
         with (stage / TABLE).open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, columns, lineterminator="\n")

@@ -27,9 +27,7 @@ def check_corrections(corrections: Corrections, endo: Points, ed_phase: int, cou
             raise InputError(f"The correction at phase {phase} must move the contour's vertices.")
 
 
-def interpolate_phases(
-    at_anchors: Mapping[int, Floats], count: int, *, full_cycle: bool
-) -> Floats:
+def interpolate_phases(at_anchors: Mapping[int, Floats], count: int, *, full_cycle: bool) -> Floats:
     """Interpolate values at the known phases linearly onto all phases, on a new first axis."""
     known = sorted(at_anchors)
     period = count if full_cycle else None

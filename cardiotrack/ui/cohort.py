@@ -13,8 +13,7 @@ from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.glossary import QUANTITIES, describe
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.batch import RECEIPT
-from cardiotrack.pipeline.case_list import TABLE
+from cardiotrack.pipeline.case_list import RECEIPT, TABLE
 from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.plots.charts import bland_altman, regression
 from cardiotrack.plots.curve_layout import axis_label

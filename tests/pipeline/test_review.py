@@ -4,7 +4,9 @@ from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.review import open_reference, pushed_clear, redraw_contour
+from cardiotrack.pipeline.reference import open_reference
+from cardiotrack.pipeline.review import redraw_contour
+from cardiotrack.result.edits import pushed_clear
 
 
 def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross(small_echo):

@@ -15,8 +15,8 @@ from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.ui.components import Readout, Uploader
 from cardiotrack.ui.explorer.display import Display
-from cardiotrack.ui.explorer.session import SLIDERS, Session
-from cardiotrack.ui.explorer.state import AUTOMATIC, OFFERED_OPTIONS, OVERLAYS
+from cardiotrack.ui.explorer.session import Session
+from cardiotrack.ui.explorer.state import AUTOMATIC, OFFERED_OPTIONS, OVERLAYS, SLIDERS
 from cardiotrack.ui.library import Groups, is_result, sample_name
 from cardiotrack.ui.widgets import LOOK, Chooser, LiveSlider, button, card, row
 

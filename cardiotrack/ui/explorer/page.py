@@ -9,8 +9,9 @@ import panel as pn
 
 from cardiotrack.arrays import Points
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.review import correct_phase, pushed_clear, redraw_contour, turn_septum
+from cardiotrack.pipeline.review import correct_phase, redraw_contour, turn_septum
 from cardiotrack.progress import Progress
+from cardiotrack.result.edits import pushed_clear
 from cardiotrack.ui.components import CineViewer, Tab
 from cardiotrack.ui.explorer.controls import Controls, Status
 from cardiotrack.ui.explorer.display import SEPTUM, Display, Presenter

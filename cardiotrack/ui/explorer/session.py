@@ -220,7 +220,9 @@ class Session(param.Parameterized):
         elif not review.is_tracked:
             self.worker.submit(review.tracked, partial(setattr, self, "review"))
 
-    def _show(self, review: Review, *, is_sliding: bool = False, is_other_case: bool = False) -> None:
+    def _show(
+        self, review: Review, *, is_sliding: bool = False, is_other_case: bool = False
+    ) -> None:
         """Take a step that can be undone. All the moves of a slider in a row are one step."""
         self._undone = []
         if is_other_case:
@@ -268,7 +270,9 @@ def _is_quick(before: Texts, after: Texts) -> bool:
 def _implied_by(chosen: Mapping[str, str]) -> dict[str, Any]:
     """The other choices that a choice changes."""
     if "study" in chosen:
-        return dict.fromkeys([*OFFERED_OPTIONS, "reference", "case", "cleared"], "") | {"segment": 0}
+        return dict.fromkeys([*OFFERED_OPTIONS, "reference", "case", "cleared"], "") | {
+            "segment": 0
+        }
     if is_result(chosen.get("contour", "")):  # It brings its own options.
         return {name: "" for name in [*OFFERED_OPTIONS, "cleared"] if name not in READING_OPTIONS}
     if not _MOVE_THE_WALL.isdisjoint(chosen):

@@ -9,7 +9,6 @@ import param
 
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.arrays import Points
 from cardiotrack.echo.combination import Combination
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
@@ -21,11 +20,11 @@ from cardiotrack.pipeline.images import READING_OPTIONS, Images
 from cardiotrack.pipeline.record import OPTIONS, numbers_kind, parse_record, parse_value
 from cardiotrack.pipeline.reference import Reference, open_reference
 from cardiotrack.pipeline.review import MEASURING_OPTIONS, can_revise, edits_in, last_new_ed, revise
-from cardiotrack.result.edits import Edit
 from cardiotrack.pipeline.samples import sample
 from cardiotrack.pipeline.saved import MODELS, check_tracked_on, record_of
 from cardiotrack.progress import Progress
 from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.edits import Edit
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
 
 AUTOMATIC = "automatic"
@@ -281,7 +280,10 @@ def _reopened(library: Library, texts: Texts, cleared: str, case: Case | None) -
     as_saved = {name: option_text(stored.get(name)) for name in _PLAIN}
     if case is None:
         texts = {**texts, **dict.fromkeys(set(_PLAIN) - set(MEASURING_OPTIONS), "")}
-    texts = {**texts, **{n: as_saved[n] for n in _PLAIN if not texts[n] and n not in cleared.split(",")}}
+    texts = {
+        **texts,
+        **{n: as_saved[n] for n in _PLAIN if not texts[n] and n not in cleared.split(",")},
+    }
     changed = {name for name in _PLAIN if texts[name] != as_saved[name]}
     changed |= {name for name in MODELS if case and texts[name]}
     if changed & {*COMBINED_OPTIONS} and "method" not in changed:
@@ -291,7 +293,9 @@ def _reopened(library: Library, texts: Texts, cleared: str, case: Case | None) -
         images, contour = None, contour_of(result)
         saved = Analysis(result, measure(result), record=stored)
     else:
-        as_read = case.complete({name: record.get(name) for name in (*READING_OPTIONS, "contour", "ed_phase")})
+        as_read = case.complete(
+            {name: record.get(name) for name in (*READING_OPTIONS, "contour", "ed_phase")}
+        )
         images = case.images(as_read)
         check_tracked_on(result, images.sequence, images.digest)
         saved = replace(case.analysis_of(result, as_read), record=stored)
