@@ -10,25 +10,18 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
-from cardiotrack.cli.display import print_table, show_progress
+from cardiotrack.cli.display import print_table
+from cardiotrack.cli.display import show_progress
 from cardiotrack.messages import with_flags
-from cardiotrack.pipeline.record import DIRECTION, OPTIONS
+from cardiotrack.pipeline.record import DIRECTION
+from cardiotrack.pipeline.record import OPTIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 SOME_CASES_FAILED = 1
 _TITLES = ("Images", "Starting contour", "Echo", "MR", "Measures and files")
 _GROUPS = {title: Group.create_ordered(title) for title in _TITLES}
-HEADLINES = (
-    "ed_phase",
-    "es_phase",
-    "edv_ml",
-    "esv_ml",
-    "ef_percent",
-    "gls_percent",
-    "gcs_percent",
-    "confidence",
-)
+HEADLINE_COUNT = 8
 
 
 def with_option_flags(*names: str) -> Callable[[Command], Command]:
@@ -83,10 +76,11 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from cardiotrack.measures.glossary import describe
+    from cardiotrack.measures.glossary import describe, headlines
 
     rows = []
-    for key in filter(summary.__contains__, HEADLINES):
+    first = headlines(summary, summary["modality"])[:HEADLINE_COUNT]
+    for key in filter(summary.__contains__, ("ed_phase", "es_phase", *first, "confidence")):
         quantity = describe(key)
         rows.append((quantity.label, f"{quantity.number(summary[key])} {quantity.unit}"))
     print_table(rows)

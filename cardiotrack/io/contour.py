@@ -120,7 +120,7 @@ def open_contour(
 def open_contours(
     path: PathLike, sequence: xr.DataArray, *, labels: Labels = None, root: PathLike | None = None
 ) -> list[Contour]:
-    """A contour for each phase that a file, folder or zip holds, with that phase if it is stated."""
+    """A contour for each phase in a file, folder or zip, with that phase if it is stated."""
     sources, roles = list_sources(path, root), parse_labels(labels)
     with _prefix_errors(Path(path).name):
         if any(_SUNNYBROOK_NAME.search(source.name) for source in sources):

@@ -56,7 +56,7 @@ class Reference:
         return dice(ours, voxelise(as_acquired(self.positions[phase]), grid))
 
     def summary(self, result: xr.Dataset, measures: Measures) -> dict[str, float]:
-        """Its own values of the measures' keys, and ``dice`` by ``ed``, ``es`` or ``phase_N``.
+        """Its own values of the measures' keys, and ``dice_PHASE`` at its extreme phases.
 
         Its largest and smallest contours stand for ED and ES only if they lie nearer to the
         result's ED and ES, in that order, than to the other.
@@ -79,7 +79,7 @@ class Reference:
             for key, value in found.items()
             if key in measures.summary and is_ring == ("area" in key or "fac" in key)
         }
-        return shared | {f"dice_{phase}": self.dice_at(result, phase) for phase in (ed, es)}
+        return shared | {f"dice_{phase}": self.dice_at(result, phase) for phase in dict.fromkeys((ed, es))}
 
 
 def open_reference(path: Path, images: Images, *, labels: str | None, root: Path) -> Reference:

@@ -1,7 +1,8 @@
 """A reviewer's verdict on a cohort's case, and the way of a correction back into the cohort.
 
 A reviewed case's folder also holds ``review.json``, with every verdict so far. A corrected one
-holds ``automatic.nc``, the result as the batch made it. Their records' difference is the correction.
+holds ``automatic.nc``, the result as the batch made it. The correction is what their records
+differ in.
 """
 
 import csv

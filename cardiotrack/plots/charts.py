@@ -1,6 +1,6 @@
 """Figures with axes: curves over the heartbeat, and agreement with a reference."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import holoviews as hv
 import numpy as np
@@ -11,6 +11,7 @@ from cardiotrack.measures.agreement import agreement
 from cardiotrack.measures.measure import Measures
 from cardiotrack.plots.curve_layout import (
     LABEL_PIXELS,
+    MOST_FULL_NAMES,
     CurveLayout,
     axis_label,
     global_curve_layout,
@@ -35,6 +36,8 @@ from cardiotrack.plots.style import (
     padded_range,
 )
 
+MOST_NAMES = 8
+"""More would cover the points."""
 CURVE_TOOLTIP = "@y{0.0} at @x{0.[0]}"
 
 
@@ -62,7 +65,7 @@ def segment_curves(
 ) -> hv.Overlay:
     """The curve of the measure ``key`` in each segment. Unreliable segments are dashed.
 
-    ``segments`` are AHA numbers; by default all but the apex, coloured by level. ``width`` and
+    ``segments`` are AHA numbers; by default all but the apex. ``width`` and
     ``height`` are pixels inside the axes.
     """
     return curve_figure(segment_curve_layout(measures, key, segments), width, height)
@@ -90,7 +93,7 @@ def compared_curves(
 def curve_figure(layout: CurveLayout, width: int = 360, height: int = 240) -> hv.Overlay:
     left, bottom, right, top = layout.bounds
     marks, labels = layout.event_marks()
-    layers = line_elements(layout.lines, hover_tooltips=CURVE_TOOLTIP)
+    layers = line_elements(map(layout.as_in_legend, layout.lines), hover_tooltips=CURVE_TOOLTIP)
     if layout.events:
         layers = [line_element(marks), *layers, labels_element(labels)]
     return as_chart(
@@ -102,6 +105,7 @@ def curve_figure(layout: CurveLayout, width: int = 360, height: int = 240) -> hv
         ylim=(bottom, top),
         width=width,
         height=height,
+        legend_cols=1 + (len(layout.lines) > MOST_FULL_NAMES),
     )
 
 
@@ -121,16 +125,19 @@ def agreement_plots(
 
 
 def regression(
-    measured: ArrayLike, reference: ArrayLike, *, label: str = "value", size: int = 280
+    measured: ArrayLike, reference: ArrayLike, *, label: str = "value", size: int = 280, names: Sequence[str] = (), doubtful: Sequence[bool] = ()
 ) -> hv.Overlay:
-    """Measured against reference values, with the fitted line and, dashed, the line of identity."""
+    """Measured against reference values, with the fitted line and, dashed, the line of identity.
+
+    Points may have ``names``, which show on hovering, and beside the ``doubtful`` ones.
+    """
     fit = agreement(measured, reference)
     y, x = np.ravel(measured).astype(float), np.ravel(reference).astype(float)
     ends = np.array([np.nanmin([x, y]), np.nanmax([x, y])])
     identity, fitted = np.c_[ends, ends], np.c_[ends, fit.slope * ends + fit.intercept]
     lines = [PlotLine(identity, MUTED, 2.0, dashed=True), PlotLine(fitted, WARNING, 2.0)]
     return as_chart(
-        [*map(line_element, lines), dots_element(np.c_[x, y])],
+        [*map(line_element, lines), *_case_dots(np.c_[x, y], names, doubtful)],
         title=f"y = {fit.slope:.2f} x {fit.intercept:+.1f}, r = {fit.r:.3f}, n = {fit.count}",
         xlabel=f"Reference {label}",
         ylabel=f"Measured {label}",
@@ -142,9 +149,12 @@ def regression(
 
 
 def bland_altman(
-    measured: ArrayLike, reference: ArrayLike, *, label: str = "value", size: int = 280
+    measured: ArrayLike, reference: ArrayLike, *, label: str = "value", size: int = 280, names: Sequence[str] = (), doubtful: Sequence[bool] = ()
 ) -> hv.Overlay:
-    """Differences against means, with the bias and the 95 % limits of agreement."""
+    """Differences against means, with the bias and the 95 % limits of agreement.
+
+    ``names`` and ``doubtful`` are as for ``regression``.
+    """
     fit = agreement(measured, reference)
     y, x = np.ravel(measured).astype(float), np.ravel(reference).astype(float)
     low, high = fit.limits
@@ -160,7 +170,7 @@ def bland_altman(
     return as_chart(
         [
             line_element(PlotLine(rules, MUTED, 1.0, dashed=True)),
-            dots_element(np.c_[(x + y) / 2, y - x]),
+            *_case_dots(np.c_[(x + y) / 2, y - x], names, doubtful),
             labels_element(labels),
         ],
         title=f"Bias {fit.bias:+.1f}, limits {low:+.1f} to {high:+.1f}",
@@ -195,6 +205,23 @@ def box_plot(groups: Mapping[str, ArrayLike], *, x_label: str, y_label: str) -> 
         width=max(280, 45 * len(groups)),
         height=280,
     )
+
+
+def _case_dots(xy: Floats, names: Sequence[str], doubtful: Sequence[bool]) -> list[hv.Element]:
+    if not len(names):
+        return [dots_element(xy)]
+    is_doubtful = np.array(doubtful if len(doubtful) else [False] * len(names))
+    colours = np.where(is_doubtful, WARNING, ACCENT)
+    dots = hv.Scatter((*xy.T, list(names), colours), "x", ["y", "case", "colour"]).opts(
+        color="colour", size=8, alpha=0.8, tools=["tap"], hover_tooltips="@case"
+    )
+    written = np.flatnonzero(is_doubtful | (len(names) <= MOST_NAMES))[:MOST_NAMES]
+    middle = (np.nanmin(xy[:, 0]) + np.nanmax(xy[:, 0])) / 2
+    labels = [
+        PlotLabel(*xy[n], f"  {names[n]}  ", LABEL_PIXELS, MUTED, "left" if xy[n, 0] < middle else "right")
+        for n in written
+    ]
+    return [dots, labels_element(labels)] if labels else [dots]
 
 
 def dots_element(xy: Floats, name: str = "") -> hv.Scatter:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cardiotrack.anatomy.axes import APEX, LEVEL_NAMES, SEGMENTS
+from cardiotrack.anatomy.axes import APEX, SEGMENTS
 from cardiotrack.arrays import Floats
-from cardiotrack.measures.glossary import GLOBAL_STRAINS, describe
+from cardiotrack.measures.glossary import HEADLINES, describe
 from cardiotrack.measures.measure import Measures
 from cardiotrack.messages import InputError
 from cardiotrack.plots.style import (
@@ -21,10 +21,20 @@ from cardiotrack.plots.style import (
     joined,
     named_lines,
     padded_range,
+    to_hex,
+    to_rgb,
 )
 
 LABEL_PIXELS = 11.0
-_SHORT_NAMES = {f"{short}_percent": short.upper() for short in GLOBAL_STRAINS.values()} | {
+MOST_FULL_NAMES = 3
+_LIGHTNESS = {"basal": -0.4, "mid": 0.0, "apical": 0.45, "apex": -1.0}
+"""How far a segment's colour is mixed with white, or with black."""
+_SHORT_NAMES = HEADLINES | {
+    "volume_ml": "LV",
+    "rv_volume_ml": "RV",
+    "la_volume_ml": "LA",
+    "gcs_epi_percent": "GCS, epi",
+    "gls_epi_percent": "GLS, epi",
     "basal_rotation_deg": "base",
     "apical_rotation_deg": "apex",
     "twist_deg": "twist",
@@ -42,7 +52,12 @@ class CurveLayout:
 
     @property
     def legend(self) -> list[PlotLine]:
-        return [line for line in self.lines if line.name]
+        return [self.as_in_legend(line) for line in self.lines if line.name]
+
+    def as_in_legend(self, line: PlotLine) -> PlotLine:
+        """Many segments go by their numbers alone."""
+        is_crowded = len(self.lines) > MOST_FULL_NAMES and line.name[:1].isdigit()
+        return line._replace(name=line.name.split()[0]) if is_crowded else line
 
     @property
     def bounds(self) -> Bounds:
@@ -72,8 +87,8 @@ def axis_label(key: str) -> str:
     >>> axis_label("volume_ml")
     'Volume (mL)'
     """
-    label, unit, _ = describe(key)
-    return f"{label} ({unit})" if unit else label
+    quantity = describe(key)
+    return f"{quantity.label} ({quantity.unit})" if quantity.unit else quantity.label
 
 
 def size_key(measures: Measures) -> str:
@@ -101,30 +116,28 @@ def global_curve_layout(measures: Measures, keys: Sequence[str], *, title: str =
 def segment_curve_layout(
     measures: Measures, key: str, segments: Collection[int] = ()
 ) -> CurveLayout:
-    """Some segments' curves, or else all but the apex's, coloured by level.
+    """Some segments' curves, or else all but the apex's.
 
-    Those of unreliable or excluded segments are dashed.
+    A curve's hue gives its wall, and its lightness its level. Those of unreliable or excluded segments are dashed.
     """
     require_columns([key], list(measures.segment_curves))
     times, unreliable = time_axis(measures)[0], unreliable_segments(measures)
     table = measures.segments
     table = table[table["segment"].isin(segments) if segments else table["segment"] != APEX]
-    names = dict(zip(table["segment"], table["name"], strict=True))
-    colours = {number: SERIES[place % len(SERIES)] for place, number in enumerate(names)}
-    if not segments:
-        levels = {number: SEGMENTS[number - 1].level for number in names}
-        colours = {number: SERIES[LEVEL_NAMES.index(level)] for number, level in levels.items()}
-        # One curve stands for each level in the legend: a solid one, if there is any.
-        chosen = {levels[n]: n for n in sorted(levels, key=lambda n: n not in unreliable)}
-        names = {number: level for level, number in chosen.items()}
     values = measures.segment_curves[key].to_pandas()
-    lines = [
-        PlotLine(
-            np.column_stack([times, values[n]]), colour, 2.0, n in unreliable, names.get(n, "")
-        )
-        for n, colour in colours.items()
-    ]
-    return _layout(measures, lines, _kind_label(key), f"{describe(key).label} by segment")
+    lines = []
+    for place, (number, name) in enumerate(zip(table["segment"], table["name"], strict=True)):
+        colour = SERIES[place] if len(table) <= len(SERIES) else _segment_colour(number)
+        xy = np.column_stack([times, values[number]])
+        lines.append(PlotLine(xy, colour, 2.0, number in unreliable, f"{number} {name}"))
+    return _layout(measures, lines, _kind_label(key), f"{describe(key).label}, by segment")
+
+
+def _segment_colour(number: int) -> str:
+    segment = SEGMENTS[number - 1]
+    hue = np.array(to_rgb(SERIES[int((segment.start + segment.stop) / 2 % 360 // 60)]))
+    share = _LIGHTNESS[segment.level]
+    return to_hex(np.rint(hue + abs(share) * (255 * (share > 0) - hue)).astype(np.uint8))
 
 
 def unreliable_segments(measures: Measures) -> list[int]:
@@ -145,7 +158,7 @@ def time_axis(measures: Measures) -> tuple[Floats, str]:
 
 def _kind_label(key: str) -> str:
     """What a measure has in common with its kin, as "Strain (%)" for longitudinal strain."""
-    label, unit, _ = describe(key)
+    label, unit = describe(key).label.split(",")[0], describe(key).unit
     kind = "strain rate" if label.endswith("strain rate") else label.split()[-1]
     return f"{kind.capitalize()} ({unit})"
 

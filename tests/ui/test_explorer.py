@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from types import SimpleNamespace
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -12,24 +11,13 @@ from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
 from cardiotrack.pipeline.case import track
 from cardiotrack.ui.explorer import Explorer
-from cardiotrack.ui.explorer.display import SEPTUM
 from cardiotrack.ui.library import clicks_key
 
 PLANE = "sample:plane"
 
 
-@pytest.fixture
-def drag(settle):
-    def send(explorer, kind, name, phase, points):
-        message = {"kind": kind, "name": name, "phase": phase, "points": np.ravel(points).tolist()}
-        explorer.viewer._msg__callbacks[0](SimpleNamespace(data=message))
-        settle()
-
-    return send
-
-
-def shrunk(vertices, share=0.9):
-    return vertices.mean(axis=0) + share * (vertices - vertices.mean(axis=0))
+def outline_drag(explorer, phase, shift=(4, 0, 0), vertex=10):
+    return "endo", phase, endo_of(explorer)[phase, vertex], shift
 
 
 def endo_of(explorer):
@@ -47,34 +35,38 @@ def test_moving_a_weight_chooses_the_combined_tracker_and_equals_a_fresh_run(ope
     np.testing.assert_array_equal(endo_of(explorer), fresh["positions"])
 
 
-def test_tracking_passes_through_a_correction_and_undo_takes_it_back(open_explorer, drag, settle):
+def test_a_drag_shows_at_once_and_undo_and_redo_step_through_it(open_explorer, drag, settle):
     explorer = open_explorer(study=PLANE)
     before = endo_of(explorer)
-    drag(explorer, "outline", "endo", 7, shrunk(before[7]))
-    assert not explorer.session.review.is_tracked
-    explorer.session.track()
+    drag(explorer, *outline_drag(explorer, 7))
+    dragged = endo_of(explorer)
+    np.testing.assert_allclose(dragged[7, 10] - before[7, 10], [4, 0, 0], atol=0.01)
+    explorer.choices.exclude = "3"
     settle()
-    np.testing.assert_allclose(endo_of(explorer)[7], shrunk(before[7]), atol=0.2)
-    explorer.session.undo()
-    explorer.session.track()
-    settle()
-    np.testing.assert_allclose(endo_of(explorer), before)
+    for key, positions, excluded in (
+        ("ctrl+z", dragged, ""),
+        ("ctrl+z", before, ""),
+        ("ctrl+y", dragged, ""),
+        ("ctrl+shift+z", dragged, "3"),
+    ):
+        explorer._on_key(key)
+        settle()
+        np.testing.assert_array_equal(endo_of(explorer), positions)
+        assert explorer.choices.exclude == excluded
 
 
 def test_a_drag_that_does_not_fit_changes_nothing(open_explorer, drag):
     explorer = open_explorer(study=PLANE)
-    drag(explorer, "outline", "endo", 0, [1.0, 2.0, np.nan])
-    assert "does not fit" in explorer.session.error
+    drag(explorer, "endo", 0, [1.0, 2.0, np.nan], [1, 0, 0])
+    assert "Edits" in explorer.session.error
     assert explorer.session.review.is_tracked
 
 
-def test_turning_the_septum_turns_the_cuts_and_the_segments(open_explorer, drag, settle):
+def test_turning_the_septum_turns_the_cuts_and_the_segments(open_explorer, drag):
     explorer = open_explorer()
     contour, segments = explorer.session.review.contour, explorer.viewer.vertex_segments
     right = explorer.viewer.views[0]["planes"][0]["right"]
-    drag(explorer, "mark", SEPTUM, 0, contour.endo.mean(axis=0) - 200 * contour.septum)
-    explorer.session.track()
-    settle()
+    drag(explorer, "septum", 0, contour.endo.mean(axis=0), -200 * contour.septum)
     assert np.dot(explorer.viewer.views[0]["planes"][0]["right"], right) < -0.99
     assert np.median(explorer.viewer.vertex_segments[segments == 1]) == 4
 
@@ -82,7 +74,7 @@ def test_turning_the_septum_turns_the_cuts_and_the_segments(open_explorer, drag,
 def test_moving_ed_carries_the_contour_along_the_track(open_explorer, settle):
     explorer = open_explorer(study=PLANE)
     tracked = endo_of(explorer)[18]
-    explorer.session.move_ed(18, explorer.display.layers)
+    explorer.session.move_ed(18)
     settle()
     assert (
         explorer.display.analysis.measures["ed_phase"]
@@ -90,6 +82,10 @@ def test_moving_ed_carries_the_contour_along_the_track(open_explorer, settle):
         == 18
     )
     np.testing.assert_allclose(endo_of(explorer)[18], tracked, atol=1e-3)
+    explorer.viewer.phase = 0
+    twin = open_explorer(**dict(parse_qsl(explorer.tab.query)))
+    assert twin.display.analysis.measures.summary == explorer.display.analysis.measures.summary
+    assert twin.viewer.phase == 0
 
 
 def test_the_address_reproduces_clicks_and_choices(open_explorer, settle):
@@ -122,6 +118,7 @@ def test_cancelling_leaves_the_study_that_was_shown(open_explorer, settle):
     explorer.session.cancel()
     settle()
     assert (explorer.choices.study, explorer.session.review) == (PLANE, review)
+    assert "error" not in explorer._status._line.html
 
 
 def test_a_contour_that_fails_to_open_is_never_taken_for_the_one_shown(open_explorer, settle):
@@ -155,20 +152,20 @@ def test_a_closed_tab_frees_its_memory(settle):
 
 def test_a_saved_result_reopens_with_its_edits_and_choices(open_explorer, drag, settle, tmp_path):
     first = open_explorer(study=PLANE, balance=0.7, excluded=3, bsa=1.8)
-    drag(first, "outline", "endo", 7, shrunk(endo_of(first)[7]))
-    first.session.track()
-    settle()
+    drag(first, *outline_drag(first, 7))
     first.session.export(
         first.display.analysis, "result.nc", lambda name, data: (tmp_path / name).write_bytes(data)
     )
     settle()
-    for link in ({"study": PLANE, "contour": "data:result.nc"}, {"study": "data:result.nc"}):
+    saved = "data:Simulated_2-D_echo_result.nc"
+    for link in ({"study": PLANE, "contour": saved}, {"study": saved}):
         later = open_explorer(tmp_path, **link)
         assert later.display.analysis.measures.summary == first.display.analysis.measures.summary
-        assert (later.choices.balance, list(later.session.review.record["correction"])) == (
-            "0.7",
-            [7],
-        )
+        assert (later.choices.balance, later.choices.edits) == ("0.7", first.choices.edits)
+    later.choices.exclude = ""
+    settle()
+    twin = open_explorer(tmp_path, **dict(parse_qsl(later.tab.query)))
+    assert not twin.display.analysis.measures.segments["excluded"].any()
 
 
 def test_a_result_is_not_laid_over_another_patient(open_explorer, small_result, tmp_path):
@@ -215,23 +212,26 @@ def test_mr_shows_each_acquired_view_with_its_weights_and_grid(open_explorer):
     assert viewer.outlines[-1]["name"] == "valve"
 
 
-def test_a_frame_time_keeps_the_edits_and_undo_takes_back_one_step(open_explorer, drag, settle):
+def test_a_view_and_a_frame_time_keep_the_edits_and_undo_takes_back_one_step(open_explorer, drag, settle):
     explorer = open_explorer(study=PLANE)
-    drag(explorer, "outline", "endo", 0, shrunk(endo_of(explorer)[0]))
+    drag(explorer, *outline_drag(explorer, 0))
+    edited = explorer.display.analysis.measures["edv_ml"]
+    explorer.choices.view = "2ch"
+    settle()
     explorer.choices.frame_ms = "25"
     settle()
     assert explorer.viewer.timing["times"][1] == 25
-    edited = explorer.display.analysis.measures["edv_ml"]
+    assert explorer.display.analysis.measures["edv_ml"] == pytest.approx(edited)
     for balance in ("0.6", "0.7", "0.8"):
         explorer.choices.balance = balance
         settle()
     explorer.session.undo()
     assert explorer.choices.balance == ""
-    for _ in range(2):
+    for _ in range(3):
         explorer.session.undo()
     settle()
     assert (explorer.choices.frame_ms, explorer.session.can_undo) == ("", False)
-    assert explorer.display.analysis.measures["edv_ml"] > 1.2 * edited
+    assert explorer.display.analysis.measures["edv_ml"] != pytest.approx(edited, abs=1)
 
 
 def test_errors_warnings_and_notes_name_controls_and_not_options(open_explorer, settle):
@@ -244,3 +244,45 @@ def test_errors_warnings_and_notes_name_controls_and_not_options(open_explorer, 
         assert f"“{control}”" in text
         assert "`" not in text
         assert " --" not in text
+
+
+def test_edits_come_back_with_their_study_and_with_no_other(open_explorer, drag, settle):
+    first = open_explorer(study=PLANE, bsa=1.8)
+    drag(first, *outline_drag(first, 7))
+    later = open_explorer(study=PLANE)
+    later.tab.kept = first.tab.kept
+    settle()
+    assert later.display.analysis.measures.summary == first.display.analysis.measures.summary
+    assert "edits are back" in later._status._line.html
+    later.choices.study = "sample:normal"
+    settle()
+    assert not any(later.choices.texts()[name] for name in ("edits", "bsa"))
+    later.choices.study = PLANE
+    settle()
+    assert later.choices.edits == first.choices.edits
+    later.session.undo()
+    assert not any(later.tab.kept.values())
+
+
+def test_a_contour_applies_after_a_failed_study_and_ends_the_clicking(open_explorer, settle):
+    explorer = open_explorer(study=PLANE)
+    explorer.choices.study = "data:letter.pdf"
+    settle()
+    explorer.viewer.tool = "clicks"
+    explorer.choices.contour = "automatic"
+    settle()
+    assert (explorer.session.error, explorer.viewer.tool) == ("", "move")
+    assert explorer.display.review.texts["contour"] == "automatic"
+    assert explorer.display.analysis is not None
+
+
+def test_a_reopened_mr_result_has_valve_points_to_drag(open_explorer, drag, tmp_path):
+    first = open_explorer(study="sample:mr")
+    save_result(first.display.analysis.result, tmp_path / "result.nc")
+    explorer = open_explorer(tmp_path, study="sample:mr", contour="data:result.nc")
+    before = np.array([mark["positions"][0] for mark in explorer.viewer.marks[1:]])
+    np.testing.assert_array_equal(before, [one["positions"][0] for one in first.viewer.marks[1:]])
+    right = np.array(explorer.viewer.views[0]["planes"][0]["right"])
+    drag(explorer, "valve0", 0, before[0], right)
+    after = np.array([mark["positions"][0] for mark in explorer.viewer.marks[1:]])
+    np.testing.assert_allclose(after - before, [right, *np.zeros((5, 3))], atol=0.02)

@@ -17,6 +17,9 @@ from cardiotrack.ui.components import Readout, Uploader
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.session import Session
 from cardiotrack.ui.explorer.state import AUTOMATIC, OFFERED_OPTIONS, OVERLAYS, SLIDERS
+from cardiotrack.pipeline.review import edits_in
+from cardiotrack.result.edits import LAYERS, edits_of
+from cardiotrack.ui.explorer.series import has_series
 from cardiotrack.ui.library import Groups, is_result, sample_name
 from cardiotrack.ui.widgets import LOOK, Chooser, LiveSlider, button, card, row
 
@@ -31,10 +34,10 @@ DOWNLOADS = {
 FURTHER_OPTIONS = [
     name
     for name in OFFERED_OPTIONS
-    if name not in ("contour", "ed_phase", "method", "exclude", *SLIDERS)
+    if name not in ("contour", "ed_phase", "method", "exclude", "edits", "valve_points", "slices", *SLIDERS)
 ]
 """Those without a place of their own in the page."""
-_UNITS = {"spacing": " (mm)", "frame_ms": " (ms)", "bsa": " (m²)"}
+_UNITS = {"spacing": " (mm)", "frame_ms": " (ms)", "bsa": " (m²)", "height": " (cm)", "weight": " (kg)"}
 _EXAMPLES = {"labels": "cavity=3,myocardium=2", "series": "7=3ch, 9=unused"}
 
 
@@ -45,6 +48,7 @@ class Controls:
         *,
         ask_for_clicks: Callable[[], object],
         move_ed: Callable[[], None],
+        toggle_series: Callable[[], None],
         download: Callable[[str], None],
     ) -> None:
         self._session, fields = session, session.choices.param
@@ -55,7 +59,11 @@ class Controls:
         self._reference = Chooser(fields.reference, "Reference contour", title_of)
         self._models = {name: Chooser(fields[name], label_of(name), title_of) for name in MODELS}
         self._clicks = button("Three clicks", ask_for_clicks)
-        self._ed, self._undo = button("Make this phase ED", move_ed), button("Undo", session.undo)
+        self._ed, self._series = button("Make this phase ED", move_ed), button("Series", toggle_series)
+        self._undo, self._redo = button("Undo", session.undo), button("Redo", session.redo)
+        self._anew = button(
+            "Track anew from the edited contour", lambda: session.track_anew(session.review.ed_phase)
+        )
         self._track = button("Track", session.track, width=64, sizing_mode=None, align="end")
         self._sliders = {
             "balance": self._slider("balance", ", global to local", end=1, step=0.01),
@@ -76,7 +84,9 @@ class Controls:
             self._uploader("study", "Upload files", folders=True),
             self._contour.widget,
             row(self._uploader("contour", "Upload contour"), self._clicks),
-            row(self._ed, self._undo),
+            row(self._ed, self._series),
+            row(self._undo, self._redo),
+            self._anew,
             row(self._method.widget, self._track),
             *self._sliders.values(),
             self._overlays,
@@ -116,7 +126,11 @@ class Controls:
         self._method.widget.disabled = self._ed.disabled = images is None
         self._clicks.disabled = not review.is_echo
         self._undo.disabled = not self._session.can_undo
-        is_due = images is not None and review.contour is not None and not review.is_tracked
+        self._redo.disabled = not self._session.can_redo
+        self._series.visible = has_series(review)
+        dragged = (edit for edit in edits_in(review.record) if edit.part in LAYERS)
+        self._anew.visible = any(e.phase == review.first_phase + review.ed_phase for e in dragged)
+        is_due = review.contour is not None and not review.is_tracked if images else not review.saved
         self._track.param.update(disabled=not is_due, color="primary" if is_due else "default")
         self._is_final = display.review.is_tracked and not display.clicking
         self._enable_downloads()
@@ -129,7 +143,8 @@ class Controls:
         self._updating = False
         analysis = display.analysis
         notes = [*analysis.measures.notes, *notes_of(analysis.result)] if analysis else []
-        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))))
+        edits = edits_of(analysis.result) if analysis else []
+        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits)
 
     def _choose(self, **choice: object) -> None:
         if not self._updating:
@@ -212,7 +227,7 @@ class Status:
         self._cancel = button("Cancel", session.cancel, width=70, sizing_mode=None, disabled=True)
         self.panel = row(self._line, self._cancel)
         self.panel.margin = (0, 0, 6, 0)
-        session.param.watch(self._update, "error")
+        session.param.watch(self._update, ["error", "notice"])
         session.worker.param.watch(self._update, ["busy", "compiling", "step", "done"])
 
     def show(self, display: Display) -> None:
@@ -226,15 +241,16 @@ class Status:
             self._line.fill("status", "error", self._explained(session.error))
         elif worker.busy or self._display.review is not session.review:
             self._line.fill("status", "busy", worker.activity, worker.done)
-        elif session.is_behind:
+        elif session.is_behind and session.has_failed:
             self._line.fill("status", "error", self._explained("That choice could not be opened."))
         else:
-            self._line.fill("status", *_advice(self._display))
+            kind, advice = _advice(self._display)
+            self._line.fill("status", kind, f"{session.notice} {advice}".strip())
 
     def _explained(self, error: str) -> str:
         if any(f"“{label_of(name)}”" in error for name in FURTHER_OPTIONS):
             error += " Look under More options."
-        if self._session.is_behind:
+        if self._session.is_behind and self._session.has_failed:
             error += f" The page still shows {self._session.title}, as it was."
         return error
 

@@ -19,13 +19,15 @@ from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.style import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
-from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.dataset import contour_of, image_grid_of
+from cardiotrack.mr.alignment import placed
+from cardiotrack.pipeline.reference import Reference
+from cardiotrack.result.edits import LAYERS, SEPTUM, placement_of
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.state import Review
 from cardiotrack.ui.planes import SHORT_AXIS, CineView, blank_views, echo_views, mr_views
 
-SEPTUM = "septum"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +38,10 @@ class Display:
     analysis: Analysis | None = None
     measure: str = ""
     """The chosen measure, or another if this result lacks it."""
-    layers: dict[str, Points] = field(default_factory=dict)
-    hinges: Points | None = None
+    reference: Reference | None = None
+    """If it is on show."""
+    compared: dict[str, float] = field(default_factory=dict)
+    """That reference's own numbers."""
     overlays: list[str] = field(default_factory=list)
     """Those that can be chosen."""
     viewer: dict[str, Any] = field(default_factory=dict)
@@ -56,14 +60,14 @@ class Presenter:
     """Makes one tab's displays, and remembers the last of each slow step."""
 
     def __init__(self) -> None:
-        remember = lru_cache(maxsize=1)
+        remember = lru_cache(maxsize=2)  # One may be a cohort's next case.
         self._backdrop, self._turned = remember(_backdrop), remember(_turned)
-        self._plane_overlays = remember(_plane_overlays)
+        self._plane_overlays = lru_cache(maxsize=1)(_plane_overlays)
 
     def display(
         self,
         whole: Review,
-        reference: Points | None,
+        reference: Reference | None,
         *,
         wanted: frozenset[str],
         measure: str,
@@ -73,31 +77,42 @@ class Presenter:
         review = Review(images=whole.images) if clicking else whole
         analysis, offered = review.analysis, overlays.on_offer(review, reference)
         chosen = wanted.intersection(offered)
-        backdrop = self._backdrop_of(review, aligned="unaligned" not in wanted)
-        shown, hinges = _layers(review), overlays.hinges_of(review)
+        backdrop = self.backdrop_of(review, aligned="unaligned" not in wanted)
+        shown = reference if "reference" in chosen else None
+        compared = shown.summary(analysis.result, analysis.measures) if shown and analysis else {}
         combination = review.combination() if review.is_echo and "weights" in chosen else None
         measure = _available(analysis.measures, measure) if analysis else ""
         viewer = {
-            "timing": _timing(review),
+            "timing": _timing(review, shown),
+            "sheet": _sheet(review, backdrop),
             **backdrop.viewer,
             **self._plane_overlays(backdrop, analysis, combination, chosen),
             **_colours(analysis, measure),
-            "outlines": _outlines(review, shown) + overlays.outlines(review, chosen, reference),
-            "marks": _septum_mark(review) + overlays.hinge_marks(review, hinges),
+            "outlines": _outlines(review)
+            + _chambers(analysis)
+            + overlays.outlines(review, chosen, reference),
+            "marks": _septum_mark(review) + overlays.hinge_marks(review),
         }
-        return Display(whole, clicking, analysis, measure, shown, hinges, offered, viewer)
+        return Display(whole, clicking, analysis, measure, shown, compared, offered, viewer)
 
-    def _backdrop_of(self, review: Review, *, aligned: bool) -> Backdrop:
-        contour = None
-        if review.contour is not None:
-            septum = review.contour.septum
-            contour = self._turned(review.start, None if septum is None else tuple(septum))
-        steps, saved = review.mr_steps, review.saved
-        if review.is_echo or (review.images is not None and not aligned):
-            steps = saved = None
-        septum_known = contour is not None and contour.septum is not None
-        walls = known_walls(septum_known, _is_unmirrored(review))
-        return self._backdrop(review.images, contour, walls, steps, saved)
+    def backdrop_of(self, review: Review, *, aligned: bool = True) -> Backdrop:
+        contour, analysis = None, review.analysis or review.saved
+        if (shown := _shown_contour(review)) is not None:
+            septum = None if shown.septum is None else tuple(shown.septum)
+            contour = self._turned(review.contour, septum)
+        walls = known_walls(contour is not None and contour.septum is not None, _is_unmirrored(review))
+        if review.images is None:
+            return self._backdrop(review.saved, contour, walls, None)
+        alignment = None
+        if aligned and analysis and review.images.views and "slice_shifts" in analysis.result:
+            matrices = (placement_of(analysis.result, view) for view in review.images.views.long_axis)
+            shifts = analysis.result["slice_shifts"].values
+            alignment = tuple(tuple(one.ravel()) for one in (shifts, *matrices))
+        return self._backdrop(review.images, contour, walls, alignment)
+
+
+def _shown_contour(review: Review) -> Contour | None:
+    return contour_of(review.analysis.result) if review.analysis else review.contour
 
 
 def measures_on_offer(measures: Measures) -> list[str]:
@@ -115,22 +130,25 @@ def _turned(start: Contour, septum: tuple | None) -> Contour:
 
 
 def _backdrop(
-    images: Images | None,
+    source: Images | Analysis | None,
     contour: Contour | None,
     walls: KnownWalls,
-    steps: MrAnalysis | None,
-    saved: Analysis | None,
+    alignment: tuple[tuple[float, ...], ...] | None,
 ) -> Backdrop:
-    result = steps.result if steps else saved.result if saved else None
+    """``alignment`` holds the short-axis slices' shifts, then each long-axis view's matrix."""
     views: list[CineView] = []
-    if images is not None and images.views is None:
-        views = echo_views(images.sequence, contour, walls)
-    elif images is not None and images.views is not None:
-        shifts = result["slice_shifts"].values if result and "slice_shifts" in result else None
-        long_axis = (steps.alignment.views if steps else images.views).long_axis
-        views = mr_views(images.views, long_axis, contour, shifts)
-    elif result and contour:
-        views = blank_views(contour, image_grid_of(result), walls, result.sizes["phase"])
+    if isinstance(source, Analysis) and contour:
+        grid, phases = image_grid_of(source.result), source.result.sizes["phase"]
+        views = blank_views(contour, grid, walls, phases)
+    elif isinstance(source, Images) and source.views is None:
+        views = echo_views(source.sequence, contour, walls)
+    elif isinstance(source, Images) and source.views is not None:
+        long_axis, shifts = dict(source.views.long_axis), None
+        if alignment is not None:
+            shifts = np.reshape(alignment[0], (-1, 3))
+            for name, matrix in zip(long_axis, alignment[1:], strict=True):
+                long_axis[name] = placed(long_axis[name], np.reshape(matrix, (4, 4)))
+        views = mr_views(source.views, long_axis, contour, shifts)
     viewer = {
         "views": [view.for_viewer(contour.endo if contour else None) for view in views],
         "camera": layers.camera(contour, walls) if contour else {},
@@ -163,50 +181,46 @@ def _plane_overlays(
     return {"shading": shading, "grids": grids}
 
 
-def _layers(review: Review) -> dict[str, Points]:
-    """``endo`` and ``epi`` at every phase: as last tracked, with the edits made since.
+def _outlines(review: Review) -> list[dict]:
+    """Both layers as tracked, which can be dragged, or else the contour that awaits tracking."""
+    if review.analysis is not None:
+        result = review.analysis.result
+        phases = range(result.sizes["phase"] if review.images else 0)
+        tracks = {part: result[name].values for part, name in LAYERS.items() if name in result}
+        return [layers.outline(part, track, editable_at=phases) for part, track in tracks.items()]
+    drawn = []
+    for part in LAYERS:
+        if review.images and (at_ed := getattr(review.contour, part, None)) is not None:
+            track = np.full((len(review.images.sequence), *at_ed.shape), np.nan)
+            track[review.ed_phase] = at_ed
+            drawn.append(layers.outline(part, track))
+    return drawn
 
-    They are NaN at phases that nothing has reached yet.
-    """
-    if (contour := review.contour) is None:
+
+def _chambers(analysis: Analysis | None) -> list[dict]:
+    return layers.chamber_outlines(analysis.result) if analysis else []
+
+
+def _sheet(review: Review, backdrop: Backdrop) -> dict:
+    """An MR study's short-axis slices, all at once at ED and ES."""
+    names = [view.name for view in backdrop.views]
+    if review.is_echo or not (review.images and review.analysis and SHORT_AXIS in names):
         return {}
-    shown = {}
-    for name, key in (("endo", "positions"), ("epi", "epi_positions")):
-        if (at_ed := getattr(contour, name)) is None:
-            continue
-        if review.analysis is None:
-            assert review.images is not None
-            shown[name] = np.full((len(review.images.sequence), *at_ed.shape), np.nan)
-        else:
-            shown[name] = review.analysis.result[key].values.copy()
-        # Tracking may seat the contour on aligned slices: an unedited one stays there.
-        if review.analysis is None or review.has_untracked("contour"):
-            shown[name][review.ed_phase] = at_ed
-    for phase, vertices in () if review.is_tracked else review.corrections.items():
-        shown["endo"][phase] = vertices
-    return shown
-
-
-def _outlines(review: Review, shown: dict[str, Points]) -> list[dict]:
-    def editable_at(name: str) -> list[int]:
-        if review.images is None:
-            return []
-        return list(range(len(shown[name]))) if name == "endo" else [review.ed_phase]
-
-    return [layers.outline(name, shown[name], editable_at=editable_at(name)) for name in shown]
+    measures = review.analysis.measures
+    return {"view": names.index(SHORT_AXIS), "phases": [measures["ed_phase"], measures["es_phase"]]}
 
 
 def _septum_mark(review: Review) -> list[dict]:
-    if review.contour is None or review.images is None:
+    if (contour := _shown_contour(review)) is None or review.images is None:
         return []
-    contour, sequence = review.contour, review.images.sequence
+    sequence = review.images.sequence
     label = "septum?" if contour.septum is None else "septum"
     view = SHORT_AXIS if sequence.sizes["z"] > 1 else ""
     position = layers.septum_position(contour)[np.newaxis]
     return [layers.mark(SEPTUM, position, range(len(sequence)), label=label, view=view)]
 
 
-def _timing(review: Review) -> dict:
+def _timing(review: Review, reference: Reference | None) -> dict:
     source: xr.DataArray | xr.Dataset
     if review.images is not None:
         source = review.images.sequence
@@ -214,12 +228,15 @@ def _timing(review: Review) -> dict:
         source = review.analysis.result
     else:
         return {}
-    events = {}
-    if review.analysis and review.is_tracked:
-        events[review.analysis.measures["es_phase"]] = "ES"
-    if review.contour is not None:
-        events |= dict.fromkeys(review.corrections, "corrected") | {review.ed_phase: "ED"}
-    return layers.timing(times_of(source), source.sizes["phase"], events)
+    count = source.sizes["phase"]
+    named = {
+        "ED": [review.ed_phase] if review.contour else [],
+        "ES": [review.analysis.measures["es_phase"]] if review.analysis else [],
+        "corrected": review.corrected_phases - {review.ed_phase},
+        "reference": reference.phases if reference and len(reference.phases) < count else [],
+    }
+    events = {n: " · ".join(name for name in named if n in named[name]) for n in range(count)}
+    return layers.timing(times_of(source), count, events)
 
 
 def _colours(analysis: Analysis | None, key: str) -> dict:

@@ -52,10 +52,10 @@ class Session(param.Parameterized):
     def __init__(self, library: Library, choices: ExplorerChoices) -> None:
         super().__init__()
         self.library, self.choices = library, choices
-        self.worker = Worker(self.report)
+        self.worker = Worker(self._on_failure)
         self._history: list[Review] = []
         self._undone: list[Review] = []
-        self._listening = self._is_sliding = False
+        self._listening = self._is_sliding = self.has_failed = False
         choices.param.watch(self._on_choices, list(choices.texts()))
 
     @property
@@ -86,6 +86,7 @@ class Session(param.Parameterized):
 
     def choose(self, texts: Texts, opened: Review | None = None) -> None:
         """Set these choices and no others. ``opened`` is their review, if it was made ahead."""
+        self.has_failed = False
         self.param.update(error="", notice="")
         self._set_choices(texts)
         if opened is None:
@@ -163,6 +164,10 @@ class Session(param.Parameterized):
         [safe] = folder_names([stem.replace(",", "")])
         self.worker.submit(write, partial(save, f"{safe.replace(' ', '_')}_{name}"))
 
+    def _on_failure(self, error: Exception) -> None:
+        self.has_failed = True
+        self.report(error)
+
     def _step(self, source: list[Review], other: list[Review]) -> None:
         """A step that is still under way is only cancelled."""
         is_pending = self.is_behind
@@ -182,8 +187,8 @@ class Session(param.Parameterized):
             return
         chosen = {event.name: event.new for event in events}
         # A choice that failed gives way to the next, unless that may be what it lacked.
-        has_failed = self.error and self.review.images and chosen.keys().isdisjoint(_HELP_TO_OPEN)
-        texts = {**(self.review.texts if has_failed else {}), **_implied_by(chosen), **chosen}
+        gives_way = self.has_failed and self.review.images and chosen.keys().isdisjoint(_HELP_TO_OPEN)
+        texts = {**(self.review.texts if gives_way else {}), **_implied_by(chosen), **chosen}
         loses_edits = self.choices.edits and "edits" not in chosen and texts.get("edits") == ""
         self.choose(texts)
         if loses_edits and "study" not in chosen:
