@@ -79,7 +79,9 @@ class Reference:
             for key, value in found.items()
             if key in measures.summary and is_ring == ("area" in key or "fac" in key)
         }
-        return shared | {f"dice_{phase}": self.dice_at(result, phase) for phase in dict.fromkeys((ed, es))}
+        return shared | {
+            f"dice_{phase}": self.dice_at(result, phase) for phase in dict.fromkeys((ed, es))
+        }
 
 
 def open_reference(path: Path, images: Images, *, labels: str | None, root: Path) -> Reference:

@@ -23,7 +23,7 @@ from cardiotrack.result.edits import (
     hinge_views,
     placement_of,
 )
-from cardiotrack.result.motion import move_labels
+from cardiotrack.result.labels import move_labels
 
 MEASURING_OPTIONS = ("bsa", "exclude", "mirrored")
 SAME_HINGE_MM = 3.0

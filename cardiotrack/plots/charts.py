@@ -125,7 +125,13 @@ def agreement_plots(
 
 
 def regression(
-    measured: ArrayLike, reference: ArrayLike, *, label: str = "value", size: int = 280, names: Sequence[str] = (), doubtful: Sequence[bool] = ()
+    measured: ArrayLike,
+    reference: ArrayLike,
+    *,
+    label: str = "value",
+    size: int = 280,
+    names: Sequence[str] = (),
+    doubtful: Sequence[bool] = (),
 ) -> hv.Overlay:
     """Measured against reference values, with the fitted line and, dashed, the line of identity.
 
@@ -149,7 +155,13 @@ def regression(
 
 
 def bland_altman(
-    measured: ArrayLike, reference: ArrayLike, *, label: str = "value", size: int = 280, names: Sequence[str] = (), doubtful: Sequence[bool] = ()
+    measured: ArrayLike,
+    reference: ArrayLike,
+    *,
+    label: str = "value",
+    size: int = 280,
+    names: Sequence[str] = (),
+    doubtful: Sequence[bool] = (),
 ) -> hv.Overlay:
     """Differences against means, with the bias and the 95 % limits of agreement.
 
@@ -218,7 +230,9 @@ def _case_dots(xy: Floats, names: Sequence[str], doubtful: Sequence[bool]) -> li
     written = np.flatnonzero(is_doubtful | (len(names) <= MOST_NAMES))[:MOST_NAMES]
     middle = (np.nanmin(xy[:, 0]) + np.nanmax(xy[:, 0])) / 2
     labels = [
-        PlotLabel(*xy[n], f"  {names[n]}  ", LABEL_PIXELS, MUTED, "left" if xy[n, 0] < middle else "right")
+        PlotLabel(
+            *xy[n], f"  {names[n]}  ", LABEL_PIXELS, MUTED, "left" if xy[n, 0] < middle else "right"
+        )
         for n in written
     ]
     return [dots, labels_element(labels)] if labels else [dots]

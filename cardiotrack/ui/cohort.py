@@ -11,42 +11,21 @@ import panel as pn
 import param
 
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.io.source import file_source
-from cardiotrack.io.source import reading
-from cardiotrack.measures.glossary import HEADLINES
-from cardiotrack.measures.glossary import QUANTITIES
-from cardiotrack.measures.glossary import describe
-from cardiotrack.messages import InputError
-from cardiotrack.messages import from_flags
-from cardiotrack.messages import with_plain_words
+from cardiotrack.io.source import file_source, reading
+from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe
+from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case_list import RECEIPT
-from cardiotrack.pipeline.case_list import TABLE
-from cardiotrack.pipeline.samples import SAMPLES
-from cardiotrack.pipeline.samples import SMALL_ECHOES
-from cardiotrack.pipeline.samples import sample
-from cardiotrack.pipeline.case_list import FAILED
+from cardiotrack.pipeline.case_list import FAILED, RECEIPT, TABLE
+from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
 from cardiotrack.pipeline.verdicts import ACCEPTED, CORRECTED, REJECTED, read_cohort_table
-from cardiotrack.plots.report import shown
-from cardiotrack.plots.charts import bland_altman
-from cardiotrack.plots.charts import regression
+from cardiotrack.plots.charts import bland_altman, regression
 from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.report import cohort_columns
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
-from cardiotrack.ui.components import Readout
-from cardiotrack.ui.components import Tab
-from cardiotrack.ui.components import Uploader
-from cardiotrack.ui.jobs import Worker
-from cardiotrack.ui.jobs import plain_words
-from cardiotrack.ui.library import Groups
-from cardiotrack.ui.library import Library
-from cardiotrack.ui.widgets import Address
-from cardiotrack.ui.widgets import Chooser, button
-from cardiotrack.ui.widgets import card
-from cardiotrack.ui.widgets import columns
-from cardiotrack.ui.widgets import row
-from cardiotrack.ui.widgets import when_loaded
+from cardiotrack.plots.report import cohort_columns, shown
+from cardiotrack.progress import Progress, silent
+from cardiotrack.ui.components import Readout, Tab, Uploader
+from cardiotrack.ui.jobs import Worker, plain_words
+from cardiotrack.ui.library import Groups, Library
+from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row, when_loaded
 
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
@@ -99,7 +78,14 @@ class CohortPage(pn.viewable.Viewer):
             align="end",
             margin=0,
         )
-        begin = button("Review (N)", self.begin_review, width=100, sizing_mode=None, align="end", color="primary")
+        begin = button(
+            "Review (N)",
+            self.begin_review,
+            width=100,
+            sizing_mode=None,
+            align="end",
+            color="primary",
+        )
         return columns(
             card(row(cohort, uploader, begin), self._status, self._rows, self._tab),
             card(
@@ -149,14 +135,20 @@ class CohortPage(pn.viewable.Viewer):
         flagged = sum(bool(row["remarks"]) for row in rows)
         reviewed = table["review"].isin([ACCEPTED, CORRECTED, REJECTED]).sum()
         counts = f"{len(rows)} cases, {flagged} with remarks, {reviewed} reviewed."
-        self._status.fill("status", "ready", f"{counts} The least certain come first. Click a name.")
+        self._status.fill(
+            "status", "ready", f"{counts} The least certain come first. Click a name."
+        )
         self._plot()
 
     def _plot(self, *_: object) -> None:
         if self._table.empty:
             return
         cases, measure = self._table[self._table["review"] != REJECTED], self.choices.measure
-        table = cases.drop(columns=["case", "folder"], errors="ignore").apply(_numbers).dropna(axis=1, how="all")
+        table = (
+            cases.drop(columns=["case", "folder"], errors="ignore")
+            .apply(_numbers)
+            .dropna(axis=1, how="all")
+        )
         measures = {describe(key).label: key for key in table if key in QUANTITIES}
         others = {key: key for key in table if key not in QUANTITIES and key != "track_seconds"}
         likely = next((key for key in others if _is_reference_for(measure, key)), "")
@@ -170,8 +162,13 @@ class CohortPage(pn.viewable.Viewer):
             return
         plotted = cases.loc[pairs.index]
         hint = f"{len(pairs)} of {len(self._table)} cases, without rejected ones and empty cells."
-        self._hint.fill("prose", "", [f"{hint} Orange ones are doubtful. Click a point to open it."])
-        points = {"names": plotted["case"].tolist(), "doubtful": [bool(_remarks(c)) for c in plotted.to_dict("records")]}
+        self._hint.fill(
+            "prose", "", [f"{hint} Orange ones are doubtful. Click a point to open it."]
+        )
+        points = {
+            "names": plotted["case"].tolist(),
+            "doubtful": [bool(_remarks(c)) for c in plotted.to_dict("records")],
+        }
         figures = [
             plot(*pairs.to_numpy().T, label=axis_label(measure), size=PLOT_PIXELS, **points)
             for plot in (regression, bland_altman)
@@ -179,7 +176,9 @@ class CohortPage(pn.viewable.Viewer):
         links = plotted["link"].tolist()
         self._selections = [hv.streams.Selection1D(source=one.Scatter.I) for one in figures]
         for selection in self._selections:
-            selection.add_subscriber(lambda index: index and links[index[0]] and self._tab.go_to(links[index[0]]))
+            selection.add_subscriber(
+                lambda index: index and links[index[0]] and self._tab.go_to(links[index[0]])
+            )
         self._plots.objects = [pn.pane.HoloViews(figure, linked_axes=False) for figure in figures]
 
     def _show_progress(self, *_: object) -> None:
@@ -222,12 +221,18 @@ def _row(case: dict, keys: list[str]) -> dict:
     def words(*names: str) -> list[str]:
         return [case[name] for name in names if isinstance(case.get(name), str)]
 
-    review = [f"by {name}." for name in words("reviewer")] + words("review_reason", "review_changes")
+    review = [f"by {name}." for name in words("reviewer")] + words(
+        "review_reason", "review_changes"
+    )
     return {
         "case": case["case"],
         "link": case["link"],
-        "numbers": [(shown(case[key], key), shown(case.get(f"automatic_{key}"), key)) for key in keys],
-        "verdict": "Failed" if case.get("status") == FAILED else "".join(words("review")).capitalize(),
+        "numbers": [
+            (shown(case[key], key), shown(case.get(f"automatic_{key}"), key)) for key in keys
+        ],
+        "verdict": "Failed"
+        if case.get("status") == FAILED
+        else "".join(words("review")).capitalize(),
         "review": " ".join(review),
         "remarks": _remarks(case),
     }

@@ -99,7 +99,11 @@ def card(*parts: Any, width: str | None = None) -> pn.Column:
 
 def columns(*parts: Any) -> pn.Row:
     return pn.Row(
-        *parts, sizing_mode="stretch_both", min_height=560, styles={"gap": "8px", "padding": "8px"}, stylesheets=[_NARROW]
+        *parts,
+        sizing_mode="stretch_both",
+        min_height=560,
+        styles={"gap": "8px", "padding": "8px"},
+        stylesheets=[_NARROW],
     )
 
 

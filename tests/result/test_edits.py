@@ -43,7 +43,9 @@ def test_a_drag_of_one_pixel_changes_only_what_it_touches(analyses, data):
     mm = data.draw(st.sampled_from([-PIXEL_MM, PIXEL_MM]))
     drag = outwards(result, kind if kind in parts else "endo", phase, vertex, mm)
     if kind == "valve":
-        drag = drag._replace(part=f"valve{vertex % 6}", grip=aligned_hinges(result)[phase, vertex % 6])
+        drag = drag._replace(
+            part=f"valve{vertex % 6}", grip=aligned_hinges(result)[phase, vertex % 6]
+        )
     elif kind == "septum":
         mark = result["positions"].values[0].mean(axis=0) + 35 * result["septum"].values
         drag = drag._replace(part=kind, grip=mark)

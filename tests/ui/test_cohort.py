@@ -47,7 +47,10 @@ def test_stored_warnings_name_controls_and_not_flags(page):
 
 
 def test_a_case_opens_on_its_images_only_if_they_are_in_the_data_folder(page):
-    assert "explorer?study=data:a.nii&amp;contour=data:out/a/result.nc&amp;case=data:out/a" in page._rows.html
+    assert (
+        "explorer?study=data:a.nii&amp;contour=data:out/a/result.nc&amp;case=data:out/a"
+        in page._rows.html
+    )
     assert '"explorer?study=data:out/b/result.nc&amp;' in page._rows.html
 
 

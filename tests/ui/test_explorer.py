@@ -212,7 +212,9 @@ def test_mr_shows_each_acquired_view_with_its_weights_and_grid(open_explorer):
     assert viewer.outlines[-1]["name"] == "valve"
 
 
-def test_a_view_and_a_frame_time_keep_the_edits_and_undo_takes_back_one_step(open_explorer, drag, settle):
+def test_a_view_and_a_frame_time_keep_the_edits_and_undo_takes_back_one_step(
+    open_explorer, drag, settle
+):
     explorer = open_explorer(study=PLANE)
     drag(explorer, *outline_drag(explorer, 0))
     edited = explorer.display.analysis.measures["edv_ml"]

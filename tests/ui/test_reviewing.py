@@ -100,7 +100,10 @@ def test_keys_accept_and_go_to_a_prefetched_case_with_its_own_options(open_first
     settle()
     table = table_in(data)
     assert table.loc[[first, second], "review"].tolist() == ["accepted", "rejected"]
-    assert table.loc[second, ["status", "review_reason"]].tolist() == ["rejected", "'=foreshortened"]
+    assert table.loc[second, ["status", "review_reason"]].tolist() == [
+        "rejected",
+        "'=foreshortened",
+    ]
     for name in (second, first):
         assert explorer.display.analysis.measures["edv_ml"] == pytest.approx(table["edv_ml"][name])
         assert (explorer.choices.frame_ms, explorer.session.error) == ("31" * (name == "b"), "")

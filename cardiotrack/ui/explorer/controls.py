@@ -11,15 +11,15 @@ from cardiotrack.messages import label_of, with_plain_words
 from cardiotrack.pipeline.analysis import LABELS, MOVIE, REPORT, RESULT
 from cardiotrack.pipeline.case import methods_for
 from cardiotrack.pipeline.record import OPTIONS, SWITCH
+from cardiotrack.pipeline.review import edits_in
 from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.edits import LAYERS, edits_of
 from cardiotrack.ui.components import Readout, Uploader
 from cardiotrack.ui.explorer.display import Display
+from cardiotrack.ui.explorer.series import has_series
 from cardiotrack.ui.explorer.session import Session
 from cardiotrack.ui.explorer.state import AUTOMATIC, OFFERED_OPTIONS, OVERLAYS, SLIDERS
-from cardiotrack.pipeline.review import edits_in
-from cardiotrack.result.edits import LAYERS, edits_of
-from cardiotrack.ui.explorer.series import has_series
 from cardiotrack.ui.library import Groups, is_result, sample_name
 from cardiotrack.ui.widgets import LOOK, Chooser, LiveSlider, button, card, row
 
@@ -34,10 +34,17 @@ DOWNLOADS = {
 FURTHER_OPTIONS = [
     name
     for name in OFFERED_OPTIONS
-    if name not in ("contour", "ed_phase", "method", "exclude", "edits", "valve_points", "slices", *SLIDERS)
+    if name
+    not in ("contour", "ed_phase", "method", "exclude", "edits", "valve_points", "slices", *SLIDERS)
 ]
 """Those without a place of their own in the page."""
-_UNITS = {"spacing": " (mm)", "frame_ms": " (ms)", "bsa": " (m²)", "height": " (cm)", "weight": " (kg)"}
+_UNITS = {
+    "spacing": " (mm)",
+    "frame_ms": " (ms)",
+    "bsa": " (m²)",
+    "height": " (cm)",
+    "weight": " (kg)",
+}
 _EXAMPLES = {"labels": "cavity=3,myocardium=2", "series": "7=3ch, 9=unused"}
 
 
@@ -59,10 +66,14 @@ class Controls:
         self._reference = Chooser(fields.reference, "Reference contour", title_of)
         self._models = {name: Chooser(fields[name], label_of(name), title_of) for name in MODELS}
         self._clicks = button("Three clicks", ask_for_clicks)
-        self._ed, self._series = button("Make this phase ED", move_ed), button("Series", toggle_series)
+        self._ed, self._series = (
+            button("Make this phase ED", move_ed),
+            button("Series", toggle_series),
+        )
         self._undo, self._redo = button("Undo", session.undo), button("Redo", session.redo)
         self._anew = button(
-            "Track anew from the edited contour", lambda: session.track_anew(session.review.ed_phase)
+            "Track anew from the edited contour",
+            lambda: session.track_anew(session.review.ed_phase),
         )
         self._track = button("Track", session.track, width=64, sizing_mode=None, align="end")
         self._sliders = {
@@ -130,7 +141,9 @@ class Controls:
         self._series.visible = has_series(review)
         dragged = (edit for edit in edits_in(review.record) if edit.part in LAYERS)
         self._anew.visible = any(e.phase == review.first_phase + review.ed_phase for e in dragged)
-        is_due = review.contour is not None and not review.is_tracked if images else not review.saved
+        is_due = (
+            review.contour is not None and not review.is_tracked if images else not review.saved
+        )
         self._track.param.update(disabled=not is_due, color="primary" if is_due else "default")
         self._is_final = display.review.is_tracked and not display.clicking
         self._enable_downloads()

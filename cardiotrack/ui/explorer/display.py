@@ -8,26 +8,23 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.arrays import Points
 from cardiotrack.echo.combination import Combination
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.measure import Measures
-from cardiotrack.mr.analysis import MrAnalysis
+from cardiotrack.mr.alignment import placed
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.images import Images
+from cardiotrack.pipeline.reference import Reference
 from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.style import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import contour_of, image_grid_of
-from cardiotrack.mr.alignment import placed
-from cardiotrack.pipeline.reference import Reference
 from cardiotrack.result.edits import LAYERS, SEPTUM, placement_of
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.state import Review
 from cardiotrack.ui.planes import SHORT_AXIS, CineView, blank_views, echo_views, mr_views
-
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +97,16 @@ class Presenter:
         if (shown := _shown_contour(review)) is not None:
             septum = None if shown.septum is None else tuple(shown.septum)
             contour = self._turned(review.contour, septum)
-        walls = known_walls(contour is not None and contour.septum is not None, _is_unmirrored(review))
+        walls = known_walls(
+            contour is not None and contour.septum is not None, _is_unmirrored(review)
+        )
         if review.images is None:
             return self._backdrop(review.saved, contour, walls, None)
         alignment = None
         if aligned and analysis and review.images.views and "slice_shifts" in analysis.result:
-            matrices = (placement_of(analysis.result, view) for view in review.images.views.long_axis)
+            matrices = (
+                placement_of(analysis.result, view) for view in review.images.views.long_axis
+            )
             shifts = analysis.result["slice_shifts"].values
             alignment = tuple(tuple(one.ravel()) for one in (shifts, *matrices))
         return self._backdrop(review.images, contour, walls, alignment)

@@ -7,15 +7,15 @@ import panel as pn
 
 from cardiotrack.measures.glossary import HEADLINES, describe, headlines
 from cardiotrack.measures.measure import Measures
+from cardiotrack.pipeline.reference import Reference
 from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
 from cardiotrack.plots.curve_layout import (
+    CurveLayout,
     axis_label,
     global_curve_layout,
     segment_curve_layout,
     size_key,
 )
-from cardiotrack.pipeline.reference import Reference
-from cardiotrack.plots.curve_layout import CurveLayout
 from cardiotrack.plots.style import PlotLine, joined, line_colour, pieces_of
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
@@ -54,7 +54,11 @@ class Findings:
             sizing_mode="stretch_both",
         )
         self.panel = card(
-            self._title, self._numbers, self._compared, self._plots, width="clamp(300px, 28vw, 560px)"
+            self._title,
+            self._numbers,
+            self._compared,
+            self._plots,
+            width="clamp(300px, 28vw, 560px)",
         )
         self.show(Display(), "")
 
@@ -80,7 +84,9 @@ class Findings:
         smooth = self._choices.smooth and not self._smooth.disabled
         update_figures(lambda: self._show_figures(display, measures, chosen, smooth))
 
-    def _show_figures(self, display: Display, measures: Measures, chosen: list[int], smooth: bool) -> None:
+    def _show_figures(
+        self, display: Display, measures: Measures, chosen: list[int], smooth: bool
+    ) -> None:
         key = display.measure
         self._bullseye.show(measure_bullseye_layout(measures, key, smooth=smooth, selected=chosen))
         size = size_key(measures)

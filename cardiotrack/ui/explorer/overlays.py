@@ -11,8 +11,8 @@ from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.tag_images import deformed_grid
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import weights_of
-from cardiotrack.result.dataset import parameters_of
 from cardiotrack.pipeline.reference import Reference
+from cardiotrack.result.dataset import parameters_of
 from cardiotrack.result.edits import VALVE, aligned_hinges, hinge_views
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer.state import OVERLAYS, Review
@@ -51,7 +51,9 @@ def outlines(review: Review, chosen: frozenset[str], reference: Reference | None
         tracks["reference"] = reference.beside(review.analysis.result)
     drawn = [layers.outline(name, track) for name, track in tracks.items()]
     if "valve" in chosen and steps and steps.valve and len(steps.valve.faces) and review.analysis:
-        drawn.append(layers.valve_outline(aligned_hinges(review.analysis.result), steps.valve.faces))
+        drawn.append(
+            layers.valve_outline(aligned_hinges(review.analysis.result), steps.valve.faces)
+        )
     return drawn
 
 

@@ -7,22 +7,26 @@ from typing import Any
 import numpy as np
 import panel as pn
 
-from cardiotrack.arrays import Points
 from cardiotrack.messages import InputError
-from cardiotrack.progress import Progress
-from cardiotrack.result.edits import pushed_clear
 from cardiotrack.pipeline.record import parse_value
 from cardiotrack.pipeline.reference import Reference
+from cardiotrack.progress import Progress
 from cardiotrack.result.edits import Edit
-from cardiotrack.ui.explorer.autosave import Autosave
-from cardiotrack.ui.explorer.reviewing import ReviewBar
-from cardiotrack.ui.explorer.series import SeriesTable
 from cardiotrack.ui.components import CineViewer, Tab
+from cardiotrack.ui.explorer.autosave import Autosave
 from cardiotrack.ui.explorer.controls import Controls, Status
 from cardiotrack.ui.explorer.display import Display, Presenter
 from cardiotrack.ui.explorer.findings import Findings
+from cardiotrack.ui.explorer.reviewing import ReviewBar
+from cardiotrack.ui.explorer.series import SeriesTable
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.state import PLACE_THE_IMAGES, ExplorerChoices, Review, changed_between, reference_of
+from cardiotrack.ui.explorer.state import (
+    PLACE_THE_IMAGES,
+    ExplorerChoices,
+    Review,
+    changed_between,
+    reference_of,
+)
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library, clicks_key
 from cardiotrack.ui.widgets import Address, columns, when_loaded
@@ -47,7 +51,10 @@ class Explorer(pn.viewable.Viewer):
         address = Address(self.tab, fields, always=("phase",))
         problems = address.read() + choices.clear_invalid()
         self._status, self._findings = Status(session), Findings(choices)
-        self.bar, self._series = ReviewBar(session, self._presenter.backdrop_of), SeriesTable(session)
+        self.bar, self._series = (
+            ReviewBar(session, self._presenter.backdrop_of),
+            SeriesTable(session),
+        )
         self._autosave = Autosave(session, self.tab)
         self._keys = {"ctrl+z": session.undo, "ctrl+shift+z": session.redo, "ctrl+y": session.redo}
         self._controls = Controls(

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from PIL import Image
 
-from cardiotrack.io.study import series_name
+from cardiotrack.io.planning import series_name
 from cardiotrack.messages import with_plain_words
 from cardiotrack.mr.sorting import ROLES
 from cardiotrack.plots.cuts import grey_window, to_grey

@@ -187,7 +187,9 @@ class Session(param.Parameterized):
             return
         chosen = {event.name: event.new for event in events}
         # A choice that failed gives way to the next, unless that may be what it lacked.
-        gives_way = self.has_failed and self.review.images and chosen.keys().isdisjoint(_HELP_TO_OPEN)
+        gives_way = (
+            self.has_failed and self.review.images and chosen.keys().isdisjoint(_HELP_TO_OPEN)
+        )
         texts = {**(self.review.texts if gives_way else {}), **_implied_by(chosen), **chosen}
         loses_edits = self.choices.edits and "edits" not in chosen and texts.get("edits") == ""
         self.choose(texts)

@@ -15,33 +15,17 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.case import COMBINED_OPTIONS
-from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.images import READING_OPTIONS
-from cardiotrack.pipeline.record import OPTIONS
-from cardiotrack.pipeline.record import numbers_kind
-from cardiotrack.pipeline.record import parse_record
-from cardiotrack.pipeline.record import parse_value
-from cardiotrack.pipeline.reference import Reference
-from cardiotrack.pipeline.reference import open_reference
-from cardiotrack.pipeline.review import MEASURING_OPTIONS
-from cardiotrack.pipeline.review import can_revise
-from cardiotrack.pipeline.review import edits_in
-from cardiotrack.pipeline.review import last_new_ed
-from cardiotrack.pipeline.review import revise
+from cardiotrack.pipeline.case import COMBINED_OPTIONS, Case
+from cardiotrack.pipeline.images import READING_OPTIONS, Images
+from cardiotrack.pipeline.record import OPTIONS, numbers_kind, parse_record, parse_value
+from cardiotrack.pipeline.reference import Reference, open_reference
+from cardiotrack.pipeline.review import MEASURING_OPTIONS, can_revise, edits_in, last_new_ed, revise
 from cardiotrack.pipeline.samples import sample
-from cardiotrack.pipeline.saved import MODELS
-from cardiotrack.pipeline.saved import check_tracked_on
-from cardiotrack.pipeline.saved import record_of
+from cardiotrack.pipeline.saved import MODELS, check_tracked_on, record_of
 from cardiotrack.progress import Progress
 from cardiotrack.result.dataset import contour_of
 from cardiotrack.result.edits import Edit
-from cardiotrack.ui.library import CLICKS
-from cardiotrack.ui.library import Library
-from cardiotrack.ui.library import clicks_of
-from cardiotrack.ui.library import is_result
-from cardiotrack.ui.library import sample_name
+from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
 
 AUTOMATIC = "automatic"
 OVERLAYS = {
