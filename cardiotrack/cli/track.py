@@ -10,9 +10,11 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
-from cardiotrack.cli.display import print_table, show_progress
+from cardiotrack.cli.display import print_table
+from cardiotrack.cli.display import show_progress
 from cardiotrack.messages import with_flags
-from cardiotrack.pipeline.record import DIRECTION, OPTIONS
+from cardiotrack.pipeline.record import DIRECTION
+from cardiotrack.pipeline.record import OPTIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -104,7 +106,7 @@ def batch(
     Parameters
     ----------
     cases
-        A CSV file with the columns case, input and any of track's options, or a folder of studies.
+        A CSV or .xlsx file with the columns case, input and any options, or a folder of studies.
     out
         The folder for cohort.csv, index.html and a folder a case.
     scheduler

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -13,19 +12,38 @@ from dask.base import tokenize
 from distributed import KilledWorker
 
 from cardiotrack import __version__
-from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
+from cardiotrack.io.source import consulted_paths
+from cardiotrack.io.source import stamp
+from cardiotrack.io.staging import RECORD
+from cardiotrack.io.staging import check_output
+from cardiotrack.io.staging import staged_output
+from cardiotrack.io.staging import written_files
 from cardiotrack.io.tables import write_table
-from cardiotrack.messages import InputError, with_flags
+from cardiotrack.messages import InputError
+from cardiotrack.messages import with_flags
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
-from cardiotrack.pipeline.cluster import connect, run_each
-from cardiotrack.pipeline.record import FilePath, Record, lists_options, map_files
-from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
+from cardiotrack.pipeline.case_list import FAILED
+from cardiotrack.pipeline.case_list import INDEX
+from cardiotrack.pipeline.case_list import ListedCase
+from cardiotrack.pipeline.case_list import RECEIPT
+from cardiotrack.pipeline.case_list import TABLE
+from cardiotrack.pipeline.case_list import read_cohort
+from cardiotrack.pipeline.cluster import connect
+from cardiotrack.pipeline.cluster import run_each
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.record import Record
+from cardiotrack.pipeline.record import lists_options
+from cardiotrack.pipeline.verdicts import keep_review
+from cardiotrack.pipeline.verdicts import lock_of
+from cardiotrack.pipeline.verdicts import row_of
 from cardiotrack.plots.movie import render_thumbnail
-from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
-from cardiotrack.progress import Progress, silent
+from cardiotrack.plots.report import THUMBNAIL
+from cardiotrack.plots.report import render_cohort_page
+from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
 
+_PACKAGE = Path(__file__).parents[1]
 _FIRST_COLUMNS = (
     "case",
     "status",
@@ -101,9 +119,11 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     try:
         replaces = overwrite or RECEIPT in written_files(folder)
         check_output(folder, overwrite=replaces)
-        # Taken first, so that a file that changes during the run is tracked again.
-        receipt = _receipt(case, folder)
-        analysis = (tracked := Case(case.input, name=case.name)).analyse(case.record)
+        with consulted_paths() as stamps:
+            analysis = (tracked := Case(case.input, name=case.name)).analyse(case.record)
+        # The version stands for the shipped models, which lie elsewhere on each machine.
+        own = {path: text for path, text in stamps.items() if not path.is_relative_to(_PACKAGE)}
+        receipt = _receipt(case, folder, own)
         with lock_of(folder) if RESULT in written_files(folder) else nullcontext():
             analysis, further = keep_review(tracked, analysis, folder)
             assert analysis.sequence is not None
@@ -123,42 +143,26 @@ def _reason(outcome: str | BaseException) -> str:
     return f"{type(outcome).__name__}: {outcome}"
 
 
-def _receipt(case: ListedCase, folder: Path) -> dict[str, str]:
-    files = map_files(
-        case.record, lambda _, file: _stamps(file) if isinstance(file, Path) else file
-    )
-    fingerprint = tokenize(__version__, sorted(files.items()), _stamps(case.input))
-    relative = Path(os.path.relpath(case.input, folder)).as_posix()
-    return {"case": case.name, "input": relative, "fingerprint": fingerprint}
+def _receipt(case: ListedCase, folder: Path, stamps: dict[Path, str]) -> dict[str, Any]:
+    def relative(path: Path) -> str:
+        return Path(os.path.relpath(path, folder)).as_posix()
 
-
-def _stamps(path: Path) -> list[tuple[str, tuple[int, int] | None]]:
-    return [(str(file), _stamp(file)) for file in _files_of(path)]
-
-
-def _files_of(path: Path) -> Iterator[Path]:
-    """A folder's files, or a file with those that its reader also takes from beside it."""
-    if path.is_dir():
-        for parent, _, names in sorted(os.walk(path)):
-            yield from (Path(parent, name) for name in sorted(names))
-        return
-    yield path
-    yield from (path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz") if path.name)
-    yield from sorted(path.parent.glob("Info*.cfg"))
-
-
-def _stamp(file: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = file.stat()
-        return status.st_size, status.st_mtime_ns
-    return None
+    read = dict(sorted((relative(path), text) for path, text in stamps.items()))
+    return {
+        "case": case.name,
+        "input": relative(case.input),
+        "fingerprint": tokenize(__version__, sorted(case.record.items()), read),
+        "read": list(read),
+    }
 
 
 def _is_done(case: ListedCase, out: Path) -> bool:
     folder = out / case.folder
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, KeyError, TypeError):
         recorded, receipt = (json.loads((folder / name).read_bytes()) for name in (RECORD, RECEIPT))
-        return receipt == _receipt(case, folder) and recorded == written_files(folder)
+        paths = [Path(os.path.normpath(folder / name)) for name in receipt["read"]]
+        now = _receipt(case, folder, {path: stamp(path) for path in paths})
+        return receipt == now and recorded == written_files(folder)
     return False
 
 

@@ -60,7 +60,7 @@ def restarted(analysis: Analysis, phase: int, first_phase: int) -> dict[str, Any
     contour = contour_of(result.assign_attrs(ed_phase=at))
     if labels := contour.labels:
         mask = move_labels(result)[at]
-        labels = LabelMap(mask.values, grid_of(mask), labels.cavity, labels.myocardium)
+        labels = replace(labels, values=mask.values, grid=grid_of(mask))
     note = " ".join(edit.words for edit in [*drags, Edit(NEW_ED, phase)])
     notes = (*getattr(record.get("contour"), "notes", ()), note)
     corrected = {*record.get("correction", ()), *(drag.phase for drag in drags)} - {phase, ed_phase}

@@ -118,7 +118,8 @@ def segment_curve_layout(
 ) -> CurveLayout:
     """Some segments' curves, or else all but the apex's.
 
-    A curve's hue gives its wall, and its lightness its level. Those of unreliable or excluded segments are dashed.
+    A curve's hue gives its wall, and its lightness its level. Those of unreliable or excluded
+    segments are dashed.
     """
     require_columns([key], list(measures.segment_curves))
     times, unreliable = time_axis(measures)[0], unreliable_segments(measures)

@@ -93,8 +93,8 @@ def build_result(
         "notes": json.dumps(list(all_notes)),
         "warnings": json.dumps([asdict(one) for one in (*contour.warnings, *warnings)]),
     }
-    if "stored_axes" in sequence.attrs:
-        attrs["stored_axes"] = sequence.attrs["stored_axes"]
+    of_file = ("stored_axes", "file_axes", "file_slice_mm")
+    attrs |= {key: sequence.attrs[key] for key in of_file if key in sequence.attrs}
     coords = {
         "phase": np.arange(sequence.sizes["phase"]),
         "time_ms": ("phase", sequence.coords["time_ms"].values),
@@ -169,7 +169,9 @@ def as_stored(values: Any, result: xr.Dataset) -> tuple[Any, Grid]:
 def stored_grid_of(result: xr.Dataset) -> Grid:
     """The tracked grid in the input's voxel order, on which images are written."""
     no_phases = np.empty((0, *image_grid_of(result).shape))
-    return as_stored(no_phases, result)[1]
+    grid = as_stored(no_phases, result)[1]
+    thinning = result.attrs.get("file_slice_mm", grid.spacing[2]) / grid.spacing[2]
+    return Grid(grid.shape, grid.affine @ np.diag([1, 1, thinning, 1]))
 
 
 @dataclass(frozen=True, eq=False)

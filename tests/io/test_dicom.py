@@ -6,6 +6,7 @@ import pytest
 
 from cardiotrack.io.dicom import DicomFile
 from cardiotrack.io.source import file_source
+from tests.io import writers
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
 
@@ -26,3 +27,11 @@ def test_twelve_bit_jpeg():
     frame = first_frame("JPGExtended.dcm")
     assert frame.shape == (1024, 256)
     assert 255 < frame.max() < 4096
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint16])
+def test_monochrome1_is_inverted_whatever_its_sign(tmp_path, dtype):
+    stored = np.array([[0, 1], [900, 4095]], dtype)
+    image = writers.dicom(stored, pydicom.uid.MRImageStorage, interpretation="MONOCHROME1")
+    [frame] = DicomFile(file_source(writers.save(image, tmp_path / "a.dcm"))).frames([0])
+    np.testing.assert_array_equal(frame[0, 0] - frame, stored)

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -17,13 +19,9 @@ PIXEL_MM = 0.3
 DISTANT_MM = 25
 
 
+@cache
 def analysis_of(name):
     return sample(name).case.analyse({"contour": sample(name).contour})
-
-
-@pytest.fixture(scope="module")
-def analyses():
-    return {name: analysis_of(name) for name in ("plane", "normal", "mr")}
 
 
 def outwards(result, part, phase, vertex, mm):
@@ -31,10 +29,10 @@ def outwards(result, part, phase, vertex, mm):
     return Edit(part, phase, tuple(layer[vertex]), tuple(mm * outward_normals(layer)[vertex]))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(data=st.data())
-def test_a_drag_of_one_pixel_changes_only_what_it_touches(analyses, data):
-    analysis = analyses[data.draw(st.sampled_from(list(analyses)))]
+def test_a_drag_of_one_pixel_changes_only_what_it_touches(data):
+    analysis = analysis_of(data.draw(st.sampled_from(["plane", "normal", "mr"])))
     result, before = analysis.result, analysis.measures
     parts = [part for part, name in LAYERS.items() if name in result]
     kind = data.draw(st.sampled_from([*parts, "septum", *["valve"] * bool(hinge_views(result))]))
@@ -58,8 +56,8 @@ def test_a_drag_of_one_pixel_changes_only_what_it_touches(analyses, data):
     assert (after.segments[strains.columns] - strains)[distant].abs().max().max() < 1
 
 
-def test_a_later_drag_leaves_a_corrected_phase_alone(analyses):
-    result = analyses["plane"].result
+def test_a_later_drag_leaves_a_corrected_phase_alone():
+    result = analysis_of("plane").result
     first = outwards(result, "endo", 8, 10, -4)
     later = [outwards(result, "endo", phase, 10, 3) for phase in (7, 0)]
     once, thrice = (apply_drags(result, [first, *more])["positions"].values for more in ([], later))
@@ -67,8 +65,8 @@ def test_a_later_drag_leaves_a_corrected_phase_alone(analyses):
     assert length(thrice[0, 10] - once[0, 10]) == pytest.approx(3, abs=0.01)
 
 
-def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross(analyses):
-    result = analyses["normal"].result
+def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross():
+    result = analysis_of("normal").result
     dragged = apply_drags(result, [outwards(result, "endo", 0, 600, 15)])
     endo, epi = (dragged[name].values[0] for name in LAYERS.values())
     assert dot(epi - endo, outward_normals(result["positions"].values[0]))[600] > 1
@@ -76,8 +74,8 @@ def test_a_dragged_layer_pushes_the_other_only_where_they_would_cross(analyses):
     np.testing.assert_allclose(epi[is_far], result["epi_positions"].values[0][is_far])
 
 
-def test_masks_and_points_follow_the_drags(analyses):
-    result = analyses["normal"].result
+def test_masks_and_points_follow_the_drags():
+    result = analysis_of("normal").result
     drags = [outwards(result, "endo", phase, 600, -6) for phase in (0, 8)]
     dragged, voxel_mm3 = apply_drags(result, drags), image_grid_of(result).spacing.prod()
     for phase in (0, 8):

@@ -13,7 +13,7 @@ def page(tmp_path, settle):
     inputs = {"a": "../../a.nii", "b": "../../../elsewhere.nii", "c": "../../c.nii"}
     for folder, path in inputs.items():
         (data / "out" / folder).mkdir(parents=True)
-        (data / "out" / folder / "result.nc").touch()
+        (data / "out" / folder / "result.nc").write_bytes(b"unread")
         (data / "out" / folder / "case.json").write_text(json.dumps({"input": path}))
     table = {
         "case": ["007", "<b>bold</b>", "c", "lost"],

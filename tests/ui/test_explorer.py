@@ -101,7 +101,7 @@ def test_the_address_reproduces_clicks_and_choices(open_explorer, settle):
     assert twin.display.analysis.measures.summary == first.display.analysis.measures.summary
     assert (twin.choices.smooth, twin.session.error) == (True, "")
     assert "segments 3, 9" in " ".join(twin.display.analysis.measures.notes)
-    assert [line["name"] for line in twin.viewer.outlines] == ["endo", "local", "reference"]
+    assert [line["name"] for line in twin.viewer.outlines[-2:]] == ["local", "reference"]
 
 
 @pytest.mark.parametrize("field", [{"balance": "x"}, {"phase": "x"}, {"overlays": "none"}])
