@@ -11,13 +11,9 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from cardiotrack.io.frames import without_extension
-from cardiotrack.io.tables import FILE_NAME
-from cardiotrack.io.tables import read_cases
+from cardiotrack.io.tables import FILE_NAME, read_cases
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.record import OPTIONS
-from cardiotrack.pipeline.record import SPELLINGS
-from cardiotrack.pipeline.record import map_files
-from cardiotrack.pipeline.record import parse_record
+from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_record
 
 TABLE = "cohort.csv"
 INDEX = "index.html"

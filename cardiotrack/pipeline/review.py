@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.measure import measure
