@@ -90,7 +90,7 @@ class AppTab:
         shown.or_(self.page.locator(".status.error")).first.wait_for()
         self.page.locator(SETTLED).wait_for()
         assert "error" not in self.status.get_attribute("class"), self.status.inner_text()
-        expect(self.readout("confidence")).not_to_contain_text("…")
+        self.readout("confidence").wait_for()
         return self
 
     def readout(self, key):

@@ -7,6 +7,7 @@ figures through a stream took 100 ms of the 250 that a step of a slider may take
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
+from weakref import WeakMethod
 
 import holoviews as hv
 import numpy as np
@@ -56,10 +57,12 @@ class LiveFigure:
         """``lines`` goes under the figure's labels, which are its last layer."""
         *below, labels = figure
         layers = figure.clone([*below, lines, labels])
-        self._plot = None
-        self._figure.object = layers.opts(**FILL_PLACE, **options, hooks=[self._on_drawn])
+        # HoloViews keeps options in a global store, which must not keep a closed tab alive.
+        on_drawn, self._plot = WeakMethod(self._on_drawn), None
+        hooks = [lambda plot, _: (method := on_drawn()) and method(plot)]
+        self._figure.object = layers.opts(**FILL_PLACE, **options, hooks=hooks)
 
-    def _on_drawn(self, plot: Any, _: hv.Overlay) -> None:
+    def _on_drawn(self, plot: Any) -> None:
         self._plot = plot.state
         self._set_up(plot.state)
         self._fill()

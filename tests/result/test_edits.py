@@ -51,9 +51,12 @@ def test_a_drag_of_one_pixel_changes_only_what_it_touches(data):
     after = measure(apply_drags(result, [drag]))
     assert abs(after["ef_percent"] - before["ef_percent"]) < 0.2
     is_near = length(result["positions"].values[phase] - drag.grip) < DISTANT_MM
-    distant = ~before.segments["segment"].isin(before.maps["segment"].values[is_near])
-    strains = before.segments.filter(regex="^(longitudinal|circumferential|radial).*percent$")
-    assert (after.segments[strains.columns] - strains)[distant].abs().max().max() < 1
+    distant = ~np.isin(before.segment_curves["segment"], before.maps["segment"].values[is_near])
+    # At every phase, since a drag may make the other of two equally small phases ES.
+    for name in {"longitudinal_percent", "circumferential_percent", "radial_percent"}:
+        if name in before.segment_curves:
+            change = (after.segment_curves[name] - before.segment_curves[name])[:, distant]
+            assert abs(change).max() < 1
 
 
 def test_a_later_drag_leaves_a_corrected_phase_alone():

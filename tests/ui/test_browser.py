@@ -51,16 +51,17 @@ def visit(browser, address):
 
 
 def pull_wall_inwards(tab, view, pixels):
-    """Drag the left-hand wall to the right, and wait for the page to ask for tracking."""
+    """Drag the left-hand wall to the right, and wait for the numbers."""
     tab.press("Edit")
     wait_until(lambda: tab.pixels_in(view, ENDO))
-    tab.drag(min(tab.pixels_in(view, ENDO)), pixels, 0)
-    expect(tab.status).to_contain_text("Press Track")
+    drag_and_wait(tab, min(tab.pixels_in(view, ENDO)), pixels, 0)
 
 
-def track_again(tab):
-    tab.press("Track")
-    expect(tab.page.get_by_role("button", name="Track", exact=True)).to_be_disabled()
+def drag_and_wait(tab, start, right, down):
+    listed = tab.page.locator("li", has_text=re.compile("^(Dragged|Placed)"))
+    count = listed.count()
+    tab.drag(start, right, down)
+    expect(listed).to_have_count(count + 1)
     tab.tracked()
 
 
@@ -89,7 +90,7 @@ def test_reweighting_equals_a_fresh_run_and_a_link_reproduces_it(visit, address)
     bullseye = tab.page.locator(".bullseye")
     box = bullseye.bounding_box()
     bullseye.click(position={"x": box["width"] / 2, "y": 0.14 * box["height"]})
-    expect(tab.page.locator(".caption").last).to_contain_text("basal anterior")
+    expect(tab.page.locator(".caption").last).to_contain_text("1 basal anterior")
     expect(tab.page.locator("figcaption", has_text="Short axis")).to_contain_text(
         re.compile("[123]/9")
     )
@@ -102,22 +103,37 @@ def test_reweighting_equals_a_fresh_run_and_a_link_reproduces_it(visit, address)
     wait_until(lambda: twin.pixels_in("Short axis", ENDO) == tab.pixels_in("Short axis", ENDO))
 
 
-def test_the_menus_change_the_study_and_the_method(visit):
+def test_menus_leave_the_keys_to_the_images_and_edits_outlive_the_page(visit):
     tab = visit().tracked()
     tab.page.get_by_label("1. Study").select_option(label="Simulated 2-D echo")
     tab.tracked("2-D echo").page.get_by_label("3. Tracking").select_option(label="Global")
     fresh = measures_of("plane", method="global")
     expect(tab.readout("esv_ml")).to_contain_text(f"{fresh['esv_ml']:.1f}")
     expect(tab.canvas("Short axis")).to_have_count(0)
+    tab.page.keyboard.press("ArrowRight")  # The menu does not take it.
+    expect(tab.page.locator(".viewer")).to_have_attribute("data-phase", "1")
+    tab.press("Three clicks")
+    expect(tab.page.locator(".viewer")).to_have_attribute("data-tool", "clicks")
+    tab.page.keyboard.press("Escape")
+    expect(tab.status).not_to_contain_text("Click the apex")
+
+    pull_wall_inwards(tab, "4-chamber", 20)
+    edited = tab.readout("edv_ml").inner_text()
+    tab.page.goto(tab.page.url.partition("?")[0] + "?study=sample:plane")
+    expect(tab.status).to_contain_text("edits are back")
+    expect(tab.readout("edv_ml")).to_have_text(edited)
 
 
 def test_playing_and_the_keys_need_no_server(visit):
     tab = visit().tracked()
     viewer = tab.page.locator(".viewer")
+    expect(viewer).to_have_attribute("data-phase", re.compile("^[1-9]"))  # It plays by itself.
+    tab.go_to_phase(0)
+    tab.press("Reset view")
     tab.page.context.set_offline(True)
     tab.page.keyboard.press("ArrowLeft")
     expect(viewer).to_have_attribute("data-phase", "19")
-    tab.press("Play")
+    tab.page.keyboard.press("Space")  # The button that was clicked last does not take it.
     expect(viewer).not_to_have_attribute("data-phase", "19")
     tab.press("Pause")
     tab.go_to_phase(0)
@@ -134,17 +150,16 @@ def test_simulated_echo_from_upload_to_reopened_result(visit, small_echo, scratc
     found = tab.tracked(study.name).number("edv_ml")
 
     pull_wall_inwards(tab, "Long axis 1", 25)
-    expect(tab.page.get_by_role("button", name="Report")).to_be_disabled()
+    edited = tab.readout("edv_ml").inner_text()
     tab.press("Undo")
-    assert tab.tracked().number("edv_ml") == found
-    pull_wall_inwards(tab, "Long axis 1", 25)
-    track_again(tab)
+    expect(tab.readout("edv_ml")).to_contain_text(f"{found:.1f}")
+    tab.page.keyboard.press("Control+y")
+    expect(tab.readout("edv_ml")).to_have_text(edited)
     edv, esv = tab.number("edv_ml"), tab.number("esv_ml")
     assert edv < found - 1
 
     tab.go_to_phase(8)
     pull_wall_inwards(tab, "Long axis 2", 25)
-    track_again(tab)
     assert tab.number("esv_ml") < esv - 1
 
     summary = summary_in(tab.download("Tables", tmp_path))
@@ -188,11 +203,10 @@ def test_camus_from_three_clicks_and_from_the_experts_mask(visit, real_data, tmp
     for number, click in enumerate(clicks, start=1):
         expect(tab.page.locator(".hint")).to_contain_text(f"{number} of 3")
         tab.page.mouse.click(*click.tolist())
-    expect(tab.page.locator("details")).to_contain_text("three clicks")
+    expect(tab.page.locator("details").first).to_contain_text("three clicks")
     assert tab.tracked().number("edv_ml") == pytest.approx(from_mask, rel=0.25)
 
     pull_wall_inwards(tab, "4-chamber", 20)
-    track_again(tab)
     assert "Ejection fraction" in tab.download("Report", tmp_path).read_text("utf-8")
 
 
@@ -204,10 +218,8 @@ def test_bivme_zip_with_a_dragged_valve_point(visit, real_data, tmp_path):
         wait_until(lambda view=view: tab.pixels_in(view, ENDO))
 
     tab.press("Edit")
-    tab.drag(tab.pixels_in("2-chamber", VALVE_COLOUR)[10], 6, 6)
-    expect(tab.status).to_contain_text("Press Track")
-    track_again(tab)
-    assert record_of(open_result(tab.download("Result", tmp_path)))["valve_points"].shape == (6, 3)
+    drag_and_wait(tab, tab.pixels_in("2-chamber", VALVE_COLOUR)[10], 9, 9)
+    assert record_of(open_result(tab.download("Result", tmp_path)))["valve_points"].shape == (1, 3)
 
     picture = tab.canvas("Short axis")
     for overlay in ("Before alignment", "Grid", "Weights"):
@@ -228,13 +240,13 @@ def test_a_large_bad_upload_is_named_and_costs_no_edit(visit, tmp_path):
     pull_wall_inwards(tab, "4-chamber", 20)
     tab.upload("Upload files", broken)
     expect(tab.page.get_by_role("alert")).to_contain_text("broken.nii")
-    track_again(tab)
-    expect(tab.page.locator("details")).to_contain_text("edited")
+    pull_wall_inwards(tab, "2-chamber", 20)
+    expect(tab.page.locator("summary", has_text="Edits")).to_have_text("Edits (2)")
 
 
 def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases(visit):
     apps = sorted(APPS.glob("*.py"))
-    with running("panel", "serve", *apps, "--address", "localhost") as (address, _):
+    with running("panel", "serve", *apps, "--address", "localhost") as (address, server):
         tab = visit("motion_model", address)
         tab.press("Back to the mean")
         expect(tab.readout("'this beat'")).to_have_text(tab.readout("mean").inner_text())
@@ -247,4 +259,8 @@ def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases
         expect(tab.page.locator(".bk-Figure")).to_have_count(2)
         row.get_by_role("link").click()
         assert tab.tracked("dilated").number("ef_percent") == listed
+        faults = list(tab.faults)
+        server.terminate()
+        expect(tab.page.get_by_role("dialog")).to_contain_text("connection to the server is lost")
         tab.close()
+        tab.faults = faults
