@@ -9,7 +9,9 @@ python -m benchmarks.measures chambers  # the other chambers and the masks, agai
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from zipfile import ZipFile
+from PIL import Image
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +19,7 @@ import pandas as pd
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.camus import camus_cases
-from benchmarks.mr_cases import acdc_cases
+from benchmarks.mr_cases import acdc_cases, data_folder
 from benchmarks.simulated import cached_echo, cached_mr
 from benchmarks.tables import print_table
 from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
@@ -27,7 +28,7 @@ from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
@@ -214,33 +215,40 @@ def chambers() -> None:
         edv, esv = drawn.sum(axis=(1, 2, 3)) * voxel_ml
         true = {"rv_edv_ml": edv, "rv_esv_ml": esv, "rv_ef_percent": 100 * (1 - esv / edv)}
         row = {key: found.summary.get(key, np.nan) - value for key, value in true.items()}
-        row |= {
-            f"RV Dice, {name}": dice(labels[n] == 3, drawn[n])
-            for n, name in enumerate(("ED", "ES"))
-        }
+        row |= _dices("RV", labels == 3, drawn)
         for label, key in ((1, "volume_ml"), (3, "rv_volume_ml")):
             counted = (labels == label).sum(axis=(1, 2, 3)) * voxel_ml
             row[f"Mask against {key} (%)"] = 100 * np.max(
                 np.abs(counted / found.curves.get(key, np.nan) - 1)
             )
         rows.append(row)
-    for case in camus_cases():
-        result = track(case.sequence)
+    for sequence, drawn in _camus_pairs():
+        result, grid = track(sequence, ed_phase=0), grid_of(sequence)
         found, labels = measure(result), move_labels(result).values
-        drawn = [contour.labels for contour in (case.ed, case.es)]
-        least, most = (_atrial_volume(mask) for mask in drawn)
+        least, most = (_atrial_volume(LabelMap(mask, grid)) for mask in drawn)
         true = {"la_max_ml": most, "la_min_ml": least, "la_ef_percent": 100 * (1 - least / most)}
         row = {key: found.summary.get(key, np.nan) - value for key, value in true.items()}
-        for name, phase, mask in zip(
-            ("ED", "ES"), (case.ed_phase, case.es_phase), drawn, strict=True
-        ):
-            row[f"LA Dice, {name}"] = dice(labels[phase] == 4, mask.values == 3)
-        rows.append(row)
+        rows.append(row | _dices("LA", labels == 4, drawn == 3))
     table = [
         [key, one.count(), _spread(one, 3 if "Dice" in key else 1), f"{one.abs().max():.2f}"]
         for key, one in pd.DataFrame(rows).items()
     ]
     print_table(["Ours minus the experts'", "Cases", "Mean ± SD", "Largest"], table)
+
+
+def _dices(chamber: str, ours: np.ndarray, drawn: np.ndarray) -> dict[str, float]:
+    return {f"{chamber} Dice, {name}": dice(ours[n], drawn[n]) for n, name in enumerate(("ED", "ES"))}
+
+
+def _camus_pairs() -> Iterator[tuple[xr.DataArray, np.ndarray]]:
+    """The test patients' 4-chamber frames at ED and ES, and the experts' labels."""
+    with ZipFile(data_folder() / "camus-frames" / "test.zip") as archive:
+        for name in sorted(n[:-7] for n in archive.namelist() if n.endswith("4CH_ED.jpg")):
+            frames, masks = (
+                np.array([[np.array(Image.open(archive.open(f"{name}_{p}{end}")))] for p in ("ED", "ES")])
+                for end in (".jpg", "_gt.png")
+            )
+            yield make_sequence(frames, np.diag([0.616, 0.616, 1, 1]), modality="echo"), masks
 
 
 def _atrial_volume(mask: LabelMap) -> float:

@@ -16,6 +16,7 @@ from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
 from cardiotrack.measures.volumes import biplane_volume, indexed
 from cardiotrack.messages import InputError
+from cardiotrack.result.chambers import atrial_walls
 from cardiotrack.result.dataset import image_grid_of
 
 # The wall, in degrees on the bull's-eye, that the usual display puts on the left, apex up.
@@ -82,6 +83,10 @@ def combine_apical_views(
     else:
         summary, absent = _biplane(views, measures)
         notes += _foreshortening(measures)
+        if reason := _first_reason({view: measures[view] for view in ("4ch", "2ch")}, "la_max_ml"):
+            absent |= dict.fromkeys(("la_max_ml", "la_min_ml", "la_ef_percent"), reason)
+        else:
+            summary |= _biplane_atrium(views, measures)
     if bsa_m2 is not None:
         summary |= indexed(summary, bsa_m2)
     for key in ("gls_percent", "gls_mid_percent", "gls_epi_percent"):
@@ -153,6 +158,21 @@ def _biplane(
     }
     given = {key: value for key, value in summary.items() if key not in absent}
     return given | {"volume_method": "biplane method of discs"}, absent
+
+
+def _biplane_atrium(views: dict[str, xr.Dataset], measures: dict[str, Measures]) -> dict[str, Any]:
+    """From the phases in which each view shows the atrium smallest and largest."""
+    extremes = []
+    for view in ("4ch", "2ch"):
+        volumes, (wall,) = measures[view].curves["la_volume_ml"], atrial_walls(views[view]).values()
+        extremes.append(wall[[volumes.argmin(), volumes.argmax()]])
+    least, most = (float(volume) / 1000 for volume in biplane_volume(*extremes))
+    return {
+        "la_max_ml": most,
+        "la_min_ml": least,
+        "la_ef_percent": 100 * (1 - least / most),
+        "la_volume_method": "biplane method of discs, 2ch and 4ch",
+    }
 
 
 def _foreshortening(measures: dict[str, Measures]) -> list[str]:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from cardiotrack.anatomy.axes import VIEW_DEGREES, long_axis
 from cardiotrack.anatomy.contour import LEVELS, LabelMap
 from cardiotrack.anatomy.vectors import area_vector, length, resample_line, unit
-from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
@@ -21,7 +21,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.pipeline.images import Images
 from cardiotrack.result.chambers import ATRIAL_WALL, ATRIUM, RIGHT, Chamber, with_chamber
-from cardiotrack.result.dataset import contour_of, withheld_of
+from cardiotrack.result.dataset import contour_of, shifts_of, withheld_of
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, RIGHT_VENTRICLE
 
@@ -128,11 +128,14 @@ def _beats_like_an_atrium(areas: Floats, cavity_areas: Floats) -> bool:
 
 def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) -> Chamber | None:
     grid, probability = segmentation.grid, segmentation.probability(RIGHT_VENTRICLE)
-    is_stack = not grid.is_plane
+    is_stack = result.attrs["geometry"] == "surface" and not grid.is_plane
     if is_stack:
         base, apex = (grid.to_index(end)[:, 2:] for end in long_axis(result["positions"].values))
         is_atrial = (base - np.arange(grid.shape[0])) / (base - apex) < -_ABOVE_VALVE
         probability = probability * ~is_atrial[..., np.newaxis, np.newaxis]
+        # The left ventricle has the first claim on a voxel, as it does in the masks.
+        outer = result.get("epi_positions", result["positions"]).values
+        probability *= ~np.array([voxelise(one, grid) for one in shifts_of(result).aligned_to_acquired(outer)])
     probability = np.stack([_largest_piece(phase) for phase in probability])
     if not _is_in_every_phase(probability):
         return None
@@ -201,7 +204,7 @@ def _as_labelled(
 ) -> Chamber:
     """Under the label that the starting mask gives it, if any."""
     predicted = segmentation.labels_on(start.grid, ed_phase) == value
-    labels = set(np.unique(start.values[predicted]).tolist()) - {0, start.cavity, start.myocardium}
+    labels = set(np.unique(start.values[predicted]).tolist()) - {0, start.cavity, *start.wall}
     overlap, label = max(((dice(start.values == n, predicted), n) for n in labels), default=(0, 0))
     if overlap < _SAME_CHAMBER:
         return chamber

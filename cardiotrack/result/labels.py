@@ -36,24 +36,23 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     Otherwise the cavity is 1, the myocardium 2, the right ventricle 3 and the left atrium 4.
     Counting the cavity's voxels gives the volume in the table, also in thick slices.
     """
-    grid, start, ed_phase = (
-        image_grid_of(result),
-        contour_of(result).labels,
-        result.attrs["ed_phase"],
-    )
+    grid, start = image_grid_of(result), contour_of(result).labels
     chambers = [one for one in chambers_of(result) if one.label]
-    dtype, warper, at_ed = np.dtype(np.uint8), None, None
+    dtype, warper, at_ed, blood, wall = np.dtype(np.uint8), None, None, [CAVITY], MYOCARDIUM
     if start is not None:
         dtype, values = start.values.dtype, start.values
+        # Papillary muscles with a label of their own count as cavity.
+        inner = _further_labels(result, start, contour_of(result).endo, inside=True)
+        blood, wall = [start.cavity, *inner], start.myocardium or 0
         ventricle = np.where(np.isin(values, _beside(result, start)), 0, values)
         warper = MaskWarper(ventricle, grid, deformation_of(result), shifts_of(result))
         at_ed = np.where(np.isin(values, untracked_labels(result)), 0, values)
 
     def labels_at(phase: int) -> Array:
-        if at_ed is not None and phase == ed_phase:
+        if at_ed is not None and phase == result.attrs["ed_phase"]:
             labels = at_ed.copy()
         else:
-            labels = _left_ventricle(result, phase, start, warper)
+            labels = _left_ventricle(result, phase, blood, wall, warper)
         for chamber in chambers:
             for outline in () if chamber.label in labels else chamber.outlines_at(phase):
                 labels[voxelise_polygon(outline, grid) & (labels == 0)] = chamber.label
@@ -67,12 +66,12 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
 
 
 def _left_ventricle(
-    result: xr.Dataset, phase: int, start: LabelMap | None, warper: MaskWarper | None
+    result: xr.Dataset, phase: int, blood: list[int], wall: int, warper: MaskWarper | None
 ) -> Array:
     """The starting mask warped, or else the surfaces filled, and then brought to their volumes."""
     grid = image_grid_of(result)
     labels = warper.at(phase) if warper else np.zeros(grid.shape, np.uint8)
-    cavity, wall = (start.cavity, start.myocardium) if start else (CAVITY, MYOCARDIUM)
+    cavity = blood[0]
     layers = [("positions", cavity, 0)]
     if wall and "epi_positions" in result:
         layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
@@ -82,7 +81,7 @@ def _left_ventricle(
         part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
         if warper is None:
             part[voxelise(vertices, part_grid)] = label
-        region = part == cavity if label == cavity else part != 0
+        region = np.isin(part, blood) if label == cavity else part != 0
         resized = _resized(region, vertices, part_grid)
         part[resized & ~region], part[region & ~resized] = label, outside
     return labels
@@ -96,17 +95,22 @@ def untracked_labels(result: xr.Dataset) -> list[int]:
 
 def _beside(result: xr.Dataset, start: LabelMap) -> list[int]:
     """The labels that lie mostly outside the left ventricle, where its motion does not reach."""
-    values = start.values
-    others = set(np.unique(values[values != 0]).tolist()) - {start.cavity, start.myocardium}
-    if not others:
-        return []
     contour = contour_of(result)
     outer = contour.epi
     if outer is None:
         radius = length(contour.endo - contour.endo.mean(axis=0)).mean()
         outer = contour.endo + _USUAL_WALL * radius * outward_normals(contour.endo)
-    inside = voxelise(shifts_of(result).aligned_to_acquired(outer), start.grid)
-    return sorted(label for label in others if inside[values == label].mean() < 0.5)
+    return _further_labels(result, start, outer, inside=False)
+
+
+def _further_labels(result: xr.Dataset, start: LabelMap, layer: Points, *, inside: bool) -> list[int]:
+    """Of the labels that are neither cavity nor wall, those mostly inside or outside a layer."""
+    values = start.values
+    others = set(np.unique(values[values != 0]).tolist()) - {start.cavity, *start.wall}
+    if not others:
+        return []
+    enclosed = voxelise(shifts_of(result).aligned_to_acquired(layer), start.grid)
+    return sorted(label for label in others if (enclosed[values == label].mean() > 0.5) == inside)
 
 
 def _resized(region: Array, vertices: Points, grid: Grid) -> Array:

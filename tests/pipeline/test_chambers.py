@@ -8,6 +8,7 @@ import pytest
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.io.store import open_result, save_result
+from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import Images
@@ -95,6 +96,12 @@ def test_the_atriums_volumes_and_its_three_strains():
     strains = [found[f"la_{name}_percent"] for name in ("reservoir", "conduit", "contractile")]
     assert strains == pytest.approx([25, -15, -10], abs=2)
     assert found["la_volume_method"] == "single-plane method of discs, 4ch"
+
+
+def test_two_apical_views_give_the_atriums_biplane_volume():
+    views = {"4ch": with_atrium(30 + 6 * BEAT), "2ch": with_atrium(24 + 6 * BEAT)}
+    found = combine_apical_views(views).summary
+    assert found["la_max_ml"] == pytest.approx(2 / 3 * np.pi * 36 * 30 * 36 / 1000, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,14 @@ def test_labels_follow_the_surfaces(small_result, has_mask):
 def test_a_label_keeps_its_value_or_is_left_out_with_a_note(small_result):
     mask = np.array([0, 500, 200], np.uint16)[small_result["ed_labels"].values]
     mask[40:46][mask[40:46] == 200] = 9
+    centre = np.argwhere(mask == 500).mean(axis=0).astype(int)
+    mask[tuple(slice(n - 3, n + 3) for n in centre)] = 8
     tracked = mask.copy()
     mask[40:50, 28:36, 2:6] = 7
     stored = small_result["ed_labels"].copy(data=mask).assign_attrs(cavity=500, myocardium=200)
     result = small_result.assign(ed_labels=stored)
     assert np.array_equal(move_labels(result)[0].values, tracked)
-    assert np.unique(move_labels(result)[7].values).tolist() == [0, 9, 200, 500]
+    assert np.unique(move_labels(result)[7].values).tolist() == [0, 8, 9, 200, 500]
     assert "The masks leave out label 7, which could not be tracked." in measure(result).notes
 
 
