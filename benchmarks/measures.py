@@ -10,13 +10,13 @@ python -m benchmarks.measures chambers  # the other chambers and the masks, agai
 
 import sys
 from collections.abc import Iterable, Iterator
-from zipfile import ZipFile
-from PIL import Image
 from dataclasses import replace
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.mr_cases import acdc_cases, data_folder
@@ -237,7 +237,9 @@ def chambers() -> None:
 
 
 def _dices(chamber: str, ours: np.ndarray, drawn: np.ndarray) -> dict[str, float]:
-    return {f"{chamber} Dice, {name}": dice(ours[n], drawn[n]) for n, name in enumerate(("ED", "ES"))}
+    return {
+        f"{chamber} Dice, {name}": dice(ours[n], drawn[n]) for n, name in enumerate(("ED", "ES"))
+    }
 
 
 def _camus_pairs() -> Iterator[tuple[xr.DataArray, np.ndarray]]:
@@ -245,7 +247,9 @@ def _camus_pairs() -> Iterator[tuple[xr.DataArray, np.ndarray]]:
     with ZipFile(data_folder() / "camus-frames" / "test.zip") as archive:
         for name in sorted(n[:-7] for n in archive.namelist() if n.endswith("4CH_ED.jpg")):
             frames, masks = (
-                np.array([[np.array(Image.open(archive.open(f"{name}_{p}{end}")))] for p in ("ED", "ES")])
+                np.array(
+                    [[np.array(Image.open(archive.open(f"{name}_{p}{end}")))] for p in ("ED", "ES")]
+                )
                 for end in (".jpg", "_gt.png")
             )
             yield make_sequence(frames, np.diag([0.616, 0.616, 1, 1]), modality="echo"), masks

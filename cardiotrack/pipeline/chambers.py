@@ -135,7 +135,9 @@ def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) 
         probability = probability * ~is_atrial[..., np.newaxis, np.newaxis]
         # The left ventricle has the first claim on a voxel, as it does in the masks.
         outer = result.get("epi_positions", result["positions"]).values
-        probability *= ~np.array([voxelise(one, grid) for one in shifts_of(result).aligned_to_acquired(outer)])
+        probability *= ~np.array(
+            [voxelise(one, grid) for one in shifts_of(result).aligned_to_acquired(outer)]
+        )
     probability = np.stack([_largest_piece(phase) for phase in probability])
     if not _is_in_every_phase(probability):
         return None

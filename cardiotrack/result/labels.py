@@ -103,7 +103,9 @@ def _beside(result: xr.Dataset, start: LabelMap) -> list[int]:
     return _further_labels(result, start, outer, inside=False)
 
 
-def _further_labels(result: xr.Dataset, start: LabelMap, layer: Points, *, inside: bool) -> list[int]:
+def _further_labels(
+    result: xr.Dataset, start: LabelMap, layer: Points, *, inside: bool
+) -> list[int]:
     """Of the labels that are neither cavity nor wall, those mostly inside or outside a layer."""
     values = start.values
     others = set(np.unique(values[values != 0]).tolist()) - {start.cavity, *start.wall}
