@@ -116,6 +116,8 @@ SECTIONS = {
             f"surface {_STRAIN} volume time diastole"),
     },
     "Indexed to body surface": {
+        "height_cm": Quantity("Height", "cm", 0),
+        "weight_kg": Quantity("Weight", "kg"),
         "bsa_m2": Quantity("Body surface area", "m²", 2),
         "edv_ml_m2": Quantity("End-diastolic volume index", "mL/m²"),
         "esv_ml_m2": Quantity("End-systolic volume index", "mL/m²"),

@@ -4,22 +4,24 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import LabelMap, template_of
+from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
-from cardiotrack.arrays import Array, Points
+from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.voxelise import voxelise_polygon
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.chambers import chambers_of
-from cardiotrack.result.dataset import (
-    as_stored,
-    contour_of,
-    deformation_of,
-    image_grid_of,
-    shifts_of,
-)
+from cardiotrack.result.dataset import as_stored
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.dataset import shifts_of
 from cardiotrack.result.motion import stack_phases
 from cardiotrack.result.warping import MaskWarper
 
@@ -36,55 +38,73 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     Otherwise the cavity is 1, the myocardium 2, the right ventricle 3 and the left atrium 4.
     Counting the cavity's voxels gives the volume in the table, also in thick slices.
     """
-    grid, start = image_grid_of(result), contour_of(result).labels
-    chambers = [one for one in chambers_of(result) if one.label]
-    dtype, warper, at_ed, blood, wall = np.dtype(np.uint8), None, None, [CAVITY], MYOCARDIUM
-    if start is not None:
-        dtype, values = start.values.dtype, start.values
-        # Papillary muscles with a label of their own count as cavity.
-        inner = _further_labels(result, start, contour_of(result).endo, inside=True)
-        blood, wall = [start.cavity, *inner], start.myocardium or 0
-        ventricle = np.where(np.isin(values, _beside(result, start)), 0, values)
-        warper = MaskWarper(ventricle, grid, deformation_of(result), shifts_of(result))
-        at_ed = np.where(np.isin(values, untracked_labels(result)), 0, values)
-
-    def labels_at(phase: int) -> Array:
-        if at_ed is not None and phase == result.attrs["ed_phase"]:
-            labels = at_ed.copy()
-        else:
-            labels = _left_ventricle(result, phase, blood, wall, warper)
-        for chamber in chambers:
-            for outline in () if chamber.label in labels else chamber.outlines_at(phase):
-                labels[voxelise_polygon(outline, grid) & (labels == 0)] = chamber.label
-        return labels
-
-    labels = stack_phases(labels_at, result.sizes["phase"], grid.shape, dtype)
+    grid, painter = image_grid_of(result), _LabelPainter(result)
+    labels = stack_phases(painter.at, result.sizes["phase"], grid.shape, painter.dtype)
     labels, stored = as_stored(labels, result)
     spacing_known = bool(result.attrs["spacing_known"])
     times = result["time_ms"].values
     return make_sequence(labels, stored.affine, time_ms=times, spacing_known=spacing_known)
 
 
-def _left_ventricle(
-    result: xr.Dataset, phase: int, blood: list[int], wall: int, warper: MaskWarper | None
-) -> Array:
-    """The starting mask warped, or else the surfaces filled, and then brought to their volumes."""
-    grid = image_grid_of(result)
-    labels = warper.at(phase) if warper else np.zeros(grid.shape, np.uint8)
-    cavity = blood[0]
-    layers = [("positions", cavity, 0)]
-    if wall and "epi_positions" in result:
-        layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
-    for name, label, outside in layers:
-        vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
-        box = grid.box_around(vertices, grid.spacing.max())
-        part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
-        if warper is None:
-            part[voxelise(vertices, part_grid)] = label
-        region = np.isin(part, blood) if label == cavity else part != 0
-        resized = _resized(region, vertices, part_grid)
-        part[resized & ~region], part[region & ~resized] = label, outside
-    return labels
+class _LabelPainter:
+    """A result's labels, prepared once and then drawn for any phase."""
+
+    def __init__(self, result: xr.Dataset) -> None:
+        self._result, self._grid, contour = result, image_grid_of(result), contour_of(result)
+        self._start = start = contour.labels
+        self._chambers = [one for one in chambers_of(result) if one.label]
+        self.dtype, self._cavity, self._wall = np.dtype(np.uint8), [CAVITY], MYOCARDIUM
+        self._is_segmented = False
+        if start is None:
+            return
+        self.dtype, self._wall = start.values.dtype, start.myocardium or 0
+        # Papillary muscles with a label of their own count as cavity.
+        self._cavity = [start.cavity, *_further_labels(result, start, contour.endo, inside=True)]
+        ventricle = np.where(np.isin(start.values, _beside(result, start)), 0, start.values)
+        self._warper = MaskWarper(ventricle, self._grid, deformation_of(result), shifts_of(result))
+        # Only warping can carry further labels, such as a scar's.
+        if "segmented_labels" in result:
+            self._is_segmented = bool(np.isin(ventricle, [0, start.cavity, self._wall]).all())
+
+    def at(self, phase: int) -> Array:
+        if self._start is not None and phase == self._result.attrs["ed_phase"]:
+            values = self._start.values
+            labels = np.where(np.isin(values, untracked_labels(self._result)), 0, values)
+        else:
+            labels = self._left_ventricle(phase)
+        for chamber in self._chambers:
+            for outline in () if chamber.label in labels else chamber.outlines_at(phase):
+                labels[voxelise_polygon(outline, self._grid) & (labels == 0)] = chamber.label
+        return labels
+
+    def _left_ventricle(self, phase: int) -> Array:
+        """The starting mask warped, or else the surfaces filled, brought to the surfaces' volumes.
+
+        Where a phase is segmented and nobody has corrected it, the network's mask is the start.
+        """
+        result, grid, cavity, wall = self._result, self._grid, self._cavity[0], self._wall
+        size = cavity_size(result["positions"].values[phase])
+        if self._is_segmented and np.isclose(size, result["segmented_size"].values[phase]):
+            segmented = result["segmented_labels"]
+            labels = np.array([0, cavity, wall], self.dtype)[segmented.values[phase]]
+            excess = np.sum(labels == cavity) * grid.voxel_volume / size - 1
+            if segmented.attrs["is_start"] and abs(excess) <= _TOLERANCE:
+                return labels
+        else:
+            labels = self._warper.at(phase) if self._start else np.zeros(grid.shape, self.dtype)
+        layers = [("positions", cavity, 0)]
+        if wall and "epi_positions" in result:
+            layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
+        for name, label, outside in layers:
+            vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
+            box = grid.box_around(vertices, grid.spacing.max())
+            part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
+            if self._start is None:
+                part[voxelise(vertices, part_grid)] = label
+            region = np.isin(part, self._cavity) if label == cavity else part != 0
+            resized = _resized(region, vertices, part_grid)
+            part[resized & ~region], part[region & ~resized] = label, outside
+        return labels
 
 
 def untracked_labels(result: xr.Dataset) -> list[int]:
