@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
+from cardiotrack.anatomy.axes import APEX
+from cardiotrack.anatomy.axes import VIEW_DEGREES
+from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import as_text
-from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.measures.measure import Measures
+from cardiotrack.measures.measure import measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
-from cardiotrack.measures.volumes import biplane_volume, indexed
+from cardiotrack.measures.volumes import biplane_volume
+from cardiotrack.measures.volumes import indexed
 from cardiotrack.messages import InputError
 from cardiotrack.result.chambers import atrial_walls
 from cardiotrack.result.dataset import image_grid_of
@@ -121,11 +125,13 @@ def _check(results: Mapping[str, xr.Dataset]) -> None:
     for view, result in results.items():
         if result.attrs["geometry"] != "apical":
             raise InputError(f"The result given as {view} is not of a single apical view.")
-        if result.attrs["view"] not in ("", view):
+        if result.attrs["view"] not in ("", view) and not result.attrs.get("view_seen"):
             raise InputError(f"The result given as {view} was tracked as {result.attrs['view']}.")
 
 
 def _as_view(result: xr.Dataset, view: str, *, standard_display: bool) -> xr.Dataset:
+    if result.attrs["view"] != view and result.attrs.get("walls_seen"):
+        result = result.drop_vars("septum")  # It was read for another view.
     result = result.assign_attrs(view=view)
     if not standard_display:
         return result

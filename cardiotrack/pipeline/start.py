@@ -10,6 +10,7 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import unit
+from cardiotrack.arrays import Points
 from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.masks import contour_from_other_grid
@@ -18,14 +19,23 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images
 from cardiotrack.segment.checks import border_warnings
 from cardiotrack.segment.echo import contour_from_clicks, find_contour
+from cardiotrack.segment.echo_view import (
+    as_ring_if_short_axis,
+    check_clicks,
+    clicked_in_view,
+    contour_in_view,
+    segment_view,
+)
 from cardiotrack.segment.network import Network, load_network
-from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
 CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "slices", "septum", "towards_base")
 
 
-def segment_views(images: Images, network: Network | None = None) -> dict[str, Segmentation]:
+def segment_views(
+    images: Images, network: Network | None = None, clicks: Points | None = None
+) -> dict[str, Segmentation]:
     """The images' own sequence as ``REFERENCE``, and a study's other long-axis cines by name."""
     network = network or load_network(images.modality)
     if (network.metadata["modality"] == "echo") != (images.modality == "echo"):
@@ -36,7 +46,7 @@ def segment_views(images: Images, network: Network | None = None) -> dict[str, S
         return segment_cines(images.views, network)
     if not grid_of(images.sequence).is_plane:
         return {}
-    return {REFERENCE: segment_phases(images.sequence, network)}
+    return {REFERENCE: segment_view(images.sequence, network, clicks)}
 
 
 def starting_contour(
@@ -51,7 +61,10 @@ def starting_contour(
     elif "clicks" in record:
         raise InputError("`clicks` serve to find a contour, and one is already given.")
     else:
-        contour = placed_contour(record["contour"], images, ed_phase)
+        contour = record["contour"]
+        if images.views is None and REFERENCE in segmentations:
+            contour = as_ring_if_short_axis(contour, images.sequence, segmentations[REFERENCE])
+        contour = placed_contour(contour, images, ed_phase)
     if "towards_base" in record and contour.template.geometry == "ring":
         contour = replace(contour, towards_base=unit(np.array(record["towards_base"])))
     if "septum" in record:
@@ -76,12 +89,13 @@ def _found_contour(
         return analyse_ed(
             images.views, segmentations, ed_phase=ed_phase, refine=refine, **given
         ).contour
-    if images.sequence.attrs.get("view") == "sa":
-        raise InputError("A short-axis echo needs `contour`: only apical views are found unaided.")
+    if (view := segmentations.get(REFERENCE)) is not None:
+        if "clicks" in record:
+            return clicked_in_view(images.sequence, view, ed_phase, record["clicks"])
+        return contour_in_view(images.sequence, view, ed_phase)
     if "clicks" not in record:
         return find_contour(images.sequence, ed_phase=ed_phase)
-    if np.shape(record["clicks"]) != (3, 3):
-        raise InputError("Give three clicks: the apex, then two opposite mitral hinges.")
+    check_clicks(record["clicks"], grid_of(images.sequence))
     return contour_from_clicks(images.sequence, ed_phase, *record["clicks"])
 
 

@@ -28,7 +28,7 @@ from cardiotrack.result.corrections import Corrections, check_corrections, offse
 from cardiotrack.result.dataset import deformation_of, parameters_of
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
-_WALL_WIDTHS = (0.6, 0.3, 0.17)
+_WALL_WIDTHS = (0.6, 0.3, 0.17, 0.17)
 _RIM_WIDTHS = (1.5, 0.3)
 """The Gaussian kernels that spread the gaps over the wall and around the rim, coarse to fine."""
 _OUTLIER = 0.3
@@ -221,7 +221,7 @@ def _closest_point_gaps(
         )
         gaps += pull / (support + _LEAST_SUPPORT)
         supports.append(np.minimum(support, 1))
-    certainty = np.mean(supports[-2:], axis=0)
+    certainty = np.mean(supports[1:], axis=0)
     same_border = np.exp(-((gaps[ed_phase] / (_OTHER_BORDER * radius)) ** 4))
     return gaps - gaps[ed_phase], np.minimum(certainty, certainty[ed_phase]) * same_border
 
