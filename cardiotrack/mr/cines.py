@@ -17,8 +17,8 @@ from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.planning import UnusedSlice, same_protocol, series_name
 from cardiotrack.io.study import LONGEST_CYCLE_MS
-from cardiotrack.mr.settings import FEW_PHASES
 
+_FEW_PHASES = 8
 _BLOCKS = 64  # Across the image, so about 5 mm each, in which noise averages out.
 
 # After each limit stands the furthest value among 59 cine slices of six real studies.
@@ -51,7 +51,7 @@ class _Changes:
 
     @classmethod
     def of(cls, piece: xr.DataArray) -> "_Changes":
-        frames = piece.data[:, 0].compute(scheduler="synchronous")
+        frames = piece.data.compute(scheduler="synchronous")[:, 0]
         size = max(1, min(max(frames.shape[1:]) // _BLOCKS, *frames.shape[1:]))
         rows, columns = (count // size for count in frames.shape[1:])
         tiles = frames[:, : rows * size, : columns * size].reshape(-1, rows, size, columns, size)
@@ -96,10 +96,12 @@ def split_cines(
     """
     if not slices:
         return [], []
-    changes = map_tasks(_Changes.of, slices)
+    # Later steps read the cines again, and need not decode them twice.
+    loaded = map_tasks(lambda piece: piece.persist(scheduler="synchronous"), slices)
+    changes = map_tasks(_Changes.of, loaded)
     reasons = [one.why_no_cine for one in changes]
     beats = np.array([not one.why_no_cine and one.motion > _LEAST_MOTION for one in changes])
-    least_phases = min(FEW_PHASES, np.max(beats * list(map(len, slices))) / 2)
+    least_phases = min(_FEW_PHASES, np.max(beats * list(map(len, slices))) / 2)
     gated = beats & [_is_gated(*pair, least_phases) for pair in zip(slices, changes, strict=True)]
     grids, alike = [grid_of(piece) for piece in slices], same_protocol(slices)
     normals = np.array([grid.normal for grid in grids])
@@ -121,7 +123,7 @@ def split_cines(
         if reason and series_name(piece) not in named:
             unused.append(UnusedSlice(piece, reason))
         else:
-            cines.append(piece.assign_attrs(contrast=changes[n].contrast))
+            cines.append(loaded[n].assign_attrs(contrast=changes[n].contrast))
     return cines, unused
 
 

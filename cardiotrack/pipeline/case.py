@@ -16,7 +16,10 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.anatomy import with_borders
+from cardiotrack.echo.anatomy import with_view
+from cardiotrack.echo.combination import Combination
+from cardiotrack.echo.combination import prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
@@ -31,33 +34,46 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN
+from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.analysis import REPORT
 from cardiotrack.pipeline.chambers import with_chambers
-from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
-from cardiotrack.pipeline.record import (
-    OPTIONS,
-    FilePath,
-    Options,
-    Record,
-    lists_options,
-    map_files,
-    parse_record,
-)
-from cardiotrack.pipeline.review import edits_in, last_new_ed, restarted, with_drags
-from cardiotrack.pipeline.saved import (
-    MODELS,
-    check_tracked_on,
-    model_format,
-    record_of,
-    with_record,
-)
-from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
-from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import notes_of, withhold
+from cardiotrack.pipeline.images import Images
+from cardiotrack.pipeline.images import Input
+from cardiotrack.pipeline.images import READING_OPTIONS
+from cardiotrack.pipeline.images import classify
+from cardiotrack.pipeline.images import read
+from cardiotrack.pipeline.images import sequence_of
+from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.record import OPTIONS
+from cardiotrack.pipeline.record import Options
+from cardiotrack.pipeline.record import Record
+from cardiotrack.pipeline.record import lists_options
+from cardiotrack.pipeline.record import map_files
+from cardiotrack.pipeline.record import parse_record
+from cardiotrack.pipeline.review import edits_in
+from cardiotrack.pipeline.review import last_new_ed
+from cardiotrack.pipeline.review import restarted
+from cardiotrack.pipeline.review import with_drags
+from cardiotrack.pipeline.saved import MODELS
+from cardiotrack.pipeline.saved import check_tracked_on
+from cardiotrack.pipeline.saved import model_format
+from cardiotrack.pipeline.saved import record_of
+from cardiotrack.pipeline.saved import with_record
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS
+from cardiotrack.pipeline.start import segment_views
+from cardiotrack.pipeline.start import starting_contour
+from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.chamber import check_chamber
-from cardiotrack.segment.coverage import check_stack, unseen_parts
-from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.coverage import check_stack
+from cardiotrack.segment.coverage import unseen_parts
+from cardiotrack.segment.echo_view import shows_ventricle
+from cardiotrack.segment.phases import REFERENCE
+from cardiotrack.segment.phases import Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -262,12 +278,13 @@ class Case:
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            found = segment_views(images, network)
-            if images.views is not None:
+            found = segment_views(images, network, record.get("clicks"))
+            if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
-        return self._cached("segment", (_content(images, record), network), predict)
+        key = _content(images, record), _values(record, ("network", "clicks"))
+        return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
         """Where tracking starts."""
@@ -278,10 +295,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            contour = starting_contour(images, record, ed_phase)
+            segmentations = self.segmentations(record, progress)
+            contour = starting_contour(images, record, ed_phase, segmentations)
             # A wall around the cavity shows that it is the left ventricle's.
             if "contour" in record and contour.epi is None and images.modality != "tagged":
-                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+                check_chamber(contour, segmentations.get(REFERENCE))
             return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
@@ -303,29 +321,51 @@ class Case:
 
         return self._cached("flow", (contour, _values(record, ("model", "correction"))), prepare)
 
-    def _track(
+    def _track_echo(
         self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
-    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
-        method = _method_of(record, images.modality)
-        if images.views is None and method != "joint":
+    ) -> xr.Dataset:
+        method, segmentations = _method_of(record, "echo"), self.segmentations(record, progress)
+        view = segmentations.get(REFERENCE)
+        if method == "joint":
+            seen = [view] if view and shows_ventricle(view) else []
+            corrections = _corrections(record, images)
+            run = partial(
+                track_echo,
+                _without_notes(images.sequence),
+                contour,
+                ed_phase=contour.phase or 0,
+                corrections=None if seen else corrections,
+                progress=progress,
+            )
+            key = contour, None if seen else _values(record, ("correction",))
+            result = self._cached("track", key, run)
+            result = with_borders(result, seen, corrections) if seen else result
+        else:
             weights = weights_of(record)
             if method in _BALANCES:
                 weights["balance"] = _BALANCES[method]
-            return self.combination(record, progress).result(**weights), None
+            result = self.combination(record, progress).result(**weights)
+        return with_view(result, images.sequence, view) if view else result
+
+    def _track(
+        self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
+    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
+        if images.views is None:
+            return self._track_echo(record, images, contour, progress), None
+        method, views = _method_of(record, images.modality), images.views
 
         def run() -> tuple[xr.Dataset, "MrAnalysis | None"]:
             shared: dict[str, Any] = {"ed_phase": contour.phase or 0, "progress": progress}
             shared["corrections"] = _corrections(record, images)
-            if images.views is None:
-                return track_echo(_without_notes(images.sequence), contour, **shared), None
             from cardiotrack.mr.analysis import analyse_mr
 
             steps = analyse_mr(
-                images.views,
+                views,
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),
-                atlas=record.get("atlas"),
+                slices=record.get("slices"),
+                segmentations=self.segmentations(record, progress),
                 detector=record.get("valve_model"),
                 **shared,
             )

@@ -1,20 +1,23 @@
 """The anatomy in every phase of a sequence, as a network sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
+from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.result.borders import Borders
 from cardiotrack.segment.network import Network, find_region, predict_in_region
-from cardiotrack.segment.region import Region
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.tracing import trace_borders
 
 REFERENCE = "reference"
 """Among a case's segmentations, the name of that of the sequence which all outputs follow."""
@@ -42,8 +45,26 @@ class Segmentation:
         return f"<Segmentation: {self.view}, {len(self.logits)} phases>"
 
     @property
+    def views(self) -> dict[str, float]:
+        """Each view's probability, averaged over the images."""
+        mean = self.view_probabilities.mean(axis=(0, 1))
+        return dict(zip(self.network.views, mean.tolist(), strict=True))
+
+    @property
     def view(self) -> str:
-        return self.network.views[self.view_probabilities.mean(axis=(0, 1)).argmax()]
+        return max(self.views, key=self.views.__getitem__)
+
+    @cached_property
+    def certainty(self) -> float:
+        """The Dice that the less certain of cavity and wall expects against its own probabilities."""
+        # The constant keeps a few confident pixels from passing for a ventricle.
+        few = 10 * self.logits[:, 0, :, 0, 0].size
+        both = (self.probability(label) for label in (CAVITY, MYOCARDIUM))
+        return min(float((one**2).sum() / (one.sum() + few)) for one in both)
+
+    @property
+    def is_long_axis(self) -> bool:
+        return self.view in VIEW_DEGREES
 
     @cached_property
     def _probabilities(self) -> Floats:
@@ -69,18 +90,36 @@ class Segmentation:
         labels[box["z"], box["y"], box["x"]] = self.network.label_values[likeliest]
         return labels
 
+    def borders(self, phases: Array | None = None, slice_weights: Floats | None = None) -> Borders:
+        """The ventricle's borders in LPS mm, for ``follow_borders``.
+
+        ``phases`` says which of these phases matches each of the result's. ``slice_weights``,
+        shaped ``(phase, z)`` like the result's phases, scales each slice's weight.
+        """
+        chosen = slice(None) if phases is None else phases
+        cavity, wall = (self.probability(label)[chosen] for label in (CAVITY, MYOCARDIUM))
+        shares = np.ones(cavity.shape[:2]) if slice_weights is None else slice_weights
+        return trace_borders(cavity, wall, self.grid, shares, has_valve=self.is_long_axis)
+
 
 def segment_phases(
-    sequence: xr.DataArray, network: Network, *, flips: bool = False
+    sequence: xr.DataArray,
+    network: Network,
+    *,
+    flips: bool = False,
+    widen: float = 1.0,
+    region: Region | None = None,
 ) -> Segmentation:
     """Segment every slice of every phase, a dask task a phase.
 
-    ``flips`` averages each prediction with its mirror image's, for twice the time.
+    ``flips`` averages each prediction with its mirror image's, for twice the time. ``widen`` is
+    a factor on the side of the square around the heart, which is ``region`` or else searched for.
     """
     grid = grid_of(sequence)
     aspect = float(grid.spacing[1] / grid.spacing[0])
     some = np.unique(np.linspace(0, len(sequence) - 1, _REGION_PHASES).round().astype(int))
-    region = find_region(network, sequence[some].values, pixel_aspect=aspect)
+    region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
+    region = replace(region, side=widen * region.side)
 
     def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler="synchronous")
