@@ -15,11 +15,7 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.saved import with_record
 from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.edits import Edit
-from cardiotrack.result.edits import NEW_ED
-from cardiotrack.result.edits import apply_drags
-from cardiotrack.result.edits import hinge_views
-from cardiotrack.result.edits import placement_of
+from cardiotrack.result.edits import NEW_ED, Edit, apply_drags, hinge_views, placement_of
 from cardiotrack.result.labels import move_labels
 
 MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
