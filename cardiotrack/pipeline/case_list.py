@@ -17,6 +17,10 @@ from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_rec
 
 TABLE = "cohort.csv"
 INDEX = "index.html"
+RECEIPT = "case.json"
+"""In each case's folder: its name, a fingerprint of its options and files, and the paths of its
+input and of all that its readers looked for, relative to that folder."""
+DONE, FAILED = "ok", "failed"
 
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _NO_STUDY = re.compile(

@@ -44,3 +44,14 @@ def open_explorer(settle, monkeypatch):
     yield open_it
     for explorer in opened:
         explorer.close()
+
+
+@pytest.fixture
+def drag(settle):
+    """Send what the viewer does at the end of a drag."""
+
+    def send(explorer, name, phase, grip, shift):
+        explorer._on_edit("drag", name, phase, [*map(float, grip), *map(float, shift)])
+        settle()
+
+    return send
