@@ -98,8 +98,8 @@ def as_video(example: Example, path: Path) -> Example:
         )
 
     with av.open(path, "w") as video:
-        stream = video.add_stream("libx264", rate=50, options={"crf": "28"})
-        stream.width = stream.height = VIDEO_PIXELS
+        size = {"width": VIDEO_PIXELS, "height": VIDEO_PIXELS}
+        stream = video.add_stream("libx264", rate=50, options={"crf": "28"}, **size)
         for frame in example.images.values[:, 0]:
             dark = shrunk(200 * (frame / 255) ** 1.8, Image.Resampling.BICUBIC)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(dark, format="gray")))

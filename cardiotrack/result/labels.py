@@ -108,7 +108,11 @@ class _LabelPainter:
         else:
             labels = self._warper.at(phase) if self._start else np.zeros(grid.shape, self.dtype)
         layers = [("positions", cavity, 0)]
-        if wall and "epi_positions" in result:
+        if "epi_positions" in result and not self._start and result.attrs["geometry"] == "apical":
+            # Closing the epicardium by its own chord would lay muscle across the valve.
+            outer, inner = (result[name].values[phase] for name in ("epi_positions", "positions"))
+            labels[voxelise_polygon(np.concatenate([outer, inner[::-1]]), grid)] = wall
+        elif wall and "epi_positions" in result:
             layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
         for name, label, outside in layers:
             vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])

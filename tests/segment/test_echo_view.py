@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+import cardiotrack as ct
+from benchmarks.echo_segmentation import as_video, pairs, scores, sequences
+from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
+from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.measures.ventricle import wall_segments_of
+from cardiotrack.messages import InputError
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.training.phantom_echo import echo_phantom
+
+
+@pytest.fixture(scope="module")
+def plane():
+    return ct.simulate_echo(size="plane", seed=305, phases=10)
+
+
+@pytest.fixture(scope="module")
+def speckle(plane):
+    sector = plane.sequence.values.max(axis=0) > 0
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=(4, *sector.shape)), (1, 0, 2, 2))
+    frames = (sector * np.clip(100 + 200 * noise, 1, 255)).astype(np.uint8)
+    return ct.make_sequence(frames, grid_of(plane.sequence).affine)
+
+
+def test_ed_and_both_borders_are_found_in_a_loop_that_starts_in_systole(plane):
+    found = ct.find_contour(plane.sequence.roll(phase=6))
+    assert abs(found.phase - 6) <= 1
+    assert surface_distance(found.endo, plane.contour.endo) < 2
+    assert surface_distance(found.epi, plane.contour.epi) < 3
+
+
+def test_speckle_without_a_heart_is_refused(speckle):
+    with pytest.raises(InputError, match=r"No left ventricle.*`clicks`"):
+        ct.track(speckle)
+
+
+def test_clicks_give_a_doubted_shape_where_no_border_is_seen(plane, speckle):
+    clicks = plane.contour.endo[[24, 0, 48]]
+    contour = ct.contour_from_clicks(speckle, 0, *clicks)
+    assert distance_to_contour(clicks, contour.endo).max() < 0.01
+    assert "standard shape" in contour.warnings[0].cause
+
+
+def test_a_short_axis_view_in_a_sector_is_a_ring():
+    phantom = echo_phantom(np.random.default_rng(1), "sax")
+    sequence = ct.make_sequence(np.tile(phantom.image, (2, 1, 1, 1)), np.diag([0.9, 0.9, 1, 1]))
+    result = ct.track(sequence, modality="echo")
+    assert (result.attrs["geometry"], result.attrs["view"]) == ("ring", "sa")
+    assert dice(ct.move_labels(result).values[0, 0] == 1, phantom.labels == 1) > 0.85
+    assert not {"ef_percent", "gls_percent"} & set(ct.measure(result).summary)
+
+
+def test_a_pair_has_its_volumes_and_no_strain(plane):
+    volumes = enclosed_volume(plane.positions)
+    result = ct.track(plane.sequence[[0, volumes.argmin()]], plane.contour, cycle="partial")
+    measures = ct.measure(result)
+    assert np.array_equal(contour_of(result).endo, plane.contour.endo)
+    assert measures.summary["ef_percent"] == pytest.approx(100 * np.ptp(volumes) / volumes[0], abs=7)
+    assert "tissue to be matched" in measures.absent["gls_percent"]
+
+
+@pytest.mark.parametrize("view", ["4CH", "2CH"])
+def test_real_walls_are_named_however_the_picture_is_flipped(real_data, view):
+    stem = real_data / "camus" / "patient0001" / f"patient0001_{view}"
+    sequence = ct.open_sequence(f"{stem}_half_sequence.nii.gz")[::8]
+    wanted = {"4CH": "basal inferoseptal", "2CH": "basal inferior"}[view]
+    for step in (1, -1):
+        flipped = ct.make_sequence(sequence.values[..., ::step], np.diag([0.3, 0.3, 1, 1]))
+        result = ct.track(flipped)
+        regions = wall_segments_of(result)
+        hinge = (0, -1)[np.argmin(step * contour_of(result).endo[[0, -1], 0])]
+        assert regions.name(regions.segment[hinge]) == wanted
+
+
+def mean_scores(examples):
+    rows = [scores(example) for example in examples]
+    return {name: np.nanmean([abs(row[name]) for row in rows]) for name in rows[0]}
+
+
+def test_accuracy_on_real_pairs(real_data):
+    mean = mean_scores(list(pairs("4CH"))[::6])
+    for name, least in {"ed": 0.953, "es": 0.94, "wall": 0.88, "atrium": 0.91}.items():
+        assert mean[name] > least, name
+    assert mean["ef"] < 4.5
+    assert mean["edv"] < 8.5
+
+
+def test_accuracy_on_real_sequences_and_as_dark_video(real_data, tmp_path):
+    examples = list(sequences())[5:7]
+    mean = mean_scores(examples)
+    assert min(mean["ed"], mean["es"]) > 0.915
+    assert mean["ef"] < 4.5
+    video = mean_scores([as_video(examples[0], tmp_path / "clip.mp4")])
+    assert min(video["ed"], video["es"]) > 0.895
