@@ -6,16 +6,13 @@ one minus the mean correlation.
 
 from dataclasses import dataclass
 
-FEW_PHASES = 8
-"""With fewer, features cannot be followed from one to the next, and outlines must be matched."""
-
 
 @dataclass(frozen=True)
 class MrSettings:
     spacing_mm: float = 6.0
     """Between the finest control points."""
     steps: int = 10
-    """Of the optimiser, for each level and phase. A pair, which moves further, gets more."""
+    """Of the optimiser, for each level and phase."""
     patch_mm: float | None = 30.0
     """The width over which correlation is taken. None is the paper's: each whole image."""
     edge_blur_mm: float | None = None
@@ -24,8 +21,8 @@ class MrSettings:
     """Between a series' frames in time. The paper takes the nearest."""
     alignment_phases: int = 6
     """How many phases a slice's shift is found from. The paper takes the middle one."""
-    reads_tissue: bool = True
-    """Whether a lone short-axis cine may use the network's prediction (see ``lone_stack``)."""
+    follows_borders: bool = True
+    """Whether a track of cines is joined with the segmentation of every phase."""
     memory: float = 0.3
     """The previous phase's share in the image that a phase is matched to. ED has the rest."""
     momentum: float = 0.6
@@ -60,7 +57,7 @@ METHOD_SETTINGS = {
         edge_blur_mm=4.0,
         blend_frames=False,
         alignment_phases=1,
-        reads_tissue=False,
+        follows_borders=False,
         memory=0.0,
         momentum=0.0,
         tag_weight=1.0,

@@ -52,9 +52,10 @@ from cardiotrack.pipeline.saved import (
 )
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.chamber import check_chamber
+from cardiotrack.segment.coverage import check_stack, unseen_parts
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
@@ -181,6 +182,7 @@ class Case:
         began = perf_counter()
         record = self.complete(given)
         images = self.images(record)
+        segmentations = self.segmentations(record, progress)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
         result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
@@ -188,7 +190,9 @@ class Case:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
         own_labels = "contour" in record and record["contour"].labels is not None
-        segmentations = self.segmentations(record, progress)
+        if images.views is not None:
+            for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
+                result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
@@ -252,7 +256,10 @@ class Case:
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            return segment_views(images, network)
+            found = segment_views(images, network)
+            if images.views is not None and REFERENCE in found:
+                check_stack(found[REFERENCE], images.sequence)
+            return found
 
         return self._cached("segment", (_content(images, record), network), predict)
 
@@ -265,10 +272,11 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            contour = starting_contour(images, record, ed_phase)
+            segmentations = self.segmentations(record, progress)
+            contour = starting_contour(images, record, ed_phase, segmentations)
             # A wall around the cavity shows that it is the left ventricle's.
             if "contour" in record and contour.epi is None and images.modality != "tagged":
-                check_chamber(contour, self.segmentations(record, progress).get(REFERENCE))
+                check_chamber(contour, segmentations.get(REFERENCE))
             return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
@@ -312,7 +320,8 @@ class Case:
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),
-                atlas=record.get("atlas"),
+                slices=record.get("slices"),
+                segmentations=self.segmentations(record, progress),
                 detector=record.get("valve_model"),
                 **shared,
             )
