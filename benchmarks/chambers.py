@@ -50,7 +50,9 @@ def patients(data: Path) -> Iterator[Patient]:
 def main() -> None:
     tried: Counter = Counter()
     refused: Counter = Counter()
-    for name, sequence, mask, (cavity, wall, other) in patients(Path(os.environ["CARDIOTRACK_DATA"])):
+    for name, sequence, mask, (cavity, wall, other) in patients(
+        Path(os.environ["CARDIOTRACK_DATA"])
+    ):
         case = ct.Case(sequence)
         masks = {
             "Right: all labels": mask,
