@@ -16,6 +16,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
+from cardiotrack.echo.anatomy import with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -43,6 +44,7 @@ from cardiotrack.pipeline.record import (
     map_files,
     parse_record,
 )
+from cardiotrack.pipeline.review import edits_in, last_new_ed, restarted, with_drags
 from cardiotrack.pipeline.saved import (
     MODELS,
     check_tracked_on,
@@ -56,6 +58,7 @@ from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.chamber import check_chamber
 from cardiotrack.segment.coverage import check_stack, unseen_parts
+from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
@@ -194,6 +197,7 @@ class Case:
             for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
                 result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
+        result = with_drags(result, record, images.first_phase)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
         )
@@ -214,7 +218,7 @@ class Case:
         record, saved = parse_record(given), None
         start: Any = record.get("contour")
         if isinstance(start, Path) and start.suffix == ".nc":
-            start = self._cached("file", start, partial(open_result, start, root=self._root(start)))
+            start = open_result(start, root=self._root(start))
         if isinstance(start, xr.Dataset):
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
@@ -226,6 +230,10 @@ class Case:
         if saved is not None:
             images = self.images(record)
             check_tracked_on(saved, images.sequence, images.digest)
+        if (place := last_new_ed(edits := edits_in(record))) is not None:
+            before = self.analyse(record | {"edits": edits[:place] or None})
+            record = restarted(before, edits[place].phase, self.images(before.record).first_phase)
+            record |= parse_record({"edits": edits[place + 1 :] or None})
         return record
 
     def opened(self, record: Mapping[str, Any]) -> xr.DataArray | Images:
@@ -256,12 +264,13 @@ class Case:
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            found = segment_views(images, network)
+            found = segment_views(images, network, record.get("clicks"))
             if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
-        return self._cached("segment", (_content(images, record), network), predict)
+        key = _content(images, record), _values(record, ("network", "clicks"))
+        return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
         """Where tracking starts."""
@@ -298,25 +307,46 @@ class Case:
 
         return self._cached("flow", (contour, _values(record, ("model", "correction"))), prepare)
 
-    def _track(
+    def _track_echo(
         self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
-    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
-        method = _method_of(record, images.modality)
-        if images.views is None and method != "joint":
+    ) -> xr.Dataset:
+        method, segmentations = _method_of(record, "echo"), self.segmentations(record, progress)
+        view = segmentations.get(REFERENCE)
+        if method == "joint":
+            seen = [view] if view and shows_ventricle(view) else []
+            corrections = _corrections(record, images)
+            run = partial(
+                track_echo,
+                _without_notes(images.sequence),
+                contour,
+                ed_phase=contour.phase or 0,
+                corrections=None if seen else corrections,
+                progress=progress,
+            )
+            key = contour, None if seen else _values(record, ("correction",))
+            result = self._cached("track", key, run)
+            result = with_borders(result, seen, corrections) if seen else result
+        else:
             weights = weights_of(record)
             if method in _BALANCES:
                 weights["balance"] = _BALANCES[method]
-            return self.combination(record, progress).result(**weights), None
+            result = self.combination(record, progress).result(**weights)
+        return with_view(result, images.sequence, view) if view else result
+
+    def _track(
+        self, record: Mapping[str, Any], images: Images, contour: Contour, progress: Progress
+    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
+        if images.views is None:
+            return self._track_echo(record, images, contour, progress), None
+        method, views = _method_of(record, images.modality), images.views
 
         def run() -> tuple[xr.Dataset, "MrAnalysis | None"]:
             shared: dict[str, Any] = {"ed_phase": contour.phase or 0, "progress": progress}
             shared["corrections"] = _corrections(record, images)
-            if images.views is None:
-                return track_echo(_without_notes(images.sequence), contour, **shared), None
             from cardiotrack.mr.analysis import analyse_mr
 
             steps = analyse_mr(
-                images.views,
+                views,
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),

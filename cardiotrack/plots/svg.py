@@ -78,10 +78,13 @@ def curves_svg(layout: CurveLayout) -> Markup:
         labels.append(name._replace(x=x, y=y))
     x, y = 0.0, CHART_HEIGHT + size
     for line in layout.legend:
+        width = size * (2.6 + 0.52 * len(line.name))
+        if x + width > CHART_WIDTH + size:
+            x, y = 0.0, y + 1.2 * size
         lines.append(line._replace(xy=np.array([[x, y], [x + 1.4 * size, y]])))
         labels.append(PlotLabel(x + 1.7 * size, y, line.name, size, align="left"))
-        x += size * (2.6 + 0.52 * len(line.name))
-    bounds = (-4.5 * size, -3.4 * size, CHART_WIDTH + size, CHART_HEIGHT + 2 * size)
+        x += width
+    bounds = (-4.5 * size, -3.4 * size, CHART_WIDTH + size, y + size)
     return _Canvas(bounds, round(bounds[2] - bounds[0])).svg(layout.title, [], lines, labels)
 
 

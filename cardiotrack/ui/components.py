@@ -42,7 +42,10 @@ _MACROS = Environment(autoescape=True).from_string(asset("readouts.html")).modul
 
 
 class Readout(JSComponent):
-    """Text on the page. It all passes through templates that escape it."""
+    """Text on the page. It all passes through templates that escape it.
+
+    A menu in it sends its ``name`` and ``value`` through ``on_msg``.
+    """
 
     html = param.String()
 
@@ -61,8 +64,8 @@ class Readout(JSComponent):
 class CineViewer(JSComponent):
     """Image views and a 3-D surface that share a phase.
 
-    Each edit arrives through ``on_msg`` as a ``kind`` (outline, mark or clicks), the ``name`` of
-    what was dragged, the ``phase`` and the new ``points``.
+    Each edit arrives through ``on_msg`` as a ``kind``, a ``name``, a ``phase`` and ``points``. A
+    drag has its grip and its shift, and clicks have their three places.
     """
 
     views = param.List(doc="Named stacks of planes, each with its frames.")
@@ -74,6 +77,8 @@ class CineViewer(JSComponent):
     grids = param.List(doc="For each view and plane, lines that move with the tissue.")
     colouring = param.Dict({}, doc="Values by phase and vertex for the 3-D surface.")
     vertex_segments = param.Parameter(doc="The AHA segment of each vertex.")
+
+    sheet = param.Dict({}, doc="The stack that can show all its slices at once, at two phases.")
 
     autoplay = param.Boolean(False)
     phase = param.Integer(0, bounds=(0, None))
@@ -87,15 +92,27 @@ class CineViewer(JSComponent):
 
 
 class Tab(JSComponent):
-    """The browser tab: its address, and the files that it saves."""
+    """The browser tab: its address, its storage, its keys and the files that it saves.
+
+    A letter, with any ``ctrl+`` and ``shift+``, arrives through ``on_msg``.
+    """
 
     query = param.String()
+    kept = param.Dict({}, doc="What ``keep`` has stored in this browser, by key.")
 
     _esm = STATIC / "tab.js"
     _importmap = import_map("dom")
 
     def download(self, name: str, data: bytes) -> None:
-        self._send_msg({"name": name, "data": data})
+        self._send_msg({"kind": "download", "name": name, "data": data})
+
+    def keep(self, key: str, value: dict[str, str] | None) -> None:
+        """Store a value in the browser, or delete it."""
+        self.kept = {**self.kept, key: value}
+        self._send_msg({"kind": "keep", "key": key, "value": value})
+
+    def go_to(self, address: str) -> None:
+        self._send_msg({"kind": "go", "address": address})
 
 
 class Uploader(JSComponent):

@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 
+import numpy as np
 import panel as pn
 
 from cardiotrack.measures.glossary import HEADLINES, describe, headlines
 from cardiotrack.measures.measure import Measures
+from cardiotrack.pipeline.reference import Reference
 from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
 from cardiotrack.plots.curve_layout import (
+    CurveLayout,
     axis_label,
     global_curve_layout,
     segment_curve_layout,
     size_key,
 )
+from cardiotrack.plots.style import PlotLine, joined, line_colour, pieces_of
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.display import Display, measures_on_offer
 from cardiotrack.ui.explorer.state import ExplorerChoices, option_text
@@ -26,6 +30,7 @@ class Findings:
     def __init__(self, choices: ExplorerChoices) -> None:
         self._choices, self._updating = choices, False
         self._title, self._numbers = Readout(), Readout(min_height=84)
+        self._compared = Readout()
         self._measure = pn.widgets.Select(label="Measure", css_classes=["unlabelled"], **LOOK)
         self._segment = pn.widgets.Select(label="Segment", css_classes=["unlabelled"], **LOOK)
         self._measure.param.watch(lambda event: self._choose(measure=event.new), "value")
@@ -49,37 +54,45 @@ class Findings:
             sizing_mode="stretch_both",
         )
         self.panel = card(
-            self._title, self._numbers, self._plots, width="clamp(350px, 28vw, 560px)"
+            self._title,
+            self._numbers,
+            self._compared,
+            self._plots,
+            width="clamp(300px, 28vw, 560px)",
         )
         self.show(Display(), "")
 
     def show(self, display: Display, title: str) -> None:
         self._title.fill("caption", title)
-        is_current = display.review.is_tracked
-        is_stale = display.analysis is not None and not is_current
-        self.panel.styles = self.panel.styles | {"opacity": "0.45" if is_stale else "1"}
         # Hidden but laid out, since Bokeh cannot fit a figure's ranges to no space at all.
         self._plots.styles = {
             "gap": "4px",
             "visibility": "visible" if display.analysis else "hidden",
         }
         if display.analysis is None:
+            self._compared.html = ""
             self._numbers.fill("prose", "", ["The measures appear here once a contour is tracked."])
             return
         measures, key, segment = display.analysis.measures, display.measure, self._choices.segment
-        self._numbers.fill("numbers", _headlines(measures, blank=not is_current))
+        self._numbers.fill("numbers", _headlines(measures))
+        self._compared.fill("compared", _comparison(display))
         chosen = [segment] if segment in measures.segments["segment"].values else []
         self._show_choices(measures, key, chosen)
         self._smooth.disabled = (
             key not in measures.maps or display.analysis.result.attrs["geometry"] != "surface"
         )
         smooth = self._choices.smooth and not self._smooth.disabled
-        update_figures(lambda: self._show_figures(measures, key, chosen, smooth))
+        update_figures(lambda: self._show_figures(display, measures, chosen, smooth))
 
-    def _show_figures(self, measures: Measures, key: str, chosen: list[int], smooth: bool) -> None:
+    def _show_figures(
+        self, display: Display, measures: Measures, chosen: list[int], smooth: bool
+    ) -> None:
+        key = display.measure
         self._bullseye.show(measure_bullseye_layout(measures, key, smooth=smooth, selected=chosen))
         size = size_key(measures)
         size_curve = replace(global_curve_layout(measures, [size]), x_label="")
+        if display.reference is not None:
+            size_curve = _with_reference(size_curve, measures, display.reference)
         self._size_curve.show(size_curve, axis_label(size))
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
         self._segment_curves.show(segment_curve_layout(measures, curve, chosen), axis_label(curve))
@@ -114,6 +127,31 @@ class Findings:
         self._choose(exclude=option_text(tuple(sorted(excluded))))
 
 
+def _with_reference(layout: CurveLayout, measures: Measures, reference: Reference) -> CurveLayout:
+    """Its sizes beside ours. A phase without a neighbour shows as a short level mark."""
+    [ours], sizes = layout.lines, reference.sizes
+    if (per_unit := {"volume_ml": 1000, "area_mm2": 1}.get(size_key(measures))) is None:
+        return layout
+    xy = np.column_stack([ours.xy[:, 0], sizes / per_unit])
+    half = np.array([0.4 * np.diff(xy[:, 0]).mean(), 0])
+    pieces = [one if len(one) > 1 else [one[0] - half, one[0] + half] for one in pieces_of(xy)]
+    theirs = PlotLine(joined(pieces), line_colour("reference"), 3.0, name="reference")
+    return replace(layout, lines=[ours._replace(name="ours"), theirs])
+
+
+def _comparison(display: Display) -> list[tuple[str, str, str]]:
+    """Rows of a name, our value and the reference's."""
+    assert display.analysis is not None
+    rows = []
+    for key, value in display.compared.items():
+        if key.startswith("dice_"):
+            rows.append((f"Dice at phase {key.removeprefix('dice_')}", f"{value:.2f}", ""))
+        else:
+            number = describe(key).number
+            rows.append((axis_label(key), number(display.analysis.measures[key]), number(value)))
+    return rows
+
+
 def _related_curve(measures: Measures, key: str) -> str:
     """The curve from which a peak or a time is read, or else the first."""
     curves = [str(name) for name in measures.segment_curves]
@@ -121,14 +159,14 @@ def _related_curve(measures: Measures, key: str) -> str:
     return max(curves, key=lambda name: len(stems[name]) * (stems[name] in key))
 
 
-def _headlines(measures: Measures, *, blank: bool) -> list[dict[str, str]]:
+def _headlines(measures: Measures) -> list[dict[str, str]]:
     items = []
     for key in [
         *headlines(measures.summary, measures.modality)[: HEADLINE_COUNT - 1],
         "confidence",
     ]:
         quantity = describe(key)
-        value = "…" if blank else quantity.number(measures[key])
+        value = quantity.number(measures[key])
         names = {"name": HEADLINES.get(key, quantity.label), "meaning": quantity.label}
         items.append({"key": key, **names, "value": value, "unit": quantity.unit})
     return items

@@ -11,7 +11,9 @@ from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.tag_images import deformed_grid
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import weights_of
+from cardiotrack.pipeline.reference import Reference
 from cardiotrack.result.dataset import parameters_of
+from cardiotrack.result.edits import VALVE, aligned_hinges, hinge_views
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer.state import OVERLAYS, Review
 from cardiotrack.ui.planes import LONG_AXIS_NAMES, CinePlane, CineView
@@ -22,55 +24,47 @@ ECHO_WEIGHT_PIXELS = 32
 MR_WEIGHT_PIXELS = 96
 
 
-def on_offer(review: Review, reference: Points | None) -> list[str]:
+def on_offer(review: Review, reference: Reference | None) -> list[str]:
     """The overlays that have something to show."""
     if review.analysis is None or review.images is None:
         return []
-    steps = review.mr_steps
+    steps, result = review.mr_steps, review.analysis.result
     applies = dict.fromkeys(("local", "global", "combined"), review.is_echo) | {
         "valve": steps and steps.valve,
         "grid": not review.is_echo,
         "weights": steps or (review.is_echo and review.method != "joint"),
-        "unaligned": steps and steps.alignment.transforms,
+        "unaligned": "slice_shifts" in result,
         "reference": reference is not None,
     }
     return [name for name in OVERLAYS if applies[name]]
 
 
-def outlines(review: Review, chosen: frozenset[str], reference: Points | None) -> list[dict]:
+def outlines(review: Review, chosen: frozenset[str], reference: Reference | None) -> list[dict]:
     tracks, steps = {}, review.mr_steps
     if "local" in chosen:
         tracks["local"] = review.combination().local_positions
     if "global" in chosen:
         tracks["global"] = review.combination().global_positions
     if "combined" in chosen and review.method != "combined":
-        tracks["combined"] = review.combination().positions(**weights_of(review.tracked_record))
-    if "reference" in chosen and reference is not None:
-        tracks["reference"] = reference
+        tracks["combined"] = review.combination().positions(**weights_of(review.record))
+    if "reference" in chosen and reference and review.analysis:
+        tracks["reference"] = reference.beside(review.analysis.result)
     drawn = [layers.outline(name, track) for name, track in tracks.items()]
-    if "valve" in chosen and steps and steps.valve and len(steps.valve.faces):
-        drawn.append(layers.valve_outline(steps.valve.points, steps.valve.faces))
+    if "valve" in chosen and steps and steps.valve and len(steps.valve.faces) and review.analysis:
+        drawn.append(
+            layers.valve_outline(aligned_hinges(review.analysis.result), steps.valve.faces)
+        )
     return drawn
 
 
-def hinges_of(review: Review) -> Points | None:
-    """The ``(phase, hinge, 3)`` valve points, with those that were dragged since tracking."""
-    if review.mr_steps is None or review.mr_steps.valve is None:
-        return None
-    hinges = review.mr_steps.valve.points.copy()
-    if review.has_untracked("valve_points") and "valve_points" in review.record:
-        hinges[review.ed_phase] = review.record["valve_points"]
-    return hinges
-
-
-def hinge_marks(review: Review, hinges: Points | None) -> list[dict]:
-    """Each valve point shows in the view where it was found, and can be dragged at ED."""
-    if hinges is None or review.mr_steps is None or review.mr_steps.valve is None:
+def hinge_marks(review: Review) -> list[dict]:
+    """Each valve point shows in the view where it was found."""
+    if not (review.analysis and review.images and (views := hinge_views(review.analysis.result))):
         return []
-    views = [LONG_AXIS_NAMES[name] for name in review.mr_steps.valve.views]
+    hinges = aligned_hinges(review.analysis.result)
     return [
-        layers.mark(str(n), hinges[:, n], [review.ed_phase], view=views[n // 2])
-        for n in range(hinges.shape[1])
+        layers.mark(f"{VALVE}{n}", hinges[:, n], range(len(hinges)), view=LONG_AXIS_NAMES[view])
+        for n, view in enumerate(views)
     ]
 
 

@@ -15,6 +15,11 @@ const TOOLS = {
   edit: ["Edit", "Drag a contour, a valve point or the septum's mark"],
 };
 
+const SHEET_COLUMNS = 6;
+
+const inRows = (items, perRow) =>
+  Array.from({ length: Math.ceil(items.length / perRow) }, (_, n) => items.slice(n * perRow, (n + 1) * perRow));
+
 class Viewer {
   cuts = [];
   clicks = [];
@@ -24,6 +29,7 @@ class Viewer {
   constructor(model) {
     this.model = model;
     this.phase = model.phase;
+    this.awaitsPlay = model.autoplay;
     this.player = new Player(this);
     this.tiles = element("div", { className: "tiles" });
     this.legend = element("div", { className: "legend" });
@@ -35,7 +41,11 @@ class Viewer {
       this.reset();
       this.changed();
     });
-    this.toolbar = element("div", { className: "tools" }, ...this.tools, reset);
+    this.sheetButton = button("All slices", "Every short-axis slice, at ED and ES", () => {
+      this.showsSheet = !this.showsSheet;
+      this.arrange();
+    });
+    this.toolbar = element("div", { className: "tools" }, this.sheetButton, ...this.tools, reset);
     const bars = [[this.legend, this.toolbar], this.player.elements].map((parts) =>
       element("div", { className: "bar" }, ...parts),
     );
@@ -50,18 +60,44 @@ class Viewer {
 
   layOut() {
     const { views, camera, look } = this.model;
-    for (const tile of this.all ?? []) tile.observer.disconnect();
+    for (const tile of [...this.cuts, this.surface]) tile?.observer.disconnect();
     this.cuts = views.map((view, index) => new CutTile(this, view, index));
     this.surface = camera.axes ? new SurfaceTile(this) : undefined;
-    this.all = [...this.cuts, this.surface].filter(Boolean);
     this.restore(look);
-    const perRow = this.all.length > 4 ? 3 : 2;
-    const rows = Array.from({ length: Math.ceil(this.all.length / perRow) }, (_, row) =>
-      this.all.slice(row * perRow, (row + 1) * perRow).map((tile) => tile.element),
-    );
-    this.tiles.replaceChildren(...rows.map((row) => element("div", {}, ...row)));
     this.toolbar.hidden = !views.length;
+    this.arrange();
+  }
+
+  /** Put the views on the stage, or else the sheet. */
+  arrange() {
+    const hasSheet = this.model.sheet.view < this.cuts.length;
+    for (const tile of this.all ?? []) if (tile.still) tile.observer.disconnect();
+    const views = [...this.cuts, this.surface].filter(Boolean);
+    const rows = hasSheet && this.showsSheet ? this.sheetRows() : inRows(views, views.length > 4 ? 3 : 2);
+    this.all = rows.flat();
+    this.tiles.replaceChildren(...rows.map((row) => element("div", {}, ...row.map((tile) => tile.element))));
+    Object.assign(this.sheetButton, { hidden: !hasSheet, ariaPressed: Boolean(this.showsSheet) });
     this.repaint();
+  }
+
+  /** Each slice at ED, with the same at ES below it. */
+  sheetRows() {
+    const { view: index, phases, switches } = this.model.sheet;
+    const view = this.model.views[index];
+    const slices = [...view.planes.keys()];
+    const tileOf = (slice, n) => {
+      const name = `${slice} ${["ED", "ES"][n]}`;
+      const tile = new CutTile(this, view, index, { slice, phase: phases[n], name });
+      const counts = switches?.[n][slice];
+      if (typeof counts === "boolean") {
+        const title = `${counts ? "Exclude" : "Include"} slice ${name}`;
+        const send = () => this.send({ kind: "slice", name: `${slice}`, phase: n, points: [] });
+        tile.caption.append(Object.assign(button(counts ? "in" : "out", title, send), { ariaPressed: counts }));
+      }
+      return tile;
+    };
+    const perRow = Math.ceil(slices.length / Math.ceil(slices.length / SHEET_COLUMNS));
+    return inRows(slices, perRow).flatMap((row) => phases.map((_, n) => row.map((slice) => tileOf(slice, n))));
   }
 
   /** Zoom, contrast and each tile's place as one list of numbers, which an address can hold. */
@@ -108,6 +144,7 @@ class Viewer {
 
   onFrame(now) {
     const { player, model } = this;
+    if (this.awaitsPlay) player.toggle();
     this.frame = undefined;
     if (!model.timing.times) return;
     const wanted = player.playing ? player.advance(now) : this.phase;
@@ -140,8 +177,8 @@ class Viewer {
     this.legend.replaceChildren(...keys);
   }
 
-  previewed(name, points) {
-    return this.previews.get(`${name} ${this.phase}`) ?? points;
+  previewed(name, phase, points) {
+    return this.previews.get(`${name} ${phase}`) ?? points;
   }
 
   preview(name, phase, points) {
@@ -149,22 +186,22 @@ class Viewer {
     this.repaint();
   }
 
-  /** The outlines that exist at this phase, with their vertices there. */
-  outlines() {
+  /** The outlines that exist at a phase, with their vertices there. */
+  outlines(phase = this.phase) {
     return this.model.outlines
       .map((outline) => ({
         ...outline,
-        vertices: this.previewed(outline.name, entry(outline.positions, this.phase)),
-        editable: outline.editable_at.includes(this.phase),
+        vertices: this.previewed(outline.name, phase, entry(outline.positions, phase)),
+        editable: outline.editable_at.includes(phase),
       }))
       .filter(({ vertices }) => Number.isFinite(vertices[0]));
   }
 
-  marks() {
+  marks(phase) {
     const placed = this.model.marks.map(({ name, positions, editable_at, ...mark }) => ({
       ...mark,
-      name: editable_at.includes(this.phase) ? name : undefined,
-      position: this.previewed(name, Array.from(entry(positions, this.phase))),
+      name: editable_at.includes(phase) ? name : undefined,
+      position: this.previewed(name, phase, Array.from(entry(positions, phase))),
     }));
     const clicked = this.clicks.map((position, n) => ({ position, label: `${n + 1}`, colour: "#fff" }));
     return [...placed, ...clicked];
@@ -211,6 +248,8 @@ export function render({ model }) {
     viewer.player.playing = false;
   });
   model.on(["views", "camera"], () => viewer.layOut());
+  model.on("sheet", () => viewer.arrange());
+  model.on("autoplay", () => model.autoplay || viewer.player.goTo(model.phase));
   model.on("phase", () => {
     if (viewer.player.playing || viewer.phase === model.phase) return;
     viewer.phase = model.phase;
@@ -218,6 +257,7 @@ export function render({ model }) {
   });
   model.on("tool", () => {
     viewer.clicks = [];
+    if (["edit", "clicks"].includes(model.tool)) viewer.pause();
     viewer.repaint();
   });
   model.on("segment", () => viewer.showSegment());
@@ -226,6 +266,5 @@ export function render({ model }) {
   model.on("look", () => model.look.length || viewer.reset());
   model.on(["timing", "outlines", "marks", "shading", "grids", "colouring"], () => viewer.repaint());
   viewer.paintLegend();
-  if (model.autoplay) viewer.player.toggle();
   return viewer.element;
 }
