@@ -46,7 +46,7 @@ def show_progress(*, log_steps: bool = False) -> Iterator[Progress]:
             yield show_step
 
 
-def print_table(rows: Iterable[Sequence[object]], *, header: Sequence[str] = ()) -> None:
+def print_table(rows: Iterable[Iterable[object]], *, header: Sequence[str] = ()) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text

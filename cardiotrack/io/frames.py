@@ -88,8 +88,8 @@ def numbered_series(sources: Iterable[Source]) -> list[list[Source]]:
     """Group files of one folder whose names differ only in their last number that varies."""
     alike = defaultdict(list)
     for source in sources:
-        pattern = _DIGITS.sub("#", without_extension(source.name))
-        alike[source.path.parent, pattern, source.path.suffix.lower()].append(source)
+        stem = _DIGITS.sub("#", without_extension(source.name))
+        alike[source.path.parent, stem, source.path.suffix.lower()].append(source)
     series = defaultdict(list)
     for pattern, group in alike.items():
         counter = _counter_position(group)

@@ -109,7 +109,7 @@ def _voxels(header: Header, attached: RawVoxels) -> RawVoxels:
     with source.open() as stream:
         stream.seek(start)
         start += sum(map(len, islice(stream, header.get("line skip", header.get("lineskip", 0)))))
-    skip = header.get("byte skip", header.get("byteskip", 0))
+    skip = int(header.get("byte skip") or header.get("byteskip") or 0)
     if skip < 0:  # The voxels are the end of the file.
         voxel_bytes = prod(attached.shape) * attached.stored.itemsize
         skip = max(source.size - start - voxel_bytes, 0) * (encoding == "raw")

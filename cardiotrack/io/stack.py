@@ -166,9 +166,9 @@ def _shared_attrs(kept: list[xr.DataArray], regular: list[xr.DataArray]) -> dict
     times = [own for one in regular if (own := times_of(one)) is not None]
     cycles = [one.attrs["cycle_ms"] for one in kept if "cycle_ms" in one.attrs]
     names = ("modality", "orientation", "description", "source", "full_cycle")
-    names += ("spacing_supplied", "frame_ms_supplied")
+    supplied = ("spacing_supplied", "frame_ms_supplied")
     return {
-        **{name: kept[0].attrs[name] for name in names if name in kept[0].attrs},
+        **{name: kept[0].attrs[name] for name in (*names, *supplied) if name in kept[0].attrs},
         "spacing_known": all(one.attrs["spacing_known"] for one in kept),
         "time_ms": np.median(times, axis=0) if times else None,
         "cycle_ms": float(np.median(cycles)) if cycles else None,

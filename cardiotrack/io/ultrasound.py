@@ -70,7 +70,7 @@ def _ecg_of(header: Any, time_ms: Floats | None) -> dict[str, Any]:
     """The heart rate, and the R waves on the frames' own time base, where they are stated."""
     interval = number(header, "NominalInterval")
     rate = number(header, "HeartRate") or (60_000 / interval if interval else 0)
-    waves = np.empty(0)
+    waves: Floats = np.empty(0)
     if time_ms is not None:
         if (stated := header.get("RWaveTimeVector")) is not None:
             waves = time_ms[0] + np.ravel(stated)

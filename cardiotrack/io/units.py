@@ -172,7 +172,7 @@ def doubt_spacing(sequence: xr.DataArray, endo: Points, cycle_ms: float | None) 
     if width > (HUMAN_WIDTH_MM if np.allclose(grid_of(sequence).spacing, 1) else HORSE_WIDTH_MM):
         return f"{cause}."
     if cycle_ms is None and times is not None:
-        cycle_ms = 3 * np.ptp(times)  # Systole at least is there, which is a third of the cycle.
+        cycle_ms = 3 * float(np.ptp(times))  # They hold systole at least, a third of the cycle.
     if width < HUMAN_WIDTH_MM / 10 and not (cycle_ms or np.inf) < FETAL_CYCLE_MS:
         return f"{cause}, and nothing shows that it beats as fast as a fetus's or a rodent's."
     return None
