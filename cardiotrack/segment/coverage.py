@@ -195,7 +195,7 @@ def unseen_parts(
     Segments are thirds of the contour's length. Those stay that were imaged, and lie at their true
     level of the ventricle.
     """
-    stack = _Stack.of(segmentations[REFERENCE], sequence)
+    stack = _Stack.of(segmentations[REFERENCE], sequence) if REFERENCE in segmentations else None
     if stack is None or contour.template.geometry != "surface":
         return {}
     grid, slices = grid_of(sequence), stack.slices
