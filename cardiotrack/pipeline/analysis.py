@@ -98,10 +98,12 @@ class Analysis:
             MOVIE: self.sequence is not None and self.record.get("movie"),
         }
         with staged_output(Path(out), overwrite=overwrite) as stage:
-            for name in filter(wanted.get, wanted):
-                self._write_file(stage / name)
             for name, content in (further or {}).items():
+                (stage / name).parent.mkdir(exist_ok=True)
                 (stage / name).write_bytes(content)
+            for name in filter(wanted.get, wanted):
+                if not (stage / name).exists():
+                    self._write_file(stage / name)
         return self.summary
 
     def export(self, name: str) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.measure import measure
@@ -17,6 +18,7 @@ from cardiotrack.pipeline.saved import with_record
 from cardiotrack.result.dataset import contour_of
 from cardiotrack.result.edits import NEW_ED, Edit, apply_drags, hinge_views, placement_of
 from cardiotrack.result.labels import move_labels
+from cardiotrack.segment.stack import slice_numbers
 
 MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
 SAME_HINGE_MM = 3.0
@@ -79,6 +81,39 @@ def after_drag(analysis: Analysis, edits: list[Edit], drag: Edit, ed_phase: int)
         "edits": tuple(str(edit) for edit in edits if edit[:2] != drag[:2]),
         "valve_points": np.array([*others, hinges[drag.hinge] + drag.shift @ turn]),
     }
+
+
+def basal_switches(analysis: Analysis, phase: int) -> dict[int, bool]:
+    """Whether the last slice that counts at a phase, and the next, are in. By their numbers."""
+    if "basal_slice" not in analysis.result or analysis.sequence is None:
+        return {}
+    basal, count = int(analysis.result["basal_slice"][phase]), analysis.sequence.sizes["z"]
+    both = {basal: True, basal + _step_to_base(analysis): False}
+    return {number: is_in for number, is_in in both.items() if 0 <= number < count}
+
+
+def after_switch(analysis: Analysis, number: int, phase: int) -> dict[str, str]:
+    """The option ``slices`` with one switched, and without the choices that this contradicts."""
+    was_in, step = basal_switches(analysis, phase).get(number), _step_to_base(analysis)
+    choice, at_ed = "out" if was_in else "in", analysis.result.attrs["ed_phase"]
+
+    def still_holds(name: str, other: str) -> bool:
+        other_number, *other_phase = map(int, name.split("@"))
+        ours, theirs = (number, [phase]), (other_number, other_phase)
+        (inner, in_at), (outer, out_at) = (theirs, ours) if was_in else (ours, theirs)
+        is_in_at_ed_only = in_at == [at_ed] and out_at not in ([], [at_ed])
+        return other == choice or step * inner < step * outer or is_in_at_ed_only
+
+    earlier = analysis.record.get("slices", {}).items()
+    return dict(one for one in earlier if still_holds(*one)) | {f"{number}@{phase}": choice}
+
+
+def _step_to_base(analysis: Analysis) -> int:
+    """1 if the slices' numbers rise from apex to base, and else -1."""
+    assert analysis.sequence is not None
+    frame, numbers = heart_frame(contour_of(analysis.result).endo), slice_numbers(analysis.sequence)
+    base, apex = grid_of(analysis.sequence).to_index(np.array([frame.base, frame.apex]))[:, 2]
+    return int(np.sign((base - apex) * (numbers[-1] - numbers[0])))
 
 
 def can_revise(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:

@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from filelock import FileLock
@@ -25,7 +26,7 @@ from cardiotrack.io.store import open_result, save_result
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import FIELD, MOVIE, RESULT, SUMMARY, Analysis
+from cardiotrack.pipeline.analysis import FIELD, MOVIE, REPORT, RESULT, SUMMARY, Analysis
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import DONE, INDEX, RECEIPT, TABLE
 from cardiotrack.pipeline.record import FilePath
@@ -107,15 +108,22 @@ def give_verdict(
         check_unchanged(folder, revision)
         files, saved = written_files(folder), open_result(folder / RESULT)
         automatic = open_result(folder / AUTOMATIC) if AUTOMATIC in files else saved
-        is_correction = verdict == ACCEPTED and changed_options(saved, analysis.result)
-        entry = _entry(CORRECTED if is_correction else verdict, reviewer, reason.strip())
+        is_changed = bool(changed_options(saved, analysis.result))
+        entry = _entry(
+            CORRECTED if is_changed and verdict == ACCEPTED else verdict, reviewer, reason.strip()
+        )
         receipt, before = (folder / RECEIPT).read_bytes(), row_of(folder)
         record = {**analysis.record, "movie": MOVIE in files, "field": FIELD in files}
         analysis = replace(analysis, name=json.loads(receipt)["case"], record=record)
         analysis, further = _with_review(analysis, automatic, history_of(folder), entry)
-        assert analysis.sequence is not None
-        thumbnail = render_thumbnail(analysis.result, analysis.sequence)
-        further |= {RECEIPT: receipt, THUMBNAIL: thumbnail}
+        if is_changed:
+            assert analysis.sequence is not None
+            thumbnail = render_thumbnail(analysis.result, analysis.sequence)
+            further |= {RECEIPT: receipt, THUMBNAIL: thumbnail}
+        else:  # The track's files stay, and only those that state the verdict are made again.
+            analysis = replace(analysis, result=saved, measures=measure(saved))
+            kept = set(files) - {SUMMARY, REPORT}
+            further = {name: (folder / name).read_bytes() for name in kept} | further
         analysis.write(folder, further=further, overwrite=True)
         _replace_row(folder, dict.fromkeys(before) | row_of(folder))
         return revision_of(folder)
@@ -161,10 +169,17 @@ def _with_review(
     files = {}
     if names := changed_options(automatic, analysis.result):
         by_hand = [one for one in edits_of(analysis.result) if one not in edits_of(automatic)]
-        options = [f"Changed {name}." for name in names if name not in ("edits", "exclude")]
+        stored, in_words = record_of(analysis.result), ("edits", "exclude", "series", "slices")
+        options = [
+            f"Set {name} to {stored[name]}."
+            if np.isscalar(stored.get(name))
+            else f"Changed {name}."
+            for name in names
+            if name not in in_words or name not in stored
+        ]
         correctors = (one["reviewer"] for one in [*history, entry] if one["review"] == CORRECTED)
         entry["corrected_by"] = ", ".join(dict.fromkeys(correctors))
-        entry["review_changes"] = " ".join([*options, *by_hand]) or f"Cleared {', '.join(names)}."
+        entry["review_changes"] = " ".join([*options, *by_hand])
         summary = Analysis(automatic, measure(automatic)).summary
         entry |= {f"automatic_{key}": summary[key] for key in COMPARED if key in summary}
         with TemporaryDirectory() as scratch:
@@ -187,7 +202,7 @@ def read_cohort_table(source: Source) -> pd.DataFrame:
     """A ``cohort.csv``, in which only an empty cell is missing."""
     with reading(source, "a cohort's table"), source.open() as stream:
         texts = dict.fromkeys(("case", "folder", "reviewer", "review_reason"), str)
-        table = pd.read_csv(stream, dtype=texts, keep_default_na=False, na_values="")
+        table = pd.read_csv(stream, dtype=texts, keep_default_na=False, na_values="").copy()
         table["confidence"] = pd.to_numeric(table.get("confidence"))
     if not {"case", "status"} <= set(table):
         raise InputError(

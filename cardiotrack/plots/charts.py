@@ -143,8 +143,8 @@ def regression(
     identity, fitted = np.c_[ends, ends], np.c_[ends, fit.slope * ends + fit.intercept]
     lines = [PlotLine(identity, MUTED, 2.0, dashed=True), PlotLine(fitted, WARNING, 2.0)]
     return as_chart(
-        [*map(line_element, lines), *_case_dots(np.c_[x, y], names, doubtful)],
-        title=f"y = {fit.slope:.2f} x {fit.intercept:+.1f}, r = {fit.r:.3f}, n = {fit.count}",
+        [*map(line_element, lines), *_case_dots(np.c_[x, y], names, doubtful, ends.mean())],
+        title=f"y = {fit.slope:.2f} x {fit.intercept:+.1f}\nr = {fit.r:.3f}, n = {fit.count}",
         xlabel=f"Reference {label}",
         ylabel=f"Measured {label}",
         xlim=padded_range(ends, 0.04),
@@ -182,10 +182,10 @@ def bland_altman(
     return as_chart(
         [
             line_element(PlotLine(rules, MUTED, 1.0, dashed=True)),
-            *_case_dots(np.c_[(x + y) / 2, y - x], names, doubtful),
+            *_case_dots(np.c_[(x + y) / 2, y - x], names, doubtful, (left + right) / 2),
             labels_element(labels),
         ],
-        title=f"Bias {fit.bias:+.1f}, limits {low:+.1f} to {high:+.1f}",
+        title=f"Bias {fit.bias:+.1f}\nLimits {low:+.1f} to {high:+.1f}",
         xlabel=f"Mean {label}",
         ylabel="Measured minus reference",
         xlim=(left, right),
@@ -219,7 +219,10 @@ def box_plot(groups: Mapping[str, ArrayLike], *, x_label: str, y_label: str) -> 
     )
 
 
-def _case_dots(xy: Floats, names: Sequence[str], doubtful: Sequence[bool]) -> list[hv.Element]:
+def _case_dots(
+    xy: Floats, names: Sequence[str], doubtful: Sequence[bool], middle: float
+) -> list[hv.Element]:
+    """Names lie towards the ``middle`` of the x axis, where there is room."""
     if not len(names):
         return [dots_element(xy)]
     is_doubtful = np.array(doubtful if len(doubtful) else [False] * len(names))
@@ -228,7 +231,6 @@ def _case_dots(xy: Floats, names: Sequence[str], doubtful: Sequence[bool]) -> li
         color="colour", size=8, alpha=0.8, tools=["tap"], hover_tooltips="@case"
     )
     written = np.flatnonzero(is_doubtful | (len(names) <= MOST_NAMES))[:MOST_NAMES]
-    middle = (np.nanmin(xy[:, 0]) + np.nanmax(xy[:, 0])) / 2
     labels = [
         PlotLabel(
             *xy[n], f"  {names[n]}  ", LABEL_PIXELS, MUTED, "left" if xy[n, 0] < middle else "right"

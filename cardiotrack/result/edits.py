@@ -76,11 +76,17 @@ def edits_of(result: xr.Dataset) -> list[str]:
     """A sentence for each thing that a person changed by hand, from the result's record."""
     record = json.loads(result.attrs.get("record", "{}"))
     listed = {name: ", ".join(map(str, record.get(name, ()))) for name in ("exclude", "correction")}
+    pairs = {
+        name: ", ".join(f"{key} {value}" for key, value in record.get(name, {}).items())
+        for name in ("series", "slices")
+    }
     sentences = {
         "clicks": "Started from three clicks.",
         "septum": "Set the septum's side.",
         "valve_points": "Placed valve points at ED.",
         "correction": f"Gave the contour at phase {listed['correction']}.",
+        "series": f"Gave series their roles: {pairs['series']}.",
+        "slices": f"Chose basal slices (slice@phase): {pairs['slices']}.",
         "exclude": f"Excluded segment {listed['exclude']}.",
     }
     drags = [Edit.parse(text).words for text in record.get("edits", ())]

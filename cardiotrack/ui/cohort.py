@@ -29,7 +29,7 @@ from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row,
 
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
-PLOT_PIXELS = 230
+PLOT_PIXELS = 215
 FEWEST_PAIRS = 3
 _UNIT_WORDS = {"", "percent", "ml", "mm", "g", "ms"}
 _QUALIFIERS = {"rv", "la", "mid", "m2", "index", "low", "high", "peak", "automatic"}

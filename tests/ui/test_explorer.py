@@ -288,3 +288,19 @@ def test_a_reopened_mr_result_has_valve_points_to_drag(open_explorer, drag, tmp_
     drag(explorer, "valve0", 0, before[0], right)
     after = np.array([mark["positions"][0] for mark in explorer.viewer.marks[1:]])
     np.testing.assert_allclose(after - before, [right, *np.zeros((5, 3))], atol=0.02)
+
+
+def test_one_click_takes_a_basal_slice_out_and_the_next_brings_it_back(
+    open_explorer, settle, real_data
+):
+    explorer = open_explorer(real_data / "acdc", study="data:patient001")
+    found, sheet = explorer.display.analysis.measures, explorer.viewer.sheet
+    basal = sheet["numbers"][sheet["switches"][0].index(True)]
+    volumes = []
+    for _ in range(2):
+        explorer._on_edit("slice", str(basal), found["ed_phase"], [])
+        settle()
+        volumes.append(explorer.display.analysis.measures["edv_ml"])
+    assert volumes[0] < found["edv_ml"] - 5
+    assert volumes[1] == pytest.approx(found["edv_ml"])
+    assert explorer.choices.slices == f"{basal}@{found['ed_phase']}=in"

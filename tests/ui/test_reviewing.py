@@ -88,10 +88,12 @@ def test_a_correction_reaches_every_file_and_outlives_reruns(open_first, data, d
 
 def test_keys_accept_and_go_to_a_prefetched_case_with_its_own_options(open_first, data, settle):
     explorer = open_first()
-    first, ahead = explorer.session.title, explorer.bar._next.review
+    first, ahead = explorer.session.title, explorer.bar._next.opened.result()[0]
     explorer._on_key("a")
-    assert explorer.session.review is ahead
+    explorer._on_key("a")  # The next case is not on show yet, so this is no verdict on it.
     settle()
+    assert explorer.session.review is ahead
+    assert table_in(data)["review"].count() == 1
     second = explorer.session.title
     explorer.bar.reject()
     assert "reason" in explorer.session.error

@@ -15,12 +15,14 @@ from cardiotrack.mr.alignment import placed
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.reference import Reference
+from cardiotrack.pipeline.review import basal_switches
 from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.style import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
 from cardiotrack.result.dataset import contour_of, image_grid_of
 from cardiotrack.result.edits import LAYERS, SEPTUM, placement_of
+from cardiotrack.segment.stack import slice_numbers
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.state import Review
@@ -93,7 +95,7 @@ class Presenter:
         return Display(whole, clicking, analysis, measure, shown, compared, offered, viewer)
 
     def backdrop_of(self, review: Review, *, aligned: bool = True) -> Backdrop:
-        contour, analysis = None, review.analysis or review.saved
+        contour, analysis = None, review.analysis
         if (shown := _shown_contour(review)) is not None:
             septum = None if shown.septum is None else tuple(shown.septum)
             contour = self._turned(review.contour, septum)
@@ -207,8 +209,11 @@ def _sheet(review: Review, backdrop: Backdrop) -> dict:
     names = [view.name for view in backdrop.views]
     if review.is_echo or not (review.images and review.analysis and SHORT_AXIS in names):
         return {}
-    measures = review.analysis.measures
-    return {"view": names.index(SHORT_AXIS), "phases": [measures["ed_phase"], measures["es_phase"]]}
+    numbers = slice_numbers(review.images.sequence).tolist()
+    phases = [review.analysis.measures[key] for key in ("ed_phase", "es_phase")]
+    switches = [list(map(basal_switches(review.analysis, one).get, numbers)) for one in phases]
+    view = names.index(SHORT_AXIS)
+    return {"view": view, "phases": phases, "numbers": numbers, "switches": switches}
 
 
 def _septum_mark(review: Review) -> list[dict]:

@@ -153,6 +153,7 @@ class Explorer(pn.viewable.Viewer):
         self._findings.show_phase(self.viewer.phase)
         self._controls.show(display)
         self._status.show(display)
+        self.bar.show(display.review)
 
     def _first_look(self, review: Review, earlier: Review) -> dict[str, Any]:
         """A new contour shows at ED and unzoomed. For the first, a link may say otherwise."""
@@ -212,6 +213,8 @@ class Explorer(pn.viewable.Viewer):
         try:
             if kind == "clicks":
                 self.choices.contour = clicks_key(self.session.review.first_phase + phase, points)
+            elif kind == "slice":
+                self.session.switch_slice(int(name), phase)
             else:
                 drag = Edit(name, phase, tuple(points[:3]), tuple(points[3:]))
                 parse_value("edits", str(drag))

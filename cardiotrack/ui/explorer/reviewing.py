@@ -2,9 +2,11 @@
 
 import getpass
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 import panel as pn
@@ -18,7 +20,7 @@ from cardiotrack.pipeline.verdicts import (
     history_of,
     revision_of,
 )
-from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
 from cardiotrack.ui.cohort import case_choices, open_cohort
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.session import Session
@@ -27,11 +29,10 @@ from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.widgets import LOOK, button, row
 
 
-@dataclass(frozen=True)
-class Prefetched:
+class Prefetched(NamedTuple):
     case: str
     revision: str
-    review: Review
+    opened: Future[tuple[Review, InputError | None]]
 
 
 class ReviewBar:
@@ -39,15 +40,19 @@ class ReviewBar:
 
     def __init__(self, session: Session, prepare: Callable[[Review], object]) -> None:
         self._session, self._prepare = session, prepare
-        self._lister, self._fetcher = Worker(session.report), Worker(lambda _: None)
+        self._lister, self._fetcher = Worker(session.report), ThreadPoolExecutor(max_workers=1)
         self._cases: list[str] = []
         self._revisions: dict[str, str] = {}
         """Of each case as this tab last saw it."""
+        self._shown = Review()
         self._saving: set[str] = set()
         self._next: Prefetched | None = None
         self._line, self._failure = Readout(), Readout()
         self.reason = pn.widgets.TextInput(
-            label="Reason", placeholder="Reason to reject", css_classes=["unlabelled"], **LOOK
+            label="Reason",
+            placeholder="Reason to reject",
+            css_classes=["unlabelled", "reason"],
+            **LOOK,
         )
         self.reason.param.watch(lambda _: self.reject(), "enter_pressed")
         self.keys: dict[str, Callable[[], None]] = {
@@ -71,7 +76,6 @@ class ReviewBar:
             margin=(0, 0, 6, 0),
             styles={"gap": "4px"},
         )
-        session.param.watch(self._on_review, "review")
 
     def start(self) -> None:
         """Call before the session opens a linked case, so that no later change to it is missed."""
@@ -87,7 +91,7 @@ class ReviewBar:
 
     def close(self) -> None:
         self._lister.close()
-        self._fetcher.close()
+        self._fetcher.shutdown(wait=False, cancel_futures=True)
 
     def step(self, by: int) -> None:
         """Open the next or the previous case."""
@@ -99,11 +103,9 @@ class ReviewBar:
         except InputError as error:
             self._session.report(error)
             return
-        ahead = self._next
-        is_ready = ahead is not None and (ahead.case, ahead.revision) == (case, revision)
-        self.reason.value = ""
-        texts = self._texts_of(case) | {"reference": "", "cleared": ""}
-        self._session.choose(texts, ahead.review if ahead and is_ready else None)
+        ahead = self._next.opened if self._next and self._next[:2] == (case, revision) else None
+        self._next = None
+        self._session.choose(self._texts_of(case) | {"reference": "", "cleared": ""}, ahead)
 
     def save(self) -> None:
         self._give("accepted")
@@ -119,7 +121,7 @@ class ReviewBar:
 
     def _give(self, verdict: Literal["accepted", "rejected"]) -> bool:
         """Start writing, which goes on behind the next case. False if the verdict was refused."""
-        session, review = self._session, self._session.review
+        session, review = self._session, self._shown
         case, reason = review.texts.get("case", ""), self.reason.value_input or self.reason.value
         if case not in self._revisions or case in self._saving:
             return False
@@ -127,8 +129,8 @@ class ReviewBar:
         try:
             if review.images is None or review.study != self._texts_of(case)["study"]:
                 raise InputError("A verdict needs the case's own images, under the data folder.")
-            if review.analysis is None or session.is_behind:
-                raise InputError("Wait until the case is tracked as the controls say.")
+            if review.analysis is None or review is not session.review or session.is_behind:
+                raise InputError("Wait until the case is on show, then give the verdict.")
             if verdict == "rejected" and not reason.strip():
                 raise InputError("Give a reason for the rejection.")
             check_unchanged(folder, self._revisions[case])
@@ -148,6 +150,7 @@ class ReviewBar:
         writer = Worker(partial(self._on_written, case))
         writer.submit(lambda _: write(), partial(self._on_written, case))
         self._saving.add(case)
+        self.reason.param.update(value="", value_input="")
         session.error = ""
         self._describe()
         return True
@@ -170,14 +173,14 @@ class ReviewBar:
         self._describe()
         self._fetch_next()
 
-    def _on_review(self, event: Any) -> None:
+    def show(self, review: Review) -> None:
+        """Follow the images on show, so that no verdict is given on a case that nobody has seen."""
+        self._shown = review
         self._describe()
-        if event.new.texts.get("case") != event.old.texts.get("case"):
-            self._fetch_next()
+        self._fetch_next()
 
     def _describe(self) -> None:
-        review = self._session.review
-        case = review.texts.get("case", "")
+        case = self._shown.texts.get("case", "")
         self.panel.visible = bool(case or self._failure.html)
         if case in self._revisions:
             place = self._cases.index(case) + 1 if case in self._cases else "…"
@@ -185,17 +188,20 @@ class ReviewBar:
             self._line.fill("verdict", place, len(self._cases), last, case in self._saving)
 
     def _fetch_next(self) -> None:
-        if (case := self._neighbour(1)) is None:
+        case = self._neighbour(1)
+        if case is None or self._session.is_behind or (self._next and self._next.case == case):
             return
 
-        def fetch(progress: Progress) -> Prefetched | None:
-            revision, texts = revision_of(self._folder(case)), self._texts_of(case)
-            review, problem = open_review(self._session.library, texts, "", None, progress)
-            self._prepare(review)
-            return None if problem else Prefetched(case, revision, review)
+        def fetch() -> tuple[Review, InputError | None]:
+            opened = open_review(self._session.library, self._texts_of(case), "", None, silent)
+            self._prepare(opened[0])
+            return opened
 
-        self._fetcher.forget()
-        self._fetcher.submit(fetch, partial(setattr, self, "_next"))
+        if self._next:
+            self._next.opened.cancel()
+        with suppress(InputError):  # Stepping to the case will say what is wrong with it.
+            revision = revision_of(self._folder(case))
+            self._next = Prefetched(case, revision, self._fetcher.submit(fetch))
 
     def _neighbour(self, by: int) -> str | None:
         case = self._session.choices.case
@@ -205,5 +211,5 @@ class ReviewBar:
     def _texts_of(self, case: str) -> dict[str, str]:
         return dict.fromkeys(OFFERED_OPTIONS, "") | case_choices(self._session.library, case)
 
-    def _folder(self, case: str) -> Any:
+    def _folder(self, case: str) -> Path:
         return self._session.library.locate(case)[0]

@@ -1,6 +1,7 @@
 """One tab's study, and all that a visitor can do to it."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import COMBINED_OPTIONS
 from cardiotrack.pipeline.case_list import folder_names
 from cardiotrack.pipeline.images import READING_OPTIONS
-from cardiotrack.pipeline.review import after_drag
+from cardiotrack.pipeline.review import after_drag, after_switch
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.edits import NEW_ED, Edit
 from cardiotrack.ui.explorer.state import (
@@ -84,16 +85,16 @@ class Session(param.Parameterized):
         self._listening = True
         self._follow_choices()
 
-    def choose(self, texts: Texts, opened: Review | None = None) -> None:
-        """Set these choices and no others. ``opened`` is their review, if it was made ahead."""
+    def choose(self, texts: Texts, ahead: Future | None = None) -> None:
+        """Set these choices and no others. ``ahead`` is their ``open_review``, if it has begun."""
         self.has_failed = False
         self.param.update(error="", notice="")
         self._set_choices(texts)
-        if opened is None:
+        if ahead is None:
             self._follow_choices()
         else:
-            self.worker.cancel()
-            self._show_opened(opened, None)
+            self.worker.forget()
+            self.worker.submit(lambda _: ahead.result(), lambda opened: self._show_opened(*opened))
 
     def cancel(self) -> None:
         """Stop any work, and make the controls say what is shown."""
@@ -130,6 +131,11 @@ class Session(param.Parameterized):
         drag = drag._replace(phase=review.first_phase + drag.phase)
         changes = after_drag(review.analysis, edits, drag, review.first_phase + review.ed_phase)
         self.choices.param.update({name: option_text(value) for name, value in changes.items()})
+
+    def switch_slice(self, number: int, phase: int) -> None:
+        """Count a basal slice in at ``phase`` if it is out, and else out."""
+        if analysis := self.review.analysis:
+            self.choices.param.update(slices=option_text(after_switch(analysis, number, phase)))
 
     def undo(self) -> None:
         self._step(self._history, self._undone)

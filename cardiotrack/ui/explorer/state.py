@@ -293,9 +293,9 @@ def _reopened(library: Library, texts: Texts, cleared: str, case: Case | None) -
         images, contour = None, contour_of(result)
         saved = Analysis(result, measure(result), record=stored)
     else:
-        as_read = case.complete(
-            {name: record.get(name) for name in (*READING_OPTIONS, "contour", "ed_phase")}
-        )
+        # Another role for a series makes other images, on which the case is tracked anew.
+        read_with = {name: record.get(name) for name in (*READING_OPTIONS, "contour", "ed_phase")}
+        as_read = case.complete(read_with | {"series": stored.get("series")})
         images = case.images(as_read)
         check_tracked_on(result, images.sequence, images.digest)
         saved = replace(case.analysis_of(result, as_read), record=stored)

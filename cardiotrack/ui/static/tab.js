@@ -38,11 +38,21 @@ export function render({ model }) {
   document.addEventListener("keydown", (event) => {
     if (!/^[a-z]$/i.test(event.key) || event.altKey || event.repeat || isTyping(event)) return;
     const held = event.ctrlKey || event.metaKey ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "";
-    model.send_msg(held + event.key.toLowerCase());
+    const key = held + event.key.toLowerCase();
+    // Without waiting for the server, lest the first letters of a reason act as keys.
+    const reason = key === "r" && fieldsIn(document).find((field) => field.getRootNode().host?.matches(".reason"));
+    if (!reason) return model.send_msg(key);
+    event.preventDefault();
+    reason.focus();
   });
   giveKeysBack();
   Bokeh.documents.at(-1).on_event("connection_lost", warnOfLostServer);
 }
+
+const fieldsIn = (root) =>
+  [...root.querySelectorAll("*")].flatMap((node) =>
+    node.shadowRoot ? fieldsIn(node.shadowRoot) : node.matches("input") ? [node] : [],
+  );
 
 /** A control that was worked with the pointer gives up the focus, so that keys reach the images. */
 function giveKeysBack() {
@@ -53,6 +63,9 @@ function giveKeysBack() {
     const wasKeyed = event.type === "click" ? !event.detail : performance.now() - keyedAt < 50;
     if (!wasKeyed) setTimeout(() => control?.blur());
   };
+  document.addEventListener("keyup", (event) => {
+    if (["Enter", "Escape"].includes(event.key) && isTyping(event)) event.composedPath()[0].blur();
+  });
   document.addEventListener("click", release("button, summary"));
   document.addEventListener("input", release("select, [type=checkbox], [type=file]"));
 }

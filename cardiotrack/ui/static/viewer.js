@@ -82,16 +82,16 @@ class Viewer {
 
   /** Each slice at ED, with the same at ES below it. */
   sheetRows() {
-    const { view: index, phases, switches } = this.model.sheet;
+    const { view: index, phases, numbers, switches } = this.model.sheet;
     const view = this.model.views[index];
     const slices = [...view.planes.keys()];
     const tileOf = (slice, n) => {
-      const name = `${slice} ${["ED", "ES"][n]}`;
+      const name = `${numbers[slice]} ${["ED", "ES"][n]}`;
       const tile = new CutTile(this, view, index, { slice, phase: phases[n], name });
-      const counts = switches?.[n][slice];
+      const counts = switches[n][slice];
       if (typeof counts === "boolean") {
         const title = `${counts ? "Exclude" : "Include"} slice ${name}`;
-        const send = () => this.send({ kind: "slice", name: `${slice}`, phase: n, points: [] });
+        const send = () => this.send({ kind: "slice", name: `${numbers[slice]}`, phase: phases[n], points: [] });
         tile.caption.append(Object.assign(button(counts ? "in" : "out", title, send), { ariaPressed: counts }));
       }
       return tile;
