@@ -24,6 +24,8 @@ from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.pipeline.samples import SAMPLES
 
+STILL = "explorer?phase=0"
+"""The opening sample, which without a phase would play."""
 FULL_SIZE = "explorer?study=sample:full-size"
 QUIET_MS = 600
 TABS = 20
@@ -126,9 +128,9 @@ def classroom(browser, address, server):
     def megabytes():
         return psutil.Process(server.pid).memory_info().rss / 1e6
 
-    teacher = AppTab(browser, address, script=WATCH).tracked()
+    teacher = AppTab(browser, address, STILL, script=WATCH).tracked()
     alone = megabytes()
-    pupils = [AppTab(browser, address).tracked() for _ in range(TABS - 1)]
+    pupils = [AppTab(browser, address, STILL).tracked() for _ in range(TABS - 1)]
     yield f"Server memory for each of {TABS} tabs", f"{(megabytes() - alone) / len(pupils):.0f} MB"
     balance = teacher.slider("Balance")
     yield f"Re-weighting with {TABS} tabs open", f"{median_delay_ms(teacher, balance):.0f} ms"

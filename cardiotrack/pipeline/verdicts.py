@@ -178,7 +178,7 @@ def _with_review(
             if name not in in_words or name not in stored
         ]
         correctors = (one["reviewer"] for one in [*history, entry] if one["review"] == CORRECTED)
-        entry["corrected_by"] = ", ".join(dict.fromkeys(correctors))
+        entry["corrected_by"] = ", ".join(dict.fromkeys(correctors)) or entry["reviewer"]
         entry["review_changes"] = " ".join([*options, *by_hand])
         summary = Analysis(automatic, measure(automatic)).summary
         entry |= {f"automatic_{key}": summary[key] for key in COMPARED if key in summary}

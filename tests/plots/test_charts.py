@@ -50,7 +50,7 @@ def test_compared_curves_hold_each_analysis_under_its_name():
 def test_bland_altman_shows_measured_minus_reference_with_its_limits():
     regression, differences = agreement_plots([12, 23, 34, np.nan], [10, 20, 30, 40])
     assert hv.render(regression, backend="bokeh").title.text.startswith(
-        "y = 1.10 x +1.0, r = 1.000"
+        "y = 1.10 x +1.0\nr = 1.000"
     )
     np.testing.assert_allclose(differences.Scatter.I.array()[:3], [[11, 2], [21.5, 3], [32, 4]])
     levels = differences.Curve.I["y"][::3]

@@ -163,7 +163,7 @@ class Explorer(pn.viewable.Viewer):
             return {}
         linked, self._linked = self._linked, set()
         look: dict[str, Any] = {"phase": review.ed_phase, "look": []}
-        if earlier.contour is not None:  # Only the opening sample plays by itself.
+        if earlier.contour is not None or review.study != ExplorerChoices.study:
             look["autoplay"] = False
         return {name: value for name, value in look.items() if name not in linked}
 
