@@ -77,3 +77,6 @@ from .training.motion import train_motion as train_motion
 from .training.valve import train_valve as train_valve
 
 __version__: str
+from .pipeline.adapting import train_network as train_network
+from .segment.network import load_network as load_network
+from .segment.phases import segment_phases as segment_phases

@@ -12,6 +12,57 @@ train = App(name="train", help="Build a model from your own labels.")
 
 
 @train.command
+def network(
+    kind: Literal["echo", "echo3d", "mr", "tagged"],
+    cases: Path | None = None,
+    /,
+    *,
+    out: Path,
+    start: Path | None = None,
+    data: Path | None = None,
+    open_only: bool = False,
+    steps: int | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Adapt a segmentation network to your cases, or build one anew, for track --network.
+
+    Parameters
+    ----------
+    kind
+        The images that it is for.
+    cases
+        A case list with the columns input and contour: a mask, or a result.nc that you checked.
+    out
+        The network's file, such as network.onnx.
+    start
+        The network to adapt, in place of the shipped one.
+    data
+        The folder of public training sets, to build anew. This is how the shipped ones are built.
+    open_only
+        Build anew without the sets that are for non-commercial research only.
+    steps
+        Batches of 16 images. By default 600 to adapt, and the shipped recipe's to build.
+    overwrite
+        Replace the file if it exists.
+    """
+    _check_new(out, overwrite)
+    with show_progress() as progress:
+        from cardiotrack.pipeline.adapting import train_network
+
+        train_network(
+            kind,
+            out,
+            cases=cases,
+            start=start,
+            data=data,
+            open_only=open_only,
+            steps=steps,
+            progress=progress,
+        )
+    print(f"Wrote {out}.")
+
+
+@train.command
 def motion(
     *sequences: Path,
     out: Path,

@@ -65,7 +65,7 @@ class Analysis:
     def summary(self) -> dict[str, Any]:
         """What ``summary.json`` holds, in plain types."""
         attrs, measures = self.result.attrs, self.measures
-        described = ("modality", "method", "track_seconds", "cardiotrack_version")
+        described = ("modality", "method", "track_seconds", "cardiotrack_version", "model_terms")
         values = measures.summary | {key: attrs[key] for key in described if key in attrs}
         plain = {key: np.asarray(value).item() for key, value in values.items()}
         undefined = {

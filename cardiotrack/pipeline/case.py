@@ -190,6 +190,8 @@ class Case:
         own_labels = "contour" in record and record["contour"].labels is not None
         segmentations = self.segmentations(record, progress)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
+        if terms := {one.network.terms for one in segmentations.values()}:
+            result = result.assign_attrs(model_terms=" ".join(sorted(terms)))
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
         )

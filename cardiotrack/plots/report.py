@@ -85,6 +85,7 @@ def render_report(
     return _fill(
         "report.html",
         title=title,
+        terms=result.attrs.get("model_terms", ""),
         subject=f"{MODALITIES[result.attrs['modality']]}, {GEOMETRIES[result.attrs['geometry']]}",
         measures=measures,
         headlines=headlines(summary, measures.modality)[:HEADLINE_COUNT],

@@ -51,6 +51,14 @@ class Network:
     """The file, which a result keeps if the network is a user's own."""
 
     @property
+    def terms(self) -> str:
+        """What every result that it served must say of it."""
+        name, terms, credit = (self.metadata[key] for key in ("name", "terms", "credit"))
+        return f"Segmented by the network {name}. {terms}." + f" It learnt from {credit}." * bool(
+            credit
+        )
+
+    @property
     def label_values(self) -> Array:
         """Each class's value in a mask."""
         return np.array([LABELS[name] for name in self.classes], np.uint8)

@@ -94,7 +94,7 @@ def train_atlas(
         raise InputError(f"Training takes at least one step, not {steps}.")
     rows, stacks = read_cases(cases), []
     for number, row in enumerate(rows):
-        progress("SlicePrediction the cases", number / len(rows))
+        progress("Reading the cases", number / len(rows))
         stacks.append(_labelled_stack(row, Path(cases), labels))
     atlas = labelled_atlas(stacks, default_atlas(), steps=steps, progress=progress)
     save_atlas(atlas, out)

@@ -75,7 +75,7 @@ _NON_COMMERCIAL = "CC BY-NC-SA 4.0: non-commercial research only, with credit, s
 _OPEN = "Trained on open or synthetic data alone: the data set no further terms"
 
 
-def train_network(
+def build_network(
     modality: str,
     out: Path,
     *,

@@ -13,7 +13,7 @@ from cardiotrack.training.augment import augment_echo, augment_mr
 from cardiotrack.training.datasets import labelled_series
 from cardiotrack.training.loop import marginal_loss
 from cardiotrack.training.phantom_mr import mr_phantom
-from cardiotrack.training.recipes import adapt_network, train_network
+from cardiotrack.training.recipes import adapt_network, build_network
 from cardiotrack.training.samples import Sample
 from cardiotrack.training.unet import load_onnx
 
@@ -48,14 +48,14 @@ def test_shipped_weights_load_back_into_torch():
 
 @pytest.mark.parametrize("modality", ["echo", "mr", "tagged"])
 def test_a_network_is_built_with_no_data(modality, tmp_path):
-    network = load_network(train_network(modality, tmp_path / "new.onnx", steps=2))
+    network = load_network(build_network(modality, tmp_path / "new.onnx", steps=2))
     assert network.metadata["training_sets"] == "synthetic"
     assert "non-commercial" not in network.metadata["terms"]
     assert np.isfinite(predict(network, np.eye(64)).probabilities).all()
 
 
 def test_open_only_leaves_out_the_non_commercial_sets(real_data, tmp_path):
-    path = train_network("mr", tmp_path / "open.onnx", data=real_data, open_only=True, steps=1)
+    path = build_network("mr", tmp_path / "open.onnx", data=real_data, open_only=True, steps=1)
     assert "acdc" not in load_network(path).metadata["training_sets"]
     assert "sunnybrook" in load_network(path).metadata["training_sets"]
 
@@ -82,4 +82,4 @@ def test_bad_training_input_is_named(tmp_path):
     with pytest.raises(InputError, match="must show the cavity"):
         labelled_series(image, image)
     with pytest.raises(InputError, match="is missing"):
-        train_network("echo", tmp_path / "echo.onnx", data=tmp_path)
+        build_network("echo", tmp_path / "echo.onnx", data=tmp_path)
