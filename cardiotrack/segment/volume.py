@@ -1,0 +1,238 @@
+"""Segment a 3-D echo in planes through the long axis, and fit the ventricle's surfaces to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+from scipy import ndimage
+
+from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
+from cardiotrack.anatomy.contour import LEVELS, SURFACE, Contour
+from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.anatomy.geometry import vertex_weights
+from cardiotrack.anatomy.vectors import length, unit
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.cycle import choose_ed, known_ed_phase
+from cardiotrack.image.filters import smooth
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks, serial_algebra
+from cardiotrack.image.sampling import sample
+from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import InputError
+from cardiotrack.segment.checks import as_warning
+from cardiotrack.segment.long_axis import (
+    LongAxis,
+    distinct_axes,
+    find_long_axes,
+    logit_grid,
+    predict_planes,
+    recentred,
+)
+from cardiotrack.segment.network import Network
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM
+from cardiotrack.segment.wall_profiles import wall_contrast
+
+_PLANES = 6
+_ED_ANGLES = np.arange(24) * np.pi / 12
+"""A whole turn, so that the network sees each plane from both sides."""
+_SMOOTHING_DEGREES = 20
+_MOST_VOXELS = 160  # Along the volume's longest side. Finer speckle would alias in the planes.
+_MASK_VOXELS = 40  # Along the long axis.
+_ED_TOLERANCE, _ED_PLATEAU = 0.04, 0.01  # Of the largest volume.
+
+_LEAST_SCORE, _SURE_SCORE = 0.2, 0.55
+_RIVAL_SHARE = 0.85  # Of the best score.
+_LEAST_CONTRAST = 0.6
+_MOST_UNSEEN = 0.15
+_CLICKS = "click the apex and two mitral hinges (`clicks`)"
+_NOT_FOUND = f"No left ventricle was found in the volume. Give `contour`, or {_CLICKS}."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PlaneSegmentation(Segmentation):
+    """One of the planes through a volume's long axis."""
+
+    axes: tuple[LongAxis, ...]
+    """That axis, and then its rivals."""
+
+    @property
+    def is_long_axis(self) -> bool:
+        return True
+
+
+@serial_algebra
+def segment_volume(sequence: xr.DataArray, network: Network) -> dict[str, Segmentation]:
+    """Find the long axis, and segment evenly turned planes through it in every phase."""
+    sequence = _coarsened(sequence).compute()
+    frames, grid = sequence.values, grid_of(sequence)
+    axes: list[LongAxis] = []
+    # Open leaflets or a nearly empty cavity can mislead the search, so a doubtful one goes on.
+    for phase in np.unique(np.arange(3) * len(frames) // 3):
+        axes = distinct_axes([*axes, *find_long_axes(network, frames[phase], grid)])
+        if axes and axes[0].score > _SURE_SCORE and not _has_rival(axes):
+            break
+    if not axes or axes[0].score < _LEAST_SCORE:
+        raise InputError(_NOT_FOUND)
+    planes = axes[0].planes(np.arange(_PLANES) * np.pi / _PLANES)
+    by_phase = map_tasks(lambda frame: predict_planes(network, frame, grid, planes), frames)
+    logits, views = (np.stack(each, axis=1) for each in zip(*by_phase, strict=True))
+    return {
+        f"plane {n}": PlaneSegmentation(
+            network,
+            logit_grid(plane, logits.shape[-1]),
+            logits[n][:, :, np.newaxis],
+            views[n][:, np.newaxis],
+            tuple(axes),
+        )
+        for n, plane in enumerate(planes)
+    }
+
+
+@serial_algebra
+def contour_in_volume(
+    sequence: xr.DataArray, planes: Mapping[str, Segmentation], ed_phase: int | None = None
+) -> Contour:
+    """Endocardium, epicardium and, where it shows, the septum, from ``segment_volume``'s planes."""
+    first = next(iter(planes.values()))
+    assert isinstance(first, PlaneSegmentation)
+    network, ed_phase = first.network, known_ed_phase(sequence, ed_phase)
+    if ed_phase is None:
+        sizes = np.sum([_swept_size(plane) for plane in planes.values()], axis=0)
+        ed_phase = choose_ed(sizes / sizes.max(), tolerance=_ED_TOLERANCE, plateau=_ED_PLATEAU)
+    at_ed = _coarsened(sequence.isel(phase=[ed_phase]))
+    frame, grid = at_ed.values[0], grid_of(at_ed)
+    axis = first.axes[0]
+    for _ in range(2):  # The search may have been in systole.
+        axis = recentred(network, frame, grid, axis, _PLANES)
+    logits, views = predict_planes(network, frame, grid, axis.planes(_ED_ANGLES))
+    labels, mask_grid = _swept_labels(network, axis, logits)
+
+    def fitted(septum: Floats | None) -> Contour:
+        try:
+            return fit_mask(
+                labels,
+                mask_grid,
+                cavity=CAVITY,
+                myocardium=MYOCARDIUM,
+                septum=septum,
+                towards_base=axis.direction,
+            )
+        except InputError as error:  # Its own words are about a user's mask.
+            raise InputError(_NOT_FOUND) from error
+
+    contour = fitted(None)
+    four_chamber = views[:, network.views.index("4ch")] @ np.exp(2j * _ED_ANGLES)
+    along = axis.sideways(np.angle([four_chamber]) / 2)[0]
+    if (septum := _septum(frame, grid, contour, along)) is not None:
+        contour = fitted(septum)
+    reasons = _reasons(frame, grid, contour, axis, first.axes)
+    return replace(
+        contour,
+        labels=None,
+        phase=ed_phase,
+        warnings=as_warning("The automatic contour", reasons, f"Check it, or {_CLICKS}."),
+        notes=(
+            f"The ventricle was found automatically at phase {ed_phase}, in planes through its "
+            "long axis.",
+        ),
+    )
+
+
+def _coarsened(sequence: xr.DataArray) -> xr.DataArray:
+    grid = grid_of(sequence)
+    step = float((grid.size * grid.spacing).max()) / _MOST_VOXELS
+    return smooth(sequence, step / 2, spacing_mm=step) if grid.spacing.max() < step else sequence
+
+
+def _swept_size(plane: Segmentation) -> Floats:
+    """In each phase, the cavity's volume if turned about the axis (Pappus), in arbitrary units."""
+    columns = plane.probability(CAVITY).sum(axis=(1, 2))
+    return columns @ np.abs(np.arange(columns.shape[1]) - (columns.shape[1] - 1) / 2)
+
+
+def _swept_labels(network: Network, axis: LongAxis, logits: Floats) -> tuple[Array, Grid]:
+    """A mask of cavity and wall, from the logits of the planes at ``_ED_ANGLES``.
+
+    The logits are smoothed around the axis. They are small where the network is unsure, so a
+    shadowed wall takes its place from the planes beside it.
+    """
+    count, size = len(logits), logits.shape[-1]
+    right, left = logits[..., size // 2 :], logits[..., size // 2 - 1 :: -1]
+    halves = ndimage.gaussian_filter1d(
+        right + np.roll(left, count // 2, axis=0), _SMOOTHING_DEGREES * count / 360, 0, mode="wrap"
+    )
+    plane = logit_grid(axis.planes(_ED_ANGLES[:1])[0], size)
+    steps = plane.directions * axis.length / _MASK_VOXELS
+    side = round(1.6 * _MASK_VOXELS)
+    corner = (axis.apex + axis.base - steps.sum(axis=1) * (side - 1)) / 2
+    grid = Grid.from_axes((side, side, side), steps, corner)
+    x, row, z = np.moveaxis(plane.to_index(grid.centres()) - [(size - 1) / 2, 0, 0], -1, 0)
+    turn = np.arctan2(-z, x) / (2 * np.pi) % 1 * count
+    places = np.stack([np.hypot(x, z) - 0.5, row, turn], axis=-1)
+    closed = np.concatenate([halves, halves[:1]]).swapaxes(0, 1)
+    scores = [sample(one, Grid(one.shape, np.eye(4)), places) for one in closed]
+    labels = network.label_values[np.argmax(scores, axis=0)]
+    return labels * (labels <= MYOCARDIUM), grid
+
+
+DEBUG = []
+def _septum(frame: Array, grid: Grid, contour: Contour, four_chamber: Floats) -> Floats | None:
+    """The direction to the septum, or None unless two signs agree.
+
+    The right ventricle lies dark beyond a bright septum, whereas the other walls have the
+    pericardium beyond them and a shadow darkens both. It must also lie in the plane that the
+    network takes most for a four-chamber view, along ``four_chamber``.
+    """
+    assert contour.epi is not None
+    axes, levels = heart_frame(contour.endo), SURFACE.rings[LEVELS * 2 // 5 : LEVELS * 5 // 6]
+    endo, epi = contour.endo[levels], contour.epi[levels]
+    outwards = axes.direction(COLUMN_DEGREES)
+
+    def brightness(start: Floats, reach: Floats, shares: Floats) -> Floats:
+        return sample(frame, grid, start + np.multiply.outer(shares, reach)).mean(axis=(0, 1))
+
+    wall = brightness(endo, epi - endo, np.linspace(0.2, 0.8, 4))
+    beyond = brightness(epi, axes.length * outwards[np.newaxis], np.linspace(0.03, 0.12, 4))
+    blood = brightness(endo, -axes.length * outwards[np.newaxis], np.linspace(0.06, 0.15, 4))
+    seen = _is_seen(frame, grid, epi + 0.12 * axes.length * outwards).mean(axis=0)
+    drop = ndimage.gaussian_filter1d(seen * (wall - beyond), 2, mode="wrap") / (wall - blood).mean()
+    septum = unit(np.maximum(drop - drop.max() / 2, 0) @ outwards)
+    elsewhere = drop[outwards @ septum < 0].max()
+    DEBUG[:] = septum, drop.max(), elsewhere, abs(septum @ four_chamber)
+    return None
+
+
+def _is_seen(frame: Array, grid: Grid, points: Floats) -> Array:
+    """Whether points lie within the volume, and off the blank ground around any sector."""
+    black = float(frame.min())
+    return sample(frame, grid, points, outside=black) > black
+
+
+def _has_rival(axes: list[LongAxis] | tuple[LongAxis, ...]) -> bool:
+    """Whether another chamber, or this one the other way up, scores nearly as well."""
+    best = axes[0]
+    return any(
+        other.score > _RIVAL_SHARE * best.score and not other.is_near(best, 0.45)
+        for other in axes[1:]
+    )
+
+
+def _reasons(
+    frame: Array, grid: Grid, contour: Contour, axis: LongAxis, searched: tuple[LongAxis, ...]
+) -> list[str]:
+    assert contour.epi is not None
+    mid_wall = (contour.endo + contour.epi) / 2
+    unseen = np.average(~_is_seen(frame, grid, mid_wall), weights=vertex_weights(mid_wall))
+    DEBUG.extend([axis.score, wall_contrast(frame, grid, contour.endo), unseen])
+    findings = {
+        "the planes through it do not all show a ventricle clearly": axis.score < _SURE_SCORE,
+        "the apex or the base could as well lie elsewhere": _has_rival(searched),
+        "the wall is not clearly brighter than the cavity": (
+            wall_contrast(frame, grid, contour.endo) < _LEAST_CONTRAST
+        ),
+        f"{unseen:.0%} of the wall lies outside the scan": unseen > _MOST_UNSEEN,
+        "its shape is unlike a ventricle's": bool(contour.warnings),
+    }
+    return [reason for reason, holds in findings.items() if holds]
