@@ -66,7 +66,9 @@ class LongAxis:
 
 def _square(centre: Points, right: Floats, down: Floats, side_mm: float) -> Grid:
     steps = np.column_stack([right, down, np.cross(right, down)]) * side_mm / SIZE
-    return Grid.from_axes((1, SIZE, SIZE), steps, centre - steps[:, :2].sum(axis=1) * (SIZE - 1) / 2)
+    return Grid.from_axes(
+        (1, SIZE, SIZE), steps, centre - steps[:, :2].sum(axis=1) * (SIZE - 1) / 2
+    )
 
 
 def logit_grid(plane: Grid, size: int) -> Grid:

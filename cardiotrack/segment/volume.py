@@ -11,7 +11,7 @@ from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
 from cardiotrack.anatomy.contour import LEVELS, SURFACE, Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import vertex_weights
-from cardiotrack.anatomy.vectors import length, unit
+from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.filters import smooth
@@ -178,6 +178,8 @@ def _swept_labels(network: Network, axis: LongAxis, logits: Floats) -> tuple[Arr
 
 
 DEBUG = []
+
+
 def _septum(frame: Array, grid: Grid, contour: Contour, four_chamber: Floats) -> Floats | None:
     """The direction to the septum, or None unless two signs agree.
 
