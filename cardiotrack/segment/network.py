@@ -26,7 +26,7 @@ from cardiotrack.segment.region import (
 )
 
 FORMAT_VERSION = 1
-SHIPPED = ("echo", "mr", "tagged")
+SHIPPED = ("echo", "echo3d", "mr", "tagged")
 WEIGHTS = Path(__file__).with_name("weights")
 _BATCH = 4  # Larger batches leave the processor's cache, and are slower.
 _SEARCH_IMAGES = 4

@@ -1,18 +1,21 @@
 """Segment a 3-D echo in planes through the long axis, and fit the ventricle's surfaces to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 from scipy import ndimage
+from scipy.interpolate import RBFInterpolator
+from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
-from cardiotrack.anatomy.contour import LEVELS, SURFACE, Contour
+from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, SURFACE, Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import vertex_weights
 from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.filters import smooth
 from cardiotrack.image.grid import Grid
@@ -45,7 +48,8 @@ _ED_TOLERANCE, _ED_PLATEAU = 0.04, 0.01  # Of the largest volume.
 _LEAST_SCORE, _SURE_SCORE = 0.2, 0.55
 _RIVAL_SHARE = 0.85  # Of the best score.
 _LEAST_CONTRAST = 0.6
-_MOST_UNSEEN = 0.15
+_MOST_UNSEEN = 0.05
+_MISSED_CLICK = 0.3  # Of the long axis.
 _CLICKS = "click the apex and two mitral hinges (`clicks`)"
 _NOT_FOUND = f"No left ventricle was found in the volume. Give `contour`, or {_CLICKS}."
 
@@ -54,7 +58,7 @@ _NOT_FOUND = f"No left ventricle was found in the volume. Give `contour`, or {_C
 class PlaneSegmentation(Segmentation):
     """One of the planes through a volume's long axis."""
 
-    axes: tuple[LongAxis, ...]
+    axes: Sequence[LongAxis]
     """That axis, and then its rivals."""
 
     @property
@@ -63,18 +67,20 @@ class PlaneSegmentation(Segmentation):
 
 
 @serial_algebra
-def segment_volume(sequence: xr.DataArray, network: Network) -> dict[str, Segmentation]:
-    """Find the long axis, and segment evenly turned planes through it in every phase."""
+def segment_volume(
+    sequence: xr.DataArray, network: Network, clicks: Points | None = None
+) -> dict[str, Segmentation]:
+    """Segment every phase in evenly turned planes through the long axis.
+
+    ``clicks``, the apex and two opposite hinges, give the axis. Without them it is searched for.
+    """
     sequence = _coarsened(sequence).compute()
     frames, grid = sequence.values, grid_of(sequence)
-    axes: list[LongAxis] = []
-    # Open leaflets or a nearly empty cavity can mislead the search, so a doubtful one goes on.
-    for phase in np.unique(np.arange(3) * len(frames) // 3):
-        axes = distinct_axes([*axes, *find_long_axes(network, frames[phase], grid)])
-        if axes and axes[0].score > _SURE_SCORE and not _has_rival(axes):
-            break
-    if not axes or axes[0].score < _LEAST_SCORE:
-        raise InputError(_NOT_FOUND)
+    if clicks is None:
+        axes = _searched(network, frames, grid)
+    else:
+        check_clicks(clicks, grid)
+        axes = [LongAxis(clicks[0], clicks[1:].mean(axis=0))]
     planes = axes[0].planes(np.arange(_PLANES) * np.pi / _PLANES)
     by_phase = map_tasks(lambda frame: predict_planes(network, frame, grid, planes), frames)
     logits, views = (np.stack(each, axis=1) for each in zip(*by_phase, strict=True))
@@ -84,60 +90,108 @@ def segment_volume(sequence: xr.DataArray, network: Network) -> dict[str, Segmen
             logit_grid(plane, logits.shape[-1]),
             logits[n][:, :, np.newaxis],
             views[n][:, np.newaxis],
-            tuple(axes),
+            axes,
         )
         for n, plane in enumerate(planes)
     }
 
 
+def _searched(network: Network, frames: Array, grid: Grid) -> list[LongAxis]:
+    """Open leaflets or a nearly empty cavity can mislead, so a doubtful search tries more phases."""
+    axes: list[LongAxis] = []
+    for phase in np.unique(np.arange(3) * len(frames) // 3):
+        axes = distinct_axes([*axes, *find_long_axes(network, frames[phase], grid)])
+        if axes and axes[0].score > _SURE_SCORE and not _has_rival(axes):
+            break
+    if not axes or axes[0].score < _LEAST_SCORE:
+        raise InputError(_NOT_FOUND)
+    return axes
+
+
 @serial_algebra
 def contour_in_volume(
-    sequence: xr.DataArray, planes: Mapping[str, Segmentation], ed_phase: int | None = None
+    sequence: xr.DataArray,
+    planes: Mapping[str, Segmentation],
+    ed_phase: int | None = None,
+    clicks: Points | None = None,
 ) -> Contour:
     """Endocardium, epicardium and, where it shows, the septum, from ``segment_volume``'s planes."""
     first = next(iter(planes.values()))
     assert isinstance(first, PlaneSegmentation)
-    network, ed_phase = first.network, known_ed_phase(sequence, ed_phase)
-    if ed_phase is None:
+    phase = known_ed_phase(sequence, ed_phase)
+    if phase is None:
         sizes = np.sum([_swept_size(plane) for plane in planes.values()], axis=0)
-        ed_phase = choose_ed(sizes / sizes.max(), tolerance=_ED_TOLERANCE, plateau=_ED_PLATEAU)
-    at_ed = _coarsened(sequence.isel(phase=[ed_phase]))
+        peak = sizes.max()
+        phase = choose_ed(sizes, tolerance=_ED_TOLERANCE * peak, plateau=_ED_PLATEAU * peak)
+    at_ed = _coarsened(sequence.isel(phase=[phase]))
     frame, grid = at_ed.values[0], grid_of(at_ed)
     axis = first.axes[0]
     for _ in range(2):  # The search may have been in systole.
-        axis = recentred(network, frame, grid, axis, _PLANES)
-    logits, views = predict_planes(network, frame, grid, axis.planes(_ED_ANGLES))
-    labels, mask_grid = _swept_labels(network, axis, logits)
-
-    def fitted(septum: Floats | None) -> Contour:
-        try:
-            return fit_mask(
-                labels,
-                mask_grid,
-                cavity=CAVITY,
-                myocardium=MYOCARDIUM,
-                septum=septum,
-                towards_base=axis.direction,
-            )
-        except InputError as error:  # Its own words are about a user's mask.
-            raise InputError(_NOT_FOUND) from error
-
-    contour = fitted(None)
-    four_chamber = views[:, network.views.index("4ch")] @ np.exp(2j * _ED_ANGLES)
-    along = axis.sideways(np.angle([four_chamber]) / 2)[0]
-    if (septum := _septum(frame, grid, contour, along)) is not None:
-        contour = fitted(septum)
-    reasons = _reasons(frame, grid, contour, axis, first.axes)
+        axis = recentred(first.network, frame, grid, axis, _PLANES)
+    contour = _fitted(first.network, frame, grid, axis) if axis.score >= _LEAST_SCORE else None
+    if clicks is not None:
+        contour = _through_clicks(contour, clicks)
+        note, remedy = "The contour was fitted through three clicks", "Drag it onto the wall."
+    elif contour is None:
+        raise InputError(_NOT_FOUND)
+    else:
+        note, remedy = "The ventricle was found automatically", f"Check it, or {_CLICKS}."
+    reasons = _reasons(frame, grid, contour, axis.score, first.axes)
     return replace(
         contour,
-        labels=None,
-        phase=ed_phase,
-        warnings=as_warning("The automatic contour", reasons, f"Check it, or {_CLICKS}."),
-        notes=(
-            f"The ventricle was found automatically at phase {ed_phase}, in planes through its "
-            "long axis.",
-        ),
+        phase=phase,
+        warnings=as_warning("The automatic contour", reasons, remedy),
+        notes=(f"{note} at phase {phase}.",),
     )
+
+
+def _fitted(network: Network, frame: Array, grid: Grid, axis: LongAxis) -> Contour | None:
+    """The template on planes all round the axis, or None if they make no ventricle's shape."""
+    logits, views = predict_planes(network, frame, grid, axis.planes(_ED_ANGLES))
+    fit = partial(
+        fit_mask,
+        *_swept_labels(network, axis, logits),
+        cavity=CAVITY,
+        myocardium=MYOCARDIUM,
+        towards_base=axis.direction,
+    )
+    try:
+        contour = fit()
+    except InputError:
+        return None
+    harmonic = views[:, network.views.index("4ch")] @ np.exp(2j * _ED_ANGLES)
+    four_chamber = axis.sideways(np.angle([harmonic]) / 2)[0]
+    if (septum := _septum(frame, grid, contour, four_chamber)) is not None:
+        contour = fit(septum=septum)  # The vertices' order follows the septum.
+    return Contour(contour.endo, contour.epi, septum=contour.septum)
+
+
+def _through_clicks(found: Contour | None, clicks: Points) -> Contour:
+    """The contour bent through the clicks. If it lies far from them, a standard shape is."""
+    size = float(length(clicks[0] - clicks[1:].mean(axis=0)))
+
+    def landmarks(endo: Points) -> Points:
+        rim = endo[SURFACE.rim]
+        return np.vstack([endo[SURFACE.apex], rim[cdist(clicks[1:], rim).argmin(axis=1)]])
+
+    if found is None or length(clicks - landmarks(found.endo)).max() > _MISSED_CLICK * size:
+        found = Contour(_standard_surface(clicks))
+    ends = landmarks(found.endo)
+    bend = RBFInterpolator(ends, clicks - ends, kernel="gaussian", epsilon=4 / size, degree=-1)
+    epi = None if found.epi is None else found.epi + bend(found.epi)
+    return replace(found, endo=found.endo + bend(found.endo), epi=epi)
+
+
+def _standard_surface(clicks: Points) -> Points:
+    """An apical view's standard shape, turned about the long axis."""
+    apex, first, second = clicks
+    base, radius = (first + second) / 2, (first - second) / 2
+    across = length(radius) * unit(np.cross(apex - base, radius))
+    angles = np.radians(COLUMN_DEGREES)
+    rim = base + np.outer(np.cos(angles), radius) + np.outer(np.sin(angles), across)
+    walls = [standard_shape(np.array([apex, 2 * base - one, one]))[LEVELS + 1 :] for one in rim]
+    cap = np.linspace(rim, base, CAP_RINGS + 2)[1:-1]
+    return np.vstack([apex, *np.swapaxes(walls, 0, 1), *cap, base])
 
 
 def _coarsened(sequence: xr.DataArray) -> xr.DataArray:
@@ -212,7 +266,7 @@ def _is_seen(frame: Array, grid: Grid, points: Floats) -> Array:
     return sample(frame, grid, points, outside=black) > black
 
 
-def _has_rival(axes: list[LongAxis] | tuple[LongAxis, ...]) -> bool:
+def _has_rival(axes: Sequence[LongAxis]) -> bool:
     """Whether another chamber, or this one the other way up, scores nearly as well."""
     best = axes[0]
     return any(
@@ -222,19 +276,19 @@ def _has_rival(axes: list[LongAxis] | tuple[LongAxis, ...]) -> bool:
 
 
 def _reasons(
-    frame: Array, grid: Grid, contour: Contour, axis: LongAxis, searched: tuple[LongAxis, ...]
+    frame: Array, grid: Grid, contour: Contour, score: float, searched: Sequence[LongAxis]
 ) -> list[str]:
-    assert contour.epi is not None
-    mid_wall = (contour.endo + contour.epi) / 2
-    unseen = np.average(~_is_seen(frame, grid, mid_wall), weights=vertex_weights(mid_wall))
-    DEBUG.extend([axis.score, wall_contrast(frame, grid, contour.endo), unseen])
+    if contour.epi is None:
+        return ["no wall was recognised between the clicks, so it has a standard shape"]
+    endo = contour.endo
+    unseen = np.average(~_is_seen(frame, grid, endo), weights=vertex_weights(endo))
+    DEBUG.extend([score, wall_contrast(frame, grid, contour.endo), unseen])
     findings = {
-        "the planes through it do not all show a ventricle clearly": axis.score < _SURE_SCORE,
+        "the planes through it do not all show a ventricle clearly": score < _SURE_SCORE,
         "the apex or the base could as well lie elsewhere": _has_rival(searched),
         "the wall is not clearly brighter than the cavity": (
-            wall_contrast(frame, grid, contour.endo) < _LEAST_CONTRAST
+            wall_contrast(frame, grid, endo) < _LEAST_CONTRAST
         ),
-        f"{unseen:.0%} of the wall lies outside the scan": unseen > _MOST_UNSEEN,
-        "its shape is unlike a ventricle's": bool(contour.warnings),
+        f"{unseen:.0%} of the border lies outside the scan": unseen > _MOST_UNSEEN,
     }
     return [reason for reason, holds in findings.items() if holds]

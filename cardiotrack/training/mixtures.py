@@ -34,6 +34,15 @@ def echo_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     ]
 
 
+def volume_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
+    """Nearly half are planes of simulated volumes, as no real volume here has labels.
+
+    A 3-D probe's wide beam spreads the wall into the cavity, which 2-D frames do not teach.
+    """
+    planes = [s for n in range(max(count // 10, 1)) for s in phantom_echo.simulated_planes(n)]
+    return [*echo_mixture(rng, real, count * 2 // 5), (0.8, planes)]
+
+
 def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     complete = [sample for sample in real if not sample.unlabelled]
     partial = [sample for sample in real if sample.unlabelled]

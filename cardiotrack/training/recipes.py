@@ -38,6 +38,8 @@ class Recipe:
     steps: int
     parent: str | None = None
     """The shipped network to start from, where non-commercial data is allowed."""
+    rate: float = 1.0
+    """The learning rates' scale when starting from the parent."""
 
 
 TRAINING_SETS = {
@@ -52,14 +54,26 @@ TRAINING_SETS = {
     ),
 }
 _MR_VIEWS = ("sax", "2ch", "3ch", "4ch", "other")
+_ECHO_CLASSES = ("background", "cavity", "myocardium", "left_atrium")
+_ECHO_VIEWS = ("2ch", "4ch", "sax", "other")
 RECIPES = {
     "echo": Recipe(
-        ("background", "cavity", "myocardium", "left_atrium"),
-        ("2ch", "4ch", "sax", "other"),
+        _ECHO_CLASSES,
+        _ECHO_VIEWS,
         ("camus-frames",),
         mixtures.echo_mixture,
         augment_echo,
         9000,
+    ),
+    "echo3d": Recipe(
+        _ECHO_CLASSES,
+        _ECHO_VIEWS,
+        ("camus-frames",),
+        mixtures.volume_mixture,
+        augment_echo,
+        1500,
+        parent="echo",
+        rate=0.4,
     ),
     "mr": Recipe(
         tuple(LABELS),
@@ -85,7 +99,7 @@ def train_network(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Path:
-    """Train "echo", "mr" or "tagged", and write it to ``out``.
+    """Train "echo", "echo3d", "mr" or "tagged", and write it to ``out``.
 
     ``data`` is the folder of public sets. With ``open_only`` the non-commercial sets are left out,
     and with no ``data`` the network learns from synthetic images alone.
@@ -99,11 +113,11 @@ def train_network(
     count = min(steps, 5000)
     mixture = recipe.mixture(np.random.default_rng(seed), real, count)
     torch.manual_seed(seed)
-    model = UNet(len(recipe.classes), len(recipe.views))
+    model, rate = UNet(len(recipe.classes), len(recipe.views)), 1.0
     if recipe.parent and data and not open_only:
-        model = load_onnx(load_network(recipe.parent).path)
-        names += RECIPES[recipe.parent].sets
-    model = _fit(model, recipe, mixture, steps, 1.0, seed, progress)
+        model, rate = load_onnx(load_network(recipe.parent).path), recipe.rate
+        names += [name for name in RECIPES[recipe.parent].sets if name not in names]
+    model = _fit(model, recipe, mixture, steps, rate, seed, progress)
     save_onnx(model, out, describe(modality, names, steps))
     return out
 
