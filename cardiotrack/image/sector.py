@@ -1,9 +1,17 @@
 """Find the part of an echo image that the probe scanned."""
 
 import numpy as np
+import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.arrays import Array
+from cardiotrack.image.sequence import grid_of
+
+_FAN_PHASES = 4
+_FAN_VOXELS = {2: 300, 3: 48}  # Along an axis, by dimensions. The outline needs no more.
+_LEAST_TAPER = {2: 0.04, 3: 0.02}
+"""A cone's centre of mass lies this share of its length off its middle. A box's or a ball's does
+not. By dimensions, since a volume's box often cuts the sides off its pyramid."""
 
 _COMPRESSION_NOISE = 0.02
 """The share of the grey range by which JPEG ripples a video's blank surround."""
@@ -51,3 +59,22 @@ def sector_mask(frames: Array) -> Array:
             picture = _moving_picture(change > _COMPRESSION_NOISE * change.max())
         lit = picture if picture.any() else lit
     return fill_between(lit)
+
+
+def is_fan(sequence: xr.DataArray) -> bool:
+    """Whether the picture fills a cone on a blank ground, as only echo does."""
+    dimensions = 2 if sequence.sizes["z"] == 1 else 3
+    wanted = {"phase": _FAN_PHASES} | dict.fromkeys("zyx", _FAN_VOXELS[dimensions])
+    strides = {dim: max(sequence.sizes[dim] // count, 1) for dim, count in wanted.items()}
+    coarse = sequence.isel({dim: slice(None, None, n) for dim, n in strides.items()}).compute()
+    sector, grid, first = sector_mask(coarse.values), grid_of(coarse), coarse.values[0].astype(float)
+    if not 0.1 < sector.mean() < 0.9:
+        return False
+    is_blank = np.abs(first[~sector] - np.median(first[~sector])) <= 0.02 * np.ptp(first)
+    points = grid.to_lps(np.argwhere(sector)[:, ::-1])
+    principal = np.linalg.eigh(np.cov(points.T))[1][:, -dimensions:]
+    along = points @ np.hstack([grid.directions[:, :dimensions], principal])
+    taper = np.abs((along.mean(axis=0) - along.min(axis=0)) / np.ptp(along, axis=0) - 0.5)
+    # Scanners store the beam along an image axis, so an oblique one must taper more to count.
+    beam = np.argmax(taper - np.repeat([0, 0.03], dimensions))
+    return bool(is_blank.mean() > 0.6 and taper[beam] > _LEAST_TAPER[dimensions])

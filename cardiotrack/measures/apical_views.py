@@ -8,17 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.axes import APEX
-from cardiotrack.anatomy.axes import VIEW_DEGREES
-from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import as_text
-from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.measure import measure
+from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.quality import RELIABLE
 from cardiotrack.measures.strain import STRAIN_MEASURE
-from cardiotrack.measures.volumes import biplane_volume
-from cardiotrack.measures.volumes import indexed
+from cardiotrack.measures.volumes import biplane_volume, indexed
 from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import image_grid_of
 

@@ -6,35 +6,30 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.axes import APEX
-from cardiotrack.anatomy.axes import HeartFrame
-from cardiotrack.anatomy.axes import SEGMENTS
-from cardiotrack.anatomy.axes import VIEW_DEGREES
-from cardiotrack.anatomy.axes import bullseye_coordinates
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.axes import segment_at
-from cardiotrack.anatomy.axes import segment_shares
-from cardiotrack.anatomy.contour import LEVELS
-from cardiotrack.anatomy.contour import Template
-from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import cavity_size
-from cardiotrack.anatomy.geometry import vertex_weights
+from cardiotrack.anatomy.axes import (
+    APEX,
+    SEGMENTS,
+    VIEW_DEGREES,
+    HeartFrame,
+    bullseye_coordinates,
+    heart_frame,
+    segment_at,
+    segment_shares,
+)
+from cardiotrack.anatomy.contour import LEVELS, Template, template_of
+from cardiotrack.anatomy.geometry import cavity_size, vertex_weights
 from cardiotrack.anatomy.slices import thick_axis
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
-from cardiotrack.measures.timing import CycleTiming
-from cardiotrack.measures.timing import FEWEST_PHASES
-from cardiotrack.measures.timing import FillingWaves
-from cardiotrack.measures.timing import PeakRates
-from cardiotrack.measures.timing import filling_waves
-from cardiotrack.result.chambers import atrial_walls
-from cardiotrack.result.chambers import right_ventricle_volumes
-from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.anatomy.vectors import length, unit
+from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.measures.timing import (
+    FEWEST_PHASES,
+    CycleTiming,
+    FillingWaves,
+    PeakRates,
+    filling_waves,
+)
+from cardiotrack.result.chambers import atrial_walls, right_ventricle_volumes
+from cardiotrack.result.dataset import contour_of, deformation_of, image_grid_of
 
 
 def with_handedness(result: xr.Dataset, *, mirrored: bool) -> xr.Dataset:

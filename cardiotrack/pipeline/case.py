@@ -16,10 +16,8 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import with_borders
-from cardiotrack.echo.anatomy import with_view
-from cardiotrack.echo.combination import Combination
-from cardiotrack.echo.combination import prepare_combination
+from cardiotrack.echo.anatomy import with_borders, with_view
+from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
@@ -32,38 +30,31 @@ from cardiotrack.io.tables import read_points
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN
-from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.analysis import REPORT
+from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
 from cardiotrack.pipeline.chambers import with_chambers
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.images import Input
-from cardiotrack.pipeline.images import READING_OPTIONS
-from cardiotrack.pipeline.images import classify
-from cardiotrack.pipeline.images import read
-from cardiotrack.pipeline.images import sequence_of
-from cardiotrack.pipeline.record import FilePath
-from cardiotrack.pipeline.record import OPTIONS
-from cardiotrack.pipeline.record import Options
-from cardiotrack.pipeline.record import Record
-from cardiotrack.pipeline.record import lists_options
-from cardiotrack.pipeline.record import map_files
-from cardiotrack.pipeline.record import parse_record
-from cardiotrack.pipeline.saved import MODELS
-from cardiotrack.pipeline.saved import check_tracked_on
-from cardiotrack.pipeline.saved import model_format
-from cardiotrack.pipeline.saved import record_of
-from cardiotrack.pipeline.saved import with_record
-from cardiotrack.pipeline.start import CONTOUR_OPTIONS
-from cardiotrack.pipeline.start import segment_views
-from cardiotrack.pipeline.start import starting_contour
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
+from cardiotrack.pipeline.record import (
+    OPTIONS,
+    FilePath,
+    Options,
+    Record,
+    lists_options,
+    map_files,
+    parse_record,
+)
+from cardiotrack.pipeline.saved import (
+    MODELS,
+    check_tracked_on,
+    model_format,
+    record_of,
+    with_record,
+)
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
+from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.echo_view import shows_ventricle
-from cardiotrack.segment.phases import REFERENCE
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -256,12 +247,13 @@ class Case:
     ) -> dict[str, Segmentation]:
         """The anatomy in every phase, by view."""
         images, network = self.images(record), record.get("network")
+        has_contour = "contour" in record and images.views is None  # Only a volume heeds it.
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            return segment_views(images, network, record.get("clicks"))
+            return segment_views(images, network, record.get("clicks"), has_contour=has_contour)
 
-        key = _content(images, record), _values(record, ("network", "clicks"))
+        key = _content(images, record), _values(record, ("network", "clicks")), has_contour
         return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:

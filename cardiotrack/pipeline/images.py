@@ -12,13 +12,13 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.image.cycle import cut_to_beat, find_beats, known_ed_phase
+from cardiotrack.image.sector import is_fan
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
 from cardiotrack.io.sequence import open_input, with_options
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import pixel_digest
-from cardiotrack.segment.echo_images import is_fan
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.network import load_network
 from cardiotrack.segment.phases import segment_phases

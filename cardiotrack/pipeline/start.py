@@ -18,32 +18,40 @@ from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import Images
 from cardiotrack.segment.checks import border_warnings
-from cardiotrack.segment.echo import contour_from_clicks, find_contour
 from cardiotrack.segment.echo_view import (
     as_ring_if_short_axis,
-    check_clicks,
     clicked_in_view,
     contour_in_view,
     segment_view,
 )
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
+from cardiotrack.segment.volume import contour_in_volume, segment_volume
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
 CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "septum", "towards_base")
 
 
 def segment_views(
-    images: Images, network: Network | None = None, clicks: Points | None = None
+    images: Images,
+    network: Network | None = None,
+    clicks: Points | None = None,
+    *,
+    has_contour: bool = False,
 ) -> dict[str, Segmentation]:
-    """The images' own sequence as ``REFERENCE``, and a study's other long-axis cines by name."""
-    network = network or load_network(images.modality)
-    if (network.metadata["modality"] == "echo") != (images.modality == "echo"):
+    """The images' own sequence as ``REFERENCE``, and a study's other long-axis cines by name.
+
+    A 3-D echo has planes through its long axis instead, unless it ``has_contour``.
+    """
+    if network and network.metadata["modality"].startswith("echo") != (images.modality == "echo"):
         raise InputError(f"The `network` is not one for {images.modality} images.")
-    if images.views is None and grid_of(images.sequence).is_plane:
-        return {REFERENCE: segment_view(images.sequence, network, clicks)}
+    if images.views is None and not grid_of(images.sequence).is_plane:
+        if has_contour:
+            return {}
+        return segment_volume(images.sequence, network or load_network("echo3d"), clicks)
+    network = network or load_network(images.modality)
     if images.views is None:
-        return {}
+        return {REFERENCE: segment_view(images.sequence, network, clicks)}
     others = {
         name: cine for name, cine in images.views.long_axis.items() if cine is not images.sequence
     }
@@ -92,10 +100,7 @@ def _found_contour(
         if "clicks" in record:
             return clicked_in_view(images.sequence, view, ed_phase, record["clicks"])
         return contour_in_view(images.sequence, view, ed_phase)
-    if "clicks" not in record:
-        return find_contour(images.sequence, ed_phase=ed_phase)
-    check_clicks(record["clicks"], grid_of(images.sequence))
-    return contour_from_clicks(images.sequence, ed_phase, *record["clicks"])
+    return contour_in_volume(images.sequence, segmentations, ed_phase, record.get("clicks"))
 
 
 def placed_contour(contour: Contour, images: Images, ed_phase: int | None) -> Contour:

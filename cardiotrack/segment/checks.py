@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import LEVELS, Contour, template_of
+from cardiotrack.anatomy.contour import Contour, template_of
 from cardiotrack.anatomy.geometry import outward_normals, vertex_weights
 from cardiotrack.anatomy.slices import slice_normal
 from cardiotrack.anatomy.vectors import across, length, unit
@@ -17,32 +17,15 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
-from cardiotrack.segment.echo_images import CoarseEcho
 from cardiotrack.segment.mr_detection import HeartDetection
 from cardiotrack.segment.outline import CONFIDENT, Outline, SlicePrediction
-from cardiotrack.segment.pose_search import USUAL_POSES, PoseCandidate
-from cardiotrack.segment.shape_fit import Particles, search_grid
-from cardiotrack.segment.shape_model import APEX, BASE, WIDTH, wall_of
 from cardiotrack.segment.slices import CAVITY
-from cardiotrack.segment.wall_profiles import wall_steps
 
 _BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)
 """Along the wall's normal, as shares of the ventricle's radius."""
 
 # Speckle and drop-out blur echo's border, most of all in a single plane.
 _LEAST_FIT = {"mr": 0.6, "echo": 0.5, "echo plane": 0.4}
-
-# Echo.
-_LEAST_SCORE = 1.5  # Noise in a sector reaches 1.2 to 1.4, and ventricles 1.6 to 3.
-_LEAST_UNUSUAL_MARGIN = 12.0  # Log odds against the usual view.
-_LEAST_MARGIN = 4.0  # Log odds against a ventricle in another place.
-_APART = 0.3  # Of the long axis.
-_MOST_SPREAD = 0.06  # Of the long axis.
-_MOST_WIDTH = 0.43  # The radius as a share of the length. A dilated ventricle has 0.35 to 0.4.
-_MOST_UNSEEN = 0.25
-_MOST_FAINT = 0.35
-_FAINT_SHARE = 0.4  # Of the clearest side's edge,
-_FAINT_EDGE = (0.25, 0.6)  # but within these shares of the image's contrast.
 
 # MR.
 _LEAST_CERTAINTY = 0.8
@@ -89,53 +72,6 @@ def border_warnings(
         "more). It may belong to another phase or patient, or the image may be too poor."
     )
     return [CaseWarning("contour-misfit", cause)]
-
-
-def search_reasons(
-    ranked: list[PoseCandidate], particles: Particles, echo: CoarseEcho
-) -> list[str]:
-    """Reasons that the pose search gives. ``particles`` are the posterior of the first pose."""
-    best = ranked[0]
-    shapes, score = particles.shapes, particles.scores.mean()
-    wall = wall_of(shapes, *search_grid(is_plane=echo.is_plane))
-    outwards = ((wall.points - wall.points.mean(axis=0)) * wall.normals).sum(axis=-1)
-    rivals = [other for other in ranked[1:] if _lie_apart(other.particles, particles)]
-    margins = {other.pose: best.log_odds - other.log_odds for other in rivals}
-    findings = {
-        "the images show no sector, so the probe's place is unknown": not echo.beam.is_known,
-        "nothing in the images looks much like a ventricle": score < _LEAST_SCORE,
-        "the ventricle is not where an apical view shows it": (
-            margins.get(USUAL_POSES[0], np.inf) < _LEAST_UNUSUAL_MARGIN
-        ),
-        "the apex or the base could as well lie elsewhere": any(
-            margin < _LEAST_MARGIN for margin in margins.values()
-        ),
-        "several outlines fit about as well": (
-            outwards.std(axis=0).mean() > _MOST_SPREAD * wall.length.mean()
-        ),
-        "the cavity is as round as an atrium or a short-axis view": (
-            np.exp(shapes[:, WIDTH].mean()) > _MOST_WIDTH
-        ),
-    }
-    return [reason for reason, holds in findings.items() if holds]
-
-
-def _lie_apart(first: Particles, second: Particles) -> bool:
-    one, other = first.shapes.mean(axis=0), second.shapes.mean(axis=0)
-    gap = max(length(one[end] - other[end]) for end in (APEX, BASE))
-    return bool(gap > _APART * length(other[BASE] - other[APEX]))
-
-
-def wall_reasons(endo: Points, echo: CoarseEcho, phase: int) -> list[str]:
-    """Reasons that much of an echo's wall comes from the shape prior alone."""
-    unseen = np.average(1 - echo.sees(endo), weights=vertex_weights(endo))
-    if unseen > _MOST_UNSEEN:
-        return [f"{unseen:.0%} of the wall lies outside the sector"]
-    # Whole meridians and wide bands, since the fit finds some narrow edge even in speckle.
-    rises = wall_steps(echo.frames[phase], echo.grid, endo, reach=0.28) / echo.contrast
-    sides = rises[template_of(endo).meridians[:, LEVELS // 5 :]].mean(axis=1)
-    faint = np.mean(sides < np.clip(_FAINT_SHARE * sides.max(), *_FAINT_EDGE))
-    return [f"{faint:.0%} of the wall hardly shows"] if faint > _MOST_FAINT else []
 
 
 def as_warning(subject: str, reasons: list[str], remedy: str) -> tuple[CaseWarning, ...]:

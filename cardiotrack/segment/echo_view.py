@@ -102,7 +102,7 @@ def clicked_in_view(
             return with_septum(bent, sequence, segmentation)
     cause = "No border was recognised between the clicks, so the contour has a standard shape."
     warning = CaseWarning("uncertain-contour", cause, "Drag it onto the wall.")
-    return Contour(_standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
+    return Contour(standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
 
 
 def as_ring_if_short_axis(
@@ -196,7 +196,7 @@ def _clicked_region(clicks: Points, grid: Grid) -> Region:
     return Region(row, column, 2.2 * float(np.hypot(*down)), float(np.arctan2(down[1], down[0])))
 
 
-def _standard_shape(clicks: Points) -> Points:
+def standard_shape(clicks: Points) -> Points:
     """An ellipse through the clicks, cut at the valve a little beyond its widest part."""
     apex, *hinges = clicks
     base, cut = np.mean(hinges, axis=0), np.radians(115)

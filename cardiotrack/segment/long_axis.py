@@ -21,7 +21,7 @@ from cardiotrack.segment.network import Network, predict_in_region
 from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, SIZE, Region
 
 # The network's usual square: its side in cavity lengths, and its centre from apex (0) to base (1).
-_SIDE = 2.1
+_SIDE = 2.25
 _CENTRE = 0.72
 _WHOLE = Region((SIZE - 1) / 2, (SIZE - 1) / 2, SIZE)
 _FIRST_LOOKS = 96

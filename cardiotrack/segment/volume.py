@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
 from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, SURFACE, Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.geometry import vertex_weights
-from cardiotrack.anatomy.vectors import unit
+from cardiotrack.anatomy.geometry import vertex_weights, with_valve_on_rim
+from cardiotrack.anatomy.vectors import dot, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.filters import smooth
@@ -24,6 +24,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.checks import as_warning
+from cardiotrack.segment.echo_view import check_clicks, standard_shape
 from cardiotrack.segment.long_axis import (
     LongAxis,
     distinct_axes,
@@ -35,7 +36,7 @@ from cardiotrack.segment.long_axis import (
 from cardiotrack.segment.network import Network
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM
-from cardiotrack.segment.wall_profiles import wall_contrast
+from cardiotrack.segment.wall_profiles import wall_contrast, wall_steps
 
 _PLANES = 6
 _ED_ANGLES = np.arange(24) * np.pi / 12
@@ -44,6 +45,11 @@ _SMOOTHING_DEGREES = 20
 _MOST_VOXELS = 160  # Along the volume's longest side. Finer speckle would alias in the planes.
 _MASK_VOXELS = 40  # Along the long axis.
 _ED_TOLERANCE, _ED_PLATEAU = 0.04, 0.01  # Of the largest volume.
+_FAINT_TO_CLEAR = (0.35, 0.85)  # An edge's contrast, as a share of the clearer ones in its ring.
+_ROUNDNESS = 15.0  # The ridge penalty on a ring's ovalness, in vertices.
+_SEPTAL_DROP = 0.7  # From septum to right ventricle, as a share of the wall's contrast.
+_OTHER_DROP = 0.7  # The most that the opposite half may have of the septum's drop.
+_SEPTUM_DEGREES = 45  # The most by which the two signs may differ.
 
 _LEAST_SCORE, _SURE_SCORE = 0.2, 0.55
 _RIVAL_SHARE = 0.85  # Of the best score.
@@ -97,7 +103,7 @@ def segment_volume(
 
 
 def _searched(network: Network, frames: Array, grid: Grid) -> list[LongAxis]:
-    """Open leaflets or a nearly empty cavity can mislead, so a doubtful search tries more phases."""
+    """Open leaflets or a small cavity can mislead, so a doubtful search tries more phases."""
     axes: list[LongAxis] = []
     for phase in np.unique(np.arange(3) * len(frames) // 3):
         axes = distinct_axes([*axes, *find_long_axes(network, frames[phase], grid)])
@@ -163,7 +169,36 @@ def _fitted(network: Network, frame: Array, grid: Grid, axis: LongAxis) -> Conto
     four_chamber = axis.sideways(np.angle([harmonic]) / 2)[0]
     if (septum := _septum(frame, grid, contour, four_chamber)) is not None:
         contour = fit(septum=septum)  # The vertices' order follows the septum.
-    return Contour(contour.endo, contour.epi, septum=contour.septum)
+    return _across_shadows(frame, grid, Contour(contour.endo, contour.epi, septum=contour.septum))
+
+
+def _across_shadows(frame: Array, grid: Grid, contour: Contour) -> Contour:
+    """Where a wall hardly shows, continue each ring as the ellipse that its visible part suggests.
+
+    The network sees one plane at a time, so it can only guess at a wall in shadow.
+    """
+    assert contour.epi is not None
+    rises = np.zeros(SURFACE.vertex_count)
+    rises[SURFACE.is_wall] = wall_steps(frame, grid, contour.endo, reach=0.25)
+    rises = ndimage.gaussian_filter(rises[SURFACE.rings], (4, 1.5), mode=("nearest", "wrap"))
+    clearest = np.maximum(np.percentile(rises, 75, axis=1, keepdims=True), 1e-9)
+    weights = np.interp(rises / clearest, _FAINT_TO_CLEAR, (0.02, 1))
+    angles = np.radians(COLUMN_DEGREES)
+    waves = np.column_stack([angles**0, *(f(n * angles) for n in (1, 2) for f in (np.cos, np.sin))])
+    weighted = weights[:, np.newaxis] * waves.T
+    ridge = _ROUNDNESS * np.diag([0, 0, 0, 1, 1])
+    smoother = waves @ np.linalg.solve(weighted @ waves + ridge, weighted)
+    outwards = heart_frame(contour.endo).direction(COLUMN_DEGREES)
+
+    def continued(vertices: Points) -> Points:
+        rings = vertices[SURFACE.rings]
+        radii = dot(rings - rings.mean(axis=1, keepdims=True), outwards)
+        shifts = (1 - weights) * (dot(smoother, radii[:, np.newaxis]) - radii)
+        moved = vertices.copy()
+        moved[SURFACE.rings] += shifts[..., np.newaxis] * outwards
+        return with_valve_on_rim(moved[np.newaxis], vertices)[0]
+
+    return replace(contour, endo=continued(contour.endo), epi=continued(contour.epi))
 
 
 def _through_clicks(found: Contour | None, clicks: Points) -> Contour:
@@ -255,9 +290,11 @@ def _septum(frame: Array, grid: Grid, contour: Contour, four_chamber: Floats) ->
     seen = _is_seen(frame, grid, epi + 0.12 * axes.length * outwards).mean(axis=0)
     drop = ndimage.gaussian_filter1d(seen * (wall - beyond), 2, mode="wrap") / (wall - blood).mean()
     septum = unit(np.maximum(drop - drop.max() / 2, 0) @ outwards)
+    is_alone = drop[outwards @ septum < 0].max() < _OTHER_DROP * drop.max()
+    agrees = abs(septum @ four_chamber) > np.cos(np.radians(_SEPTUM_DEGREES))
     elsewhere = drop[outwards @ septum < 0].max()
     DEBUG[:] = septum, drop.max(), elsewhere, abs(septum @ four_chamber)
-    return None
+    return septum if drop.max() > _SEPTAL_DROP and is_alone and agrees else None
 
 
 def _is_seen(frame: Array, grid: Grid, points: Floats) -> Array:
