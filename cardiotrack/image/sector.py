@@ -67,7 +67,11 @@ def is_fan(sequence: xr.DataArray) -> bool:
     wanted = {"phase": _FAN_PHASES} | dict.fromkeys("zyx", _FAN_VOXELS[dimensions])
     strides = {dim: max(sequence.sizes[dim] // count, 1) for dim, count in wanted.items()}
     coarse = sequence.isel({dim: slice(None, None, n) for dim, n in strides.items()}).compute()
-    sector, grid, first = sector_mask(coarse.values), grid_of(coarse), coarse.values[0].astype(float)
+    sector, grid, first = (
+        sector_mask(coarse.values),
+        grid_of(coarse),
+        coarse.values[0].astype(float),
+    )
     if not 0.1 < sector.mean() < 0.9:
         return False
     is_blank = np.abs(first[~sector] - np.median(first[~sector])) <= 0.02 * np.ptp(first)

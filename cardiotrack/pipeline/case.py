@@ -16,7 +16,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import with_borders, with_view
+from cardiotrack.echo.anatomy import MOST_LEAP_PHASES, with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -27,8 +27,10 @@ from cardiotrack.io.staging import check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
+from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
+from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
 from cardiotrack.pipeline.chambers import with_chambers
@@ -51,8 +53,10 @@ from cardiotrack.pipeline.saved import (
 )
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
+from cardiotrack.segment.chamber import check_chamber
+from cardiotrack.segment.coverage import check_stack, unseen_parts
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 
@@ -180,14 +184,17 @@ class Case:
         began = perf_counter()
         record = self.complete(given)
         images = self.images(record)
+        segmentations = self.segmentations(record, progress)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
-        result = _with_times_and_notes(result, images, record)
+        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
         own_labels = "contour" in record and record["contour"].labels is not None
-        segmentations = self.segmentations(record, progress)
+        if images.views is not None:
+            for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
+                result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
@@ -214,6 +221,7 @@ class Case:
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
         record = map_files(record, self._open_small_file)
+        body_surface(record.get("height"), record.get("weight"))
         self._open_contours(record)
         if "points" in record:
             _check_on_image(record["points"], sequence_of(self.opened(record)))
@@ -251,7 +259,10 @@ class Case:
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            return segment_views(images, network, record.get("clicks"), has_contour=has_contour)
+            found = segment_views(images, network, record.get("clicks"), has_contour=has_contour)
+            if images.views is not None and REFERENCE in found:
+                check_stack(found[REFERENCE], images.sequence)
+            return found
 
         key = _content(images, record), _values(record, ("network", "clicks")), has_contour
         return self._cached("segment", key, predict)
@@ -265,7 +276,12 @@ class Case:
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
-            return starting_contour(images, record, ed_phase, self.segmentations(record, progress))
+            segmentations = self.segmentations(record, progress)
+            contour = starting_contour(images, record, ed_phase, segmentations)
+            # A wall around the cavity shows that it is the left ventricle's.
+            if "contour" in record and contour.epi is None and images.modality != "tagged":
+                check_chamber(contour, segmentations.get(REFERENCE))
+            return contour
 
         options = _values(record, CONTOUR_OPTIONS), ed_phase, record.get("method") == "paper"
         return self._cached("contour", (_content(images, record), options), settle)
@@ -293,6 +309,9 @@ class Case:
         view = segmentations.get(REFERENCE)
         if method == "joint":
             seen = [view] if view and shows_ventricle(view) else []
+            # In a volume the tracker is closer to the wall than the planes are, unless it leaps.
+            if view is None and len(images.sequence) <= MOST_LEAP_PHASES:
+                seen = list(segmentations.values())
             corrections = _corrections(record, images)
             run = partial(
                 track_echo,
@@ -329,7 +348,8 @@ class Case:
                 contour,
                 method=method,
                 valve_points=record.get("valve_points"),
-                atlas=record.get("atlas"),
+                slices=record.get("slices"),
+                segmentations=self.segmentations(record, progress),
                 detector=record.get("valve_model"),
                 **shared,
             )

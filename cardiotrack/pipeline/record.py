@@ -111,6 +111,12 @@ def _pairs(form: str, key_of: Callable[[Any], Any], value_of: Callable[[Any], An
     return Kind(parse, f"{form}, with none named twice", tuple[str, ...])
 
 
+def _slice_at_phase(name: Any) -> str:
+    if not re.fullmatch(r"[0-9]+(@[0-9]+)?", str(name)):
+        raise ValueError
+    return str(name)
+
+
 NUMBER = Kind(_number, "a number")
 WHOLE = Kind(_whole, "a whole number")
 SWITCH = Kind(_switch, "true or false", bool)
@@ -145,9 +151,11 @@ class Options(TypedDict, total=False):
         "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
     spacing: Annotated["float | Sequence[float] | None", Option(
         "Images", _numbers(1, 2, 3),
-        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.")]
+        "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.",
+        also=("spacing_mm", "voxel_size_mm"))]
     frame_ms: Annotated["float | None", Option(
-        "Images", NUMBER, "The time between phases in ms. Replaces the header's.")]
+        "Images", NUMBER, "The time between phases in ms. Replaces the header's.",
+        also=("frame_time", "frame_time_ms"))]
     beat: Annotated["int | None", Option(
         "Images", WHOLE, "The heartbeat to take from a long recording, from 0.")]
     cycle: Annotated["Literal['full', 'partial'] | None", Option(
@@ -199,6 +207,10 @@ class Options(TypedDict, total=False):
     series: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
         "MR", _pairs("NUMBER=VIEW", str, str),
         "NUMBER=VIEW, to correct the sorting that inspect shows. Give several for more series.")]
+    slices: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
+        "MR", _pairs("SLICE=in, SLICE=out or SLICE@PHASE=in", _slice_at_phase,
+                     _choice("in", "out").parse),
+        "SLICE=in or SLICE=out, to decide a basal slice; SLICE@PHASE=in around one phase only.")]
     valve_points: Annotated["FilePath | Points | None", Option(
         "MR", FILE, "A point list of the mitral hinges at ED, in place of the detected ones.")]
     atlas: Annotated["FilePath | Atlas | None", Option(
@@ -210,10 +222,13 @@ class Options(TypedDict, total=False):
         "Measures and files", FILE,
         "A CSV file with columns x,y,z at ED. Their tracks are written as points.csv.")]
     bsa: Annotated["float | None", Option(
-        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.")]
+        "Measures and files", NUMBER, "The body surface area in square metres, to index volumes.",
+        also=("bsa_m2", "body_surface_area", "body_surface_area_m2"))]
     height: Annotated["float | None", Option(
-        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.")]
-    weight: Annotated["float | None", Option("Measures and files", NUMBER, "In kg.")]
+        "Measures and files", NUMBER, "In cm. With the weight it gives the body surface area.",
+        also=("height_cm",))]
+    weight: Annotated["float | None", Option(
+        "Measures and files", NUMBER, "In kg.", also=("weight_kg",))]
     sex: Annotated["Literal['female', 'male'] | None", Option(
         "Measures and files", SEX, "Female or male, for the report's normal ranges.")]
     exclude: Annotated["Sequence[int] | None", Option(
@@ -230,7 +245,8 @@ class Record(Options, total=False):
     contour: Annotated["FilePath | Contour | xr.Dataset | None", Option(
         "Starting contour", FILE,
         "A mask, mesh or point list at ED. Without it the ventricle is found. A saved result "
-        "brings back all that it was tracked with.")]
+        "brings back all that it was tracked with.",
+        also=("mask", "ed_mask", "segmentation", "ed_segmentation", "ed_contour"))]
 # fmt: on
 
 

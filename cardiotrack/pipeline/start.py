@@ -25,11 +25,11 @@ from cardiotrack.segment.echo_view import (
     segment_view,
 )
 from cardiotrack.segment.network import Network, load_network
-from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.volume import contour_in_volume, segment_volume
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
-CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "septum", "towards_base")
+CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "slices", "septum", "towards_base")
 
 
 def segment_views(
@@ -45,18 +45,15 @@ def segment_views(
     """
     if network and network.metadata["modality"].startswith("echo") != (images.modality == "echo"):
         raise InputError(f"The `network` is not one for {images.modality} images.")
-    if images.views is None and not grid_of(images.sequence).is_plane:
-        if has_contour:
-            return {}
-        return segment_volume(images.sequence, network or load_network("echo3d"), clicks)
-    network = network or load_network(images.modality)
-    if images.views is None:
-        return {REFERENCE: segment_view(images.sequence, network, clicks)}
-    others = {
-        name: cine for name, cine in images.views.long_axis.items() if cine is not images.sequence
-    }
-    cines = {REFERENCE: images.sequence, **others}
-    return {name: segment_phases(cine, network) for name, cine in cines.items()}
+    if images.views is not None:
+        from cardiotrack.segment.mr import segment_cines
+
+        return segment_cines(images.views, network)
+    if grid_of(images.sequence).is_plane:
+        return {REFERENCE: segment_view(images.sequence, network or load_network("echo"), clicks)}
+    if has_contour:
+        return {}
+    return segment_volume(images.sequence, network or load_network("echo3d"), clicks)
 
 
 def starting_contour(
@@ -92,10 +89,13 @@ def _found_contour(
     segmentations: Mapping[str, Segmentation],
 ) -> Contour:
     if images.views is not None:
-        from cardiotrack.segment.mr import segment_ed
+        from cardiotrack.segment.mr import analyse_ed
 
+        given = {name: record.get(name) for name in ("atlas", "slices", "network")}
         refine = record.get("method") != "paper"
-        return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)
+        return analyse_ed(
+            images.views, segmentations, ed_phase=ed_phase, refine=refine, **given
+        ).contour
     if (view := segmentations.get(REFERENCE)) is not None:
         if "clicks" in record:
             return clicked_in_view(images.sequence, view, ed_phase, record["clicks"])

@@ -28,7 +28,7 @@ from cardiotrack.result.corrections import Corrections, check_corrections, offse
 from cardiotrack.result.dataset import deformation_of, parameters_of
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
-_WALL_WIDTHS = (0.6, 0.3, 0.17)
+_WALL_WIDTHS = (0.6, 0.3, 0.17, 0.17)
 _RIM_WIDTHS = (1.5, 0.3)
 """The Gaussian kernels that spread the gaps over the wall and around the rim, coarse to fine."""
 _OUTLIER = 0.3
@@ -79,12 +79,14 @@ def follow_borders(
     *,
     corrections: Corrections | None = None,
     tracker_weight: Floats | float = 0.05,
+    sizes: Floats | None = None,
 ) -> xr.Dataset:
     """Move a result's wall onto segmented borders, and then through the user's corrections.
 
     The borders lie in the tracked frame and count the result's phases. Track without the
     ``corrections``: each then changes only the vertices that it moved. ``tracker_weight``, one
-    number or one a vertex, is what the track counts for beside a certain border.
+    number or one a vertex, is what the track counts for beside a certain border. ``sizes``
+    are each phase's ``cavity_size``, where the segmentation measures that by itself.
 
     The result gains ``tracked_size`` and ``segmented_size``: each witness's own ``cavity_size``.
     """
@@ -103,6 +105,8 @@ def follow_borders(
     normals, gaps, certainty = _wall_gaps(tracked + slide, endo_border, ed_phase)
     segmented = _with_valve(tracked + raw_slide + gaps[..., None] * normals, tracked)
     endo = _with_valve(tracked + slide + smooth(gaps, certainty)[..., None] * normals, tracked)
+    if sizes is not None:
+        endo = segmented = _with_sizes(endo, sizes)
     nudges = offsets_to({ed_phase: tracked[ed_phase], **corrections}, endo, full_cycle=is_cycle)
     layers = {"positions": endo + nudges}
 
@@ -135,6 +139,14 @@ def _with_valve(moved: Points, before: Points) -> Points:
     """The cap across the valve moves as far as the rim has moved."""
     still = np.zeros_like(before[0])
     return before + with_valve_on_rim(moved - before, still)
+
+
+def _with_sizes(positions: Points, sizes: Floats) -> Points:
+    """Each phase scaled about its long axis, by the little that gives it its size."""
+    base, apex = (end[:, np.newaxis] for end in long_axis(positions))
+    along = unit(base - apex)
+    radial = positions - apex - dot(positions - apex, along)[..., np.newaxis] * along
+    return positions + (np.sqrt(sizes / cavity_size(positions)) - 1)[:, None, None] * radial
 
 
 def _radius(vertices: Points) -> float:
@@ -209,7 +221,7 @@ def _closest_point_gaps(
         )
         gaps += pull / (support + _LEAST_SUPPORT)
         supports.append(np.minimum(support, 1))
-    certainty = np.mean(supports[-2:], axis=0)
+    certainty = np.mean(supports[1:], axis=0)
     same_border = np.exp(-((gaps[ed_phase] / (_OTHER_BORDER * radius)) ** 4))
     return gaps - gaps[ed_phase], np.minimum(certainty, certainty[ed_phase]) * same_border
 

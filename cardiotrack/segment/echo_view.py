@@ -7,19 +7,29 @@ import xarray as xr
 from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
 
-from cardiotrack.anatomy.contour import LEVELS, Contour, Geometry
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import Geometry
+from cardiotrack.anatomy.contour import LEVELS
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
-from cardiotrack.anatomy.vectors import across, length, resample_line, unit
+from cardiotrack.anatomy.vectors import across
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.vectors import resample_line
+from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Points
-from cardiotrack.image.cycle import choose_ed, known_ed_phase
+from cardiotrack.image.cycle import choose_ed
+from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning, InputError
+from cardiotrack.messages import CaseWarning
+from cardiotrack.messages import InputError
 from cardiotrack.segment.network import Network
-from cardiotrack.segment.phases import Segmentation, segment_phases
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.phases import segment_phases
+from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.region import MYOCARDIUM
+from cardiotrack.segment.region import Region
 from cardiotrack.segment.tracing import largest_parts
 from cardiotrack.segment.wall_sides import find_septum
 
@@ -126,6 +136,8 @@ def as_ring_if_short_axis(
 def with_septum(contour: Contour, sequence: xr.DataArray, segmentation: Segmentation) -> Contour:
     """The contour with the septum that the images show, if it has none."""
     if contour.septum is not None or contour.template.geometry != "apical":
+        return contour
+    if _evidence(segmentation) < _DOUBTFUL_EVIDENCE:
         return contour
     frame, view = sequence[contour.phase or 0].values, view_of(sequence, segmentation)
     return replace(contour, septum=find_septum(frame, grid_of(sequence), contour.endo, view))

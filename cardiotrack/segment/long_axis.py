@@ -7,9 +7,11 @@ Nothing here depends on a sector, the probe's direction or the heart's size in m
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
 from cardiotrack.anatomy.vectors import any_perpendicular, length, unit
@@ -28,7 +30,9 @@ _FIRST_LOOKS = 96
 _ROUNDS = ((14, 3), (8, 3), (5, 4), (3, 6))
 """How many proposals each round keeps, and how many planes it cuts through each."""
 _LEAST_PIXELS = 20
-_GOLDEN = (np.sqrt(5) - 1) / 2
+_GOLDEN = (np.sqrt(5) - 1) / 2  # Turns the planes of one round away from those of the last.
+_DAMPING = 0.03  # Keeps the axis still in a direction that no plane shows.
+_MISS = 0.15  # Of the length: the scale of a plane's disagreement with the others.
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,23 +93,18 @@ def predict_planes(
 
 def find_long_axes(network: Network, volume: Array, grid: Grid) -> list[LongAxis]:
     """The likeliest axes in one ``(z, y, x)`` volume, the best first. There may be none."""
-    planes = _first_looks(volume, grid)
-    halves = map_tasks(
-        lambda some: _cavities(network, volume, grid, some), (planes[::2], planes[1::2])
-    )
-    axes = [cavity.axis for half in halves for cavity in half if cavity]
+    if not (planes := _first_looks(volume, grid)):
+        return []
+    halves = map_tasks(partial(_plane_axes, network, volume, grid), (planes[::2], planes[1::2]))
+    axes = [axis for half in halves for axis in half if axis]
     for count, cuts in _ROUNDS:
-        axes = map_tasks(
-            lambda axis, cuts=cuts: recentred(network, volume, grid, axis, cuts),  # type: ignore[misc]
-            distinct_axes(axes)[:count],
-        )
+        correct = partial(recentred, network, volume, grid, cuts=cuts)
+        axes = map_tasks(correct, distinct_axes(axes)[:count])
     return distinct_axes(axes)
 
 
 def _first_looks(volume: Array, grid: Grid) -> list[Grid]:
-    """Squares that a low-discrepancy sequence spreads over places, orientations and sizes."""
-    from scipy.spatial.transform import Rotation
-
+    """Squares of random place, orientation and size within the scan. The seed is fixed."""
     stride = max(1, min(volume.shape) // 24)
     coarse = volume[::stride, ::stride, ::stride]
     points = grid.to_lps(stride * np.argwhere(coarse > coarse.min())[:, ::-1])
@@ -128,26 +127,21 @@ def distinct_axes(axes: Sequence[LongAxis]) -> list[LongAxis]:
     return kept
 
 
-@dataclass(frozen=True, eq=False)
-class _Cavity:
-    """What one plane shows: the cavity's pixels in LPS, and the axis that they suggest."""
-
-    points: Points
-    axis: LongAxis
-
-
-def _cavities(
+def _plane_axes(
     network: Network, volume: Array, grid: Grid, planes: Sequence[Grid]
-) -> list[_Cavity | None]:
+) -> list[LongAxis | None]:
+    """The axis of the cavity that each plane shows, if any."""
     logits, views = predict_planes(network, volume, grid, planes)
     is_cardiac = 1 - views[:, network.views.index("other")]
     return [
-        _cavity(network, softmax(own, axis=0), logit_grid(plane, own.shape[-1]), float(weight))
+        _cavity_axis(network, softmax(own, axis=0), logit_grid(plane, own.shape[-1]), float(weight))
         for own, plane, weight in zip(logits, planes, is_cardiac, strict=True)
     ]
 
 
-def _cavity(network: Network, probabilities: Floats, plane: Grid, weight: float) -> _Cavity | None:
+def _cavity_axis(
+    network: Network, probabilities: Floats, plane: Grid, weight: float
+) -> LongAxis | None:
     cavity, wall, atrium = (
         probabilities[list(network.label_values).index(label)]
         for label in (CAVITY, MYOCARDIUM, LEFT_ATRIUM)
@@ -159,8 +153,7 @@ def _cavity(network: Network, probabilities: Floats, plane: Grid, weight: float)
     inside = parts == 1 + sizes.argmax()
     pixels = np.argwhere(inside)
     # The base is where the wall leaves the cavity open.
-    rim = ndimage.binary_dilation(inside) & ~inside
-    rim = ndimage.binary_dilation(rim) & ~inside
+    rim = ndimage.binary_dilation(inside, iterations=2) & ~inside
     opening = np.average(np.argwhere(rim), 0, (1 - wall - cavity)[rim] ** 2 + atrium[rim] + 1e-6)
     down = unit(opening - pixels.mean(axis=0))
     top, bottom = np.percentile((pixels - pixels.mean(axis=0)) @ down, [0.3, 99])
@@ -168,12 +161,8 @@ def _cavity(network: Network, probabilities: Floats, plane: Grid, weight: float)
     # The Dice that each class expects against its own probabilities.
     sure = (cavity[inside] ** 2).sum() / (cavity.sum() + _LEAST_PIXELS)
     sure *= (wall**2).sum() / (wall.sum() + _LEAST_PIXELS)
-
-    def placed(rows_columns: Array) -> Points:
-        return plane.to_lps(np.pad(rows_columns[:, ::-1], ((0, 0), (0, 1))))
-
-    apex, base = placed(ends)
-    return _Cavity(placed(pixels), LongAxis(apex, base, float(sure) * weight))
+    apex, base = plane.to_lps(np.pad(ends[:, ::-1], ((0, 0), (0, 1))))
+    return LongAxis(apex, base, float(sure) * weight)
 
 
 def recentred(network: Network, volume: Array, grid: Grid, axis: LongAxis, cuts: int) -> LongAxis:
@@ -184,9 +173,9 @@ def recentred(network: Network, volume: Array, grid: Grid, axis: LongAxis, cuts:
     """
     planes = axis.planes((np.arange(cuts) + _GOLDEN * cuts) * np.pi / cuts)
     seen = [
-        (plane.directions[:, :2].T, cavity.axis)
-        for plane, cavity in zip(planes, _cavities(network, volume, grid, planes), strict=True)
-        if cavity
+        (plane.directions[:, :2].T, own)
+        for plane, own in zip(planes, _plane_axes(network, volume, grid, planes), strict=True)
+        if own
     ]
     if not seen:
         return LongAxis(axis.apex, axis.base)
@@ -195,8 +184,8 @@ def recentred(network: Network, volume: Array, grid: Grid, axis: LongAxis, cuts:
     scores = np.array([one.score for _, one in seen])
     projections = within.swapaxes(1, 2) @ within
     weights = scores**2 / (scores**2).sum()
-    normal = np.einsum("p,pij->ij", weights, projections) + 0.03 * np.eye(3)
+    normal = np.einsum("p,pij->ij", weights, projections) + _DAMPING * np.eye(3)
     shift = np.linalg.solve(normal, np.einsum("p,pei->ie", weights, shifts)).T
     misses = length(shifts - shift @ projections).mean(axis=1) / axis.length
-    score = (scores * np.exp(-0.5 * (misses / 0.15) ** 2)).sum() / cuts
+    score = (scores * np.exp(-0.5 * (misses / _MISS) ** 2)).sum() / cuts
     return LongAxis(axis.apex + shift[0], axis.base + shift[1], float(score))

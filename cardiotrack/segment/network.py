@@ -13,17 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
 from cardiotrack.messages import InputError
-from cardiotrack.segment.region import (
-    CAVITY,
-    LABELS,
-    SIZE,
-    Region,
-    bilinear_matrix,
-    heart_region,
-    unit_grid,
-)
+from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.region import LABELS
+from cardiotrack.segment.region import Region
+from cardiotrack.segment.region import SIZE
+from cardiotrack.segment.region import bilinear_matrix
+from cardiotrack.segment.region import heart_region
+from cardiotrack.segment.region import unit_grid
 
 FORMAT_VERSION = 1
 SHIPPED = ("echo", "echo3d", "mr", "tagged")
@@ -82,6 +81,12 @@ class Prediction:
 
     @property
     def view(self) -> str:
+        """The likeliest view, or "other" if no image shows a cavity.
+
+        The view head alone cannot say so: it learns that slices beyond the apex are short-axis.
+        """
+        if not (self.probability("cavity") > 0.5).any():
+            return "other"
         views = self.views
         return max(views, key=views.__getitem__)
 

@@ -1,7 +1,7 @@
 """The anatomy in every phase of a sequence, as a network sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -103,17 +103,23 @@ class Segmentation:
 
 
 def segment_phases(
-    sequence: xr.DataArray, network: Network, *, flips: bool = False, region: Region | None = None
+    sequence: xr.DataArray,
+    network: Network,
+    *,
+    flips: bool = False,
+    widen: float = 1.0,
+    region: Region | None = None,
 ) -> Segmentation:
     """Segment every slice of every phase, a dask task a phase.
 
-    ``flips`` averages each prediction with its mirror image's, for twice the time. ``region``
-    says where the heart is, and by default it is searched for.
+    ``flips`` averages each prediction with its mirror image's, for twice the time. ``widen`` is
+    a factor on the side of the square around the heart, which is ``region`` or else searched for.
     """
     grid = grid_of(sequence)
     aspect = float(grid.spacing[1] / grid.spacing[0])
     some = np.unique(np.linspace(0, len(sequence) - 1, _REGION_PHASES).round().astype(int))
     region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
+    region = replace(region, side=widen * region.side)
 
     def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler="synchronous")

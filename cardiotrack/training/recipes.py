@@ -9,14 +9,22 @@ import torch
 from numpy.random import Generator
 
 from cardiotrack.messages import InputError
-from cardiotrack.progress import Progress, silent
-from cardiotrack.segment.network import FORMAT_VERSION, load_network
+from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
+from cardiotrack.segment.network import FORMAT_VERSION
+from cardiotrack.segment.network import load_network
 from cardiotrack.segment.region import LABELS
-from cardiotrack.training import datasets, mixtures
-from cardiotrack.training.augment import Augmentation, augment_echo, augment_mr
-from cardiotrack.training.loop import Mixture, fit
+from cardiotrack.training import datasets
+from cardiotrack.training import mixtures
+from cardiotrack.training.augment import Augmentation
+from cardiotrack.training.augment import augment_echo
+from cardiotrack.training.augment import augment_mr
+from cardiotrack.training.loop import Mixture
+from cardiotrack.training.loop import fit
 from cardiotrack.training.samples import Sample
-from cardiotrack.training.unet import UNet, load_onnx, save_onnx
+from cardiotrack.training.unet import UNet
+from cardiotrack.training.unet import load_onnx
+from cardiotrack.training.unet import save_onnx
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ RECIPES = {
         ("camus-frames",),
         mixtures.echo_mixture,
         augment_echo,
-        9000,
+        25000,
     ),
     "echo3d": Recipe(
         _ECHO_CLASSES,
@@ -81,7 +89,7 @@ RECIPES = {
         ("acdc-crops", "sunnybrook-slices"),
         mixtures.mr_mixture,
         augment_mr,
-        12000,
+        9000,
     ),
     "tagged": Recipe(tuple(LABELS), _MR_VIEWS, (), mixtures.tagged_mixture, augment_mr, 1500, "mr"),
 }
