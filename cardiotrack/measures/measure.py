@@ -121,8 +121,10 @@ def measure(
     volumes.add_regional_volumes(tables, included)
     if bsa_m2 is not None:
         tables.put(**volumes.indexed(tables.summary, bsa_m2))
-    if "sex" in record:
-        tables.put(sex=record["sex"])
+    elif "height" in record or "weight" in record:
+        tables.absent["bsa_m2"] = "It needs both `height` and `weight`."
+    stated = {"height_cm": "height", "weight_kg": "weight", "sex": "sex"}
+    tables.put(**{key: record[option] for key, option in stated.items() if option in record})
     quality = add_quality(tables)
     tables.segments["excluded"] = ~chosen
 

@@ -103,15 +103,13 @@ def indexed(summary: dict[str, float], bsa_m2: float) -> dict[str, float]:
 
 
 def body_surface(height_cm: float | None, weight_kg: float | None) -> float | None:
-    """The body surface area in m² by Mosteller's formula, or None with neither value.
+    """The body surface area in m² by Mosteller's formula, or None without both values.
 
     >>> body_surface(180, 80)
     2.0
     """
-    if height_cm is None and weight_kg is None:
-        return None
     if height_cm is None or weight_kg is None:
-        raise InputError("The body surface area needs both `height` and `weight`.")
+        return None
     # The body mass index tells metres, inches and swapped values from centimetres.
     if not (20 <= height_cm <= 260 and 5 <= weight_kg / (height_cm / 100) ** 2 <= 100):
         raise InputError(

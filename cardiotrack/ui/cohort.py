@@ -1,9 +1,11 @@
 """The cohort's page: which cases to look at first, and how the measures agree with a reference."""
 
 import json
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlencode
 
+import holoviews as hv
 import pandas as pd
 import panel as pn
 import param
@@ -13,22 +15,24 @@ from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.batch import RECEIPT
-from cardiotrack.pipeline.case_list import TABLE
+from cardiotrack.pipeline.case_list import FAILED, RECEIPT, TABLE
 from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
+from cardiotrack.pipeline.verdicts import ACCEPTED, CORRECTED, REJECTED, read_cohort_table
 from cardiotrack.plots.charts import bland_altman, regression
 from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.report import cohort_columns
+from cardiotrack.plots.report import cohort_columns, shown
 from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.components import Readout, Tab, Uploader
 from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.library import Groups, Library
-from cardiotrack.ui.widgets import Address, Chooser, card, columns, row, when_loaded
+from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row, when_loaded
 
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
 PLOT_PIXELS = 230
 FEWEST_PAIRS = 3
+_UNIT_WORDS = {"", "percent", "ml", "mm", "g", "ms"}
+_QUALIFIERS = {"rv", "la", "mid", "m2", "index", "low", "high", "peak", "automatic"}
 NO_REFERENCE = (
     "Agreement plots need reference values for three cases or more. Add a column such as "
     "reference_ef to the case list: cardiotrack batch copies it into the table."
@@ -56,7 +60,9 @@ class CohortPage(pn.viewable.Viewer):
         self._choosers = {name: Chooser(field, name.capitalize()) for name, field in fields.items()}
         Address(self._tab, fields).read()
         self.choices.param.watch(self._open, "cohort")
-        self.choices.param.watch(self._plot, ["measure", "reference"])
+        self.choices.param.watch(self._on_measure, "measure")
+        self.choices.param.watch(self._plot, "reference")
+        self._tab.on_msg(lambda event: event.data == "n" and self.begin_review())
         self.worker.param.watch(self._show_progress, ["compiling", "step", "done"])
         self._status.fill("status", "busy", "Loading…", 0)
         when_loaded(self._open)
@@ -72,8 +78,16 @@ class CohortPage(pn.viewable.Viewer):
             align="end",
             margin=0,
         )
+        begin = button(
+            "Review (N)",
+            self.begin_review,
+            width=100,
+            sizing_mode=None,
+            align="end",
+            color="primary",
+        )
         return columns(
-            card(row(cohort, uploader), self._status, self._rows, self._tab),
+            card(row(cohort, uploader, begin), self._status, self._rows, self._tab),
             card(
                 row(measure, reference), self._hint, self._plots, width="clamp(420px, 28vw, 560px)"
             ),
@@ -82,6 +96,19 @@ class CohortPage(pn.viewable.Viewer):
     def close(self) -> None:
         self.worker.close()
         self.library.close()
+
+    def begin_review(self) -> None:
+        """Open the least certain case that still needs a verdict."""
+        table = self._table.reindex(columns=["link", "review"]).fillna("")
+        links = table["link"][table["link"] != ""]
+        if len(links):
+            is_done = table["review"][links.index].isin([ACCEPTED, CORRECTED, REJECTED])
+            self._tab.go_to(links[is_done.idxmin()])
+
+    def _on_measure(self, _: object) -> None:
+        """A column that was chosen for one measure is no reference for the next."""
+        self.choices.reference = ""
+        self._plot()
 
     def _upload(self, folder: Path) -> None:
         self.choices.cohort = self.library.add_upload(folder)[0]
@@ -102,36 +129,56 @@ class CohortPage(pn.viewable.Viewer):
         self._table = table
         self._choosers["cohort"].offer(groups, default=key)
         numbers = table.select_dtypes("number")
-        shown = [key for key in cohort_columns(table) if key in numbers][:COLUMN_COUNT]
-        rows = [_row(case, shown) for case in table.to_dict("records")]
-        self._rows.fill("cases", list(map(_heading, shown)), rows)
+        keys = [key for key in cohort_columns(table) if key in numbers][:COLUMN_COUNT]
+        rows = [_row(case, keys) for case in table.to_dict("records")]
+        self._rows.fill("cases", list(map(_heading, keys)), rows)
         flagged = sum(bool(row["remarks"]) for row in rows)
+        reviewed = table["review"].isin([ACCEPTED, CORRECTED, REJECTED]).sum()
+        counts = f"{len(rows)} cases, {flagged} with remarks, {reviewed} reviewed."
         self._status.fill(
-            "status",
-            "ready",
-            f"{len(rows)} cases, {flagged} to check, least certain first. Click a name.",
+            "status", "ready", f"{counts} The least certain come first. Click a name."
         )
         self._plot()
 
     def _plot(self, *_: object) -> None:
-        table, measure = self._table.select_dtypes("number"), self.choices.measure
+        if self._table.empty:
+            return
+        cases, measure = self._table[self._table["review"] != REJECTED], self.choices.measure
+        table = (
+            cases.drop(columns=["case", "folder"], errors="ignore")
+            .apply(_numbers)
+            .dropna(axis=1, how="all")
+        )
         measures = {describe(key).label: key for key in table if key in QUANTITIES}
         others = {key: key for key in table if key not in QUANTITIES and key != "track_seconds"}
-        stem = measure.split("_")[0]
-        likely = next((key for key in others if stem in key.lower().split("_")), "")
+        likely = next((key for key in others if _is_reference_for(measure, key)), "")
         reference = self.choices.reference if self.choices.reference in others else likely
         self._choosers["measure"].offer({"Measured": measures})
         self._choosers["reference"].offer({"Other columns": others}, default=reference)
-        pairs = table.reindex(columns=[measure, reference]).dropna().to_numpy().T
-        if measure not in QUANTITIES or pairs.shape[1] < FEWEST_PAIRS:
+        pairs = table.reindex(columns=[measure, reference]).dropna()
+        if measure not in QUANTITIES or len(pairs) < FEWEST_PAIRS:
             self._hint.fill("prose", "Agreement", [NO_REFERENCE])
             self._plots.objects = []
             return
-        self._hint.html = ""
-        figures = (
-            plot(*pairs, label=axis_label(measure), size=PLOT_PIXELS)
-            for plot in (regression, bland_altman)
+        plotted = cases.loc[pairs.index]
+        hint = f"{len(pairs)} of {len(self._table)} cases, without rejected ones and empty cells."
+        self._hint.fill(
+            "prose", "", [f"{hint} Orange ones are doubtful. Click a point to open it."]
         )
+        points = {
+            "names": plotted["case"].tolist(),
+            "doubtful": [bool(_remarks(c)) for c in plotted.to_dict("records")],
+        }
+        figures = [
+            plot(*pairs.to_numpy().T, label=axis_label(measure), size=PLOT_PIXELS, **points)
+            for plot in (regression, bland_altman)
+        ]
+        links = plotted["link"].tolist()
+        self._selections = [hv.streams.Selection1D(source=one.Scatter.I) for one in figures]
+        for selection in self._selections:
+            selection.add_subscriber(
+                lambda index: index and links[index[0]] and self._tab.go_to(links[index[0]])
+            )
         self._plots.objects = [pn.pane.HoloViews(figure, linked_axes=False) for figure in figures]
 
     def _show_progress(self, *_: object) -> None:
@@ -146,14 +193,48 @@ def _heading(key: str) -> str:
     return f"{HEADLINES[key]} ({describe(key).unit})" if key in HEADLINES else describe(key).label
 
 
-def _row(case: dict, keys: list[str]) -> dict:
+def _numbers(column: pd.Series) -> pd.Series:
+    """With decimal commas read, and NaN for a cell such as NA."""
+    return pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
+
+
+def _is_reference_for(measure: str, column: str) -> bool:
+    """Whether a column's name has the measure's words, and none that make it another measure.
+
+    >>> [_is_reference_for("ef_percent", name) for name in ("Expert LVEF", "rv_ef", "true_esv")]
+    [True, False, False]
+    """
+    wanted, named = (
+        {word.removeprefix("lv") for word in re.split("[^a-z0-9]+", name.lower())} - _UNIT_WORDS
+        for name in (measure, column)
+    )
+    return wanted <= named and not (named - wanted) & _QUALIFIERS
+
+
+def _remarks(case: dict) -> str:
     remarks = [case[key] for key in ("reason", "warnings") if isinstance(case.get(key), str)]
     text = with_plain_words(from_flags(" ".join(remarks)))
+    return text or "Low confidence." * (case.get("reliable") is False)
+
+
+def _row(case: dict, keys: list[str]) -> dict:
+    def words(*names: str) -> list[str]:
+        return [case[name] for name in names if isinstance(case.get(name), str)]
+
+    review = [f"by {name}." for name in words("reviewer")] + words(
+        "review_reason", "review_changes"
+    )
     return {
         "case": case["case"],
         "link": case["link"],
-        "numbers": ["" if pd.isna(case[key]) else describe(key).number(case[key]) for key in keys],
-        "remarks": text or "Low confidence." * (case.get("reliable") is False),
+        "numbers": [
+            (shown(case[key], key), shown(case.get(f"automatic_{key}"), key)) for key in keys
+        ],
+        "verdict": "Failed"
+        if case.get("status") == FAILED
+        else "".join(words("review")).capitalize(),
+        "review": " ".join(review),
+        "remarks": _remarks(case),
     }
 
 
@@ -167,41 +248,42 @@ def cohorts(library: Library) -> Groups:
 
 
 def open_cohort(library: Library, key: str, progress: Progress = silent) -> pd.DataFrame:
-    """The table, failures first and then by rising confidence, with a column of ``link``."""
+    """The table, failures first and then by rising automatic confidence, which a review leaves be.
+
+    It gains the ``key`` of each case's folder, and a ``link`` to the case in the explorer.
+    """
     table = _simulated(progress) if key == SIMULATED else _stored(library, key)
-    return table.sort_values("confidence", na_position="first", kind="stable")
+    table = table.reindex(columns=list(dict.fromkeys([*table, "review", "automatic_confidence"])))
+    confidence = table["automatic_confidence"].fillna(table["confidence"])
+    return table.loc[confidence.sort_values(na_position="first", kind="stable").index]
 
 
 def _stored(library: Library, key: str) -> pd.DataFrame:
-    source = file_source(*library.locate(key))
-    with reading(source, "a cohort's table"), source.open() as stream:
-        table = pd.read_csv(
-            stream, dtype={"case": str, "folder": str}, keep_default_na=False, na_values=""
-        )
-        table["confidence"] = pd.to_numeric(table.get("confidence"))
-    if not {"case", "status"} <= set(table):
-        raise InputError(
-            f"{source} is not a table from cardiotrack batch: it lacks case or status."
-        )
-    beside = key.removesuffix(source.name)
-    folders = table.reindex(columns=["folder"])["folder"].fillna("")
-    return table.assign(link=[_link(library, beside + name) if name else "" for name in folders])
+    table = read_cohort_table(file_source(*library.locate(key)))
+    place, _, path = key.partition(":")
+    keys, links = [], []
+    for folder in table.reindex(columns=["folder"])["folder"].fillna(""):
+        case = f"{place}:{PurePosixPath(path).parent / folder}"
+        try:
+            choices = case_choices(library, case) if folder else {}
+        except InputError:
+            choices = {}
+        keys.append(choices.get("case", ""))
+        links.append(_explorer(**choices) if choices else "")
+    return table.assign(key=keys, link=links)
 
 
-def _link(library: Library, folder: str) -> str:
-    """To the result on its images, or alone if this visitor may not read those."""
-    result = f"{folder}/{RESULT}"
-    try:
-        path, root = library.locate(result)
-    except InputError:
-        return ""
+def case_choices(library: Library, case: str) -> dict[str, str]:
+    """What opens a case's result on its images, or alone if this visitor may not read those."""
+    path, root = library.locate(result := f"{case}/{RESULT}")
+    file_source(path, root)
     try:
         receipt = file_source(path.with_name(RECEIPT), root)
         with reading(receipt, "a case's record"):
             study = library.key_of(path.parent / json.loads(receipt.text())["input"])
     except InputError:
         study = None
-    return _explorer(study=study, contour=result) if study else _explorer(study=result)
+    return ({"study": study, "contour": result} if study else {"study": result}) | {"case": case}
 
 
 def _explorer(**fields: str) -> str:

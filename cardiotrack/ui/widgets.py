@@ -1,7 +1,7 @@
 """Panel's widgets and layouts, in the pages' one look, and the address that holds their values."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -22,6 +22,14 @@ select.bk-input { text-overflow: ellipsis; }
 :host(.unlabelled) label { position: absolute; opacity: 0; pointer-events: none; }
 :host(.wrapped) .bk-input-group { flex-wrap: wrap; gap: 2px 12px; }
 :host(.wrapped) .bk-input-group > label { margin: 0 !important; }
+"""
+# On a narrow screen the last column goes below the others.
+_NARROW = """
+@media (max-width: 1099px) {
+  :host { flex-wrap: wrap !important; overflow: hidden auto; }
+  :host > div { height: 100% !important; }
+  :host > div:last-of-type { flex: 1 0 100% !important; }
+}
 """
 LOOK: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": 0, "stylesheets": [_STYLE]}
 
@@ -91,7 +99,11 @@ def card(*parts: Any, width: str | None = None) -> pn.Column:
 
 def columns(*parts: Any) -> pn.Row:
     return pn.Row(
-        *parts, sizing_mode="stretch_both", min_height=560, styles={"gap": "8px", "padding": "8px"}
+        *parts,
+        sizing_mode="stretch_both",
+        min_height=560,
+        styles={"gap": "8px", "padding": "8px"},
+        stylesheets=[_NARROW],
     )
 
 
@@ -107,9 +119,11 @@ _EARLIER_NAMES = {"excluded": "exclude"}
 class Address:
     """Keep parameters in the page's address, so that a link shows the same view."""
 
-    def __init__(self, tab: Tab, fields: Mapping[str, param.Parameter]) -> None:
+    def __init__(
+        self, tab: Tab, fields: Mapping[str, param.Parameter], *, always: Collection[str] = ()
+    ) -> None:
         self._tab, self._fields = tab, fields
-        self._defaults = self._texts()
+        self._defaults = self._texts() | dict.fromkeys(always)
         for name, field in fields.items():
             field.owner.param.watch(self._write, name)
 
@@ -134,7 +148,7 @@ class Address:
         changed = {
             name: text for name, text in self._texts().items() if text != self._defaults[name]
         }
-        self._tab.query = urlencode(changed, safe=",:/")
+        self._tab.query = urlencode(changed, safe=",:/@")
 
 
 def _format(value: Any) -> str:

@@ -13,7 +13,7 @@ def page(tmp_path, settle):
     inputs = {"a": "../../a.nii", "b": "../../../elsewhere.nii", "c": "../../c.nii"}
     for folder, path in inputs.items():
         (data / "out" / folder).mkdir(parents=True)
-        (data / "out" / folder / "result.nc").touch()
+        (data / "out" / folder / "result.nc").write_bytes(b"unread")
         (data / "out" / folder / "case.json").write_text(json.dumps({"input": path}))
     table = {
         "case": ["007", "<b>bold</b>", "c", "lost"],
@@ -22,7 +22,9 @@ def page(tmp_path, settle):
         "warnings": ["Give it with --frame-ms.", None, "Check `ed_phase`.", None],
         "confidence": [0.9, 0.3, 0.6, None],
         "ef_percent": [60.0, 41.0, 52.0, None],
-        "reference_ef": [58, 45, 50, 61],
+        "reference_ef": [58, "45,5", 50, "NA"],
+        "edv_ml": [100, 120, 140, None],
+        "expert_edv": [101, 119, 150, 90],
         "folder": [*inputs, None],
     }
     write_table(pd.DataFrame(table), data / "out" / "cohort.csv")
@@ -36,6 +38,7 @@ def test_failures_come_first_and_names_stay_text(page):
     html = page._rows.html
     places = [html.index(text) for text in ("lost.nii is empty", "&lt;b&gt;bold", ">c<", ">007<")]
     assert places == sorted(places)
+    assert "<b>Failed</b>" in html
 
 
 def test_stored_warnings_name_controls_and_not_flags(page):
@@ -44,12 +47,20 @@ def test_stored_warnings_name_controls_and_not_flags(page):
 
 
 def test_a_case_opens_on_its_images_only_if_they_are_in_the_data_folder(page):
-    assert "explorer?study=data:a.nii&amp;contour=data:out/a/result.nc" in page._rows.html
-    assert '"explorer?study=data:out/b/result.nc"' in page._rows.html
+    assert (
+        "explorer?study=data:a.nii&amp;contour=data:out/a/result.nc&amp;case=data:out/a"
+        in page._rows.html
+    )
+    assert '"explorer?study=data:out/b/result.nc&amp;' in page._rows.html
 
 
 def test_agreement_finds_the_reference_column_or_says_how_to_add_one(page):
     assert len(page._plots) == 2
+    dots = page._plots[0].object.Scatter.I
+    assert dict(zip(dots["case"], dots["x"], strict=True))["<b>bold</b>"] == 45.5
+    page.choices.reference = "reference_ef"
+    page.choices.measure = "edv_ml"
+    assert sorted(page._plots[0].object.Scatter.I["x"]) == [101, 119, 150]
     page.choices.measure = "confidence"
     assert len(page._plots) == 0
     assert "reference values" in page._hint.html
