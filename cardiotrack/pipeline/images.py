@@ -10,17 +10,11 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM
-from cardiotrack.anatomy.slices import in_usual_order
-from cardiotrack.image.cycle import cut_to_beat
-from cardiotrack.image.cycle import find_beats
-from cardiotrack.image.cycle import known_ed_phase
+from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
+from cardiotrack.image.cycle import cut_to_beat, find_beats, known_ed_phase
 from cardiotrack.image.sector import is_fan
-from cardiotrack.image.sequence import DIMS
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import with_notes
-from cardiotrack.io.sequence import open_input
-from cardiotrack.io.sequence import with_options
+from cardiotrack.image.sequence import DIMS, grid_of, with_notes
+from cardiotrack.io.sequence import open_input, with_options
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
