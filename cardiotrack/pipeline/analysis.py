@@ -20,17 +20,23 @@ from cardiotrack.image.sequence import times_of
 from cardiotrack.io.mesh import write_mesh
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.io.staging import staged_output
-from cardiotrack.io.store import open_result, save_result
+from cardiotrack.io.store import open_result
+from cardiotrack.io.store import save_result
 from cardiotrack.io.tables import write_table
-from cardiotrack.measures.apical_views import CombinedViews, combine_apical_views
-from cardiotrack.measures.measure import Measures, measure
-from cardiotrack.messages import InputError, with_flags
+from cardiotrack.measures.apical_views import CombinedViews
+from cardiotrack.measures.apical_views import combine_apical_views
+from cardiotrack.measures.measure import Measures
+from cardiotrack.measures.measure import measure
+from cardiotrack.messages import InputError
+from cardiotrack.messages import with_flags
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
-from cardiotrack.result.dataset import notes_of, stored_grid_of
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import stored_grid_of
 from cardiotrack.result.labels import move_labels
-from cardiotrack.result.motion import motion_field, move_points
+from cardiotrack.result.motion import motion_field
+from cardiotrack.result.motion import move_points
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -55,6 +61,8 @@ class Analysis:
     record: Mapping[str, Any] = field(default_factory=dict)
     """All that was said of the case, with each file read."""
     mr_steps: "MrAnalysis | None" = None
+    review: Mapping[str, Any] = field(default_factory=dict)
+    """A cohort reviewer's verdict, and the automatic values that a correction replaced."""
 
     def __repr__(self) -> str:
         ef = self.measures.summary.get("ef_percent")
@@ -75,6 +83,7 @@ class Analysis:
         }
         return {
             **{key: value for key, value in plain.items() if key not in undefined},
+            **self.review,
             "warnings": [with_flags(warning) for warning in measures.quality.warnings],
             "warning_codes": [warning.code for warning in measures.quality.warnings],
             "notes": list(
@@ -135,7 +144,14 @@ class Analysis:
             POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
             FIELD: lambda: write_image(motion_field(result)),
             REPORT: lambda: path.write_text(
-                render_report(result, measures, images(), title=self.name, long_axis=long_axis),
+                render_report(
+                    result,
+                    measures,
+                    images(),
+                    title=self.name,
+                    long_axis=long_axis,
+                    review=self.review,
+                ),
                 "utf-8",
             ),
             MOVIE: lambda: path.write_bytes(render_movie(result, images(), long_axis=long_axis)),

@@ -12,30 +12,33 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cardiotrack import __version__
-from cardiotrack.measures.glossary import (
-    SECTIONS,
-    describe,
-    headlines,
-    leading_strains,
-    strains_for,
-)
+from cardiotrack.measures.glossary import SECTIONS
+from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.glossary import headlines
+from cardiotrack.measures.glossary import leading_strains
+from cardiotrack.measures.glossary import strains_for
 from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.normal_ranges import NORMAL_RANGES, range_text
+from cardiotrack.measures.normal_ranges import NORMAL_RANGES
+from cardiotrack.measures.normal_ranges import range_text
 from cardiotrack.messages import with_plain_words
-from cardiotrack.plots.bullseye_layout import BullseyeLayout, measure_bullseye_layout
-from cardiotrack.plots.curve_layout import (
-    CurveLayout,
-    global_curve_layout,
-    segment_curve_layout,
-    size_key,
-    unreliable_segments,
-)
+from cardiotrack.plots.bullseye_layout import BullseyeLayout
+from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
+from cardiotrack.plots.curve_layout import CurveLayout
+from cardiotrack.plots.curve_layout import global_curve_layout
+from cardiotrack.plots.curve_layout import segment_curve_layout
+from cardiotrack.plots.curve_layout import size_key
+from cardiotrack.plots.curve_layout import unreliable_segments
 from cardiotrack.plots.cuts import contours_of
-from cardiotrack.plots.movie import LongAxisViews, loop_of
+from cardiotrack.plots.movie import LongAxisViews
+from cardiotrack.plots.movie import loop_of
 from cardiotrack.plots.style import line_colour
-from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
+from cardiotrack.plots.svg import bullseye_svg
+from cardiotrack.plots.svg import curves_svg
+from cardiotrack.plots.svg import cut_svg
 from cardiotrack.result.chambers import chambers_of
-from cardiotrack.result.dataset import notes_of, parameters_of
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import parameters_of
+from cardiotrack.result.edits import edits_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}
@@ -66,11 +69,13 @@ def render_report(
     *,
     title: str = "",
     long_axis: LongAxisViews | None = None,
+    review: Mapping[str, Any] | None = None,
 ) -> str:
     """The report of a result, with pictures from the sequence that was tracked.
 
     It is the text of one HTML file. ``title`` names the case: nothing is taken from the images'
     headers. An MR study's ``long_axis`` cines, by view, are shown in place of reformatted cuts.
+    ``review`` holds the summary's keys of a cohort reviewer's verdict.
 
     >>> html = render_report(result, measures, sequence, title="case 7")  # doctest: +SKIP
     """
@@ -88,6 +93,8 @@ def render_report(
         terms=result.attrs.get("model_terms", ""),
         subject=f"{MODALITIES[result.attrs['modality']]}, {GEOMETRIES[result.attrs['geometry']]}",
         measures=measures,
+        review=review or {},
+        edits=edits_of(result),
         headlines=headlines(summary, measures.modality)[:HEADLINE_COUNT],
         beat=loop,
         pictures={
@@ -130,6 +137,7 @@ def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath
     links = {case: quote(PurePath(folder).as_posix()) for case, folder in folders.items()}
     columns = cohort_columns(table)
     cases = table.reindex(columns=["case", "status", "reliable", *columns, *REMARKS])
+    cases = cases.join(table.filter(regex="^(review|corrected_by|automatic_)"))
     cases["link"] = [links.get(case, "") for case in cases["case"]]
     cases["unreliable"] = cases["reliable"].eq(False)
     cases = cases.sort_values("confidence", na_position="first", kind="stable")

@@ -407,7 +407,8 @@ def test_body_surface_from_height_and_weight():
 
     assert indexed(height=180, weight=80)["edv_ml_m2"] == pytest.approx(EDV / 2, rel=0.005)
     assert indexed(height=180, weight=80, bsa=1.5)["bsa_m2"] == 1.5
-    for record in ({"height": 180}, {"height": 1.8, "weight": 80}, {"height": 80, "weight": 180}):
+    assert "`weight`" in indexed(height=180).absent["bsa_m2"]
+    for record in ({"height": 1.8, "weight": 80}, {"height": 80, "weight": 180}):
         with pytest.raises(InputError, match="`height`"):
             indexed(**record)
 
