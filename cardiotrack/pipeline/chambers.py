@@ -133,7 +133,8 @@ def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) 
         base, apex = (grid.to_index(end)[:, 2:] for end in long_axis(result["positions"].values))
         is_atrial = (base - np.arange(grid.shape[0])) / (base - apex) < -_ABOVE_VALVE
         probability = probability * ~is_atrial[..., np.newaxis, np.newaxis]
-        # The left ventricle has the first claim on a voxel, as it does in the masks.
+    if is_stack and "segmented_labels" not in result:
+        # A tracked left ventricle has the first claim on a voxel, as it does in the masks.
         outer = result.get("epi_positions", result["positions"]).values
         probability *= ~np.array(
             [voxelise(one, grid) for one in shifts_of(result).aligned_to_acquired(outer)]
@@ -176,7 +177,10 @@ def _left_atrium(
     phases = zip(probability, segmentation.probability(CAVITY), strict=True)
     found = [atrial_outline(atrium, cavity, segmentation.grid) for atrium, cavity in phases]
     if any(outline is None for outline in found):
-        return None
+        # Without its valve an atrium has no axis to measure along, but masks can still show it.
+        return Chamber(
+            ATRIUM, view, np.stack([_outlines(one, segmentation.grid) for one in probability])
+        )
     outlines = np.array(found)
     areas = length(area_vector(outlines))
     is_clear = _is_certain(probability) and _beats_like_an_atrium(

@@ -9,7 +9,7 @@ from cardiotrack.anatomy.geometry import cavity_size, outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
-from cardiotrack.arrays import Array, Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.chambers import chambers_of
@@ -26,6 +26,7 @@ from cardiotrack.result.warping import MaskWarper
 CAVITY, MYOCARDIUM = 1, 2
 _TOLERANCE = 0.005  # A mask whose volume is this near to its surface's is left as it is.
 _SUBSLICES = 7
+_MOST_BEYOND_STACK = 1.06
 _USUAL_WALL = 0.35  # Of the cavity's radius.
 
 
@@ -100,7 +101,7 @@ class _LabelPainter:
             if self._start is None:
                 part[voxelise(vertices, part_grid)] = label
             region = np.isin(part, self._cavity) if label == cavity else part != 0
-            resized = _resized(region, vertices, part_grid)
+            resized = _resized(region, vertices, part_grid, cavity_size(result[name].values[phase]))
             part[resized & ~region], part[region & ~resized] = label, outside
         return labels
 
@@ -133,7 +134,7 @@ def _further_labels(
     return sorted(label for label in others if (enclosed[values == label].mean() > 0.5) == inside)
 
 
-def _resized(region: Array, vertices: Points, grid: Grid) -> Array:
+def _resized(region: Array, vertices: Points, grid: Grid, volume: Floats) -> Array:
     """A region with as many voxels as the contour encloses, by the least change.
 
     The valve moves through thick slices, so by its voxels' centres a whole slice is either in or
@@ -143,13 +144,16 @@ def _resized(region: Array, vertices: Points, grid: Grid) -> Array:
     axis, is_surface = thick_axis(grid), template_of(vertices).geometry == "surface"
     if axis is None or not is_surface:
         coverage = voxelise(vertices, grid).astype(np.float32)
+        count = coverage.sum()
     else:
         depths = ((np.arange(_SUBSLICES) + 0.5) / _SUBSLICES - 0.5)[:, np.newaxis]
         coverage = np.mean(
             [voxelise(vertices + d, grid) for d in depths * grid.affine[:3, axis]], 0
         )
-    excess = np.count_nonzero(region) - round(coverage.sum())
-    if abs(excess) <= _TOLERANCE * coverage.sum():
+        # A surface may stand a little beyond the last slice that it was fitted to.
+        count = min(volume / grid.voxel_volume, _MOST_BEYOND_STACK * coverage.sum())
+    excess = np.count_nonzero(region) - round(float(count))
+    if abs(excess) <= _TOLERANCE * count:
         return region
     # Among equally covered voxels, the innermost come first.
     sigmas = np.where(np.arange(3) == (2 if grid.is_plane else axis), 0, 4)[::-1]

@@ -326,7 +326,7 @@ def test_coarse_voxels_are_judged_against_the_hearts_size():
 @pytest.mark.parametrize(
     ("need", "absent", "present"),
     [
-        ("volume", "edv_ml ef_percent mass_g gls_percent twist_deg mapse_mm", "ed_thickness_mm"),
+        ("volume", "edv_ml ef_percent mass_g gls_percent twist_deg mapse_mm", "heart_rate_bpm"),
         ("end-systole", "esv_ml ef_percent gls_percent gls_peak_percent twist_deg", "edv_ml"),
         ("motion", "ef_percent gcs_mid_percent mapse_mm es_thickness_mm", "max_ed_thickness_mm"),
         ("mass_g", "mass_g", "edv_ml"),
