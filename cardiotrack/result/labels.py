@@ -4,22 +4,27 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import LabelMap, template_of
-from cardiotrack.anatomy.geometry import cavity_size, outward_normals
+from cardiotrack.anatomy.contour import LabelMap
+from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import cavity_size
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.voxelise import voxelise_polygon
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.chambers import chambers_of
-from cardiotrack.result.dataset import (
-    as_stored,
-    contour_of,
-    deformation_of,
-    image_grid_of,
-    shifts_of,
-)
+from cardiotrack.result.dataset import as_stored
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.dataset import shifts_of
+from cardiotrack.result.edits import LAYERS
+from cardiotrack.result.edits import UNEDITED
 from cardiotrack.result.motion import stack_phases
 from cardiotrack.result.warping import MaskWarper
 
@@ -49,6 +54,9 @@ class _LabelPainter:
     """A result's labels, prepared once and then drawn for any phase."""
 
     def __init__(self, result: xr.Dataset) -> None:
+        self._edited = result
+        names = [name for name in LAYERS.values() if UNEDITED + name in result]
+        result = result.assign({name: result[UNEDITED + name] for name in names})
         self._result, self._grid, contour = result, image_grid_of(result), contour_of(result)
         self._start = start = contour.labels
         self._chambers = [one for one in chambers_of(result) if one.label]
@@ -71,10 +79,23 @@ class _LabelPainter:
             labels = np.where(np.isin(values, untracked_labels(self._result)), 0, values)
         else:
             labels = self._left_ventricle(phase)
+        self._follow_drags(labels, phase)
         for chamber in self._chambers:
             for outline in () if chamber.label in labels else chamber.outlines_at(phase):
                 labels[voxelise_polygon(outline, self._grid) & (labels == 0)] = chamber.label
         return labels
+
+    def _follow_drags(self, labels: Array, phase: int) -> None:
+        """Change the labels only between where a layer was tracked and where it was dragged."""
+        layers = [("epi_positions", self._wall, 0), ("positions", self._cavity[0], self._wall)]
+        as_acquired = shifts_of(self._result).aligned_to_acquired
+        for name, inside, outside in layers:
+            if inside and UNEDITED + name in self._edited:
+                was, now = (
+                    voxelise(as_acquired(one[name].values[phase]), self._grid)
+                    for one in (self._result, self._edited)
+                )
+                labels[now & ~was], labels[was & ~now & (labels != 0)] = inside, outside
 
     def _left_ventricle(self, phase: int) -> Array:
         """The starting mask warped, or else the surfaces filled, brought to the surfaces' volumes.

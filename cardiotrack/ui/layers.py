@@ -14,9 +14,8 @@ from cardiotrack.plots.style import ColourScale, line_colour
 from cardiotrack.plots.walls import KnownWalls, wall_name
 from cardiotrack.result.chambers import aligned_chambers
 from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.edits import REACH
 
-DRAG_REACH = 0.13
-"""How much of a contour follows a drag, as a share of the ventricle's size."""
 UNTIMED_FRAME_MS = 50.0
 VALVE_COLOUR = "#e69f00"
 
@@ -34,7 +33,7 @@ def outline(name: str, positions: Points, *, editable_at: Iterable[int] = ()) ->
         if template.geometry == "surface"
         else {"order": [n % count for n in range(count + (template.geometry == "ring"))]}
     )
-    size = (np.nanmax(positions, axis=(0, 1)) - np.nanmin(positions, axis=(0, 1))).max()
+    size = np.nanmax(np.ptp(positions, axis=1))
     return shape | {
         "name": name,
         "label": label,
@@ -42,7 +41,7 @@ def outline(name: str, positions: Points, *, editable_at: Iterable[int] = ()) ->
         "dash": _DASHES.get(name, []),
         "positions": np.ascontiguousarray(positions, np.float32),
         "editable_at": list(editable_at),
-        "reach": float(DRAG_REACH * size),
+        "reach": REACH | {name: float(REACH[name] * size) for name in ("least", "most")},
     }
 
 

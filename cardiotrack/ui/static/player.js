@@ -1,6 +1,6 @@
 // The phase slider, the play button and the keys.
 
-import { button, element } from "cardiotrack/dom";
+import { button, element, isTyping } from "cardiotrack/dom";
 
 export class Player {
   playing = false;
@@ -22,13 +22,14 @@ export class Player {
   goTo(phase) {
     const count = this.timing.times?.length;
     if (!count) return;
-    this.playing = false;
+    this.playing = this.viewer.awaitsPlay = false;
     this.viewer.phase = (phase + count) % count;
     this.viewer.changed();
   }
 
   toggle() {
     if (!this.timing.times) return;
+    this.viewer.awaitsPlay = false;
     this.playing = !this.playing;
     this.started = performance.now() - this.timing.times[this.viewer.phase];
     this.viewer.changed();
@@ -44,15 +45,17 @@ export class Player {
   onKey(event) {
     const [focus] = event.composedPath();
     const modified = event.ctrlKey || event.metaKey || event.altKey;
-    if (modified || focus.matches("input, select, textarea, [role=slider]")) return;
     const { viewer } = this;
+    if (event.key === "Escape") viewer.model.tool = "move";
+    const slides = event.key !== " " && focus.matches("[type=range], [role=slider]");
+    if (modified || slides || isTyping(event)) return;
     const stack = viewer.cuts.find((tile) => tile.isStack);
     const action = {
       ArrowLeft: () => this.goTo(viewer.phase - 1),
       ArrowRight: () => this.goTo(viewer.phase + 1),
       ArrowUp: () => stack?.showSlice(stack.slice - 1),
       ArrowDown: () => stack?.showSlice(stack.slice + 1),
-      " ": focus.matches("button, summary") ? undefined : () => this.toggle(),
+      " ": focus.matches("button, summary, [type=checkbox]") ? undefined : () => this.toggle(),
     }[event.key];
     if (!action) return;
     event.preventDefault();

@@ -4,4 +4,5 @@ export function render({ model, el }) {
   const show = () => (el.innerHTML = model.html);
   model.on("html", show);
   show();
+  el.onchange = ({ target: { name, value } }) => model.send_msg({ name, value });
 }

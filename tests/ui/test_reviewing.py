@@ -1,0 +1,128 @@
+"""From a batch, through the explorer, back into the cohort."""
+
+import json
+import shutil
+from contextlib import nullcontext
+from urllib.parse import parse_qsl, urlsplit
+
+import pandas as pd
+import pytest
+
+from cardiotrack.io.nifti import write_nifti, write_sequence
+from cardiotrack.pipeline import batch
+from cardiotrack.simulate.echo import simulate_echo
+from cardiotrack.ui.cohort import open_cohort
+from cardiotrack.ui.library import Library
+
+CASES = """case,input,contour,frame_ms,spacing,note
+a,echo.nii,ed.nii,,,007
+b,echo.nii,ed.nii,31,0.7,-1.50
+lost,missing.nii,,,,
+"""
+
+
+def run_batch(data, **options):
+    """In this process, since starting workers takes longer than these cases do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batch, "connect", lambda *_, **__: nullcontext())
+        patch.setattr(batch, "run_each", lambda _, run, due: ((one, run(one)) for one in due))
+        return batch.run_batch(data / "cases.csv", data / "out", **options).set_index("case")
+
+
+@pytest.fixture(scope="module")
+def batched(tmp_path_factory):
+    data, patient = tmp_path_factory.mktemp("data"), simulate_echo(size="plane", phases=8)
+    write_sequence(data / "echo.nii", patient.sequence)
+    write_nifti(data / "ed.nii", patient.contour.labels.values, patient.contour.labels.grid)
+    (data / "cases.csv").write_text(CASES)
+    run_batch(data)
+    shutil.copytree(data / "out", data / "first")
+    return data
+
+
+@pytest.fixture
+def data(batched):
+    shutil.rmtree(batched / "out")
+    shutil.copytree(batched / "first", batched / "out")
+    return batched
+
+
+@pytest.fixture
+def open_first(open_explorer, data):
+    links = open_cohort(Library(data), "data:out/cohort.csv")["link"]
+    return lambda: open_explorer(data, **dict(parse_qsl(urlsplit(links.iloc[1]).query)))
+
+
+def table_in(data):
+    return pd.read_csv(data / "out/cohort.csv", dtype={"note": str}).set_index("case")
+
+
+def correct(explorer, drag):
+    grip = explorer.display.analysis.result["positions"].values[3, 10]
+    drag(explorer, "endo", 3, grip, (5, 0, 0))
+    return explorer.display.analysis.measures["ef_percent"]
+
+
+def test_a_correction_reaches_every_file_and_outlives_reruns(open_first, data, drag, settle):
+    explorer, before = open_first(), table_in(data)
+    name, ef = explorer.session.title, correct(explorer, drag)
+    explorer._on_key("s")
+    settle()
+    row = table_in(data).loc[name]
+    assert (row["review"], row["ef_percent"]) == ("corrected", pytest.approx(ef))
+    assert row["automatic_ef_percent"] == before.loc[name, "ef_percent"] != pytest.approx(ef)
+    assert row["corrected_by"] == row["reviewer"]
+    assert table_in(data)["note"].equals(before["note"])
+    assert json.loads((data / "out" / name / "summary.json").read_text())["ef_percent"] == ef
+    for page in (f"{name}/report.html", "index.html"):
+        text = (data / "out" / page).read_text("utf-8")
+        assert "Dragged the endocardium by 5.0 mm at phase 3" in text
+        assert f"automatic: {row['automatic_ef_percent']:.1f}" in text
+
+    for options in ({}, {"overwrite": True, "bsa": 2}):
+        again = run_batch(data, **options).loc[name]
+        assert (again["review"], again["ef_percent"]) == ("corrected", pytest.approx(ef))
+    assert again["edv_ml_m2"] == pytest.approx(again["edv_ml"] / 2)
+    assert run_batch(data, method="global").loc[name, "review"] == "recheck"
+
+
+def test_keys_accept_and_go_to_a_prefetched_case_with_its_own_options(open_first, data, settle):
+    explorer = open_first()
+    first, ahead = explorer.session.title, explorer.bar._next.review
+    explorer._on_key("a")
+    assert explorer.session.review is ahead
+    settle()
+    second = explorer.session.title
+    explorer.bar.reject()
+    assert "reason" in explorer.session.error
+    explorer.bar.reason.value = "=foreshortened"
+    explorer.bar.reject()
+    settle()
+    table = table_in(data)
+    assert table.loc[[first, second], "review"].tolist() == ["accepted", "rejected"]
+    assert table.loc[second, ["status", "review_reason"]].tolist() == [
+        "rejected",
+        "'=foreshortened",
+    ]
+    for name in (second, first):
+        assert explorer.display.analysis.measures["edv_ml"] == pytest.approx(table["edv_ml"][name])
+        assert (explorer.choices.frame_ms, explorer.session.error) == ("31" * (name == "b"), "")
+        explorer._on_key("p")
+        settle()
+
+
+def test_a_second_reviewer_is_told_before_replacing_a_verdict(open_first, data, drag, settle):
+    one, other = open_first(), open_first()
+    name, ef = one.session.title, correct(one, drag)
+    one.bar.save()
+    other.bar.save()  # While the first is still being written.
+    settle()
+    assert "was not saved" in one.bar._failure.html + other.bar._failure.html
+    loser = one if one.bar._failure.html else other
+    loser.bar.save()
+    assert "after you opened it" in loser.session.error
+    assert (table_in(data)["ef_percent"][name] == pytest.approx(ef)) == (loser is other)
+    loser.bar.save()
+    settle()
+    assert (table_in(data)["ef_percent"][name] == pytest.approx(ef)) == (loser is one)
+    assert len(json.loads((data / "out" / name / "review.json").read_text())) == 2
