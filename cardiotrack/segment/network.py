@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.messages import InputError
-from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.region import LABELS
-from cardiotrack.segment.region import Region
-from cardiotrack.segment.region import SIZE
-from cardiotrack.segment.region import bilinear_matrix
-from cardiotrack.segment.region import heart_region
-from cardiotrack.segment.region import unit_grid
+from cardiotrack.segment.region import (
+    CAVITY,
+    LABELS,
+    SIZE,
+    Region,
+    bilinear_matrix,
+    heart_region,
+    unit_grid,
+)
 
 FORMAT_VERSION = 1
 SHIPPED = ("echo", "echo3d", "mr", "tagged")

@@ -9,22 +9,14 @@ import torch
 from numpy.random import Generator
 
 from cardiotrack.messages import InputError
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
-from cardiotrack.segment.network import FORMAT_VERSION
-from cardiotrack.segment.network import load_network
+from cardiotrack.progress import Progress, silent
+from cardiotrack.segment.network import FORMAT_VERSION, load_network
 from cardiotrack.segment.region import LABELS
-from cardiotrack.training import datasets
-from cardiotrack.training import mixtures
-from cardiotrack.training.augment import Augmentation
-from cardiotrack.training.augment import augment_echo
-from cardiotrack.training.augment import augment_mr
-from cardiotrack.training.loop import Mixture
-from cardiotrack.training.loop import fit
+from cardiotrack.training import datasets, mixtures
+from cardiotrack.training.augment import Augmentation, augment_echo, augment_mr
+from cardiotrack.training.loop import Mixture, fit
 from cardiotrack.training.samples import Sample
-from cardiotrack.training.unet import UNet
-from cardiotrack.training.unet import load_onnx
-from cardiotrack.training.unet import save_onnx
+from cardiotrack.training.unet import UNet, load_onnx, save_onnx
 
 
 @dataclass(frozen=True)
