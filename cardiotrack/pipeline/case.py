@@ -16,7 +16,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import with_borders, with_view
+from cardiotrack.echo.anatomy import MOST_LEAP_PHASES, with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -197,6 +197,8 @@ class Case:
             for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
                 result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
+        if terms := {one.network.terms for one in segmentations.values()}:
+            result = result.assign_attrs(model_terms=" ".join(sorted(terms)))
         result = with_drags(result, record, images.first_phase)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
@@ -261,15 +263,16 @@ class Case:
     ) -> dict[str, Segmentation]:
         """The anatomy in every phase, by view."""
         images, network = self.images(record), record.get("network")
+        has_contour = "contour" in record and images.views is None  # Only a volume heeds it.
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            found = segment_views(images, network, record.get("clicks"))
+            found = segment_views(images, network, record.get("clicks"), has_contour=has_contour)
             if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
-        key = _content(images, record), _values(record, ("network", "clicks"))
+        key = _content(images, record), _values(record, ("network", "clicks")), has_contour
         return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
@@ -314,6 +317,9 @@ class Case:
         view = segmentations.get(REFERENCE)
         if method == "joint":
             seen = [view] if view and shows_ventricle(view) else []
+            # In a volume the tracker is closer to the wall than the planes are, unless it leaps.
+            if view is None and len(images.sequence) <= MOST_LEAP_PHASES:
+                seen = list(segmentations.values())
             corrections = _corrections(record, images)
             run = partial(
                 track_echo,

@@ -26,7 +26,7 @@ from cardiotrack.segment.region import (
 )
 
 FORMAT_VERSION = 1
-SHIPPED = ("echo", "mr", "tagged")
+SHIPPED = ("echo", "echo3d", "mr", "tagged")
 WEIGHTS = Path(__file__).with_name("weights")
 _BATCH = 4  # Larger batches leave the processor's cache, and are slower.
 _SEARCH_IMAGES = 4
@@ -49,6 +49,14 @@ class Network:
     session: Any
     content: bytes
     """The file, which a result keeps if the network is a user's own."""
+
+    @property
+    def terms(self) -> str:
+        """What every result that it served must say of it."""
+        name, terms, credit = (self.metadata[key] for key in ("name", "terms", "credit"))
+        return f"Segmented by the network {name}. {terms}." + f" It learnt from {credit}." * bool(
+            credit
+        )
 
     @property
     def label_values(self) -> Array:
