@@ -12,8 +12,13 @@ from scipy.ndimage import uniform_filter1d
 from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
-from cardiotrack.segment.echo_view import view_of, with_septum
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import warnings_of
+from cardiotrack.result.dataset import withhold
+from cardiotrack.segment.echo_view import view_of
+from cardiotrack.segment.echo_view import with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0
@@ -23,7 +28,7 @@ _FINE_PIXELS = 60
 """Along the wall's root-mean-square radius. Coarser pictures have lost the speckle to track."""
 _LEAP_WEIGHT = 0.005
 """Likewise for a track that leaps from ED to ES, which finds about two thirds of the motion."""
-_MOST_LEAP_PHASES = 3
+MOST_LEAP_PHASES = 3
 _MOST_MISSED = 0.1
 """The share of the cavity's change that a leap may miss, and still have matched the tissue."""
 _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
@@ -34,7 +39,7 @@ def with_borders(
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
     follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
-    if result.sizes["phase"] > _MOST_LEAP_PHASES:
+    if result.sizes["phase"] > MOST_LEAP_PHASES:
         return follow(result, corrections=corrections, tracker_weight=_tracker_weight(result))
     # A leap may end far from the border, with normals that are not the wall's: take two steps.
     near = follow(result, tracker_weight=_LEAP_WEIGHT)

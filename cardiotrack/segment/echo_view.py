@@ -7,19 +7,29 @@ import xarray as xr
 from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
 
-from cardiotrack.anatomy.contour import LEVELS, Contour, Geometry
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import Geometry
+from cardiotrack.anatomy.contour import LEVELS
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
-from cardiotrack.anatomy.vectors import across, length, resample_line, unit
+from cardiotrack.anatomy.vectors import across
+from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.vectors import resample_line
+from cardiotrack.anatomy.vectors import unit
 from cardiotrack.arrays import Points
-from cardiotrack.image.cycle import choose_ed, known_ed_phase
+from cardiotrack.image.cycle import choose_ed
+from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning, InputError
+from cardiotrack.messages import CaseWarning
+from cardiotrack.messages import InputError
 from cardiotrack.segment.network import Network
-from cardiotrack.segment.phases import Segmentation, segment_phases
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.phases import segment_phases
+from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.region import MYOCARDIUM
+from cardiotrack.segment.region import Region
 from cardiotrack.segment.tracing import largest_parts
 from cardiotrack.segment.wall_sides import find_septum
 
@@ -102,7 +112,7 @@ def clicked_in_view(
             return with_septum(bent, sequence, segmentation)
     cause = "No border was recognised between the clicks, so the contour has a standard shape."
     warning = CaseWarning("uncertain-contour", cause, "Drag it onto the wall.")
-    return Contour(_standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
+    return Contour(standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
 
 
 def as_ring_if_short_axis(
@@ -198,7 +208,7 @@ def _clicked_region(clicks: Points, grid: Grid) -> Region:
     return Region(row, column, 2.2 * float(np.hypot(*down)), float(np.arctan2(down[1], down[0])))
 
 
-def _standard_shape(clicks: Points) -> Points:
+def standard_shape(clicks: Points) -> Points:
     """An ellipse through the clicks, cut at the valve a little beyond its widest part."""
     apex, *hinges = clicks
     base, cut = np.mean(hinges, axis=0), np.radians(115)
