@@ -4,27 +4,23 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import LabelMap
-from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import cavity_size
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.contour import LabelMap, template_of
+from cardiotrack.anatomy.geometry import cavity_size, outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.anatomy.voxelise import voxelise_polygon
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.chambers import chambers_of
-from cardiotrack.result.dataset import as_stored
-from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.dataset import shifts_of
-from cardiotrack.result.edits import LAYERS
-from cardiotrack.result.edits import UNEDITED
+from cardiotrack.result.dataset import (
+    as_stored,
+    contour_of,
+    deformation_of,
+    image_grid_of,
+    shifts_of,
+)
+from cardiotrack.result.edits import LAYERS, UNEDITED
 from cardiotrack.result.motion import stack_phases
 from cardiotrack.result.warping import MaskWarper
 

@@ -7,29 +7,19 @@ import xarray as xr
 from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
 
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import Geometry
-from cardiotrack.anatomy.contour import LEVELS
+from cardiotrack.anatomy.contour import LEVELS, Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
-from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.vectors import resample_line
-from cardiotrack.anatomy.vectors import unit
+from cardiotrack.anatomy.vectors import across, length, resample_line, unit
 from cardiotrack.arrays import Points
-from cardiotrack.image.cycle import choose_ed
-from cardiotrack.image.cycle import known_ed_phase
+from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning
-from cardiotrack.messages import InputError
+from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.segment.network import Network
-from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.phases import segment_phases
-from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.region import MYOCARDIUM
-from cardiotrack.segment.region import Region
+from cardiotrack.segment.phases import Segmentation, segment_phases
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
 from cardiotrack.segment.tracing import largest_parts
 from cardiotrack.segment.wall_sides import find_septum
 

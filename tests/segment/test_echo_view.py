@@ -59,7 +59,9 @@ def test_a_pair_has_its_volumes_and_no_strain(plane):
     result = ct.track(plane.sequence[[0, volumes.argmin()]], plane.contour, cycle="partial")
     measures = ct.measure(result)
     assert np.array_equal(contour_of(result).endo, plane.contour.endo)
-    assert measures.summary["ef_percent"] == pytest.approx(100 * np.ptp(volumes) / volumes[0], abs=7)
+    assert measures.summary["ef_percent"] == pytest.approx(
+        100 * np.ptp(volumes) / volumes[0], abs=7
+    )
     assert "tissue to be matched" in measures.absent["gls_percent"]
 
 
