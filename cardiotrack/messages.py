@@ -18,6 +18,32 @@ _PLAIN_WORDS = {
     "valve_model": "Valve detector",
 }
 
+_AT_ED = ("edv_ml", "ed_area_mm2")
+_EMPTYING = ("esv_ml", "sv_ml", "ef_percent", "es_area_mm2", "fac_percent")
+_ALONG = ("gls_percent", "gls_mid_percent", "mapse_mm")
+_MOTION = (*_ALONG, "gcs_percent", "gcs_mid_percent", "grs_percent")
+_ALL = (*_AT_ED, "mass_g", *_EMPTYING, *_MOTION)
+CONCERNS = {
+    "contour-misfit": _ALL,
+    "mask-in-pieces": _ALL,
+    "mask-shape": _ALL,
+    "no-wall": _ALL,
+    "too-few-slices": _ALL,
+    "unclassified": _ALL,
+    "uncertain-contour": _ALL,
+    "contour-from-tags": (*_AT_ED, "mass_g", *_EMPTYING),
+    "not-end-diastole": (*_AT_ED, *_EMPTYING, *_MOTION),
+    "low-confidence": (*_EMPTYING, *_MOTION),
+    "no-emptying": (*_EMPTYING, *_MOTION),
+    "too-few-phases": (*_EMPTYING, *_MOTION),
+    "wall-folds": (*_EMPTYING, *_MOTION),
+    "uncertain-valve": (*_EMPTYING, *_ALONG),
+    "valve-lost": (*_EMPTYING, *_ALONG),
+    "wide-interval": _EMPTYING,
+    "apex-moves": _ALONG,
+}
+"""By a warning's code, the main measures that it concerns."""
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the cause."""
@@ -32,10 +58,11 @@ class CaseWarning:
     cause: str
     remedy: str = ""
     measures: tuple[str, ...] = ()
-    """The summary's keys that it touches. None named means all of them."""
+    """The summary's keys that it concerns, by default those of its code in ``CONCERNS``."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "measures", tuple(self.measures))  # JSON gives a list.
+        measures = tuple(self.measures) or CONCERNS.get(self.code, _ALL)  # JSON gives a list.
+        object.__setattr__(self, "measures", measures)
 
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy}".strip()
