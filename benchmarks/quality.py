@@ -1,25 +1,141 @@
-"""Whether quality control ranks the true errors, and flags wrong starts.
+"""Calibrate and score the intervals, and try the rest of quality control.
 
-python -m benchmarks.quality ranks    # confidence against the true error
+python -m benchmarks.quality calibrate [echo] [mr] [simulated-echo] [simulated-mr]
+python -m benchmarks.quality coverage [echo] [mr]
+python -m benchmarks.quality ranks    # segments' confidence against their true errors
 python -m benchmarks.quality flags    # wrong phases and other patients' contours
 """
 
+import json
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import labelled
+from benchmarks.labelled import Outcome
 from benchmarks.tables import print_table
 from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import cavity_size
+from cardiotrack.arrays import Floats
+from cardiotrack.measures.glossary import INTERVAL_KEYS
+from cardiotrack.measures.intervals import CALIBRATION, COVERAGE, OF_THE_CONTOUR, SIZES, scale
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.quality import RELIABLE
+from cardiotrack.measures.quality import RELIABLE, judge
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import track
 from cardiotrack.pipeline.evaluate.scoring import Score, score
+
+CALIBRATING = {
+    "echo": (partial(labelled.camus_pairs, "train"),),
+    "mr": (labelled.acdc_crops, partial(labelled.acdc, 0)),
+    "simulated-echo": (labelled.simulated_echo,),
+    "simulated-mr": (labelled.simulated_mr,),
+}
+SCORING = {
+    "echo": {"CAMUS pairs": partial(labelled.camus_pairs, "test"), "CAMUS cines": labelled.camus_cines},
+    "mr": {"ACDC": partial(labelled.acdc, 1), "Sunnybrook": labelled.sunnybrook},
+}
+GROSS_EF_ERROR = 10.0
+_RELIABLE_SHARE = 0.95
+
+
+def _by_kind(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
+    kinds = defaultdict(list)
+    for one in outcomes:
+        evidence = one.quality.evidence
+        kinds[evidence.kind + ", given contour" * evidence.is_given].append(one)
+    return {kind: kinds[kind] for kind in sorted(kinds) if kinds[kind][0].quality.evidence.kind}
+
+
+def conformal_quantile(scores: Floats) -> float | None:
+    """What a further patient's score stays under, with a probability of ``COVERAGE`` or more."""
+    rank = math.ceil(round(COVERAGE * (len(scores) + 1), 6))
+    return float(np.sort(scores)[rank - 1]) if rank <= len(scores) else None
+
+
+def _constants(key: str, outcomes: list[Outcome]) -> dict[str, Any] | None:
+    """Cases that get no interval, as for a warning, do not calibrate it either."""
+    pairs, simulated = [], outcomes[0].is_simulated
+    for one in outcomes:
+        evidence = one.quality.evidence
+        doubt = evidence.doubt(key, simulated=simulated)
+        is_warned = any(key in warning.measures for warning in one.quality.warnings)
+        is_own = evidence.is_given and key in OF_THE_CONTOUR
+        if key in one.summary and key in one.truth and doubt and not (is_warned or is_own):
+            ours, true = one.summary[key], one.truth[key]
+            pairs.append((doubt, abs(np.log(ours / true) if key in SIZES else ours - true)))
+    if not pairs:
+        return None
+    doubts, errors = np.transpose(pairs)
+    scales = scale(doubts, typical := np.median(doubts))
+    if (factor := conformal_quantile(errors / scales)) is None:
+        return None
+    fitted = {"factor": factor, "typical": typical}
+    if key == "ef_percent":
+        widest = factor * np.quantile(scales, _RELIABLE_SHARE)
+        fitted["widest_reliable"] = max(GROSS_EF_ERROR, widest)
+    rounded = {name: float(f"{value:.4g}") for name, value in fitted.items()}
+    return rounded | {"cases": len(pairs), "simulated": simulated}
+
+
+def calibrate(*parts: str) -> None:
+    """Rewrite the constants that these parts of ``CALIBRATING`` give, by default all."""
+    calibration = json.loads(CALIBRATION.read_bytes())
+    for part in parts or CALIBRATING:
+        for kind, outcomes in _by_kind(one for cases in CALIBRATING[part] for one in cases()).items():
+            fitted = {key: own for key in INTERVAL_KEYS if (own := _constants(key, outcomes))}
+            # No labelled study has long-axis views. Simulated errors would flatter its volumes.
+            for name in {kind, kind if outcomes[0].is_simulated else kind.replace("stack", "study")}:
+                kept = {
+                    key: own
+                    for key, own in calibration.get(name, {}).items()
+                    if own["simulated"] != outcomes[0].is_simulated
+                }
+                calibration[name] = kept | fitted | (kept if outcomes[0].is_simulated else {})
+        CALIBRATION.write_text(json.dumps(calibration, indent=1, sort_keys=True) + "\n")
+
+
+def _coverage_row(outcomes: list[Outcome]) -> list[object]:
+    judged = [(one, judge(one.summary, one.quality)) for one in outcomes]
+    cells: list[object] = [len(outcomes)]
+    for key in ("ef_percent", "edv_ml", "esv_ml", "mass_g", "gls_percent"):
+        rows = [
+            (one.truth[key], one.summary[key], *quality.intervals.limits[key])
+            for one, quality in judged
+            if key in quality.intervals.limits and key in one.truth
+        ]
+        if not rows:
+            cells.append("")
+            continue
+        true, ours, low, high = np.transpose(rows)
+        width = f"{np.mean((high - low) / ours):.0%}" if key in SIZES else f"{np.mean(high - low):.1f}"
+        cells.append(f"{np.sum((low <= true) & (true <= high))}/{len(rows)}, {width}")
+    missed = sum(
+        quality.reliable and abs(one.summary["ef_percent"] - one.truth["ef_percent"]) > GROSS_EF_ERROR
+        for one, quality in judged
+        if "ef_percent" in one.summary
+    )
+    return [*cells, sum(not quality.reliable for _, quality in judged), missed]
+
+
+def coverage(*parts: str) -> None:
+    """On patients that calibrated nothing: how many intervals cover the experts, and how wide."""
+    rows = [
+        [name, kind, *_coverage_row(outcomes)]
+        for part in parts or SCORING
+        for name, cases in SCORING[part].items()
+        for kind, outcomes in _by_kind(cases()).items()
+    ]
+    header = ["Data", "Kind", "Cases", "EF", "EDV", "ESV", "Mass", "GLS", "Marked"]
+    print_table([*header, "Reliable, and over 10 off"], rows)
 
 
 def _ranking(name: str, cases: pd.DataFrame, segments: pd.DataFrame) -> list[object]:
@@ -97,5 +213,5 @@ def flags() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["ranks", "flags"]:
-        {"ranks": ranks, "flags": flags}[part]()
+    command, *parts = sys.argv[1:] or ["coverage"]
+    {one.__name__: one for one in (calibrate, coverage, ranks, flags)}[command](*parts)

@@ -1,7 +1,7 @@
 """Add to an echo's track what its segmentation shows: the borders in every phase, and the view."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -30,9 +30,11 @@ _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
 
 
 def with_borders(
-    result: xr.Dataset, segmentations: Iterable[Segmentation], corrections: Corrections
+    result: xr.Dataset, segmentations: Sequence[Segmentation], corrections: Corrections
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
+    if len(segmentations) == 1:
+        result = result.assign(segmentations[0].uncertainties())
     follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
     if result.sizes["phase"] > MOST_LEAP_PHASES:
         return follow(result, corrections=corrections, tracker_weight=_tracker_weight(result))

@@ -241,6 +241,29 @@ HEADLINES = {
 }
 """Short names of the measures to show first, in order of preference."""
 
+INTERVAL_KEYS = (
+    *("edv_ml", "esv_ml", "ef_percent", "mass_g"),
+    *("gls_percent", "gcs_percent", "grs_percent", "gls_mid_percent", "gcs_mid_percent"),
+)
+"""The measures that have a 90 % interval, as ``<key>_low`` and ``<key>_high``."""
+
+for _key in INTERVAL_KEYS:
+    for _end, _word in (("low", "lower"), ("high", "upper")):
+        _label = f"{QUANTITIES[_key].label}, {_word} 90 % limit"
+        QUANTITIES[f"{_key}_{_end}"] = QUANTITIES[_key]._replace(label=_label)
+
+
+def interval_text(summary: Mapping[str, Any], key: str) -> str:
+    """A measure's interval without its unit, or nothing if a summary or a table's row has none.
+
+    >>> interval_text({"ef_percent_low": 51.23, "ef_percent_high": 63.0}, "ef_percent")
+    '51.2 to 63.0'
+    """
+    limits = [summary.get(f"{key}_{end}") for end in ("low", "high")]
+    if not all(isinstance(one, float | int) and math.isfinite(one) for one in limits):
+        return ""
+    return " to ".join(map(describe(key).number, limits))  # type: ignore[arg-type]
+
 
 def strains_for(modality: str) -> list[Strain]:
     """``STRAINS`` in the order to show them. MR tools and tagging quote the mid-wall first."""

@@ -1,13 +1,15 @@
 """How far a result can be trusted, by segment and as a whole."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.geometry import outward_normals
-from cardiotrack.anatomy.vectors import dot
 from cardiotrack.arrays import Floats
+from cardiotrack.measures.glossary import INTERVAL_KEYS
+from cardiotrack.measures.intervals import Evidence, Intervals, evidence_of, intervals_of
 from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
@@ -16,19 +18,28 @@ from cardiotrack.result.dataset import deformation_of, warnings_of, withheld_of
 RELIABLE = 0.5
 """The least confidence of a segment or a case that is not marked as unreliable."""
 
-_RELIABLE_ERROR = 0.04  # Of the ventricle's mean radius: about 1.4 mm in an adult.
+# These limits are conventions, not fits. Lengths are shares of the mean radius, 35 mm in an adult.
+_MOST_UNCERTAINTY = 0.1
+_MOST_DRIFT = 0.25
+_MOST_UNSEEN = 0.8
+_WARNED = 0.8 * RELIABLE
 _MOST_GROWTH = 0.08
 _LEAST_EMPTYING = 0.03
+_CHECK = "Play the loop, and correct the contour where it slips."
+_LOST = CaseWarning("low-confidence", "The tracker could not follow much of the wall.", _CHECK)
 
 
 @dataclass(frozen=True, eq=False)
 class Quality:
     confidence: float
-    """From 0 to 1. It orders cases by their likely error, and is not a probability."""
+    """From 0 to 1. It falls as EF's interval widens, and is not a probability."""
     segment_confidence: Floats
     vertex_confidence: Floats
     warnings: tuple[CaseWarning, ...]
-    """Why the whole result may be wrong. Any warning makes it unreliable."""
+    """Why some measures may be wrong. One that concerns a measure in the summary makes the result
+    unreliable."""
+    evidence: Evidence
+    intervals: Intervals = field(default_factory=Intervals)
 
     @property
     def reliable(self) -> bool:
@@ -43,23 +54,24 @@ def _evidence(ventricle: TrackedVentricle, name: str, default: float) -> Floats:
     return np.delete(values, ventricle.ed, axis=0).mean(axis=0) if values.ndim == 2 else values
 
 
-def _risk(ventricle: TrackedVentricle) -> Floats:
-    """Each vertex's likely error, as a multiple of the largest that is still reliable.
-
-    The weights follow a regression of errors on evidence, over simulated and real cases.
-    """
+def _doubt(ventricle: TrackedVentricle) -> Floats:
+    """At each vertex, the tracker's worst sign of error as a multiple of that sign's limit."""
     ed, radius = ventricle.endo[ventricle.ed], ventricle.radius
-    drift = _evidence(ventricle, "disagreement_mm", 0) + _evidence(ventricle, "closure_mm", 0) / 2
-    excursion = np.abs(dot(ventricle.endo[ventricle.es] - ed, outward_normals(ed)))
-    likely_error = (
-        0.3 * _evidence(ventricle, "uncertainty_mm", 0)
-        + 0.15 * drift
-        + 0.025 * excursion
-        + 0.05 * radius * _evidence(ventricle, "residual", 0)
-        + 0.06 * radius * (1 - _evidence(ventricle, "visibility", 1)) ** 4
-    )
     is_folded = np.linalg.det(deformation_of(ventricle.result).gradient(ed, ventricle.es)) <= 0
-    return likely_error / (_RELIABLE_ERROR * radius) + 2 * is_folded
+    signs = [
+        _evidence(ventricle, "uncertainty_mm", 0) / (_MOST_UNCERTAINTY * radius),
+        _evidence(ventricle, "disagreement_mm", 0) / (_MOST_DRIFT * radius),
+        _evidence(ventricle, "closure_mm", 0) / 2 / (_MOST_DRIFT * radius),  # Over both halves.
+        _evidence(ventricle, "residual", 0) / _MOST_UNSEEN,
+        (1 - _evidence(ventricle, "visibility", 1)) / _MOST_UNSEEN,
+        2 * is_folded,
+    ]
+    return np.max(signs, axis=0)
+
+
+def _confidence(doubt: Any) -> Any:
+    """From 1 for no doubt, through ``RELIABLE`` at the limit, towards 0."""
+    return 1 / (1 + doubt**2)
 
 
 def _apex_moves_for_base(ventricle: TrackedVentricle) -> bool:
@@ -96,19 +108,55 @@ def _warnings(ventricle: TrackedVentricle) -> list[CaseWarning]:
 
 
 def assess(ventricle: TrackedVentricle) -> Quality:
-    """Judge a result by the evidence that its tracker left, and by its own plausibility."""
-    risk, warnings = _risk(ventricle), _warnings(ventricle)
-    ceiling = 0.8 * RELIABLE if warnings else 1.0
-
-    def confidence(risk: Floats) -> Floats:
-        return ceiling / (1 + risk**2)
-
+    """Judge one beat by the evidence that its tracker left, and by its own plausibility."""
+    doubt, warnings = _doubt(ventricle), _warnings(ventricle)
+    mean = float(doubt @ ventricle.regions.weights)
+    # A wall that follows segmented borders does not depend on the tracker for its volumes.
+    if mean > 1 and "segmented_size" not in ventricle.result and not warnings:
+        warnings.append(_LOST)
+    ceiling = _WARNED if any("gls_percent" in one.measures for one in warnings) else 1.0
     return Quality(
-        float(confidence(risk @ ventricle.regions.weights)),
-        confidence(ventricle.regions.means(risk)),
-        np.where(ventricle.template.is_wall, confidence(risk), np.nan),
+        _confidence(mean),
+        ceiling * _confidence(ventricle.regions.means(doubt)),
+        np.where(ventricle.template.is_wall, ceiling * _confidence(doubt), np.nan),
         tuple(warnings),
+        evidence_of(ventricle, mean),
     )
+
+
+def judge(
+    summary: Mapping[str, Any], quality: Quality, calibration: Mapping[str, Any] | None = None
+) -> Quality:
+    """The quality with the summary's intervals, and the confidence that follows from EF's."""
+    intervals = intervals_of(summary, quality.evidence, quality.warnings, calibration)
+    confidence, warnings = quality.confidence, quality.warnings
+    if "ef_percent" in intervals.limits:
+        low, high = intervals.limits["ef_percent"]
+        half_width = max(high - summary["ef_percent"], summary["ef_percent"] - low)
+        confidence = _confidence(half_width / intervals.widest_reliable)
+        if confidence < RELIABLE:
+            cause = f"EF is too uncertain: its 90 % interval is {low:.0f} to {high:.0f} %."
+            warnings = (*warnings, CaseWarning("wide-interval", cause, _CHECK))
+    elif confidence < RELIABLE and not warnings:
+        warnings = (_LOST,)
+    # Without a wall or a spacing, the summary may hold none of the main measures.
+    concerned = {key for warning in quality.warnings for key in warning.measures}
+    if concerned & set(summary) or concerned >= set(INTERVAL_KEYS):
+        confidence *= _WARNED
+    return replace(quality, confidence=float(confidence), warnings=warnings, intervals=intervals)
+
+
+def with_verdict(
+    summary: Mapping[str, Any], absent: Mapping[str, str], quality: Quality
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """``summary`` and ``absent`` with what ``judge`` found. Limits follow their own measure."""
+    ends, values = ("low", "high"), {}
+    for key, value in summary.items():
+        limits = zip(ends, quality.intervals.limits.get(key, ()), strict=False)
+        values |= {key: value} | {f"{key}_{end}": limit for end, limit in limits}
+    reasons = {f"{key}_{end}": why for key, why in quality.intervals.absent.items() for end in ends}
+    verdict = {"confidence": quality.confidence, "reliable": quality.reliable}
+    return values | verdict, {**absent, **reasons}
 
 
 def add_quality(tables: MeasureTables) -> Quality:

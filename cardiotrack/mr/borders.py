@@ -43,6 +43,8 @@ class SeenAnatomy:
     """In the aligned frame, from each view in which the network agrees with the contour."""
     stack: VentricleSlices | None
     """Only where its slices decide the base, for want of a long-axis view."""
+    uncertainties: dict[str, tuple[str, Floats]]
+    """Those of a short-axis stack that agrees with the contour, as variables for the result."""
 
 
 def anatomy_seen(
@@ -66,6 +68,7 @@ def anatomy_seen(
         if cut.any():
             weights = np.tile(cut | is_surface, (len(reference), 1))
             borders.append(own.borders(slice_weights=weights).moved(shifts.acquired_to_aligned))
+    uncertainties = own.uncertainties(stack.basal_uncertainty) if stack and borders else {}
     if not (stack and borders and is_surface and _spans(stack, endo)) or acquired.long_axis:
         stack = None
     for name, cine in acquired.long_axis.items():
@@ -78,7 +81,7 @@ def anatomy_seen(
         if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
             weights = np.isfinite(positions)[:, np.newaxis]
             borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
-    return SeenAnatomy(borders, stack)
+    return SeenAnatomy(borders, stack, uncertainties)
 
 
 def _spans(stack: VentricleSlices, endo: Points) -> bool:
@@ -112,6 +115,7 @@ def join_with_borders(
     That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
     it started from a mask, it also keeps the network's mask of each phase as ``segmented_labels``.
     """
+    result = result.assign(seen.uncertainties)
     if seen.stack is None:
         return follow_borders(result, seen.borders, corrections=corrections)
     stack, ed_phase = seen.stack, int(result.attrs["ed_phase"])

@@ -192,6 +192,7 @@ class Case:
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
         result = with_image_evidence(result, images.sequence)
+        result = result.assign_attrs(start="given" if "contour" in record else "found")
         own_labels = "contour" in record and record["contour"].labels is not None
         if images.views is not None:
             for need, reason in unseen_parts(segmentations, images.sequence, contour).items():

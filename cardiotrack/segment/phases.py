@@ -78,6 +78,18 @@ class Segmentation:
         """``(phase, z)`` expected areas in mm²."""
         return self.probability(*labels).sum(axis=(2, 3)) * self.grid.spacing[:2].prod()
 
+    def uncertainty(self, label: int) -> Floats:
+        """By phase, the pixels' summed variance of belonging to a structure, over its size."""
+        share = self.probability(label)
+        return (share * (1 - share)).sum(axis=(1, 2, 3)) / (share.sum(axis=(1, 2, 3)) + 1)
+
+    def uncertainties(self, base: Floats | float = 0.0) -> dict[str, tuple[str, Floats]]:
+        """A result's evidence for intervals. ``base`` is a stack's ``basal_uncertainty``."""
+        return {
+            name: ("phase", np.hypot(self.uncertainty(label), base))
+            for name, label in (("size_uncertainty", CAVITY), ("wall_uncertainty", MYOCARDIUM))
+        }
+
     def logits_at(self, points: Points, phase: int) -> Floats:
         """``(class, ...)`` at LPS points. Outside the square, the background has the largest."""
         return np.array([sample(one, self.grid, points, outside=0) for one in self.logits[phase]])

@@ -45,6 +45,8 @@ class VentricleSlices:
     """By phase, the cavity's summed area in the slices that it never leaves."""
     interpolated: int
     """How many slices within the run could not be read."""
+    basal_uncertainty: Floats
+    """By phase, the share of the cavity that the basal slices' votes would count otherwise."""
 
     @property
     def basal(self) -> Array:
@@ -133,12 +135,14 @@ def ventricle_slices(
     votes = np.where(np.isin(basal, run), margins.clip(-1, 1), -1)
     shown = np.tile(np.isin(np.arange(len(worth)), run), (len(sizes), 1))
     shown[:, basal] = _basal_slices(votes, sizes, _chosen(choices or {}, basal, len(sizes)))
+    areas, dissent = segmentation.areas(CAVITY), np.abs(shown[:, basal] - (0.5 + votes).clip(0, 1))
+    in_doubt = (dissent * areas[:, basal]).sum(axis=1) / ((shown * areas).sum(axis=1) + 1e-6)
     for column, z in enumerate(basal):
         # Where a slice counts though the network saw little in it, its neighbour stands in.
         lacking = shown[:, z] & (shares[:, column] < _LEAST_BASAL_AREA / 2)
         segmentation.logits[lacking, :, z] = segmentation.logits[lacking, :, z - step]
     segmentation = _suppressed(segmentation, ~shown[..., np.newaxis, np.newaxis])
-    return VentricleSlices(segmentation, shown, step, sizes, len(unread))
+    return VentricleSlices(segmentation, shown, step, sizes, len(unread), in_doubt)
 
 
 def _run_of_slices(

@@ -1,7 +1,7 @@
 """Real training images: the public sets in the data folder, and a user's own."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import nibabel
@@ -23,10 +23,15 @@ from cardiotrack.segment.region import (
 from cardiotrack.training.samples import Sample, to_bytes
 
 
+def held_out_names(patients: Iterable[str], count: int) -> set[str]:
+    """``count`` patients, evenly spaced by name so that every diagnosis has a share."""
+    names = sorted(set(patients))
+    return {names[(2 * n + 1) * len(names) // (2 * count)] for n in range(count)}
+
+
 def hold_out(samples: Sequence[Sample], count: int) -> tuple[list[Sample], list[Sample]]:
-    """Split off ``count`` patients, evenly spaced by name so that every diagnosis has a share."""
-    names = sorted({sample.patient for sample in samples})
-    held = {names[(2 * n + 1) * len(names) // (2 * count)] for n in range(count)}
+    """The samples that train, and those of ``count`` patients that do not."""
+    held = held_out_names((sample.patient for sample in samples), count)
     return [s for s in samples if s.patient not in held], [s for s in samples if s.patient in held]
 
 
