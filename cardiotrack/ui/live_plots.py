@@ -128,6 +128,7 @@ class LiveCurves(LiveFigure):
         self.caption.fill("caption", title, layout.legend)
         self._times = {n: x for line in layout.lines[:1] for n, x in enumerate(line.xy[:, 0])}
         marks, labels = layout.event_marks()
+        labels = labels or [PlotLabel(0, 0, "", 1)]  # HoloViews draws no layer without a row.
         self._layers = [_line_columns([marks, *layout.lines]), _label_columns(labels)]
         self._layout = layout
         if self._figure.object is None:

@@ -1,9 +1,14 @@
+import shutil
+from contextlib import nullcontext
 from queue import SimpleQueue
 from weakref import WeakSet
 
 import panel as pn
 import pytest
 
+from cardiotrack.io.nifti import write_nifti, write_sequence
+from cardiotrack.pipeline import batch
+from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.jobs import Worker
 
@@ -55,3 +60,37 @@ def drag(settle):
         settle()
 
     return send
+
+
+CASES = """case,input,contour,frame_ms,spacing,note
+a,echo.nii,ed.nii,,,007
+b,echo.nii,ed.nii,31,0.7,-1.50
+lost,missing.nii,,,,
+"""
+
+
+def run_batch(data, **options):
+    """In this process, since starting workers takes longer than these cases do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batch, "connect", lambda *_, **__: nullcontext())
+        patch.setattr(batch, "run_each", lambda _, run, due: ((one, run(one)) for one in due))
+        return batch.run_batch(data / "cases.csv", data / "out", **options).set_index("case")
+
+
+@pytest.fixture(scope="session")
+def batched(tmp_path_factory):
+    data, patient = tmp_path_factory.mktemp("data"), simulate_echo(size="plane", phases=8)
+    write_sequence(data / "echo.nii", patient.sequence)
+    write_nifti(data / "ed.nii", patient.contour.labels.values, patient.contour.labels.grid)
+    (data / "cases.csv").write_text(CASES)
+    run_batch(data)
+    shutil.copytree(data / "out", data / "first")
+    return data
+
+
+@pytest.fixture
+def cohort_data(batched):
+    """Two cases and a failed one, with their batch's output as yet unreviewed."""
+    shutil.rmtree(batched / "out")
+    shutil.copytree(batched / "first", batched / "out")
+    return batched

@@ -264,3 +264,16 @@ def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases
         expect(tab.page.get_by_role("dialog")).to_contain_text("connection to the server is lost")
         tab.close()
         tab.faults = faults
+
+
+def test_a_cohort_is_reviewed_by_keyboard(visit, cohort_data):
+    with running("cardiotrack", "serve", "--data", cohort_data) as (address, _):
+        tab = visit("cohort", address)
+        tab.page.get_by_text("0 reviewed").wait_for()
+        tab.page.keyboard.press("n")
+        tab.tracked().page.get_by_text("Case 1 of 2").wait_for()
+        tab.page.keyboard.type("rnot a 4ch\n")  # Its n and a are letters, and not keys.
+        tab.page.get_by_text("Case 2 of 2").wait_for()
+        tab.page.keyboard.press("p")
+        expect(tab.page.locator("[data-verdict=rejected]")).to_contain_text("not a 4ch")
+        tab.close()

@@ -6,7 +6,8 @@ from bokeh.models.annotations import Span
 
 from cardiotrack.measures.measure import measure
 from cardiotrack.plots.bullseye_layout import bullseye_layout
-from cardiotrack.plots.curve_layout import segment_curve_layout
+from cardiotrack.plots.curve_layout import CurveLayout, segment_curve_layout
+from cardiotrack.plots.style import PlotLine
 from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves
 from tests.shapes import half_ellipsoid, result_of, scaled, squeeze
 
@@ -38,3 +39,9 @@ def test_curves_follow_their_data_in_number_and_range_and_keep_their_cursor():
     np.testing.assert_allclose(curve, one.lines[0].xy[:, 1])
     assert plot.y_range.start == pytest.approx(one.bounds[1])
     assert plot.select_one({"type": Span}).location == 500
+
+
+def test_curves_need_no_events():
+    live = LiveCurves()
+    live.show(CurveLayout([PlotLine(np.eye(2), "#000000")], "x", "y", "", {}), "")
+    assert plot_of(live).renderers[0].data_source.data["ys"][-1].tolist() == [0, 1]

@@ -1,50 +1,19 @@
 """From a batch, through the explorer, back into the cohort."""
 
 import json
-import shutil
-from contextlib import nullcontext
 from urllib.parse import parse_qsl, urlsplit
 
 import pandas as pd
 import pytest
 
-from cardiotrack.io.nifti import write_nifti, write_sequence
-from cardiotrack.pipeline import batch
-from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.ui.cohort import open_cohort
 from cardiotrack.ui.library import Library
-
-CASES = """case,input,contour,frame_ms,spacing,note
-a,echo.nii,ed.nii,,,007
-b,echo.nii,ed.nii,31,0.7,-1.50
-lost,missing.nii,,,,
-"""
-
-
-def run_batch(data, **options):
-    """In this process, since starting workers takes longer than these cases do."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batch, "connect", lambda *_, **__: nullcontext())
-        patch.setattr(batch, "run_each", lambda _, run, due: ((one, run(one)) for one in due))
-        return batch.run_batch(data / "cases.csv", data / "out", **options).set_index("case")
-
-
-@pytest.fixture(scope="module")
-def batched(tmp_path_factory):
-    data, patient = tmp_path_factory.mktemp("data"), simulate_echo(size="plane", phases=8)
-    write_sequence(data / "echo.nii", patient.sequence)
-    write_nifti(data / "ed.nii", patient.contour.labels.values, patient.contour.labels.grid)
-    (data / "cases.csv").write_text(CASES)
-    run_batch(data)
-    shutil.copytree(data / "out", data / "first")
-    return data
+from tests.ui.conftest import run_batch
 
 
 @pytest.fixture
-def data(batched):
-    shutil.rmtree(batched / "out")
-    shutil.copytree(batched / "first", batched / "out")
-    return batched
+def data(cohort_data):
+    return cohort_data
 
 
 @pytest.fixture
