@@ -49,6 +49,8 @@ def segment_views(
         from cardiotrack.segment.mr import segment_cines
 
         return segment_cines(images.views, network)
+    if has_contour and clicks is not None:
+        raise InputError("`clicks` serve to find a contour, and one is already given.")
     if grid_of(images.sequence).is_plane:
         return {REFERENCE: segment_view(images.sequence, network or load_network("echo"), clicks)}
     if has_contour:
@@ -65,8 +67,6 @@ def starting_contour(
     """The user's contour, or else the one that is found, with its phase and directions."""
     if "contour" not in record:
         contour = _found_contour(images, record, ed_phase, segmentations)
-    elif "clicks" in record:
-        raise InputError("`clicks` serve to find a contour, and one is already given.")
     else:
         contour = record["contour"]
         if images.views is None and REFERENCE in segmentations:
