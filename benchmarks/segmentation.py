@@ -1,32 +1,26 @@
-"""Automatic ED segmentation against experts, a peer's answer and simulated truth.
+"""MR from the images alone, and from the experts' ED mask, scored through the public pipeline.
 
-python -m benchmarks.segmentation [acdc] [studies] [simulated]
+python -m benchmarks.segmentation [acdc] [sunnybrook] [long-axis] [paper] [simulated]
 """
 
 import sys
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
+from scipy import ndimage
 
-from benchmarks.mr_cases import Case, acdc_cases, cmac_case, data_folder, sunnybrook_cases
+import cardiotrack as ct
+from benchmarks.mr_cases import Case, acdc_cases, data_folder, sunnybrook_cases
 from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
-from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour, LabelMap
 from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
-from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.anatomy.voxelise import dice, voxelise_polygon
+from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.study import Study, open_study
-from cardiotrack.mr.sorting import sort_study, views_of_sequence
-from cardiotrack.segment.atlas_registration import STAGES
-from cardiotrack.segment.mr import analyse_ed, segment_ed
-from cardiotrack.segment.outline import draw_outlines
-from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.stack import ventricle_slices
-from cardiotrack.segment.views import Views
+from cardiotrack.io.study import Study
+from cardiotrack.result.dataset import warnings_of
 from cardiotrack.simulate.heart import KINDS
 
 LONG_AXIS = ("2ch", "3ch", "4ch")
@@ -36,98 +30,112 @@ SUBSETS = {
     "Long axis": LONG_AXIS,
     "3-D tagging": ("tags3d",),
 }
+HEADER = ["Cavity Dice ED", "ES", "Wall Dice", "RV Dice", "EF error", "EDV error, %", "CPU s"]
 
 
-def degrees_between(one: Floats | None, other: Floats) -> float:
-    return np.nan if one is None else float(np.degrees(np.arccos(np.clip(one @ other, -1, 1))))
+def scores(case: Case, *, from_mask: bool = False, **options: object) -> list[float]:
+    """The columns of ``HEADER``, with signed errors. Those that the experts lack are NaN."""
+    start = time.process_time()
+    result = ct.track(case.sequence, case.contour if from_mask else None, **options)
+    seconds, summary = time.process_time() - start, ct.measure(result).summary
+    ed, found = case.contour.labels, ct.move_labels(result)
+    drawn = np.array([ed.values, case.es_labels])
+    found = found[[case.contour.phase or 0, case.es_phase]].values
+    values = (ed.cavity, ed.myocardium, 1 if ed.cavity == 3 else -1)
+    own = values if from_mask else (1, 2, 3)
 
+    def overlap(n: int, phases: Iterable[int]) -> float:
+        pairs = [(found[p] == own[n], drawn[p] == values[n]) for p in phases]
+        if n == 1 and ed.cavity != 3:  # Sunnybrook has the wall in some slices only.
+            pairs = [(a & b.any(axis=(1, 2), keepdims=True), b) for a, b in pairs]
+        scored = [dice(*pair) for pair in pairs if pair[1].any()]
+        return float(np.mean(scored)) if scored else np.nan
 
-def scores(labels: Array, truth: LabelMap) -> list[float]:
-    """Dice of cavity and myocardium, then the signed error of each one's volume in percent."""
-    pairs = [
-        (labels == 1, truth.values == truth.cavity),
-        (labels == 2, truth.values == truth.myocardium),
+    edv, esv = (drawn == ed.cavity).sum(axis=(1, 2, 3)) * ed.grid.voxel_volume / 1000
+    errors = [
+        summary.get("ef_percent", np.nan) - 100 * (1 - esv / edv),
+        100 * (summary.get("edv_ml", np.nan) / edv - 1),
     ]
-    return [dice(*pair) for pair in pairs] + [100 * (a.sum() / b.sum() - 1) for a, b in pairs]
+    phases = [1] if from_mask else [0, 1]
+    row = [overlap(0, [0]), overlap(0, [1]), overlap(1, phases), overlap(2, phases), *errors]
+    print(case.name, np.round(row, 3), [one.code for one in warnings_of(result)], file=sys.stderr)
+    return [*row, seconds]
 
 
-def score_row(name: str, found: list[list[float]]) -> list[str]:
-    mean, least, spread = np.mean(found, axis=0), np.min(found, axis=0), np.std(found, axis=0)
-    overlaps = [f"{mean[n]:.3f} ({least[n]:.2f})" for n in (0, 1)]
-    return [name, *overlaps, *(f"{mean[n]:+.0f} ± {spread[n]:.0f}" for n in (2, 3))]
+def mean_row(name: str, rows: list[list[float]]) -> list[str]:
+    """Errors are mean absolute ones, with the bias in brackets."""
+    size, mean = np.nanmean(np.abs(rows), axis=0), np.nanmean(rows, axis=0)
+    errors = [f"{size[n]:.1f} ({mean[n]:+.1f})" for n in (4, 5)]
+    return [name, *(f"{value:.3f}" for value in mean[:4]), *errors, f"{mean[6]:.1f}"]
 
 
-def variants(views: Views, default: Segmentation) -> Iterator[tuple[str, Array]]:
-    """The labels with and without each part of the method."""
-    yield "Default", default.contour.labels.values
-    rings = list(ventricle_slices(default.predictions[0]).values())
-    yield "Network without the atlas", draw_outlines(rings, default.contour.labels.grid)
-    for count, stage in enumerate(STAGES, start=1):
-        published = analyse_ed(views, refine=False, stages=STAGES[:count]).contour
-        yield f"Atlas up to {stage}, and EM", published.labels.values
+def all_acdc() -> list[Case]:
+    """Each pair's ED is left for the product to find."""
+    cases = [*acdc_cases(for_tuning=False), *acdc_cases(for_tuning=True)]
+    for case in cases:
+        for name in ("ed_phase", "es_phase"):
+            case.sequence.attrs.pop(name, None)
+    return cases
 
 
 def acdc() -> None:
-    found: dict[str, list[list[float]]] = {}
-    seconds, turns, doubted, wrong_phase = [], [], [], []
-    for for_tuning in (False, True):
-        for case in acdc_cases(for_tuning=for_tuning):
-            views = views_of_sequence(case.sequence)
-            views.reference.attrs.pop("ed_phase", None)  # Finding it is part of the task.
-            start = time.process_time()
-            analysis = analyse_ed(views)
-            seconds.append(time.process_time() - start)
-            contour = analysis.contour
-            turns.append(degrees_between(contour.septum, case.contour.septum))
-            doubted += [case.name] * bool(contour.warnings)
-            wrong_phase += [case.name] * (contour.phase != 0)
-            tuned = [("Default, on the tuning half", contour.labels.values)]
-            for name, labels in tuned if for_tuning else variants(views, analysis):
-                found.setdefault(name, []).append(scores(labels, case.contour.labels))
-    header = ["`acdc`", "Cavity Dice (worst)", "Myocardium Dice (worst)", "EDV, %", "Mass, %"]
-    print_table(header, [score_row(name, found[name]) for name in found])
-    print(f"All {len(seconds)} patients: {np.median(seconds):.1f} CPU-seconds each (median);")
-    print(f"septum off by {np.mean(turns):.0f} degrees, at worst {np.max(turns):.0f};")
-    print(f"ES taken for ED in {wrong_phase or 'none'}; warnings in {doubted or 'none'}.\n")
+    cases = all_acdc()
+    starts = {"No contour": False, "The experts' ED mask": True}
+    rows = [mean_row(name, [scores(c, from_mask=own) for c in cases]) for name, own in starts.items()]
+    print_table([f"`acdc`, {len(cases)} patients", *HEADER], rows)
 
 
-def stack_row(case: Case) -> list[object]:
-    """Scored at the reference's ED phase, in the slices that the reference covers."""
-    views, ed_phase = views_of_sequence(case.sequence), case.contour.phase or 0
-    contour = segment_ed(views, ed_phase=ed_phase)
-    if (labels := case.contour.labels) is None:
-        truth = voxelise(case.contour.endo, grid_of(case.sequence))
-    else:
-        truth = labels.values == labels.cavity
-    drawn = truth.any(axis=(1, 2))
-    overlap = dice(contour.labels.values[drawn] == 1, truth[drawn])
-    phases = f"{segment_ed(views).phase} ({ed_phase}) of {len(case.sequence)}"
-    return [case.name, f"{overlap:.3f}", phases, volumes(contour, case.contour)]
+def paper() -> None:
+    rows = [scores(case, method="paper") for case in all_acdc()]
+    print_table(["`acdc`", *HEADER], [mean_row("`--method paper`", rows)])
 
 
-def volumes(found: Contour, reference: Contour) -> str:
-    return "{:.0f} ({:.0f})".format(*(enclosed_volume(c.endo) / 1000 for c in (found, reference)))
+def sunnybrook() -> None:
+    rows = [
+        mean_row(f"{case.name}, {name}", [scores(case, from_mask=own)])
+        for case in sunnybrook_cases()
+        for name, own in (("no contour", False), ("the expert's ED contour", True))
+    ]
+    print_table(["`sunnybrook`", *HEADER], rows)
 
 
-def studies() -> None:
-    header = ["Study", "Cavity Dice", "ED phase (reference)", "EDV, mL (reference)"]
-    print_table(header, map(stack_row, [*sunnybrook_cases(), cmac_case()]))
-    study = open_study(data_folder() / "bivme" / "study.zip")
-    start = time.process_time()
-    contour = segment_ed(sort_study(study))
-    seconds = time.process_time() - start
-    guide = zipfile.Path(data_folder() / "bivme" / "guidepoints.zip", "GPFile_000.txt").read_text()
-    rows = [line.split() for line in guide.splitlines()]
-    mitral, apex = (
-        np.array([row[:3] for row in rows if row[3] == name], float).mean(axis=0)
-        for name in ("MITRAL_VALVE", "APEX_POINT")
-    )
-    frame = heart_frame(contour.endo)
-    print(f"bivme, sorted and segmented in {seconds:.1f} CPU-seconds. Along the axis, the base is")
-    print(f"{abs(frame.to_local(mitral)[2]):.1f} mm from the mitral guide points' centre, and the")
-    print(
-        f"epicardial apex {abs((contour.epi[0] - apex) @ frame.towards_apex):.1f} mm from theirs.\n"
-    )
+def four_chamber() -> tuple[Array, Array, float]:
+    """``bivme``'s 4-chamber frames, the cavity within its guide points, and the pixels' size."""
+    cine = ct.sort_study(ct.open_study(data_folder() / "bivme" / "study.zip")).long_axis["4ch"]
+    guides, grid, masks = data_folder() / "bivme" / "guidepoints.zip", grid_of(cine), []
+    for phase in range(len(cine)):
+        lines = map(str.split, zipfile.Path(guides, f"GPFile_{phase:03}.txt").read_text().splitlines())
+        kinds = ("LAX_LV_ENDOCARDIAL", "MITRAL_VALVE")
+        points = np.array([f[:3] for f in lines if f[4] == "7" and f[3] in kinds], float)
+        x, y, _ = (grid.to_index(points) - grid.to_index(points.mean(axis=0))).T
+        masks.append(voxelise_polygon(points[np.argsort(np.arctan2(y, x))], grid))
+    return cine.values, np.array(masks), float(grid.spacing[0])
+
+
+def long_axis() -> None:
+    """As a bare array with no view named. The reference's EF is by the same method of discs."""
+    frames, masks, mm = four_chamber()
+    es, rows = int(masks.sum(axis=(1, 2, 3)).argmin()), []
+    changes: dict[str, Callable[[Array], Array]] = {
+        "As acquired": lambda a: a,
+        "Turned by 130°": lambda a: ndimage.rotate(a, 130, (2, 3), order=1),
+        "Mirrored, turned by 220°": lambda a: ndimage.rotate(a[..., ::-1], 220, (2, 3), order=1),
+    }
+    centre = np.argwhere(masks[0, 0]).mean(axis=0).astype(int)
+    box = [slice(max(n - round(65 / mm), 0), n + round(65 / mm)) for n in centre]
+    changes["Cropped to 130 mm"] = lambda a: a[..., box[0], box[1]]
+    for name, change in changes.items():
+        sequence = ct.make_sequence(change(frames), np.diag([mm, mm, 6, 1]), modality="mr")
+        drawn = (change(masks.astype("f4")) > 0.5).astype(np.uint8)
+        ed, least = (ct.fit_mask(drawn[p], grid_of(sequence), geometry="apical") for p in (0, es))
+        ef = 100 * (1 - enclosed_volume(least.endo) / enclosed_volume(ed.endo))
+        for start, contour in (("no contour", None), ("its ED mask", ed))[: 1 + (not rows)]:
+            result = ct.track(sequence, contour)
+            found, summary = ct.move_labels(result).values == 1, ct.measure(result).summary
+            overlaps = [f"{dice(found[p], drawn[p] > 0):.3f}" for p in (0, es)]
+            edv = 1e5 * summary["edv_ml"] / enclosed_volume(ed.endo) - 100
+            rows.append([f"{name}, {start}", *overlaps, f"{summary['ef_percent'] - ef:+.1f}", f"{edv:+.0f}"])
+    print_table(["`bivme`, 4-chamber view alone", *HEADER[:2], *HEADER[4:6]], rows)
 
 
 def simulated() -> None:
@@ -136,7 +144,7 @@ def simulated() -> None:
         case = cached_mr(kind=kind, seed=seed)
         for name, subset in SUBSETS.items():
             pairs = zip(case.study.series, case.names, strict=True)
-            found = segment_ed(sort_study(Study(tuple(s for s, n in pairs if n in subset))))
+            found = ct.segment_ed(ct.sort_study(Study(tuple(s for s, n in pairs if n in subset))))
             truth = case.contour
             errors[name].append(
                 [
@@ -152,7 +160,13 @@ def simulated() -> None:
     )
 
 
-PARTS: dict[str, Callable[[], None]] = {"acdc": acdc, "studies": studies, "simulated": simulated}
+PARTS: dict[str, Callable[[], None]] = {
+    "acdc": acdc,
+    "sunnybrook": sunnybrook,
+    "long-axis": long_axis,
+    "paper": paper,
+    "simulated": simulated,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
