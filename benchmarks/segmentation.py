@@ -81,7 +81,9 @@ def all_acdc() -> list[Case]:
 def acdc() -> None:
     cases = all_acdc()
     starts = {"No contour": False, "The experts' ED mask": True}
-    rows = [mean_row(name, [scores(c, from_mask=own) for c in cases]) for name, own in starts.items()]
+    rows = [
+        mean_row(name, [scores(c, from_mask=own) for c in cases]) for name, own in starts.items()
+    ]
     print_table([f"`acdc`, {len(cases)} patients", *HEADER], rows)
 
 
@@ -104,7 +106,9 @@ def four_chamber() -> tuple[Array, Array, float]:
     cine = ct.sort_study(ct.open_study(data_folder() / "bivme" / "study.zip")).long_axis["4ch"]
     guides, grid, masks = data_folder() / "bivme" / "guidepoints.zip", grid_of(cine), []
     for phase in range(len(cine)):
-        lines = map(str.split, zipfile.Path(guides, f"GPFile_{phase:03}.txt").read_text().splitlines())
+        lines = map(
+            str.split, zipfile.Path(guides, f"GPFile_{phase:03}.txt").read_text().splitlines()
+        )
         kinds = ("LAX_LV_ENDOCARDIAL", "MITRAL_VALVE")
         points = np.array([f[:3] for f in lines if f[4] == "7" and f[3] in kinds], float)
         x, y, _ = (grid.to_index(points) - grid.to_index(points.mean(axis=0))).T
@@ -134,7 +138,9 @@ def long_axis() -> None:
             found, summary = ct.move_labels(result).values == 1, ct.measure(result).summary
             overlaps = [f"{dice(found[p], drawn[p] > 0):.3f}" for p in (0, es)]
             edv = 1e5 * summary["edv_ml"] / enclosed_volume(ed.endo) - 100
-            rows.append([f"{name}, {start}", *overlaps, f"{summary['ef_percent'] - ef:+.1f}", f"{edv:+.0f}"])
+            rows.append(
+                [f"{name}, {start}", *overlaps, f"{summary['ef_percent'] - ef:+.1f}", f"{edv:+.0f}"]
+            )
     print_table(["`bivme`, 4-chamber view alone", *HEADER[:2], *HEADER[4:6]], rows)
 
 
