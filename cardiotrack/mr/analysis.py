@@ -20,7 +20,7 @@ from cardiotrack.mr.alignment import (
     to_acquired,
     to_aligned,
 )
-from cardiotrack.mr.borders import anatomy_seen, join_with_borders
+from cardiotrack.mr.borders import anatomy_seen, join_with_borders, with_seen_handedness
 from cardiotrack.mr.settings import METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
@@ -214,4 +214,5 @@ def analyse_mr(
     _record_alignment(result, alignment, valve)
     if seen.borders:
         result = join_with_borders(result, seen, views.reference, contour, corrections)
+    result = with_seen_handedness(result, seen.stack)
     return MrAnalysis(result, views, alignment, contour, plan.images, valve)

@@ -5,6 +5,7 @@ is measured as experts measure it, by summing whole slices: the basal slice says
 descends, and the slices' areas give the volume.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -22,17 +23,19 @@ from cardiotrack.mr.alignment import Alignment
 from cardiotrack.mr.timing import frame_positions
 from cardiotrack.result.borders import Borders, follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of
+from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of, notes_of
 from cardiotrack.segment.mr import ventricle_in, ventricle_labels
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.stack import SliceChoices, VentricleSlices, slice_numbers, without_strays
+from cardiotrack.segment.stack import SliceChoices, VentricleSlices, right_ventricle_turn, slice_numbers, without_strays
 from cardiotrack.segment.views import Views
 
 _LEAST_DICE = 0.75
 """With less overlap at ED, the network has not seen the ventricle that the contour outlines."""
 _SAME_BASE = 1.5
 """In slices. A contour that ends further from the network's base does not end at the valve."""
+_CLEAR_TURN = 20.0
+"""Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +133,21 @@ def join_with_borders(
         joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks, {"is_start": int(is_start)})
     joined["basal_slice"] = ("phase", slice_numbers(sequence)[stack.basal])
     return joined.assign(tracked_size=("phase", tracked_size))
+
+
+def with_seen_handedness(result: xr.Dataset, stack: VentricleSlices | None) -> xr.Dataset:
+    """The result with the handedness that a stack clearly shows, where its header gives none."""
+    if stack is None or result.attrs["handedness_known"]:
+        return result
+    turn = right_ventricle_turn(stack, int(result.attrs["ed_phase"]))
+    if abs(turn) < _CLEAR_TURN:
+        return result
+    note = (
+        f"The right ventricle's shape shows that the image's axes are {'' if turn < 0 else 'not '}"
+        "mirrored, which tells anterior from inferior. `mirrored` overrides this."
+    )
+    notes = json.dumps([*notes_of(result), note])
+    return result.assign_attrs(handedness_known=1, mirrored=int(turn < 0), notes=notes)
 
 
 def _heights(points: Points, stack: VentricleSlices) -> Floats:

@@ -29,6 +29,7 @@ the atrium's wall for muscle, so it must find more."""
 _LEAST_BASAL_AREA = 0.5  # Of the next slice's cavity.
 _LARGEST_STEP = 1.0  # Between neighbours' centres, in radii. Breath-holds shift slices this far.
 _CLEAR_RING = 0.8
+_FEWEST_TO_TURN = 5
 _NARROW, _MOST_GROWTH = 0.7, 1.15  # Of the middle slice's radius, and of the last one's.
 
 
@@ -185,6 +186,29 @@ def taper(segmentation: Segmentation, slices: Array) -> float:
         return 0.0
     areas = segmentation.areas(CAVITY, MYOCARDIUM, RIGHT_VENTRICLE).max(axis=0)[slices]
     return float(np.polyfit(np.linspace(0, 1, len(areas)), np.sqrt(areas / areas.max()), 1)[0])
+
+
+def right_ventricle_turn(stack: VentricleSlices, phase: int) -> float:
+    """The degrees by which the right ventricle turns about the left one, from apex to base.
+
+    Its outflow tract rises anteriorly and its apex lies on the diaphragm, so the turn is positive,
+    counter-clockwise about the direction of the base, unless the coordinates are mirrored.
+    """
+    segmentation = stack.segmentation
+    left, right = (
+        segmentation.probability(*labels)[phase] > 0.5
+        for labels in ((CAVITY, MYOCARDIUM), (RIGHT_VENTRICLE,))
+    )
+    has_cavity = (segmentation.probability(CAVITY)[phase] > 0.5).any(axis=(1, 2))
+    slices = np.flatnonzero(has_cavity & right.any(axis=(1, 2)))
+    if len(slices) < _FEWEST_TO_TURN:
+        return 0.0
+    offsets = [np.argwhere(right[z]).mean(axis=0) - np.argwhere(left[z]).mean(axis=0) for z in slices]
+    directions, areas = np.array(offsets) @ [1j, 1], right[slices].sum(axis=(1, 2))
+    degrees = np.angle(directions / (areas @ directions), deg=True)
+    # The turn along z is the same whichever end the base is at, as both its signs change.
+    turn = np.polyfit(slices / np.ptp(slices), degrees, 1, w=np.sqrt(areas))[0]
+    return float(turn * np.sign(np.linalg.det(segmentation.grid.affine)))
 
 
 def _chosen(choices: SliceChoices, basal: Array, phases: int) -> Array:

@@ -19,6 +19,8 @@ from cardiotrack.segment.atlas_registration import STAGES, AtlasWarp, priors_at,
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.training.atlas import phantom_tissues
 
+# The first shipped atlas, with rounded probabilities and zeros for its network.
+VERSION_1 = Path(__file__).parents[1] / "io" / "stored" / "atlas_v1.npz"
 UPRIGHT = AtlasWarp.from_axis(np.zeros(3), np.array([0, 0, -LENGTH_MM]), np.eye(3)[0], RADIUS_MM)
 
 
@@ -46,13 +48,13 @@ def test_an_atlas_reopens_whole_and_a_damaged_one_is_refused(tmp_path):
 
 
 def test_an_atlas_of_version_1_still_opens():
-    atlas = load_atlas(Path(__file__).parents[1] / "io" / "stored" / "atlas_v1.npz")
+    atlas = load_atlas(VERSION_1)
     assert atlas.trained_on == "simulated phantoms"
     assert priors_at(atlas.tissues, np.array([0, 0, -30.0])).argmax() == CAVITY
 
 
 def test_each_stage_of_registration_recovers_more_of_a_known_warp():
-    tissues, points = default_atlas().tissues, GRID.centres()[4::4].reshape(-1, 3)
+    tissues, points = load_atlas(VERSION_1).tissues, GRID.centres()[4::4].reshape(-1, 3)
     slices = np.indices(GRID.centres()[4::4].shape[:3])[0].ravel()
     bent = points * [1.1, 0.9, 1] + [3, -2, 0] + 3 * np.sin(points[:, [1, 0, 0]] / 14) * [1, 1, 0]
     bent[slices == 5] += [5, 0, 0]
