@@ -34,6 +34,9 @@ _LEAST_DICE = 0.75
 """With less overlap at ED, the network has not seen the ventricle that the contour outlines."""
 _SAME_BASE = 1.5
 """In slices. A contour that ends further from the network's base does not end at the valve."""
+_TRACKER_WEIGHT = 1.0
+"""With views in several planes, the track is as good a witness as a border is."""
+_SAME_VOLUME = 0.02  # Repairs to a mask, and aligning its slices, change a little.
 _CLEAR_TURN = 20.0
 """Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""
 
@@ -46,6 +49,7 @@ class SeenAnatomy:
     """In the aligned frame, from each view in which the network agrees with the contour."""
     stack: VentricleSlices | None
     """Only where its slices decide the base, for want of a long-axis view."""
+    is_base_chosen: bool
 
 
 def anatomy_seen(
@@ -81,7 +85,7 @@ def anatomy_seen(
         if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
             weights = np.isfinite(positions)[:, np.newaxis]
             borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
-    return SeenAnatomy(borders, stack)
+    return SeenAnatomy(borders, stack, bool(slices))
 
 
 def _spans(stack: VentricleSlices, endo: Points) -> bool:
@@ -115,11 +119,15 @@ def join_with_borders(
     That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
     it started from a mask, it also keeps the network's mask of each phase as ``segmented_labels``.
     """
-    if seen.stack is None:
-        return follow_borders(result, seen.borders, corrections=corrections)
     stack, ed_phase = seen.stack, int(result.attrs["ed_phase"])
+    if stack is not None:
+        result = result.assign(basal_slice=("phase", slice_numbers(sequence)[stack.basal]))
+    if stack is None or not (seen.is_base_chosen or _is_drawn_by_slice(contour)):
+        is_seen_all_round = result.attrs["long_axis_seen"] and contour.template is SURFACE
+        weight = {"tracker_weight": _TRACKER_WEIGHT} if is_seen_all_round else {}
+        return follow_borders(result, seen.borders, corrections=corrections, **weight)
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
-    base = _base_heights(stack, heights, ed_phase, by_slice=contour.labels is not None)
+    base = _base_heights(stack, heights, ed_phase)
     masks = np.stack([ventricle_labels(stack.segmentation, sequence, p) for p in range(len(base))])
     areas = (masks == CAVITY).sum(axis=(2, 3)) * grid_of(sequence).spacing[:2].prod()
     volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
@@ -131,7 +139,6 @@ def join_with_borders(
         is_below = stack.step_to_base * np.arange(masks.shape[1]) < base[:, np.newaxis] + 0.5
         masks *= is_below[..., np.newaxis, np.newaxis]
         joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks, {"is_start": int(is_start)})
-    joined["basal_slice"] = ("phase", slice_numbers(sequence)[stack.basal])
     return joined.assign(tracked_size=("phase", tracked_size))
 
 
@@ -155,21 +162,23 @@ def _heights(points: Points, stack: VentricleSlices) -> Floats:
     return stack.step_to_base * stack.segmentation.grid.to_index(points)[..., 2]
 
 
-def _base_heights(
-    stack: VentricleSlices, tracked: Floats, ed_phase: int, *, by_slice: bool
-) -> Floats:
+def _is_drawn_by_slice(contour: Contour) -> bool:
+    """Whether the contour is its mask's slices summed. A mesh places the valve between slices."""
+    if (labels := contour.labels) is None:
+        return False
+    summed = np.count_nonzero(labels.values == labels.cavity) * labels.grid.voxel_volume
+    return bool(abs(enclosed_volume(contour.endo) / summed - 1) < _SAME_VOLUME)
+
+
+def _base_heights(stack: VentricleSlices, tracked: Floats, ed_phase: int) -> Floats:
     """The base's height in each phase: the contour's at ED, and the basal slice's at end-systole.
 
-    Between them it descends in step with contraction, so that the volume curve has no jumps. A
-    contour that was not drawn ``by_slice`` keeps the tracked height, if that slice allows it.
+    Between them it descends in step with contraction, so that the volume curve has no jumps.
     """
     tops, es_phase = stack.step_to_base * stack.basal + 0.5, int(stack.sizes.argmin())
-    start = np.rint(tracked[ed_phase] - 0.5) + 0.5 if by_slice else tracked[ed_phase]
-    if abs(start - tops[ed_phase]) < _SAME_BASE:
-        slack, descent = 0.0 if by_slice else 0.5, start - tops[es_phase]
-    else:
-        slack, descent = 1.0, tops[ed_phase] - tops[es_phase]
-    descent = np.clip(tracked[ed_phase] - tracked[es_phase], descent - slack, descent + slack)
+    start = np.rint(tracked[ed_phase] - 0.5) + 0.5
+    ends_at_valve = abs(start - tops[ed_phase]) < _SAME_BASE
+    descent = (start if ends_at_valve else tops[ed_phase]) - tops[es_phase]
     emptied = stack.sizes[ed_phase] - stack.sizes
     return start - max(descent, 0) * np.maximum(emptied, 0) / (emptied[es_phase] or 1)
 

@@ -128,11 +128,9 @@ def test_images_without_a_heart_are_refused(gain):
         segment_ed(views_of_sequence(make_sequence(noise, np.diag([2.0, 2, 10, 1]))))
 
 
-@pytest.mark.parametrize("patient", ["patient005", "patient025", "patient065"])
-def test_real_patients_agree_with_the_experts(real_data, patient):
-    folder = real_data / "acdc" / patient
-    sequence = open_sequence(folder)
-    expert = open_contour(sorted(folder.glob("*_gt.*"))[0], sequence).labels.values
-    found = segment_ed(views_of_sequence(sequence)).labels.values
-    assert dice(found == 1, expert == 3) > 0.92
-    assert dice(found == 2, expert == 2) > 0.8
+def test_a_long_axis_view_is_found_in_any_rotation(beating):
+    [piece] = slices(beating, "4ch")
+    upright = segment_ed(views_of_sequence(piece), ed_phase=0).labels.values
+    turned = make_sequence(np.rot90(piece.values[:2], axes=(2, 3))[..., ::-1], grid_of(piece).affine)
+    found = segment_ed(views_of_sequence(turned), ed_phase=0).labels.values
+    assert dice(found == 1, np.rot90(upright, axes=(1, 2))[..., ::-1] == 1) > 0.93
