@@ -55,6 +55,8 @@ class Analysis:
     record: Mapping[str, Any] = field(default_factory=dict)
     """All that was said of the case, with each file read."""
     mr_steps: "MrAnalysis | None" = None
+    review: Mapping[str, Any] = field(default_factory=dict)
+    """A cohort reviewer's verdict, and the automatic values that a correction replaced."""
 
     def __repr__(self) -> str:
         ef = self.measures.summary.get("ef_percent")
@@ -65,7 +67,7 @@ class Analysis:
     def summary(self) -> dict[str, Any]:
         """What ``summary.json`` holds, in plain types."""
         attrs, measures = self.result.attrs, self.measures
-        described = ("modality", "method", "track_seconds", "cardiotrack_version")
+        described = ("modality", "method", "track_seconds", "cardiotrack_version", "model_terms")
         values = measures.summary | {key: attrs[key] for key in described if key in attrs}
         plain = {key: np.asarray(value).item() for key, value in values.items()}
         undefined = {
@@ -75,6 +77,7 @@ class Analysis:
         }
         return {
             **{key: value for key, value in plain.items() if key not in undefined},
+            **self.review,
             "warnings": [with_flags(warning) for warning in measures.quality.warnings],
             "warning_codes": [warning.code for warning in measures.quality.warnings],
             "notes": list(
@@ -95,10 +98,12 @@ class Analysis:
             MOVIE: self.sequence is not None and self.record.get("movie"),
         }
         with staged_output(Path(out), overwrite=overwrite) as stage:
-            for name in filter(wanted.get, wanted):
-                self._write_file(stage / name)
             for name, content in (further or {}).items():
+                (stage / name).parent.mkdir(exist_ok=True)
                 (stage / name).write_bytes(content)
+            for name in filter(wanted.get, wanted):
+                if not (stage / name).exists():
+                    self._write_file(stage / name)
         return self.summary
 
     def export(self, name: str) -> bytes:
@@ -135,7 +140,14 @@ class Analysis:
             POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
             FIELD: lambda: write_image(motion_field(result)),
             REPORT: lambda: path.write_text(
-                render_report(result, measures, images(), title=self.name, long_axis=long_axis),
+                render_report(
+                    result,
+                    measures,
+                    images(),
+                    title=self.name,
+                    long_axis=long_axis,
+                    review=self.review,
+                ),
                 "utf-8",
             ),
             MOVIE: lambda: path.write_bytes(render_movie(result, images(), long_axis=long_axis)),

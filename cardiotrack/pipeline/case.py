@@ -16,7 +16,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import with_borders, with_view
+from cardiotrack.echo.anatomy import MOST_LEAP_PHASES, with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -44,6 +44,7 @@ from cardiotrack.pipeline.record import (
     map_files,
     parse_record,
 )
+from cardiotrack.pipeline.review import edits_in, last_new_ed, restarted, with_drags
 from cardiotrack.pipeline.saved import (
     MODELS,
     check_tracked_on,
@@ -196,6 +197,9 @@ class Case:
             for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
                 result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
+        if terms := {one.network.terms for one in segmentations.values()}:
+            result = result.assign_attrs(model_terms=" ".join(sorted(terms)))
+        result = with_drags(result, record, images.first_phase)
         result = with_record(result, record).assign_attrs(
             pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
         )
@@ -216,7 +220,7 @@ class Case:
         record, saved = parse_record(given), None
         start: Any = record.get("contour")
         if isinstance(start, Path) and start.suffix == ".nc":
-            start = self._cached("file", start, partial(open_result, start, root=self._root(start)))
+            start = open_result(start, root=self._root(start))
         if isinstance(start, xr.Dataset):
             saved, record = start, _inherit(record, record_of(start))
         # Small files come first, so that a slip costs no wait.
@@ -228,6 +232,10 @@ class Case:
         if saved is not None:
             images = self.images(record)
             check_tracked_on(saved, images.sequence, images.digest)
+        if (place := last_new_ed(edits := edits_in(record))) is not None:
+            before = self.analyse(record | {"edits": edits[:place] or None})
+            record = restarted(before, edits[place].phase, self.images(before.record).first_phase)
+            record |= parse_record({"edits": edits[place + 1 :] or None})
         return record
 
     def opened(self, record: Mapping[str, Any]) -> xr.DataArray | Images:
@@ -255,15 +263,16 @@ class Case:
     ) -> dict[str, Segmentation]:
         """The anatomy in every phase, by view."""
         images, network = self.images(record), record.get("network")
+        has_contour = "contour" in record and images.views is None  # Only a volume heeds it.
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            found = segment_views(images, network, record.get("clicks"))
+            found = segment_views(images, network, record.get("clicks"), has_contour=has_contour)
             if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
-        key = _content(images, record), _values(record, ("network", "clicks"))
+        key = _content(images, record), _values(record, ("network", "clicks")), has_contour
         return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
@@ -308,6 +317,9 @@ class Case:
         view = segmentations.get(REFERENCE)
         if method == "joint":
             seen = [view] if view and shows_ventricle(view) else []
+            # In a volume the tracker is closer to the wall than the planes are, unless it leaps.
+            if view is None and len(images.sequence) <= MOST_LEAP_PHASES:
+                seen = list(segmentations.values())
             corrections = _corrections(record, images)
             run = partial(
                 track_echo,

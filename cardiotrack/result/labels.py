@@ -9,7 +9,7 @@ from cardiotrack.anatomy.geometry import cavity_size, outward_normals
 from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
-from cardiotrack.arrays import Array, Points
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.chambers import chambers_of
@@ -20,12 +20,14 @@ from cardiotrack.result.dataset import (
     image_grid_of,
     shifts_of,
 )
+from cardiotrack.result.edits import LAYERS, UNEDITED
 from cardiotrack.result.motion import stack_phases
 from cardiotrack.result.warping import MaskWarper
 
 CAVITY, MYOCARDIUM = 1, 2
 _TOLERANCE = 0.005  # A mask whose volume is this near to its surface's is left as it is.
 _SUBSLICES = 7
+_MOST_BEYOND_STACK = 1.06
 _USUAL_WALL = 0.35  # Of the cavity's radius.
 
 
@@ -36,76 +38,93 @@ def move_labels(result: xr.Dataset) -> xr.DataArray:
     Otherwise the cavity is 1, the myocardium 2, the right ventricle 3 and the left atrium 4.
     Counting the cavity's voxels gives the volume in the table, also in thick slices.
     """
-    grid, start, ed_phase = (
-        image_grid_of(result),
-        contour_of(result).labels,
-        result.attrs["ed_phase"],
-    )
-    chambers = [one for one in chambers_of(result) if one.label]
-    dtype, warper, at_ed = np.dtype(np.uint8), None, None
-    is_segmented = False
-    if start is not None:
-        dtype, values = start.values.dtype, start.values
-        ventricle = np.where(np.isin(values, _beside(result, start)), 0, values)
-        warper = MaskWarper(ventricle, grid, deformation_of(result), shifts_of(result))
-        # Only warping can carry further labels, such as a scar's.
-        is_plain = np.isin(ventricle, [0, start.cavity, start.myocardium or 0]).all()
-        is_segmented = "segmented_labels" in result and bool(is_plain)
-        at_ed = np.where(np.isin(values, untracked_labels(result)), 0, values)
-
-    def labels_at(phase: int) -> Array:
-        if at_ed is not None and phase == ed_phase:
-            labels = at_ed.copy()
-        else:
-            labels = _left_ventricle(result, phase, start, warper, is_segmented)
-        for chamber in chambers:
-            for outline in () if chamber.label in labels else chamber.outlines_at(phase):
-                labels[voxelise_polygon(outline, grid) & (labels == 0)] = chamber.label
-        return labels
-
-    labels = stack_phases(labels_at, result.sizes["phase"], grid.shape, dtype)
+    grid, painter = image_grid_of(result), _LabelPainter(result)
+    labels = stack_phases(painter.at, result.sizes["phase"], grid.shape, painter.dtype)
     labels, stored = as_stored(labels, result)
     spacing_known = bool(result.attrs["spacing_known"])
     times = result["time_ms"].values
     return make_sequence(labels, stored.affine, time_ms=times, spacing_known=spacing_known)
 
 
-def _left_ventricle(
-    result: xr.Dataset,
-    phase: int,
-    start: LabelMap | None,
-    warper: MaskWarper | None,
-    is_segmented: bool,
-) -> Array:
-    """The starting mask warped, or else the surfaces filled, and then brought to their volumes.
+class _LabelPainter:
+    """A result's labels, prepared once and then drawn for any phase."""
 
-    Where a phase ``is_segmented`` and nobody has corrected it, the network's mask is the start.
-    """
-    grid = image_grid_of(result)
-    cavity, wall = (start.cavity, start.myocardium) if start else (CAVITY, MYOCARDIUM)
-    size = cavity_size(result["positions"].values[phase])
-    if is_segmented and np.isclose(size, result["segmented_size"].values[phase]):
-        values = np.array([0, cavity, wall or 0], result["ed_labels"].dtype)
-        labels = values[result["segmented_labels"].values[phase]]
-        if result["segmented_labels"].attrs["is_start"] and (
-            abs(np.sum(labels == cavity) * grid.voxel_volume / size - 1) <= _TOLERANCE
-        ):
-            return labels
-    else:
-        labels = warper.at(phase) if warper else np.zeros(grid.shape, np.uint8)
-    layers = [("positions", cavity, 0)]
-    if wall and "epi_positions" in result:
-        layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
-    for name, label, outside in layers:
-        vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
-        box = grid.box_around(vertices, grid.spacing.max())
-        part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
-        if warper is None:
-            part[voxelise(vertices, part_grid)] = label
-        region = part == cavity if label == cavity else part != 0
-        resized = _resized(region, vertices, part_grid)
-        part[resized & ~region], part[region & ~resized] = label, outside
-    return labels
+    def __init__(self, result: xr.Dataset) -> None:
+        self._edited = result
+        names = [name for name in LAYERS.values() if UNEDITED + name in result]
+        result = result.assign({name: result[UNEDITED + name] for name in names})
+        self._result, self._grid, contour = result, image_grid_of(result), contour_of(result)
+        self._start = start = contour.labels
+        self._chambers = [one for one in chambers_of(result) if one.label]
+        self.dtype, self._cavity, self._wall = np.dtype(np.uint8), [CAVITY], MYOCARDIUM
+        self._is_segmented = False
+        if start is None:
+            return
+        self.dtype, self._wall = start.values.dtype, start.myocardium or 0
+        # Papillary muscles with a label of their own count as cavity.
+        self._cavity = [start.cavity, *_further_labels(result, start, contour.endo, inside=True)]
+        ventricle = np.where(np.isin(start.values, _beside(result, start)), 0, start.values)
+        self._warper = MaskWarper(ventricle, self._grid, deformation_of(result), shifts_of(result))
+        # Only warping can carry further labels, such as a scar's.
+        if "segmented_labels" in result:
+            self._is_segmented = bool(np.isin(ventricle, [0, start.cavity, self._wall]).all())
+
+    def at(self, phase: int) -> Array:
+        if self._start is not None and phase == self._result.attrs["ed_phase"]:
+            values = self._start.values
+            labels = np.where(np.isin(values, untracked_labels(self._result)), 0, values)
+        else:
+            labels = self._left_ventricle(phase)
+        self._follow_drags(labels, phase)
+        for chamber in self._chambers:
+            for outline in () if chamber.label in labels else chamber.outlines_at(phase):
+                labels[voxelise_polygon(outline, self._grid) & (labels == 0)] = chamber.label
+        return labels
+
+    def _follow_drags(self, labels: Array, phase: int) -> None:
+        """Change the labels only between where a layer was tracked and where it was dragged."""
+        layers = [("epi_positions", self._wall, 0), ("positions", self._cavity[0], self._wall)]
+        as_acquired = shifts_of(self._result).aligned_to_acquired
+        for name, inside, outside in layers:
+            if inside and UNEDITED + name in self._edited:
+                was, now = (
+                    voxelise(as_acquired(one[name].values[phase]), self._grid)
+                    for one in (self._result, self._edited)
+                )
+                labels[now & ~was], labels[was & ~now & (labels != 0)] = inside, outside
+
+    def _left_ventricle(self, phase: int) -> Array:
+        """The starting mask warped, or else the surfaces filled, brought to the surfaces' volumes.
+
+        Where a phase is segmented and nobody has corrected it, the network's mask is the start.
+        """
+        result, grid, cavity, wall = self._result, self._grid, self._cavity[0], self._wall
+        size = cavity_size(result["positions"].values[phase])
+        if self._is_segmented and np.isclose(size, result["segmented_size"].values[phase]):
+            segmented = result["segmented_labels"]
+            labels = np.array([0, cavity, wall], self.dtype)[segmented.values[phase]]
+            excess = np.sum(labels == cavity) * grid.voxel_volume / size - 1
+            if segmented.attrs["is_start"] and abs(excess) <= _TOLERANCE:
+                return labels
+        else:
+            labels = self._warper.at(phase) if self._start else np.zeros(grid.shape, self.dtype)
+        layers = [("positions", cavity, 0)]
+        if "epi_positions" in result and not self._start and result.attrs["geometry"] == "apical":
+            # Closing the epicardium by its own chord would lay muscle across the valve.
+            outer, inner = (result[name].values[phase] for name in ("epi_positions", "positions"))
+            labels[voxelise_polygon(np.concatenate([outer, inner[::-1]]), grid)] = wall
+        elif wall and "epi_positions" in result:
+            layers = [("epi_positions", wall, 0), ("positions", cavity, wall)]
+        for name, label, outside in layers:
+            vertices = shifts_of(result).aligned_to_acquired(result[name].values[phase])
+            box = grid.box_around(vertices, grid.spacing.max())
+            part, part_grid = labels[box["z"], box["y"], box["x"]], grid.crop(box)
+            if self._start is None:
+                part[voxelise(vertices, part_grid)] = label
+            region = np.isin(part, self._cavity) if label == cavity else part != 0
+            resized = _resized(region, vertices, part_grid, cavity_size(result[name].values[phase]))
+            part[resized & ~region], part[region & ~resized] = label, outside
+        return labels
 
 
 def untracked_labels(result: xr.Dataset) -> list[int]:
@@ -116,20 +135,27 @@ def untracked_labels(result: xr.Dataset) -> list[int]:
 
 def _beside(result: xr.Dataset, start: LabelMap) -> list[int]:
     """The labels that lie mostly outside the left ventricle, where its motion does not reach."""
-    values = start.values
-    others = set(np.unique(values[values != 0]).tolist()) - {start.cavity, start.myocardium}
-    if not others:
-        return []
     contour = contour_of(result)
     outer = contour.epi
     if outer is None:
         radius = length(contour.endo - contour.endo.mean(axis=0)).mean()
         outer = contour.endo + _USUAL_WALL * radius * outward_normals(contour.endo)
-    inside = voxelise(shifts_of(result).aligned_to_acquired(outer), start.grid)
-    return sorted(label for label in others if inside[values == label].mean() < 0.5)
+    return _further_labels(result, start, outer, inside=False)
 
 
-def _resized(region: Array, vertices: Points, grid: Grid) -> Array:
+def _further_labels(
+    result: xr.Dataset, start: LabelMap, layer: Points, *, inside: bool
+) -> list[int]:
+    """Of the labels that are neither cavity nor wall, those mostly inside or outside a layer."""
+    values = start.values
+    others = set(np.unique(values[values != 0]).tolist()) - {start.cavity, *start.wall}
+    if not others:
+        return []
+    enclosed = voxelise(shifts_of(result).aligned_to_acquired(layer), start.grid)
+    return sorted(label for label in others if (enclosed[values == label].mean() > 0.5) == inside)
+
+
+def _resized(region: Array, vertices: Points, grid: Grid, volume: Floats) -> Array:
     """A region with as many voxels as the contour encloses, by the least change.
 
     The valve moves through thick slices, so by its voxels' centres a whole slice is either in or
@@ -139,13 +165,16 @@ def _resized(region: Array, vertices: Points, grid: Grid) -> Array:
     axis, is_surface = thick_axis(grid), template_of(vertices).geometry == "surface"
     if axis is None or not is_surface:
         coverage = voxelise(vertices, grid).astype(np.float32)
+        count = coverage.sum()
     else:
         depths = ((np.arange(_SUBSLICES) + 0.5) / _SUBSLICES - 0.5)[:, np.newaxis]
         coverage = np.mean(
             [voxelise(vertices + d, grid) for d in depths * grid.affine[:3, axis]], 0
         )
-    excess = np.count_nonzero(region) - round(coverage.sum())
-    if abs(excess) <= _TOLERANCE * coverage.sum():
+        # A surface may stand a little beyond the last slice that it was fitted to.
+        count = min(volume / grid.voxel_volume, _MOST_BEYOND_STACK * coverage.sum())
+    excess = np.count_nonzero(region) - round(float(count))
+    if abs(excess) <= _TOLERANCE * count:
         return region
     # Among equally covered voxels, the innermost come first.
     sigmas = np.where(np.arange(3) == (2 if grid.is_plane else axis), 0, 4)[::-1]

@@ -64,7 +64,7 @@ def view_of(sequence: xr.DataArray, segmentation: Segmentation) -> str:
 def contour_in_view(
     sequence: xr.DataArray, segmentation: Segmentation, ed_phase: int | None = None
 ) -> Contour:
-    """The endocardium and epicardium at ED: a curve in an apical view, a ring in a short-axis one."""
+    """Both borders at ED: curves in an apical view, and rings in a short-axis one."""
     phase = _ed_phase(sequence, segmentation, ed_phase)
     stated = sequence.attrs.get("view")
     is_ring = stated == "sa" if stated else segmentation.view == "sax"
@@ -82,7 +82,7 @@ def contour_in_view(
 def clicked_in_view(
     sequence: xr.DataArray, segmentation: Segmentation, phase: int | None, clicks: Points
 ) -> Contour:
-    """The segmented contour, bent through the apex and hinges. Failing that, a ventricle's shape."""
+    """The segmented contour, bent through the apex and hinges. Failing that, a standard shape."""
     if view_of(sequence, segmentation) == "sa":
         raise InputError(
             "`clicks` need an apical view, and this is a short-axis one. Leave them out, or state "
@@ -102,7 +102,7 @@ def clicked_in_view(
             return with_septum(bent, sequence, segmentation)
     cause = "No border was recognised between the clicks, so the contour has a standard shape."
     warning = CaseWarning("uncertain-contour", cause, "Drag it onto the wall.")
-    return Contour(_standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
+    return Contour(standard_shape(clicks), phase=phase, notes=(note,), warnings=(warning,))
 
 
 def as_ring_if_short_axis(
@@ -137,7 +137,7 @@ def _ed_phase(sequence: xr.DataArray, segmentation: Segmentation, stated: int | 
     if (known := known_ed_phase(sequence, stated)) is not None:
         return known
     sizes = ndimage.gaussian_filter1d(segmentation.areas(CAVITY)[:, 0], 0.02 * len(sequence))
-    return choose_ed(sizes, tolerance=0.08 * np.ptp(sizes), plateau=0.02 * np.ptp(sizes))
+    return choose_ed(sizes, tolerance=0.15 * np.ptp(sizes), plateau=0.02 * np.ptp(sizes))
 
 
 def _fitted(segmentation: Segmentation, phase: int, geometry: Geometry) -> Contour | None:
@@ -198,7 +198,7 @@ def _clicked_region(clicks: Points, grid: Grid) -> Region:
     return Region(row, column, 2.2 * float(np.hypot(*down)), float(np.arctan2(down[1], down[0])))
 
 
-def _standard_shape(clicks: Points) -> Points:
+def standard_shape(clicks: Points) -> Points:
     """An ellipse through the clicks, cut at the valve a little beyond its widest part."""
     apex, *hinges = clicks
     base, cut = np.mean(hinges, axis=0), np.radians(115)

@@ -326,7 +326,7 @@ def test_coarse_voxels_are_judged_against_the_hearts_size():
 @pytest.mark.parametrize(
     ("need", "absent", "present"),
     [
-        ("volume", "edv_ml ef_percent mass_g gls_percent twist_deg mapse_mm", "ed_thickness_mm"),
+        ("volume", "edv_ml ef_percent mass_g gls_percent twist_deg mapse_mm", "heart_rate_bpm"),
         ("end-systole", "esv_ml ef_percent gls_percent gls_peak_percent twist_deg", "edv_ml"),
         ("motion", "ef_percent gcs_mid_percent mapse_mm es_thickness_mm", "max_ed_thickness_mm"),
         ("mass_g", "mass_g", "edv_ml"),
@@ -407,7 +407,8 @@ def test_body_surface_from_height_and_weight():
 
     assert indexed(height=180, weight=80)["edv_ml_m2"] == pytest.approx(EDV / 2, rel=0.005)
     assert indexed(height=180, weight=80, bsa=1.5)["bsa_m2"] == 1.5
-    for record in ({"height": 180}, {"height": 1.8, "weight": 80}, {"height": 80, "weight": 180}):
+    assert "`weight`" in indexed(height=180).absent["bsa_m2"]
+    for record in ({"height": 1.8, "weight": 80}, {"height": 80, "weight": 180}):
         with pytest.raises(InputError, match="`height`"):
             indexed(**record)
 

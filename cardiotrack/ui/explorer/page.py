@@ -7,16 +7,26 @@ from typing import Any
 import numpy as np
 import panel as pn
 
-from cardiotrack.arrays import Points
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.review import correct_phase, pushed_clear, redraw_contour, turn_septum
+from cardiotrack.pipeline.record import parse_value
+from cardiotrack.pipeline.reference import Reference
 from cardiotrack.progress import Progress
+from cardiotrack.result.edits import Edit
 from cardiotrack.ui.components import CineViewer, Tab
+from cardiotrack.ui.explorer.autosave import Autosave
 from cardiotrack.ui.explorer.controls import Controls, Status
-from cardiotrack.ui.explorer.display import SEPTUM, Display, Presenter
+from cardiotrack.ui.explorer.display import Display, Presenter
 from cardiotrack.ui.explorer.findings import Findings
+from cardiotrack.ui.explorer.reviewing import ReviewBar
+from cardiotrack.ui.explorer.series import SeriesTable
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.state import ExplorerChoices, Review, reference_track
+from cardiotrack.ui.explorer.state import (
+    PLACE_THE_IMAGES,
+    ExplorerChoices,
+    Review,
+    changed_between,
+    reference_of,
+)
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.library import Groups, Library, clicks_key
 from cardiotrack.ui.widgets import Address, columns, when_loaded
@@ -33,26 +43,37 @@ class Explorer(pn.viewable.Viewer):
         self.tab, self.display = Tab(width=0, height=0, margin=0), Display()
         self._presenter, self._painter = Presenter(), Worker(session.report)
         self._lister, self._comparer = Worker(session.report), Worker(session.report)
-        self._reference: Points | None = None
+        self._reference: Reference | None = None
+        self._is_reference_new = False
         fields = {name: choices.param[name] for name in choices.param if name != "name"}
-        address = Address(
-            self.tab, fields | {name: viewer.param[name] for name in ("phase", "look")}
-        )
+        fields |= {name: viewer.param[name] for name in ("phase", "look")}
+        # A link without a phase opens at ED, which need not be the first.
+        address = Address(self.tab, fields, always=("phase",))
         problems = address.read() + choices.clear_invalid()
         self._status, self._findings = Status(session), Findings(choices)
+        self.bar, self._series = (
+            ReviewBar(session, self._presenter.backdrop_of),
+            SeriesTable(session),
+        )
+        self._autosave = Autosave(session, self.tab)
+        self._keys = {"ctrl+z": session.undo, "ctrl+shift+z": session.redo, "ctrl+y": session.redo}
         self._controls = Controls(
             session,
             ask_for_clicks=lambda: viewer.param.update(tool="clicks"),
-            move_ed=lambda: session.move_ed(viewer.phase, self.display.layers),
+            move_ed=lambda: session.move_ed(viewer.phase),
+            toggle_series=self._series.toggle,
             download=self._download,
         )
         self._linked = set(pn.state.session_args)
+        viewer.autoplay = not (self._linked & {"study", "phase"})
         self._link()
         when_loaded(partial(self._start, problems))
 
     def __panel__(self) -> pn.Row:
         middle = pn.Column(
+            self.bar.panel,
             self._status.panel,
+            self._series.panel,
             self.viewer,
             self.tab,
             sizing_mode="stretch_both",
@@ -64,9 +85,12 @@ class Explorer(pn.viewable.Viewer):
         """Stop this tab's work, and delete its uploads."""
         for worker in (self.session.worker, self._painter, self._lister, self._comparer):
             worker.close()
+        self.bar.close()
+        self._series.close()
         self.session.library.close()
 
     def _start(self, problems: list[InputError]) -> None:
+        self.bar.start()
         self.session.start()
         for problem in problems:
             self.session.report(problem)
@@ -81,6 +105,11 @@ class Explorer(pn.viewable.Viewer):
         viewer.param.watch(self._on_tool, "tool")
         viewer.param.watch(self._on_phase, "phase")
         viewer.on_msg(lambda event: self._on_edit(**event.data))
+        self.tab.on_msg(lambda event: self._on_key(event.data))
+
+    def _on_key(self, key: str) -> None:
+        if action := (self._keys | (self.bar.keys if self.choices.case else {})).get(key):
+            action()
 
     def _on_phase(self, _: object) -> None:
         # Just before an edit, Panel reports a phase without the lock that Bokeh's models need.
@@ -91,6 +120,8 @@ class Explorer(pn.viewable.Viewer):
         self._repaint()
 
     def _on_review(self, event: Any) -> None:
+        if event.new.contour is not None and event.new.contour is not event.old.contour:
+            self.viewer.tool = self.viewer.tool.replace("clicks", "move")
         if event.new.images is not event.old.images:
             self._reference = None
             self._compare()
@@ -115,19 +146,32 @@ class Explorer(pn.viewable.Viewer):
             if value is not before.viewer.get(name)
         }
         changed |= self._first_look(display.review, before.review)
+        if display.reference and display.reference is not before.reference:
+            changed |= self._phase_with(display.reference, changed.get("phase", self.viewer.phase))
         self.viewer.param.update(changed, segment=self.choices.segment)
         self._findings.show(display, self.session.title)
         self._findings.show_phase(self.viewer.phase)
         self._controls.show(display)
         self._status.show(display)
+        self.bar.show(display.review)
 
     def _first_look(self, review: Review, earlier: Review) -> dict[str, Any]:
         """A new contour shows at ED and unzoomed. For the first, a link may say otherwise."""
-        if review.start is None or review.start is earlier.start:
+        changed = changed_between(earlier.texts, review.texts)
+        is_new = earlier.contour is None or changed & {*PLACE_THE_IMAGES, "contour", "ed_phase"}
+        if review.contour is None or not is_new:
             return {}
         linked, self._linked = self._linked, set()
-        look = {"phase": review.ed_phase, "look": []}
+        look: dict[str, Any] = {"phase": review.ed_phase, "look": []}
+        if earlier.contour is not None or review.study != ExplorerChoices.study:
+            look["autoplay"] = False
         return {name: value for name, value in look.items() if name not in linked}
+
+    def _phase_with(self, reference: Reference, phase: int) -> dict[str, int]:
+        """A reference that the visitor has just chosen shows at once, at its nearest phase."""
+        is_new, self._is_reference_new = self._is_reference_new, False
+        nearest = reference.phases[np.abs(reference.phases - phase).argmin()]
+        return {"phase": int(nearest)} if is_new else {}
 
     def _on_opened(self, _: object) -> None:
         review = self.session.review
@@ -135,19 +179,22 @@ class Explorer(pn.viewable.Viewer):
         self._list_files()
 
     def _on_reference(self, _: object) -> None:
+        self._is_reference_new = bool(self.choices.reference)
         if self.choices.reference:
             self.choices.overlays = sorted({*self.choices.overlays, "reference"})
         if self.session.review.study == self.choices.study:
             self._compare()
 
     def _compare(self) -> None:
-        def show(reference: Points | None) -> None:
+        def show(reference: Reference | None) -> None:
             self._reference = reference
             self._repaint()
 
         arguments = self.session.library, self.session.review, self.choices.reference
         self._comparer.forget()
-        self._comparer.submit(lambda _: reference_track(*arguments), show)
+        if self._reference is not None:  # If the next is refused, this must not stand for it.
+            show(None)
+        self._comparer.submit(lambda _: reference_of(*arguments), show)
 
     def _list_files(self) -> None:
         library, study = self.session.library, self.session.review.study
@@ -163,14 +210,15 @@ class Explorer(pn.viewable.Viewer):
             self._repaint()
 
     def _on_edit(self, kind: str, name: str, phase: int, points: list[float]) -> None:
-        review = self.session.review
         try:
             if kind == "clicks":
-                self.choices.contour = clicks_key(review.first_phase + phase, points)
-            elif review.contour is not None and kind == "outline":
-                self.session.edit(_dragged_outline(review, self.display, name, phase, points))
-            elif review.contour is not None:
-                self.session.edit(_dragged_mark(review, self.display, name, points))
+                self.choices.contour = clicks_key(self.session.review.first_phase + phase, points)
+            elif kind == "slice":
+                self.session.switch_slice(int(name), phase)
+            else:
+                drag = Edit(name, phase, tuple(points[:3]), tuple(points[3:]))
+                parse_value("edits", str(drag))
+                self.session.drag(drag)
         except InputError as error:
             self.session.report(error)
             self._repaint()
@@ -178,41 +226,3 @@ class Explorer(pn.viewable.Viewer):
     def _download(self, name: str) -> None:
         if self.display.analysis is not None:
             self.session.export(self.display.analysis, name, self.tab.download)
-
-
-def _dragged_outline(
-    review: Review, shown: Display, name: str, phase: int, numbers: list[float]
-) -> dict[str, Any]:
-    """At ED a drag changes the starting contour. At any other phase it is a correction."""
-    assert review.contour is not None
-    dragged, input_phase = _points(numbers, len(review.contour.endo)), review.first_phase + phase
-    if phase != review.ed_phase:
-        return correct_phase(review.record, input_phase, dragged)
-    redraw = partial(redraw_contour, review.contour, input_phase)
-    if "epi" not in shown.layers:
-        return redraw(dragged, None)
-    endo, epi = shown.layers["endo"][phase], shown.layers["epi"][phase]
-    if name == "endo":
-        return redraw(dragged, pushed_clear(epi, dragged, endo, outwards=True))
-    return redraw(pushed_clear(endo, dragged, epi, outwards=False), dragged)
-
-
-def _dragged_mark(
-    review: Review, shown: Display, name: str, numbers: list[float]
-) -> dict[str, Any]:
-    """``name`` is the septum's, or the number of a valve point."""
-    assert review.contour is not None
-    [point] = _points(numbers, 1)
-    if name == SEPTUM:
-        return turn_septum(review.contour, point)
-    assert shown.hinges is not None
-    hinges = shown.hinges[review.ed_phase].copy()
-    hinges[int(name)] = point
-    return {"valve_points": hinges}
-
-
-def _points(numbers: list[float], count: int) -> Points:
-    points = np.asarray(numbers, dtype=float)
-    if points.shape != (3 * count,) or not np.isfinite(points).all():
-        raise InputError("That edit does not fit the contour, and was left out.")
-    return points.reshape(count, 3)

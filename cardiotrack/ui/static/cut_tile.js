@@ -17,9 +17,11 @@ export class CutTile extends Tile {
   outlines = [];
   marks = [];
 
-  constructor(viewer, view, index) {
-    super(viewer, view.name);
-    Object.assign(this, { view, index, slice: view.start, isStack: view.planes.length > 1 });
+  /** A `still` is a tile of the sheet, which keeps to one `slice` and `phase` under its own `name`. */
+  constructor(viewer, view, index, still) {
+    super(viewer, still?.name ?? view.name);
+    const isStack = !still && view.planes.length > 1;
+    Object.assign(this, { view, index, still, isStack, slice: still?.slice ?? view.start });
     if (this.isStack) {
       this.sliceLabel = element("span");
       this.caption.append(
@@ -29,6 +31,10 @@ export class CutTile extends Tile {
       );
     }
     listen(this);
+  }
+
+  get phase() {
+    return this.still?.phase ?? this.viewer.phase;
   }
 
   get plane() {
@@ -66,15 +72,16 @@ export class CutTile extends Tile {
     const { plane, viewer } = this;
     const { shading, grids } = viewer.model;
     if (this.isStack) this.sliceLabel.textContent = `${this.slice + 1}/${this.view.planes.length}`;
-    const frame = plane.frame_of_phase[viewer.phase];
+    const frame = plane.frame_of_phase[this.phase];
     if (frame < 0) this.write("No image at this phase", this.width / 2, this.height - 30);
     else this.paintPixels(this.image, plane.frames, frame, viewer.greys);
     const shade = shading[this.index]?.[this.slice];
-    if (shade) this.paintPixels(this.shade, shade, viewer.phase, SHADES);
+    if (shade) this.paintPixels(this.shade, shade, this.phase, SHADES);
     const grid = grids[this.index]?.[this.slice];
     if (grid) this.paintGrid(grid);
-    this.paintGuides();
+    if (!this.still) this.paintGuides();
     this.paintOutlines();
+    if (this.still) return;
     this.paintMarks();
     this.view.sides.forEach((side, n) => this.write(side, n * this.width, this.height - 10, "#ccd"));
   }
@@ -100,7 +107,7 @@ export class CutTile extends Tile {
   }
 
   paintGrid(grid) {
-    const points = entry(grid, this.viewer.phase);
+    const points = entry(grid, this.phase);
     const lines = [[]];
     for (let n = 0; n < points.length / 3; n++) {
       if (Number.isNaN(points[3 * n])) lines.push([]);
@@ -126,7 +133,7 @@ export class CutTile extends Tile {
 
   paintOutlines() {
     const { viewer, plane } = this;
-    this.outlines = viewer.outlines().map((outline) => {
+    this.outlines = viewer.outlines(this.phase).map((outline) => {
       const { vertices, faces, order } = outline;
       const lines = faces ? cutMesh(vertices, faces, plane) : flattenCurve(vertices, order, plane);
       return { ...outline, lines };
@@ -151,7 +158,7 @@ export class CutTile extends Tile {
   paintMarks() {
     const { context } = this;
     this.marks = this.viewer
-      .marks()
+      .marks(this.phase)
       .map((mark) => ({ ...mark, place: toPlane(this.plane, mark.position) }))
       .filter(({ place, view }) => (view ? view === this.view.name : Math.abs(place[2]) < MARK_DEPTH_MM));
     for (const { place, colour, label } of this.marks) {

@@ -9,6 +9,10 @@ export function element(tag, properties = {}, ...children) {
 export const button = (label, title, onclick) =>
   element("button", { type: "button", title, onclick }, label);
 
+/** Whether a key is meant for the field or menu that has the focus. */
+export const isTyping = (event) =>
+  event.composedPath()[0].matches("input:not([type=range], [type=checkbox]), select, textarea");
+
 /** Follow drags on `target`. `begin(event)` returns `{move, end}`, or nothing to ignore one. */
 export function onDrag(target, begin) {
   target.addEventListener("pointerdown", (down) => {

@@ -80,13 +80,11 @@ export function flattenCurve(vertices, order, plane) {
   return [line.map(([x, y], n) => [x, y, order[n]])];
 }
 
-/** The vertices after `grip` is pulled by `shift`; those around it follow less and less. */
-export function pull(vertices, grip, shift, reach) {
-  const pulled = vertices.slice();
-  for (let n = 0; n < vertices.length / 3; n++) {
-    const offset = subtract(pointAt(vertices, n), grip);
-    const share = Math.exp(-dot(offset, offset) / (2 * reach * reach));
-    for (let axis = 0; axis < 3; axis++) pulled[3 * n + axis] += share * shift[axis];
-  }
-  return pulled;
+/** The vertices after the one nearest to `grip` is pulled by `shift`, as the server will have them. */
+export function pull(vertices, grip, shift, { least, growth, most }) {
+  const reach = Math.min(least + growth * Math.hypot(...shift), most);
+  const points = Array.from({ length: vertices.length / 3 }, (_, n) => pointAt(vertices, n));
+  const apart = (a, b) => Math.hypot(...subtract(a, b));
+  const held = points.reduce((best, point) => (apart(point, grip) < apart(best, grip) ? point : best));
+  return points.flatMap((point) => add(point, times(shift, Math.exp(-0.5 * (apart(point, held) / reach) ** 2))));
 }
