@@ -27,7 +27,13 @@ from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of, 
 from cardiotrack.segment.mr import ventricle_in, ventricle_labels
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.stack import SliceChoices, VentricleSlices, right_ventricle_turn, slice_numbers, without_strays
+from cardiotrack.segment.stack import (
+    SliceChoices,
+    VentricleSlices,
+    right_ventricle_turn,
+    slice_numbers,
+    without_strays,
+)
 from cardiotrack.segment.views import Views
 
 _LEAST_DICE = 0.75

@@ -203,7 +203,9 @@ def right_ventricle_turn(stack: VentricleSlices, phase: int) -> float:
     slices = np.flatnonzero(has_cavity & right.any(axis=(1, 2)))
     if len(slices) < _FEWEST_TO_TURN:
         return 0.0
-    offsets = [np.argwhere(right[z]).mean(axis=0) - np.argwhere(left[z]).mean(axis=0) for z in slices]
+    offsets = [
+        np.argwhere(right[z]).mean(axis=0) - np.argwhere(left[z]).mean(axis=0) for z in slices
+    ]
     directions, areas = np.array(offsets) @ [1j, 1], right[slices].sum(axis=(1, 2))
     degrees = np.angle(directions / (areas @ directions), deg=True)
     # The turn along z is the same whichever end the base is at, as both its signs change.

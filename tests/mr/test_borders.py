@@ -89,7 +89,9 @@ def test_a_flickering_basal_slice_leaves_once_and_returns_once():
 
 
 def test_a_users_wider_border_is_kept_at_end_systole(pair, case, found):
-    wider = ndimage.binary_dilation(cavities(found)[0], ndimage.generate_binary_structure(2, 1)[None])
+    wider = ndimage.binary_dilation(
+        cavities(found)[0], ndimage.generate_binary_structure(2, 1)[None]
+    )
     contour = ct.fit_mask(wider.astype(np.uint8), grid_of(pair))
     result = case.analyse({"contour": contour, "ed_phase": 0}).result
     gains = volumes(result) - volumes(found)
@@ -101,7 +103,9 @@ def test_real_pairs_agree_with_the_experts(real_data):
     rows = []
     for name in ("patient005", "patient011", "patient025", "patient065"):
         sequence = ct.open_sequence(folder := real_data / "acdc" / name)
-        ed, es = (ct.open_contour(path, sequence, phase=0) for path in sorted(folder.glob("*_gt.*")))
+        ed, es = (
+            ct.open_contour(path, sequence, phase=0) for path in sorted(folder.glob("*_gt.*"))
+        )
         rows.append(scores(Case(name, sequence, ed, 1, es.labels.values)))
     ed, es, wall, _, ef_error, edv_error, _ = np.abs(rows).mean(axis=0)
     assert ed > 0.962 and es > 0.93 and wall > 0.88

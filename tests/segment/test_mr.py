@@ -5,8 +5,6 @@ from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
 from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.image.sequence import grid_of, make_sequence
-from cardiotrack.io.contour import open_contour
-from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import Study
 from cardiotrack.messages import InputError
@@ -131,6 +129,8 @@ def test_images_without_a_heart_are_refused(gain):
 def test_a_long_axis_view_is_found_in_any_rotation(beating):
     [piece] = slices(beating, "4ch")
     upright = segment_ed(views_of_sequence(piece), ed_phase=0).labels.values
-    turned = make_sequence(np.rot90(piece.values[:2], axes=(2, 3))[..., ::-1], grid_of(piece).affine)
+    turned = make_sequence(
+        np.rot90(piece.values[:2], axes=(2, 3))[..., ::-1], grid_of(piece).affine
+    )
     found = segment_ed(views_of_sequence(turned), ed_phase=0).labels.values
     assert dice(found == 1, np.rot90(upright, axes=(1, 2))[..., ::-1] == 1) > 0.93
