@@ -35,7 +35,8 @@ def test_segment_curves_are_dashed_where_not_to_be_trusted():
     measures = measure(result_of(BEAT), excluded=[4])
     chart = segment_curve_layout(measures, "longitudinal_percent")
     assert [n for n, one in enumerate(chart.lines, 1) if one.dashed] == [4]
-    assert [one.name for one in chart.legend] == ["basal", "mid", "apical"]
+    assert [one.name for one in chart.legend] == [str(number) for number in range(1, 17)]
+    assert len({line.colour for line in chart.lines}) == 16
     chosen = segment_curve_layout(measures, "longitudinal_percent", [7])
     assert [one.name for one in chosen.lines] == ["mid anterior"]
 

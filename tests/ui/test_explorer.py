@@ -7,9 +7,11 @@ from urllib.parse import parse_qsl
 import numpy as np
 import pytest
 
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
-from cardiotrack.pipeline.case import track
+from cardiotrack.pipeline.case import Case, track
+from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.library import clicks_key
 
@@ -304,3 +306,19 @@ def test_one_click_takes_a_basal_slice_out_and_the_next_brings_it_back(
     assert volumes[0] < found["edv_ml"] - 5
     assert volumes[1] == pytest.approx(found["edv_ml"])
     assert explorer.choices.slices == f"{basal}@{found['ed_phase']}=in"
+
+
+def test_a_result_of_a_later_beat_reopens_on_that_beat(open_explorer, drag, tmp_path):
+    beat = simulate_echo(size="plane", phases=15).sequence[..., ::2, ::2]
+    noise = np.random.default_rng(0).integers(0, 3, (60, *beat.shape[1:]))
+    frames = np.concatenate([beat.values] * 4) + noise
+    recording = make_sequence(frames, grid_of(beat).affine, time_ms=50.0 * np.arange(60))
+    write_sequence(tmp_path / "long.nii", recording.astype(np.float32))
+    analysis = Case(tmp_path / "long.nii").analyse({"beat": 2, "modality": "echo"})
+    save_result(analysis.result, tmp_path / "result.nc")
+    explorer = open_explorer(tmp_path, study="data:long.nii", contour="data:result.nc")
+    assert explorer.choices.beat == "2"
+    np.testing.assert_array_equal(explorer.session.review.images.sequence, analysis.sequence)
+    drag(explorer, *outline_drag(explorer, 5))
+    moved = endo_of(explorer)[5, 10] - analysis.result["positions"].values[5, 10]
+    np.testing.assert_allclose(moved, [4, 0, 0], atol=0.01)

@@ -64,7 +64,7 @@ def test_a_result_reopens_whole_whatever_the_frame_time(
     expected = case.analyse(said | {"frame_ms": typed_ms or saved_ms})
     assert summary_of(explorer) == pytest.approx(expected.measures.summary)
     assert (explorer.choices.study, explorer.choices.exclude) == (ECHO, "3")
-    assert explorer.viewer.timing["events"][5] == "corrected"
+    assert "corrected" in explorer.viewer.timing["events"][5]
 
     explorer.choices.param.update(frame_ms="", bsa="")
     settle()
