@@ -21,10 +21,11 @@ from cardiotrack.messages import InputError
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
-_SURE = 0.7  # Of the view, and the Dice that the widest slice expects of itself.
+_SURE = 0.7  # The Dice that the widest cavity expects against its own probabilities.
 _IN_VENTRICLE = 0.25  # Of the largest area inside the epicardium.
 _OPEN = 0.55  # Of the largest cavity area, in a stack's last slice.
 _APEX = 0.7  # See ``ends_in_apex``. Apices give 0.8 or more, and most bases under 0.5.
+_APEX_STAYS = 0.5  # The share of its wall that is left at ES, relative to the whole stack's.
 _WALL_LEAVES = 0.15  # How much more of its wall the basal slice loses by ES than a cut end does.
 
 # Elongation is the height of a cylinder with the ventricle's volume and greatest width, over that
@@ -44,6 +45,7 @@ _THINNEST = 2.0  # Pixels between slices. Nearer slices differ by little more th
 _BLOCKS, _SHIFT_BLOCKS = 64, 3
 
 _LEVEL_DEPTHS = {"basal": 1 / 6, "mid": 1 / 2, "apical": 5 / 6, "apex": 1.0}
+_SAME_LEVEL = 0.12  # Of the length: about two thirds of a segment then lie at its true level.
 _MISSED = "The stack does not hold the whole ventricle: {}."
 
 
@@ -59,31 +61,35 @@ class _Stack:
     step_mm: float
     """NaN if the spacing is unknown, and nothing can be told from the ventricle's shape."""
     images: Array
-    """``(z, y, x)`` at ED."""
+    """``(z, y, x)`` at ED. Without the sequence, the network's cavity stands in."""
     is_imaged: Array
     """False for a slice that is blank, or was interpolated."""
+    is_short_axis: bool
 
     @classmethod
-    def of(cls, seen: Segmentation, sequence: xr.DataArray) -> "_Stack | None":
-        """None unless the network surely sees a short-axis stack."""
-        if sequence.sizes["z"] < 2 or "sax" not in seen.network.views:
+    def of(cls, seen: Segmentation, sequence: xr.DataArray | None = None) -> "_Stack | None":
+        """None unless the network surely sees a ventricle in a stack."""
+        if seen.grid.is_plane:
             return None
         cavity, wall = seen.areas(CAVITY), seen.areas(MYOCARDIUM)
         ed, es = cavity.sum(axis=1).argmax(), cavity.sum(axis=1).argmin()
         widest = cavity[ed].argmax()
         blood = seen.probability(CAVITY)[ed, widest]
-        is_short_axis = seen.view_probabilities[ed, widest, seen.network.views.index("sax")] > _SURE
-        if not is_short_axis or np.sum(blood**2) < _SURE * (blood.sum() + 1):
+        if np.sum(blood**2) < _SURE * (blood.sum() + 1):
             return None
-        images = np.nan_to_num(sequence[ed].values.astype(np.float32))
-        is_imaged = np.ptp(images, axis=(1, 2)) > 0
-        slopes, bends = (abs(np.diff(images, order, axis=0)).max(axis=(1, 2)) for order in (1, 2))
-        is_imaged[1:-1] &= bends >= _INTERPOLATED * slopes[1:]
+        views = cavity[ed] @ seen.view_probabilities[ed]
+        is_short_axis = seen.network.views[views.argmax()] == "sax"
         step_mm = abs(seen.grid.affine[:3, 2] @ seen.grid.normal)
-        step_mm = step_mm if sequence.attrs["spacing_known"] else np.nan
+        images, is_imaged = seen.probability(CAVITY)[ed], np.ones(len(cavity[ed]), bool)
+        if sequence is not None:
+            step_mm = step_mm if sequence.attrs["spacing_known"] else np.nan
+            images = np.nan_to_num(sequence[ed].values.astype(np.float32))
+            slopes, bends = (abs(np.diff(images, n, axis=0)).max(axis=(1, 2)) for n in (1, 2))
+            is_imaged = np.ptp(images, axis=(1, 2)) > 0
+            is_imaged[1:-1] &= bends >= _INTERPOLATED * slopes[1:]
         sure = np.sum(seen.probability(CAVITY, MYOCARDIUM)[ed] ** 2, axis=(1, 2))
         sure *= seen.grid.spacing[:2].prod()
-        stack = cls(cavity[ed], wall[ed], wall[es], sure, step_mm, images, is_imaged)
+        stack = cls(cavity[ed], wall[ed], wall[es], sure, step_mm, images, is_imaged, is_short_axis)
         return stack if len(stack.slices) else None
 
     @property
@@ -115,7 +121,7 @@ class _Stack:
         return float(min(steps[steps > 0], default=np.inf))
 
     def ends_in_apex(self, side: int) -> bool:
-        """Whether the narrow slices towards ``side`` show a sure, thick ring.
+        """Whether the narrow slices towards ``side`` show a sure, thick ring that stays.
 
         Beyond the valve the area also falls, but because the ventricle fades.
         """
@@ -125,7 +131,12 @@ class _Stack:
             self.wall[one].sum() / (self.cavity[one].sum() + 1) for one in (narrow, wide)
         )
         certainty = self.sure[narrow].sum() / (self.outer[narrow].sum() + 1)
-        return bool(at_end / in_body * certainty**2 > _APEX)
+        end = narrow.copy()
+        end[np.flatnonzero(wide)[::side][-1]] = True
+        stays = (
+            self.es_wall[end].sum() / self.wall[end].sum() * self.wall.sum() / self.es_wall.sum()
+        )
+        return bool(at_end / in_body * certainty**2 > _APEX and stays > _APEX_STAYS)
 
 
 def _differences(images: Array) -> Floats:
@@ -187,6 +198,13 @@ def missing_part(seen: Segmentation, sequence: xr.DataArray) -> MissingPart | No
     return None if stack is None else _missing_part(stack)
 
 
+def side_of_base(seen: Segmentation) -> int | None:
+    """1 or -1 along z for a stack that is cut short, whose taper may point the wrong way."""
+    stack = _Stack.of(seen)
+    part = _cut_end(stack) if stack else None
+    return None if part is None or np.isnan(part.base) else int(np.sign(part.base - part.apex))
+
+
 def unseen_parts(
     segmentations: Mapping[str, Segmentation], sequence: xr.DataArray, contour: Contour
 ) -> dict[str, str]:
@@ -205,22 +223,29 @@ def unseen_parts(
     # Long-axis views show both ends, wherever the stack stops.
     ends = np.mean(spans, axis=0) if spans else slices[[0, -1]] + np.array([-0.5, 0.5])
     true_base, true_apex = ends if base < apex else ends[::-1]
-    if spans:
+    part = _missing_part(stack)
+    # Two long-axis views make up for slices of the left ventricle, and none for the right.
+    right = {"right-ventricle": part.reason} if part else {}
+    if len(spans) > 1:
         part = _gap(stack, _WIDEST_GAP_WITH_LONG_AXIS * np.ptp(ends))
-    else:
-        part = _missing_part(stack)
-    if part is None and (share := abs(apex - base) / np.ptp(ends)) < _LEAST_CONTOURED:
+    if (
+        part is None
+        and stack.is_short_axis
+        and (share := abs(apex - base) / np.ptp(ends)) < _LEAST_CONTOURED
+    ):
         reason = f"The contour spans only {share:.0%} of the ventricle that the images show."
         part = MissingPart(reason, true_base, true_apex)
     if part is None:
-        return {}
+        return right
     if any(part.gap):
         part = replace(part, base=true_base, apex=true_apex)
     unseen = ["volume"]
     for segment in SEGMENTS:
         depth = _LEVEL_DEPTHS[segment.level]
         place = base + depth * (apex - base)
-        is_at_level = abs((place - part.base) / (part.apex - part.base) - depth) < 1 / 6
+        is_at_level = (apex - base) * (part.apex - part.base) > 0 and abs(
+            (place - part.base) / (part.apex - part.base) - depth
+        ) < _SAME_LEVEL
         is_in_gap = part.gap[0] + 0.5 < place < part.gap[1] - 0.5
         if is_in_gap or not (is_at_level and slices[0] - 1 < place < slices[-1] + 1):
             unseen.append(f"segment {segment.number}")
@@ -258,6 +283,8 @@ def _missing_part(stack: _Stack) -> MissingPart | None:
     """Slices lost within the ventricle, whether or not their places are empty, or at an end."""
     if gap := _gap(stack, _WIDEST_GAP * (np.ptp(stack.slices) + 1)):
         return gap
+    if not stack.is_short_axis:
+        return None
     if stack.elongation < _SHORT_IF_BROKEN and (after := _break(stack)):
         cause = f"it is too short, and slices seem to be missing before slice {after} (from 0)"
         return MissingPart(_MISSED.format(cause))

@@ -15,6 +15,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.segment.coverage import side_of_base
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.segment.stack import taper
@@ -141,6 +142,7 @@ class SlicePrediction:
         tissues[..., 0] += tissues[..., LEFT_ATRIUM]
         image = sample(sequence[phase].values, grid_of(sequence), points)
         widening = taper(segmentation, np.flatnonzero(tissues[..., CAVITY].max(axis=(1, 2)) > 0.5))
+        widening = (short_axis and side_of_base(segmentation)) or widening
         towards_base = unit(widening * steps[:, 2]) if abs(widening) > _CLEAR_TAPER else None
         return cls(image - image.min(), grid, tissues[..., :LEFT_ATRIUM], short_axis, towards_base)
 

@@ -15,6 +15,7 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
+from cardiotrack.segment.coverage import side_of_base
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 
@@ -107,6 +108,7 @@ def ventricle_slices(
     segmentation: Segmentation, choices: SliceChoices | None = None
 ) -> VentricleSlices | None:
     """The ventricle in a short-axis stack, or None if no slice shows a cavity inside muscle."""
+    known_step = side_of_base(segmentation)
     segmentation = without_strays(segmentation)
     enclosure = _enclosure(segmentation)
     cavity = (segmentation.probability(CAVITY) > 0.5).sum(axis=(2, 3))
@@ -121,7 +123,7 @@ def ventricle_slices(
     segmentation = replace(segmentation)  # Its probabilities are cached.
 
     rings = run[enclosure[:, run].max(axis=0) > _LEAST_ENCLOSURE]
-    step = 1 if taper(segmentation, rings) > 0 else -1
+    step = known_step or (1 if taper(segmentation, rings) > 0 else -1)
     # The basal half, and all slices beyond it.
     basal = np.arange(len(worth))[::step]
     basal = basal[step * basal > step * np.median(rings)]

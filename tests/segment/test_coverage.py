@@ -88,6 +88,13 @@ def test_a_gap_in_a_study_takes_the_volumes_and_leaves_the_imaged_segments(slice
     assert set(measured) == {1, 2, 3, 4, 5, 6, 13, 14, 15, 16}
 
 
+def test_the_basal_half_keeps_its_basal_segments_though_it_tapers_to_the_valve(slices):
+    measures = ct.measure(ct.track(stack_slices(slices[6:])))
+    assert "before the apex" in measures.absent["edv_ml"]
+    measured = measures.segments.dropna(subset="circumferential_percent")["segment"]
+    assert set(measured) == {1, 2, 3, 4, 5, 6}
+
+
 def test_a_mask_of_half_the_imaged_ventricle_gives_no_volume(real_data, tmp_path):
     folder = real_data / "acdc" / "patient090"
     mask = nibabel.load(folder / "patient090_frame04_gt.nii.gz")
