@@ -273,7 +273,11 @@ def _cut_end(stack: _Stack) -> MissingPart | None:
     if all(is_open.values()):
         return MissingPart(no_apex, *((closed, beyond) if np.ptp(kept) > _WALL_LEAVES else ()))
     if elongation < _SHORT_IF_NO_APEX and not stack.ends_in_apex(-to_open):
-        return MissingPart(no_apex, closed, beyond)
+        # The valve lies after the last wide slice, and not where the ventricle has faded.
+        valve = (
+            np.flatnonzero(stack.cavity > _OPEN * stack.cavity.max())[::to_open][0] - to_open / 2
+        )
+        return MissingPart(no_apex, valve, valve + beyond - closed)
     if elongation < _SHORT_IF_OPEN or np.isfinite(stack.to_next(to_open)):
         return MissingPart(_MISSED.format("it ends before the base"), beyond, closed)
     return None
