@@ -30,16 +30,15 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
-from cardiotrack.measures.intervals import of_biplane
-from cardiotrack.measures.quality import Quality, assess
+from cardiotrack.measures.quality import Quality, assess, of_views
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.measures.volumes import biplane_volume
 from cardiotrack.pipeline.case import Case
 from cardiotrack.simulate.echo import cohort
 from cardiotrack.simulate.heart import SimulatedPatient
 from cardiotrack.training.datasets import held_out_names
-from cardiotrack.training.recipes import TRAINING_SETS
 
+HELD_OUT = {"camus-frames": 34, "acdc-crops": 6}  # As in training/recipes.py, which needs torch.
 MUSCLE_G_ML = 1.05
 SIMULATED = cohort(10, first_seed=500)
 """Nine are the fewest that give a 90 % interval. No setting was chosen on these seeds."""
@@ -109,9 +108,7 @@ def _apical(name: str, views: dict[str, tuple[xr.DataArray, Contour, Contour]]) 
     for both in (both for both in results.values() if len(both) == 2):
         truth = _volumes(*biplane_volume(*curves.values()) / 1000)
         truth["gls_percent"] = np.mean([_shortening(one) for one in curves.values()])
-        first, second = (assess(TrackedVentricle.of(one)) for one in both.values())
-        evidence = of_biplane([first.evidence, second.evidence])
-        quality = Quality(1, np.ones(0), np.ones(0), first.warnings + second.warnings, evidence)
+        quality = of_views({view: assess(TrackedVentricle.of(one)) for view, one in both.items()})
         outcomes.append(Outcome(name, ct.combine_apical_views(both).summary, quality, truth))
     return outcomes
 
@@ -134,7 +131,7 @@ def camus_pairs(part: str) -> Iterator[Outcome]:
 
         names = {name.split("_")[0] for name in archive.namelist() if name.endswith(".jpg")}
         if part == "train":
-            names = held_out_names(names, TRAINING_SETS["camus-frames"].held_out)
+            names = held_out_names(names, HELD_OUT["camus-frames"])
         for name in sorted(names):
             yield from _kept("echo", f"camus-{name}", partial(patient, name))
 
@@ -180,7 +177,7 @@ def acdc_crops() -> Iterator[Outcome]:
         return _stack(path.name.split("_")[0], images, ed, es.labels.values)
 
     paths = {one.name.split("_")[0]: one for one in data_folder().glob("acdc-crops/*_gt.nii.gz")}
-    for name in sorted(held_out_names(paths, TRAINING_SETS["acdc-crops"].held_out)):
+    for name in sorted(held_out_names(paths, HELD_OUT["acdc-crops"])):
         yield from _kept("mr", f"acdc-{name}", partial(patient, paths[name]))
 
 

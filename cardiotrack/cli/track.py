@@ -74,14 +74,19 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from cardiotrack.measures.glossary import describe, headlines
+    from cardiotrack.measures.glossary import describe, headlines, interval_text
 
     rows = []
     first = headlines(summary, summary["modality"])[:HEADLINE_COUNT]
     for key in filter(summary.__contains__, ("ed_phase", "es_phase", *first, "confidence")):
         quantity = describe(key)
-        rows.append((quantity.label, f"{quantity.number(summary[key])} {quantity.unit}"))
+        value, interval = quantity.number(summary[key]), interval_text(summary, key)
+        rows.append((quantity.label, f"{value} {quantity.unit}", interval and f"({interval})"))
     print_table(rows)
+    if any(interval for *_, interval in rows):
+        print("In brackets: the 90 % interval.")
+    if not summary["reliable"]:
+        print("This result is unreliable. Check the contours before using its numbers.")
     for note in summary["notes"]:
         print("Warning:" if note in summary["warnings"] else "Note:", note)
 

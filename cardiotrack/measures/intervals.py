@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.measures.glossary import INTERVAL_KEYS
+from cardiotrack.measures.glossary import HEADLINES, INTERVAL_KEYS
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
 
@@ -66,6 +66,16 @@ class Intervals:
     """The measures that only simulated patients calibrated."""
     widest_reliable: float = np.inf
     """The half-width of EF's interval, in points, beyond which the result is unreliable."""
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.simulated:
+            return []
+        names = "; ".join(HEADLINES[key] for key in self.simulated)
+        return [
+            "Only simulated patients calibrated these intervals, and real errors are likely to be "
+            f"larger: {names}."
+        ]
 
 
 @cache

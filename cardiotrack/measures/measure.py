@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, KeysView
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from cardiotrack.arrays import Array
 from cardiotrack.measures import displacement, strain, volumes, wall
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.needs import MeasureTables
-from cardiotrack.measures.quality import Quality, add_quality
+from cardiotrack.measures.quality import Quality, add_quality, judge, with_verdict
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
 from cardiotrack.result.labels import untracked_labels
@@ -28,7 +28,8 @@ class Measures:
     """
 
     summary: dict[str, Any]
-    """Global values, at end-systole unless their name says otherwise."""
+    """Global values, at end-systole unless their name says otherwise. ``<key>_low`` and
+    ``<key>_high`` bound a 90 % interval."""
     absent: dict[str, str]
     """Why a measure is not in the summary."""
     notes: list[str]
@@ -92,6 +93,15 @@ def measure(
     >>> measures.absent["gcs_percent"]
     'An apical view does not show it.'
     """
+    measures = _measure_beat(result, bsa_m2, None if excluded is None else list(excluded))
+    quality = judge(measures.summary, measures.quality)
+    summary, absent = with_verdict(measures.summary, measures.absent, quality)
+    notes = [*map(str, quality.warnings), *measures.notes, *quality.intervals.notes]
+    return replace(measures, summary=summary, absent=absent, notes=notes, quality=quality)
+
+
+def _measure_beat(result: xr.Dataset, bsa_m2: float | None, excluded: list[int] | None) -> Measures:
+    """All but the intervals and the verdict."""
     record = json.loads(result.attrs.get("record", "{}"))
     if bsa_m2 is None:
         bsa_m2 = record.get("bsa", volumes.body_surface(record.get("height"), record.get("weight")))
@@ -138,7 +148,7 @@ def measure(
     return Measures(
         summary=tables.summary,
         absent=tables.absent,
-        notes=[*map(str, quality.warnings), *_notes(ventricle, chosen)],
+        notes=_notes(ventricle, chosen),
         curves=pd.DataFrame(tables.allowed(tables.curves)),
         segments=pd.DataFrame(tables.allowed(tables.segments))[seen].reset_index(drop=True),
         segment_curves=_dataset(curves, "segment", phases | {"segment": regions.numbers[seen]}),

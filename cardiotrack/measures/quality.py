@@ -9,7 +9,7 @@ import numpy as np
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import INTERVAL_KEYS
-from cardiotrack.measures.intervals import Evidence, Intervals, evidence_of, intervals_of
+from cardiotrack.measures.intervals import Evidence, Intervals, evidence_of, intervals_of, of_biplane
 from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
@@ -144,6 +144,19 @@ def judge(
     if concerned & set(summary) or concerned >= set(INTERVAL_KEYS):
         confidence *= _WARNED
     return replace(quality, confidence=float(confidence), warnings=warnings, intervals=intervals)
+
+
+def of_views(views: Mapping[str, Quality]) -> Quality:
+    """The quality of several apical views together, before ``judge``. It has no segments."""
+    warnings = tuple(
+        replace(warning, cause=f"{name}: {warning.cause}")
+        for name, view in views.items()
+        for warning in view.warnings
+        if warning.code != "wide-interval"  # The views' errors partly cancel.
+    )
+    confidence = min(view.confidence for view in views.values())
+    evidence = of_biplane([view.evidence for view in views.values()])
+    return Quality(confidence, np.zeros(0), np.zeros(0), warnings, evidence)
 
 
 def with_verdict(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import panel as pn
 
+from cardiotrack.measures.glossary import interval_text
 from cardiotrack.measures.glossary import HEADLINES, describe, headlines
 from cardiotrack.measures.measure import Measures
 from cardiotrack.pipeline.reference import Reference
@@ -168,5 +169,6 @@ def _headlines(measures: Measures) -> list[dict[str, str]]:
         quantity = describe(key)
         value = quantity.number(measures[key])
         names = {"name": HEADLINES.get(key, quantity.label), "meaning": quantity.label}
-        items.append({"key": key, **names, "value": value, "unit": quantity.unit})
+        numbers = {"value": value, "interval": interval_text(measures.summary, key)}
+        items.append({"key": key, **names, **numbers, "unit": quantity.unit})
     return items
