@@ -19,7 +19,7 @@ _TRACKER_WEIGHT = 3.0
 One weight serves the whole wall: where part of it is hidden, the network is as blind as the tracker."""
 _LEAP_WEIGHT = 0.005
 """Likewise for a track that leaps from ED to ES, which finds about two thirds of the motion."""
-MOST_LEAP_PHASES = 3
+_MOST_LEAP_PHASES = 3
 _MOST_MISSED = 0.1
 """The share of the cavity's change that a leap may miss, and still have matched the tissue."""
 _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
@@ -29,7 +29,7 @@ def with_borders(
     result: xr.Dataset, segmentations: Iterable[Segmentation], corrections: Corrections
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
-    is_leap = result.sizes["phase"] <= MOST_LEAP_PHASES
+    is_leap = result.sizes["phase"] <= _MOST_LEAP_PHASES
     weight = _LEAP_WEIGHT + (0 if is_leap else _TRACKER_WEIGHT * float(result["visibility"].mean()))
     seen = [one.borders() for one in segmentations]
     result = follow_borders(result, seen, corrections=corrections, tracker_weight=weight)

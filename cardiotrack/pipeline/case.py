@@ -16,7 +16,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import MOST_LEAP_PHASES, with_borders, with_view
+from cardiotrack.echo.anatomy import with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -314,10 +314,8 @@ class Case:
         method, segmentations = _method_of(record, "echo"), self.segmentations(record, progress)
         view = segmentations.get(REFERENCE)
         if method == "joint":
+            # A volume's planes are not joined: its track is closer to the wall than they are.
             seen = [view] if view and shows_ventricle(view) else []
-            # In a volume the tracker is closer to the wall than the planes are, unless it leaps.
-            if view is None and len(images.sequence) <= MOST_LEAP_PHASES:
-                seen = list(segmentations.values())
             corrections = _corrections(record, images)
             run = partial(
                 track_echo,

@@ -49,10 +49,6 @@ class PlaneSegmentation(Segmentation):
     axes: Sequence[LongAxis]
     """That axis, and then its rivals."""
 
-    @property
-    def is_long_axis(self) -> bool:
-        return True
-
 
 @serial_algebra
 def segment_volume(
