@@ -67,7 +67,7 @@ class Analysis:
     def summary(self) -> dict[str, Any]:
         """What ``summary.json`` holds, in plain types."""
         attrs, measures = self.result.attrs, self.measures
-        described = ("modality", "method", "track_seconds", "cardiotrack_version")
+        described = ("modality", "method", "track_seconds", "cardiotrack_version", "model_terms")
         values = measures.summary | {key: attrs[key] for key in described if key in attrs}
         plain = {key: np.asarray(value).item() for key, value in values.items()}
         undefined = {
@@ -98,10 +98,12 @@ class Analysis:
             MOVIE: self.sequence is not None and self.record.get("movie"),
         }
         with staged_output(Path(out), overwrite=overwrite) as stage:
-            for name in filter(wanted.get, wanted):
-                self._write_file(stage / name)
             for name, content in (further or {}).items():
+                (stage / name).parent.mkdir(exist_ok=True)
                 (stage / name).write_bytes(content)
+            for name in filter(wanted.get, wanted):
+                if not (stage / name).exists():
+                    self._write_file(stage / name)
         return self.summary
 
     def export(self, name: str) -> bytes:
