@@ -119,7 +119,9 @@ def camus_pairs(part: str) -> Iterator[Outcome]:
 
         def view(stem: str) -> tuple[xr.DataArray, Contour, Contour]:
             frames, labels = (
-                np.array([[Image.open(archive.open(f"{stem}_{at}{ending}"))] for at in ("ED", "ES")])
+                np.array(
+                    [[Image.open(archive.open(f"{stem}_{at}{ending}"))] for at in ("ED", "ES")]
+                )
                 for ending in (".jpg", "_gt.png")
             )
             images = ct.make_sequence(frames, np.diag([PIXEL_MM, PIXEL_MM, 1, 1]))

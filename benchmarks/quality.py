@@ -40,7 +40,10 @@ CALIBRATING = {
     "simulated-mr": (labelled.simulated_mr,),
 }
 SCORING = {
-    "echo": {"CAMUS pairs": partial(labelled.camus_pairs, "test"), "CAMUS cines": labelled.camus_cines},
+    "echo": {
+        "CAMUS pairs": partial(labelled.camus_pairs, "test"),
+        "CAMUS cines": labelled.camus_cines,
+    },
     "mr": {"ACDC": partial(labelled.acdc, 1), "Sunnybrook": labelled.sunnybrook},
 }
 GROSS_EF_ERROR = 10.0
@@ -90,10 +93,15 @@ def calibrate(*parts: str) -> None:
     """Rewrite the constants that these parts of ``CALIBRATING`` give, by default all."""
     calibration = json.loads(CALIBRATION.read_bytes())
     for part in parts or CALIBRATING:
-        for kind, outcomes in _by_kind(one for cases in CALIBRATING[part] for one in cases()).items():
+        for kind, outcomes in _by_kind(
+            one for cases in CALIBRATING[part] for one in cases()
+        ).items():
             fitted = {key: own for key in INTERVAL_KEYS if (own := _constants(key, outcomes))}
             # No labelled study has long-axis views. Simulated errors would flatter its volumes.
-            for name in {kind, kind if outcomes[0].is_simulated else kind.replace("stack", "study")}:
+            for name in {
+                kind,
+                kind if outcomes[0].is_simulated else kind.replace("stack", "study"),
+            }:
                 kept = {
                     key: own
                     for key, own in calibration.get(name, {}).items()
@@ -116,10 +124,13 @@ def _coverage_row(outcomes: list[Outcome]) -> list[object]:
             cells.append("")
             continue
         true, ours, low, high = np.transpose(rows)
-        width = f"{np.mean((high - low) / ours):.0%}" if key in SIZES else f"{np.mean(high - low):.1f}"
+        width = (
+            f"{np.mean((high - low) / ours):.0%}" if key in SIZES else f"{np.mean(high - low):.1f}"
+        )
         cells.append(f"{np.sum((low <= true) & (true <= high))}/{len(rows)}, {width}")
     missed = sum(
-        quality.reliable and abs(one.summary["ef_percent"] - one.truth["ef_percent"]) > GROSS_EF_ERROR
+        quality.reliable
+        and abs(one.summary["ef_percent"] - one.truth["ef_percent"]) > GROSS_EF_ERROR
         for one, quality in judged
         if "ef_percent" in one.summary
     )

@@ -92,7 +92,9 @@ def evidence_of(ventricle: TrackedVentricle, tracker_doubt: float) -> Evidence:
         return Evidence(obstacle="Intervals are calibrated for the default tracker and network.")
     is_cine = len(ventricle.size) > _MOST_LEAP_PHASES
     evidence = Evidence(
-        _kind(ventricle), result.attrs["start"] == "given", tracker=tracker_doubt if is_cine else None
+        _kind(ventricle),
+        result.attrs["start"] == "given",
+        tracker=tracker_doubt if is_cine else None,
     )
     if "size_uncertainty" not in result:
         return evidence

@@ -9,7 +9,13 @@ import numpy as np
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import INTERVAL_KEYS
-from cardiotrack.measures.intervals import Evidence, Intervals, evidence_of, intervals_of, of_biplane
+from cardiotrack.measures.intervals import (
+    Evidence,
+    Intervals,
+    evidence_of,
+    intervals_of,
+    of_biplane,
+)
 from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning

@@ -12,8 +12,7 @@ import param
 
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
-from cardiotrack.measures.glossary import interval_text
-from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe
+from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe, interval_text
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case_list import FAILED, RECEIPT, TABLE
@@ -229,7 +228,12 @@ def _row(case: dict, keys: list[str]) -> dict:
         "case": case["case"],
         "link": case["link"],
         "numbers": [
-            (shown(case[key], key), interval_text(case, key), shown(case.get(f"automatic_{key}"), key)) for key in keys
+            (
+                shown(case[key], key),
+                interval_text(case, key),
+                shown(case.get(f"automatic_{key}"), key),
+            )
+            for key in keys
         ],
         "verdict": "Failed"
         if case.get("status") == FAILED

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import panel as pn
 
-from cardiotrack.measures.glossary import interval_text
-from cardiotrack.measures.glossary import HEADLINES, describe, headlines
+from cardiotrack.measures.glossary import HEADLINES, describe, headlines, interval_text
 from cardiotrack.measures.measure import Measures
 from cardiotrack.pipeline.reference import Reference
 from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
