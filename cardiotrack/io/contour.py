@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from io import StringIO
@@ -144,7 +144,8 @@ def open_contours(
             first = sequence.attrs.get("first_phase", 0) * (mask.phases > len(sequence))
             held = range(min(mask.phases, len(sequence)))
             drawn = [n for n in held if mask.frame(first + n).any()] if mask.phases > 1 else []
-            contours += [contour_of_mask(mask, sequence, roles, at) for at in drawn or [phase]]
+            phases_held: Sequence[int | None] = drawn or [phase]
+            contours += [contour_of_mask(mask, sequence, roles, at) for at in phases_held]
         return contours
 
 

@@ -66,7 +66,7 @@ class Reference:
         ed, es = int(np.nanargmax(sizes)), int(np.nanargmin(sizes))
         if np.isfinite(sizes[measures["ed_phase"]]):
             ed = measures["ed_phase"]
-        found = {}
+        found: dict[str, float] = {}
         if is_full[ed]:
             found |= {"edv_ml": sizes[ed] / 1000, "ed_area_mm2": sizes[ed]}
         if not is_full[es]:

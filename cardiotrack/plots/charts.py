@@ -233,7 +233,12 @@ def _case_dots(
     written = np.flatnonzero(is_doubtful | (len(names) <= MOST_NAMES))[:MOST_NAMES]
     labels = [
         PlotLabel(
-            *xy[n], f"  {names[n]}  ", LABEL_PIXELS, MUTED, "left" if xy[n, 0] < middle else "right"
+            xy[n, 0],
+            xy[n, 1],
+            f"  {names[n]}  ",
+            LABEL_PIXELS,
+            MUTED,
+            "left" if xy[n, 0] < middle else "right",
         )
         for n in written
     ]

@@ -62,7 +62,7 @@ class CohortPage(pn.viewable.Viewer):
         self.choices.param.watch(self._open, "cohort")
         self.choices.param.watch(self._on_measure, "measure")
         self.choices.param.watch(self._plot, "reference")
-        self._tab.on_msg(lambda event: event.data == "n" and self.begin_review())
+        self._tab.on_msg(lambda event: self.begin_review() if event.data == "n" else None)
         self.worker.param.watch(self._show_progress, ["compiling", "step", "done"])
         self._status.fill("status", "busy", "Loading…", 0)
         when_loaded(self._open)
@@ -160,7 +160,15 @@ class CohortPage(pn.viewable.Viewer):
             self._hint.fill("prose", "Agreement", [NO_REFERENCE])
             self._plots.objects = []
             return
-        plotted = cases.loc[pairs.index]
+        self._draw(pairs, cases.loc[pairs.index])
+
+    def _draw(self, pairs: pd.DataFrame, plotted: pd.DataFrame) -> None:
+        """``pairs`` has the measure, then the reference, for each of the ``plotted`` cases."""
+
+        def open_case(index: list[int]) -> None:
+            if index and (link := plotted["link"].iloc[index[0]]):
+                self._tab.go_to(link)
+
         hint = f"{len(pairs)} of {len(self._table)} cases, without rejected ones and empty cells."
         self._hint.fill(
             "prose", "", [f"{hint} Orange ones are doubtful. Click a point to open it."]
@@ -170,15 +178,17 @@ class CohortPage(pn.viewable.Viewer):
             "doubtful": [bool(_remarks(c)) for c in plotted.to_dict("records")],
         }
         figures = [
-            plot(*pairs.to_numpy().T, label=axis_label(measure), size=PLOT_PIXELS, **points)
+            plot(
+                *pairs.to_numpy().T,
+                label=axis_label(self.choices.measure),
+                size=PLOT_PIXELS,
+                **points,
+            )
             for plot in (regression, bland_altman)
         ]
-        links = plotted["link"].tolist()
         self._selections = [hv.streams.Selection1D(source=one.Scatter.I) for one in figures]
         for selection in self._selections:
-            selection.add_subscriber(
-                lambda index: index and links[index[0]] and self._tab.go_to(links[index[0]])
-            )
+            selection.add_subscriber(open_case)
         self._plots.objects = [pn.pane.HoloViews(figure, linked_axes=False) for figure in figures]
 
     def _show_progress(self, *_: object) -> None:

@@ -38,7 +38,7 @@ def test_segment_curves_are_dashed_where_not_to_be_trusted():
     assert [one.name for one in chart.legend] == [str(number) for number in range(1, 17)]
     assert len({line.colour for line in chart.lines}) == 16
     chosen = segment_curve_layout(measures, "longitudinal_percent", [7])
-    assert [one.name for one in chosen.lines] == ["mid anterior"]
+    assert [one.name for one in chosen.lines] == ["7 mid anterior"]
 
 
 def test_compared_curves_hold_each_analysis_under_its_name():

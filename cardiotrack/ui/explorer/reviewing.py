@@ -122,7 +122,10 @@ class ReviewBar:
     def _give(self, verdict: Literal["accepted", "rejected"]) -> bool:
         """Start writing, which goes on behind the next case. False if the verdict was refused."""
         session, review = self._session, self._shown
-        case, reason = review.texts.get("case", ""), self.reason.value_input or self.reason.value
+        case, reason = (
+            review.texts.get("case", ""),
+            self.reason.value_input or self.reason.value or "",
+        )
         if case not in self._revisions or case in self._saving:
             return False
         folder = self._folder(case)

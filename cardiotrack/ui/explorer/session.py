@@ -197,7 +197,9 @@ class Session(param.Parameterized):
             self.has_failed and self.review.images and chosen.keys().isdisjoint(_HELP_TO_OPEN)
         )
         texts = {**(self.review.texts if gives_way else {}), **_implied_by(chosen), **chosen}
-        loses_edits = self.choices.edits and "edits" not in chosen and texts.get("edits") == ""
+        loses_edits = (
+            self.choices.texts()["edits"] and "edits" not in chosen and texts.get("edits") == ""
+        )
         self.choose(texts)
         if loses_edits and "study" not in chosen:
             self.notice = "The drags belonged to the earlier contour. Undo brings both back."
