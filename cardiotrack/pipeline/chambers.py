@@ -92,7 +92,7 @@ def _borders(values: Floats, grid: Grid, z: int) -> list[Points]:
     if not values[z].max() > 0.5:
         return []
     lines = contour_generator(z=np.pad(values[z], 1), line_type="Separate").lines(0.5)
-    index = [np.column_stack([np.subtract(line, 1), np.full(len(line), z)]) for line in lines]
+    index = [np.column_stack([np.asarray(line) - 1, np.full(len(line), z)]) for line in lines]
     index.sort(key=lambda line: -length(area_vector(line)))
     # A hole winds the other way.
     sense = area_vector(index[0])[2]

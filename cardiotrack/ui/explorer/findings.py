@@ -133,7 +133,7 @@ def _with_reference(layout: CurveLayout, measures: Measures, reference: Referenc
     if (per_unit := {"volume_ml": 1000, "area_mm2": 1}.get(size_key(measures))) is None:
         return layout
     xy = np.column_stack([ours.xy[:, 0], sizes / per_unit])
-    half = np.array([0.4 * np.diff(xy[:, 0]).mean(), 0])
+    half = np.array([0.02 * np.ptp(xy[:, 0]), 0])
     pieces = [one if len(one) > 1 else [one[0] - half, one[0] + half] for one in pieces_of(xy)]
     theirs = PlotLine(joined(pieces), line_colour("reference"), 3.0, name="reference")
     return replace(layout, lines=[ours._replace(name="ours"), theirs])
