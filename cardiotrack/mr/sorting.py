@@ -108,8 +108,8 @@ def _sort(
     unused += [UnusedSlice(piece, _why_no_cine(piece)) for piece in assigned["no cine"]]
     said_tagged, said_short = ({*map(series_name, assigned[role])} for role in ("tagged", "sa"))
     untagged, tagged, repeats = split_tagged([*assigned["any"], *assigned["tagged"]], said_tagged)
-    cine, others = split_cines([*assigned["sa"], *untagged], said_short)
-    unused += others
+    cine, no_cines = split_cines([*assigned["sa"], *untagged], said_short)
+    unused += no_cines
     chosen = {name: _only(assigned[name], name) for name in VIEW_DEGREES if assigned[name]}
     if not (cine or tagged or chosen):
         raise InputError(

@@ -79,7 +79,7 @@ class _Stack:
             return None
         views = cavity[ed] @ seen.view_probabilities[ed]
         is_short_axis = seen.network.views[views.argmax()] == "sax"
-        step_mm = abs(seen.grid.affine[:3, 2] @ seen.grid.normal)
+        step_mm = abs(float(seen.grid.affine[:3, 2] @ seen.grid.normal))
         images, is_imaged = seen.probability(CAVITY)[ed], np.ones(len(cavity[ed]), bool)
         if sequence is not None:
             step_mm = step_mm if sequence.attrs["spacing_known"] else np.nan
