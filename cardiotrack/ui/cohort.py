@@ -11,21 +11,47 @@ import panel as pn
 import param
 
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.io.source import file_source, reading
-from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe, interval_text
-from cardiotrack.messages import InputError, from_flags, with_plain_words
+from cardiotrack.io.source import file_source
+from cardiotrack.io.source import reading
+from cardiotrack.measures.glossary import HEADLINES
+from cardiotrack.measures.glossary import QUANTITIES
+from cardiotrack.measures.glossary import describe
+from cardiotrack.measures.glossary import interval_text
+from cardiotrack.messages import InputError
+from cardiotrack.messages import from_flags
+from cardiotrack.messages import with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case_list import FAILED, RECEIPT, TABLE
-from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
-from cardiotrack.pipeline.verdicts import ACCEPTED, CORRECTED, REJECTED, read_cohort_table
-from cardiotrack.plots.charts import bland_altman, regression
+from cardiotrack.pipeline.case_list import FAILED
+from cardiotrack.pipeline.case_list import RECEIPT
+from cardiotrack.pipeline.case_list import TABLE
+from cardiotrack.pipeline.samples import SAMPLES
+from cardiotrack.pipeline.samples import SMALL_ECHOES
+from cardiotrack.pipeline.samples import sample
+from cardiotrack.pipeline.verdicts import ACCEPTED
+from cardiotrack.pipeline.verdicts import CORRECTED
+from cardiotrack.pipeline.verdicts import REJECTED
+from cardiotrack.pipeline.verdicts import read_cohort_table
+from cardiotrack.plots.charts import bland_altman
+from cardiotrack.plots.charts import regression
 from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.report import cohort_columns, shown
-from cardiotrack.progress import Progress, silent
-from cardiotrack.ui.components import Readout, Tab, Uploader
-from cardiotrack.ui.jobs import Worker, plain_words
-from cardiotrack.ui.library import Groups, Library
-from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row, when_loaded
+from cardiotrack.plots.report import cohort_columns
+from cardiotrack.plots.report import shown
+from cardiotrack.progress import Progress
+from cardiotrack.progress import silent
+from cardiotrack.ui.components import Readout
+from cardiotrack.ui.components import Tab
+from cardiotrack.ui.components import Uploader
+from cardiotrack.ui.jobs import Worker
+from cardiotrack.ui.jobs import plain_words
+from cardiotrack.ui.library import Groups
+from cardiotrack.ui.library import Library
+from cardiotrack.ui.widgets import Address
+from cardiotrack.ui.widgets import Chooser
+from cardiotrack.ui.widgets import button
+from cardiotrack.ui.widgets import card
+from cardiotrack.ui.widgets import columns
+from cardiotrack.ui.widgets import row
+from cardiotrack.ui.widgets import when_loaded
 
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
@@ -62,7 +88,7 @@ class CohortPage(pn.viewable.Viewer):
         self.choices.param.watch(self._open, "cohort")
         self.choices.param.watch(self._on_measure, "measure")
         self.choices.param.watch(self._plot, "reference")
-        self._tab.on_msg(lambda event: event.data == "n" and self.begin_review())
+        self._tab.on_msg(lambda event: self.begin_review() if event.data == "n" else None)
         self.worker.param.watch(self._show_progress, ["compiling", "step", "done"])
         self._status.fill("status", "busy", "Loading…", 0)
         when_loaded(self._open)
@@ -160,7 +186,15 @@ class CohortPage(pn.viewable.Viewer):
             self._hint.fill("prose", "Agreement", [NO_REFERENCE])
             self._plots.objects = []
             return
-        plotted = cases.loc[pairs.index]
+        self._draw(pairs, cases.loc[pairs.index])
+
+    def _draw(self, pairs: pd.DataFrame, plotted: pd.DataFrame) -> None:
+        """``pairs`` has the measure, then the reference, for each of the ``plotted`` cases."""
+
+        def open_case(index: list[int]) -> None:
+            if index and (link := plotted["link"].iloc[index[0]]):
+                self._tab.go_to(link)
+
         hint = f"{len(pairs)} of {len(self._table)} cases, without rejected ones and empty cells."
         self._hint.fill(
             "prose", "", [f"{hint} Orange ones are doubtful. Click a point to open it."]
@@ -170,15 +204,17 @@ class CohortPage(pn.viewable.Viewer):
             "doubtful": [bool(_remarks(c)) for c in plotted.to_dict("records")],
         }
         figures = [
-            plot(*pairs.to_numpy().T, label=axis_label(measure), size=PLOT_PIXELS, **points)
+            plot(
+                *pairs.to_numpy().T,
+                label=axis_label(self.choices.measure),
+                size=PLOT_PIXELS,
+                **points,
+            )
             for plot in (regression, bland_altman)
         ]
-        links = plotted["link"].tolist()
         self._selections = [hv.streams.Selection1D(source=one.Scatter.I) for one in figures]
         for selection in self._selections:
-            selection.add_subscriber(
-                lambda index: index and links[index[0]] and self._tab.go_to(links[index[0]])
-            )
+            selection.add_subscriber(open_case)
         self._plots.objects = [pn.pane.HoloViews(figure, linked_axes=False) for figure in figures]
 
     def _show_progress(self, *_: object) -> None:
