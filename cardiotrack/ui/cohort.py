@@ -11,47 +11,21 @@ import panel as pn
 import param
 
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.io.source import file_source
-from cardiotrack.io.source import reading
-from cardiotrack.measures.glossary import HEADLINES
-from cardiotrack.measures.glossary import QUANTITIES
-from cardiotrack.measures.glossary import describe
-from cardiotrack.measures.glossary import interval_text
-from cardiotrack.messages import InputError
-from cardiotrack.messages import from_flags
-from cardiotrack.messages import with_plain_words
+from cardiotrack.io.source import file_source, reading
+from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe, interval_text
+from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case_list import FAILED
-from cardiotrack.pipeline.case_list import RECEIPT
-from cardiotrack.pipeline.case_list import TABLE
-from cardiotrack.pipeline.samples import SAMPLES
-from cardiotrack.pipeline.samples import SMALL_ECHOES
-from cardiotrack.pipeline.samples import sample
-from cardiotrack.pipeline.verdicts import ACCEPTED
-from cardiotrack.pipeline.verdicts import CORRECTED
-from cardiotrack.pipeline.verdicts import REJECTED
-from cardiotrack.pipeline.verdicts import read_cohort_table
-from cardiotrack.plots.charts import bland_altman
-from cardiotrack.plots.charts import regression
+from cardiotrack.pipeline.case_list import FAILED, RECEIPT, TABLE
+from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
+from cardiotrack.pipeline.verdicts import ACCEPTED, CORRECTED, REJECTED, read_cohort_table
+from cardiotrack.plots.charts import bland_altman, regression
 from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.report import cohort_columns
-from cardiotrack.plots.report import shown
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
-from cardiotrack.ui.components import Readout
-from cardiotrack.ui.components import Tab
-from cardiotrack.ui.components import Uploader
-from cardiotrack.ui.jobs import Worker
-from cardiotrack.ui.jobs import plain_words
-from cardiotrack.ui.library import Groups
-from cardiotrack.ui.library import Library
-from cardiotrack.ui.widgets import Address
-from cardiotrack.ui.widgets import Chooser
-from cardiotrack.ui.widgets import button
-from cardiotrack.ui.widgets import card
-from cardiotrack.ui.widgets import columns
-from cardiotrack.ui.widgets import row
-from cardiotrack.ui.widgets import when_loaded
+from cardiotrack.plots.report import cohort_columns, shown
+from cardiotrack.progress import Progress, silent
+from cardiotrack.ui.components import Readout, Tab, Uploader
+from cardiotrack.ui.jobs import Worker, plain_words
+from cardiotrack.ui.library import Groups, Library
+from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row, when_loaded
 
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"

@@ -74,7 +74,11 @@ def test_disagreeing_witnesses_widen_ef_unless_a_person_moved_the_wall(plain):
 
 def test_the_spread_between_beats_widens_less_with_more_beats(plain):
     two, eight = (
-        np.ptp(judge(plain.summary | {"ef_percent_sd": 6, "beats": n}, plain.quality).intervals.limits["ef_percent"])
+        np.ptp(
+            judge(plain.summary | {"ef_percent_sd": 6, "beats": n}, plain.quality).intervals.limits[
+                "ef_percent"
+            ]
+        )
         for n in (2, 8)
     )
     assert two > eight > width(plain)
