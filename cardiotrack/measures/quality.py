@@ -27,7 +27,9 @@ RELIABLE = 0.5
 # These limits are conventions, not fits. Lengths are shares of the mean radius, 35 mm in an adult.
 _MOST_UNCERTAINTY = 0.1
 _MOST_DRIFT = 0.25
-_MOST_UNSEEN = 0.8
+_MOST_RESIDUAL = 0.8
+_LEAST_VISIBILITY = 0.1
+_HIDDEN, _FOLDED = 1.5, 2.0  # The doubts of a wall that no image shows, and of one that folds.
 _WARNED = 0.8 * RELIABLE
 _MOST_GROWTH = 0.08
 _LEAST_EMPTYING = 0.03
@@ -68,9 +70,9 @@ def _doubt(ventricle: TrackedVentricle) -> Floats:
         _evidence(ventricle, "uncertainty_mm", 0) / (_MOST_UNCERTAINTY * radius),
         _evidence(ventricle, "disagreement_mm", 0) / (_MOST_DRIFT * radius),
         _evidence(ventricle, "closure_mm", 0) / 2 / (_MOST_DRIFT * radius),  # Over both halves.
-        _evidence(ventricle, "residual", 0) / _MOST_UNSEEN,
-        (1 - _evidence(ventricle, "visibility", 1)) / _MOST_UNSEEN,
-        2 * is_folded,
+        _evidence(ventricle, "residual", 0) / _MOST_RESIDUAL,
+        np.minimum(_LEAST_VISIBILITY / (_evidence(ventricle, "visibility", 1) + 1e-9), _HIDDEN),
+        _FOLDED * is_folded,
     ]
     return np.max(signs, axis=0)
 
