@@ -9,6 +9,10 @@ from dataclasses import dataclass
 
 _OPTION = re.compile(r"`([a-z_]+)`")
 _FLAG = re.compile(r"(?<![^ (])--([a-z][a-z-]+)")
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=\[])(?:[A-Za-z]:\\|/)(?:[^\s/\\'"](?:(?![.,:] | /)[^/\\'"\n])*[/\\])+"""
+)
+"""An absolute path up to its last name. A folder's name may hold spaces, but no clause's end."""
 _PLAIN_WORDS = {
     "bsa": "Body surface",
     "clicks": "Three clicks",
@@ -66,6 +70,15 @@ def with_plain_words(message: object) -> str:
     'Give it with “Frame time”.'
     """
     return _OPTION.sub(lambda option: f"“{label_of(option[1])}”", str(message))
+
+
+def without_folders(message: object) -> str:
+    """For pages and outputs, which travel beyond the computer whose paths a message may name.
+
+    >>> without_folders("/srv/my data/a.nii is not '/tmp/x1/b.raw': Input/output error, 3 mL/m2.")
+    "a.nii is not 'b.raw': Input/output error, 3 mL/m2."
+    """
+    return _FOLDERS.sub("", str(message))
 
 
 def label_of(option: str) -> str:

@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 from cardiotrack import __version__
 from cardiotrack.messages import InputError, with_flags
 
-USER_ERROR = 2
+USER_ERROR, INTERRUPTED = 2, 130
 
 COMMANDS = {
     "main:serve": "Open the app in a browser.",
@@ -33,6 +33,7 @@ app = App(
     help_format="plaintext",  # A Markdown parser would add a quarter to the wait for help.
     version=__version__,
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
 for rank, (place, summary) in enumerate(COMMANDS.items()):
@@ -51,6 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, CycloptsError, OSError) as error:
         print(f"Error: {with_flags(error)}", file=sys.stderr)
         return USER_ERROR
+    except KeyboardInterrupt:
+        print("Stopped. Whatever was finished is kept.", file=sys.stderr)
+        return INTERRUPTED
 
 
 def serve(

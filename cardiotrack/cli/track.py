@@ -112,7 +112,7 @@ def batch(
     workers
         How many local processes to start. By default one a core, as far as memory allows.
     overwrite
-        Track finished cases again too.
+        Track finished cases again too, and replace cases of the same names from other inputs.
     """
     with show_progress(log_steps=True) as progress:
         from cardiotrack.pipeline.batch import run_batch
@@ -132,6 +132,8 @@ def batch(
         print(f"Case {name!r} failed: {reason}", file=sys.stderr)
     tracked, unreliable = len(table) - len(failed), table["reliable"].eq(False).sum()
     print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
+    if copy := table.attrs["edited_copy"]:
+        print(f"The earlier table may hold changes that the new one lacks. It is kept as {copy}.")
     print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
     return SOME_CASES_FAILED if len(failed) else 0
 

@@ -12,7 +12,7 @@ from math import prod
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from cardiotrack.messages import InputError
+from cardiotrack.messages import InputError, without_folders
 
 GIB = 2**30
 
@@ -62,7 +62,8 @@ def reading(name: object, form: str) -> Iterator[None]:
         raise InputError(f"{name} is truncated: it ends before its data does.") from error
     except Exception as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        first_line = (cause.strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        cause = without_folders(cause).strip() or type(error).__name__
+        first_line = cause.splitlines()[0].rstrip(".")
         raise InputError(f"{name} cannot be read as {form}: {first_line[:200]}.") from error
 
 

@@ -70,6 +70,15 @@ def check_output(folder: PathLike, *, overwrite: bool = False, names: Iterable[s
             )
 
 
+def check_not_replaced(folder: PathLike, path: Path) -> None:
+    """Refuse an input that the output would replace, such as a mask that was corrected in place."""
+    if any(Path(folder, n).resolve().is_relative_to(path.resolve()) for n in written_files(folder)):
+        raise InputError(
+            f"{path.name} is an input of this run, and its output would replace it. "
+            "Copy it to another name and give that, or choose another folder."
+        )
+
+
 @contextmanager
 def staged_output(folder: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """An empty folder to write in, whose files move into ``folder`` if the block succeeds.

@@ -2,7 +2,8 @@
 
 import json
 import os
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,17 +11,19 @@ from typing import Any, Unpack
 import pandas as pd
 from dask.base import tokenize
 from distributed import KilledWorker
+from filelock import FileLock, Timeout
 
 from cardiotrack import __version__
 from cardiotrack.io.source import consulted_paths, stamp
 from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
 from cardiotrack.io.tables import write_table
-from cardiotrack.messages import InputError, with_flags
+from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.case import Case, check_inputs_stay
 from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.pipeline.record import FilePath, Record, lists_options
+from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
 from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
@@ -67,15 +70,69 @@ def run_batch(
     scheduler, workers
         The address of a dask scheduler, or else how many processes to start on this machine.
     overwrite
-        Track finished cases again too.
+        Track finished cases again too, and replace cases of the same names from other inputs.
     """
     out = Path(out).absolute()
     if workers is not None and (workers < 1 or scheduler is not None):
         raise InputError("`workers` takes a number from 1 up, and does not go with `scheduler`.")
     cohort = read_cohort(Path(cases), options, out=out)
-    is_rerun = set(written_files(out)) <= {TABLE, INDEX}
+    is_rerun = set(written_files(out)) <= {TABLE, INDEX, AS_WRITTEN}
     check_output(out, overwrite=overwrite or is_rerun, names=(TABLE, INDEX))
+    with _only_batch_in(out):
+        if not overwrite:
+            _check_same_inputs(cohort, out)
+        faults = _track(cohort, out, scheduler, workers, overwrite, progress)
+        # The table is shared, so it names files as the list does.
+        home = f"{Path(cases).absolute().parent}{os.sep}"
+        faults = {
+            name: without_folders(text.replace(f" {home}", " ")) for name, text in faults.items()
+        }
+        finished = {case.name: case.folder for case in cohort if case.name not in faults}
+        with lock_of(out), staged_output(out, overwrite=True) as stage:
+            table = _table(cohort, faults, out)
+            write_table(table, stage / TABLE)
+            (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
+            added, copy = carry_edits(out, stage)
+    table = table.join(added)
+    table.attrs["edited_copy"] = copy
+    return table
 
+
+@contextmanager
+def _only_batch_in(out: Path) -> Iterator[None]:
+    """The system releases the lock when its process ends, so a killed batch blocks no other."""
+    try:
+        held = FileLock(out / ".cardiotrack-batch.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another batch is writing to {out}. Wait until it ends.") from None
+    with held:
+        yield
+
+
+def _check_same_inputs(cohort: list[ListedCase], out: Path) -> None:
+    """Lists often share names such as ``p01``, and one's results must not replace another's."""
+    for case in cohort:
+        try:
+            earlier = json.loads((out / case.folder / RECEIPT).read_bytes())["input"]
+        except (OSError, ValueError, KeyError, TypeError):
+            continue
+        path = Path(os.path.normpath(out / case.folder / earlier))
+        if not case.fault and path.resolve() != case.input.resolve():
+            raise InputError(
+                f"{out} holds a case {case.name!r} from {path}, and this one is from {case.input}. "
+                "Choose another folder, or replace the earlier results with `overwrite`."
+            )
+
+
+def _track(
+    cohort: list[ListedCase],
+    out: Path,
+    scheduler: str | None,
+    workers: int | None,
+    overwrite: bool,
+    progress: Progress,
+) -> dict[str, str]:
+    """Track the cases that are due. Returns why each failed one did, by its name."""
     faults = {case.name: _reason(case.fault) for case in cohort if case.fault}
     due = [case for case in cohort if not case.fault and (overwrite or not _is_done(case, out))]
     if due:
@@ -87,13 +144,7 @@ def run_batch(
                 if outcome:
                     faults[case.name] = _reason(outcome)
                 progress(f"Tracked {count} of {len(due)} cases", count / len(due))
-
-    finished = {case.name: case.folder for case in cohort if case.name not in faults}
-    with lock_of(out), staged_output(out, overwrite=True) as stage:
-        table = _table(cohort, faults, out)
-        write_table(table, stage / TABLE)
-        (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
-    return table
+    return faults
 
 
 def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
@@ -102,6 +153,7 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     try:
         replaces = overwrite or RECEIPT in written_files(folder)
         check_output(folder, overwrite=replaces)
+        check_inputs_stay(case.record, folder)
         with consulted_paths() as stamps:
             analysis = (tracked := Case(case.input, name=case.name)).analyse(case.record)
         # The version stands for the shipped models, which lie elsewhere on each machine.

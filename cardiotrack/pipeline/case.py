@@ -23,7 +23,7 @@ from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.source import file_source
-from cardiotrack.io.staging import check_output
+from cardiotrack.io.staging import check_not_replaced, check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
@@ -130,9 +130,20 @@ def run_case(
 ) -> dict[str, Any]:
     """Do what ``cardiotrack track`` does: write the files into ``out``, and return the summary."""
     check_output(Path(out), overwrite=overwrite, names=(*ALWAYS_WRITTEN, REPORT))
+    check_inputs_stay(record, Path(out))
     analysis = Case(path).analyse(record, progress)
     progress("Writing the outputs", 0.95)
     return analysis.write(out, overwrite=overwrite)
+
+
+def check_inputs_stay(record: Mapping[str, Any], out: Path) -> None:
+    """Refuse to replace an option's file. A result may go, since the next one keeps its record."""
+
+    def check(_: str, file: Any) -> None:
+        if isinstance(file, Path) and file.suffix != ".nc":
+            check_not_replaced(out, file)
+
+    map_files(parse_record(record), check)
 
 
 def methods_for(modality: str) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ holds ``automatic.nc``, the result as the batch made it. The correction is what 
 differ in.
 """
 
-import csv
 import hashlib
 import json
 from collections.abc import Mapping
@@ -31,6 +30,7 @@ from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import DONE, INDEX, RECEIPT, TABLE
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import changed_options, record_of
+from cardiotrack.pipeline.table_edits import AS_WRITTEN, read_cells, write_cells
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.result.edits import edits_of
@@ -213,23 +213,14 @@ def read_cohort_table(source: Source) -> pd.DataFrame:
 
 def _replace_row(folder: Path, cells: Mapping[str, Any]) -> None:
     """Every other cell keeps its text, since people add columns and notes to the table."""
-
-    def rows_of(path: Path) -> list[dict[str, str]]:
-        with reading(file_source(path), "a cohort's table"):
-            return list(csv.DictReader(path.read_text("utf-8-sig").splitlines(keepends=True)))
-
     out = folder.parent
     with lock_of(out), staged_output(out, overwrite=True) as stage:
         write_table(pd.DataFrame([cells]), stage / TABLE)
-        [new] = rows_of(stage / TABLE)
-        rows = [
-            one | new if one.get("folder") == folder.name else one for one in rows_of(out / TABLE)
-        ]
-        columns = list(dict.fromkeys(name for one in rows for name in one))
-        with (stage / TABLE).open("w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, columns, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(rows)
+        [new] = read_cells(stage / TABLE).to_dict("records")
+        for name in {TABLE, AS_WRITTEN} & {TABLE, *written_files(out)}:
+            rows = read_cells(out / name).to_dict("records")
+            rows = [one | new if one.get("folder") == folder.name else one for one in rows]
+            write_cells(pd.DataFrame(rows), stage / name)
         table = read_cohort_table(file_source(stage / TABLE))
         folders = table.dropna(subset="folder").set_index("case")["folder"].to_dict()
         (stage / INDEX).write_text(render_cohort_page(table, folders), "utf-8")

@@ -10,7 +10,7 @@ import panel as pn
 import param
 from tornado.ioloop import IOLoop
 
-from cardiotrack.messages import InputError, with_plain_words
+from cardiotrack.messages import InputError, with_plain_words, without_folders
 from cardiotrack.progress import Progress, while_compiling
 
 Outcome = TypeVar("Outcome")
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 def plain_words(error: Exception) -> str:
     """What to tell a visitor. A fault of ours goes to the log, since it may name server paths."""
     if isinstance(error, InputError):
-        return with_plain_words(error)
+        return with_plain_words(without_folders(error))
     if isinstance(error, OSError) and error.strerror:
         return f"The server could not read or write a file: {error.strerror}."
     logger.error("A page's work failed", exc_info=error)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,7 @@ from cardiotrack.pipeline import batch
 from cardiotrack.pipeline.batch import run_batch
 from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.pipeline.table_edits import read_cells
 from cardiotrack.simulate.echo import simulate_echo
 
 NAMES = ["plain", "=1+1", "../<b>up</b>", "other"]
@@ -82,7 +84,7 @@ def test_a_bad_case_stops_no_other_and_names_stay_text(cohort, first_run):
     assert status == 1
     assert list(table["case"]) == ["plain", "broken", "'=1+1", "../<b>up</b>", "other"]
     assert list(table["status"]) == ["ok", "failed", "ok", "ok", "ok"]
-    assert "missing.nii" in table["reason"][1]
+    assert table["reason"][1] == "There is no file or folder missing.nii."
     done = table.drop(index=1)
     assert list(done["ed_phase"]) == [0, 1, 2, 3]
     assert list(done["ef_percent"]) == pytest.approx([done["ef_percent"][0]] * 4, abs=0.5)
@@ -110,6 +112,68 @@ def test_a_rerun_does_only_what_is_missing_or_changed(cohort, first_run):
     redone = {folder for folder, when in written_times(out).items() if when != before[folder]}
     assert redone == set(folders[[0, 2, 3]])
     assert list(table["status"]) == ["ok"] * 4
+
+
+@pytest.fixture
+def finished(cohort, first_run, request):
+    """A copy of the first run's output, and a list of its cases that need no more work."""
+    out = shutil.copytree(cohort / "out", cohort / request.node.name)
+    rows = pd.read_csv(cohort / "cases.csv").query("case in ['plain', 'other']")
+    rows.to_csv(cases := out.with_suffix(".csv"), index=False)
+    return cases, out
+
+
+def test_another_list_with_the_same_names_is_refused(finished):
+    cases, out = finished
+    before = written_times(out), (out / "cohort.csv").read_bytes()
+    cases.write_text(cases.read_text().replace("0.nii", "2.nii"))
+    with pytest.raises(InputError, match=r"'plain' from .*0\.nii"):
+        run_batch(cases, out)
+    assert (written_times(out), (out / "cohort.csv").read_bytes()) == before
+
+
+def test_added_columns_stay_and_other_edits_are_copied(finished):
+    cases, out = finished
+    assert run_batch(cases, out).attrs["edited_copy"] is None
+    mine = read_cells(out / "cohort.csv").assign(mine=["-1,5", "=A1"])[::-1]
+    mine.to_csv(out / "cohort.csv", sep=";", index=False, encoding="utf-8-sig")
+    for _ in range(2):
+        assert run_batch(cases, out).attrs["edited_copy"] is None
+        assert list(read_cells(out / "cohort.csv")["mine"]) == ["-1,5", "=A1"]
+
+    mine.assign(ef_percent="12").to_csv(out / "cohort.csv", index=False)
+    table = run_batch(cases, out)
+    assert 12 not in set(table["ef_percent"])
+    assert set(read_cells(table.attrs["edited_copy"])["ef_percent"]) == {"12"}
+
+    cases.write_text("\n".join(cases.read_text().splitlines()[:2]))
+    assert "=A1" in run_batch(cases, out).attrs["edited_copy"].read_text()
+
+
+def test_a_mask_corrected_in_place_is_not_replaced(cohort, finished, capsys):
+    folder = finished[1] / "plain"
+    (mask := folder / "labels.nii.gz").write_bytes(b"corrected")
+    line = ["track", cohort / "0.nii", "--contour", mask, "--out", folder, "--overwrite"]
+    assert main(list(map(str, line))) == 2
+    assert "would replace it" in capsys.readouterr().err
+    assert mask.read_bytes() == b"corrected"
+
+
+def test_a_second_batch_is_refused_and_ctrl_c_stops_the_first_cleanly(cohort, tmp_path):
+    line = [sys.executable, "-m", "cardiotrack", "batch", cohort / "cases.csv", "--out", tmp_path]
+    with subprocess.Popen(
+        [*line, "--workers", "1"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as first:
+        next(said for said in first.stderr if said.startswith("Tracked 1"))
+        with pytest.raises(InputError, match="Another batch"):
+            run_batch(cohort / "cases.csv", tmp_path)
+        os.killpg(first.pid, signal.SIGINT)  # As a terminal does.
+        said = [one for one in first.stderr if not one.startswith("Tracked")]
+    assert (first.returncode, said) == (130, ["Stopped. Whatever was finished is kept.\n"])
 
 
 def test_a_worker_killed_midway_loses_nothing(cohort, first_run, scheduler, tmp_path):
