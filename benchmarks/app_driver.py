@@ -65,6 +65,12 @@ def _answers(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def log_in(page, user, password):
+    page.get_by_label("User").fill(user)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Log in").click()
+
+
 class AppTab:
     """A tab that notes console errors, and any request to another host, as ``faults``."""
 

@@ -81,7 +81,7 @@ def serve(
     login
         A JSON file of user names and their passwords.
     origin
-        A further HOST:PORT by which browsers reach the server. Needs --login.
+        How browsers reach the server: HOST:PORT, or a proxy's https://HOST. Needs --login.
     """
     import webbrowser
 

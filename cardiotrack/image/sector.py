@@ -21,6 +21,10 @@ _STRAY_SHARE, _CHANGING_SHARE = 0.02, 0.7
 _WIDEST_STROKE = 1 / 60
 """Of the image's height. Letters, scales and the ECG trace are drawn thinner."""
 
+_STILL, _LEGIBLE, _FAINT = 0.1, 0.3, 0.08
+"""Shares of the grey range: the most that compression changes a letter over the loop, the contrast
+that tells such a letter from tissue, and the contrast that does if it never changes at all."""
+
 
 def fill_between(mask: Array) -> Array:
     """Add what lies between two set voxels along any axis, as a convex shape would."""
@@ -59,6 +63,33 @@ def sector_mask(frames: Array) -> Array:
             picture = _moving_picture(change > _COMPRESSION_NOISE * change.max())
         lit = picture if picture.any() else lit
     return fill_between(lit)
+
+
+def without_text(frames: Array) -> Array:
+    """A 2-D loop's ``(phase, z, y, x)`` frames for display, with burnt-in text painted over.
+
+    Text is thin, stands out in every phase and stays the same, where speckle changes.
+    """
+    frames = np.array(frames, np.float32)
+    darkest, brightest, span = frames.min(axis=0), frames.max(axis=0), np.ptp(frames)
+    stroke = 3 + 2 * round(_WIDEST_STROKE * frames.shape[-2] / 2)
+    window, change = (1, stroke, stroke), brightest - darkest
+    contrast = np.maximum(
+        ndimage.white_tophat(darkest, window), ndimage.black_tophat(brightest, window)
+    )
+    is_exact = (change == 0) & (contrast > _FAINT * span)
+    strokes = is_exact | (change <= _STILL * span) & (contrast > _LEGIBLE * span)
+    # In a short loop, single pixels of the picture stay the same by chance.
+    regions, _ = ndimage.label(strokes, np.ones((3, 3, 3)))
+    strokes &= np.bincount(regions.ravel())[regions] >= stroke
+    # A margin takes in the letters' soft edges, and leaves no outline to read.
+    text = ndimage.maximum_filter(strokes, window)
+    if text.any():
+        blur = (0, stroke, stroke)
+        weight = ndimage.gaussian_filter((~text).astype(np.float32), blur)[text]
+        for frame in frames:
+            frame[text] = ndimage.gaussian_filter(frame * ~text, blur)[text] / (weight + 1e-6)
+    return frames
 
 
 def is_fan(sequence: xr.DataArray) -> bool:

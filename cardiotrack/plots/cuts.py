@@ -19,7 +19,7 @@ from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sector import sector_mask
+from cardiotrack.image.sector import sector_mask, without_text
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.plots.style import (
     ON_IMAGE,
@@ -252,7 +252,7 @@ def images_of(result: xr.Dataset, sequence: xr.DataArray, cuts: Sequence[Cut]) -
 def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool = False) -> Floats:
     """Every phase in every cut, as ``(cut, phase, row, column)``, and NaN off the image.
 
-    ``sector_only`` also leaves out whatever a scanner wrote around a 2-D echo's sector.
+    ``sector_only`` also leaves out whatever a scanner wrote around or over a 2-D echo's sector.
     """
     grid = grid_of(sequence)
     points = np.stack([cut.points for cut in cuts])
@@ -261,6 +261,7 @@ def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool
         sequence = sequence.compute()  # Small enough to read at once, which is faster.
     if sector_only and grid.is_plane:
         shown &= sample(sector_mask(sequence.values).astype(np.uint8), grid, points) > 0.99
+        sequence = sequence.copy(data=without_text(sequence.values))
     images = np.full((len(cuts), len(sequence), *points.shape[1:3]), np.nan, np.float32)
     inside = points[shown]
     for phase, volume in enumerate(sequence):

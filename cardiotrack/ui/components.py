@@ -7,7 +7,7 @@ import shutil
 from base64 import b64encode
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from tempfile import mkdtemp
+from time import time_ns
 from typing import Any
 
 import param
@@ -169,7 +169,9 @@ class Uploader(JSComponent):
         stored = sum(path.stat().st_size for path in self._store.rglob("*"))
         self._room = TAB_QUOTA_BYTES - stored
         self._check_room(size)
-        self._folder = Path(mkdtemp(dir=self._store))
+        # Messages name the folder, and no link from another tab may match its parent.
+        self._folder = self._store / str(time_ns()) / "upload"
+        self._folder.mkdir(parents=True)
 
     def _append(self, folder: Path, name: str, data: bytes) -> None:
         self._check_room(len(data))
@@ -190,5 +192,5 @@ class Uploader(JSComponent):
 
     def _discard(self) -> None:
         if self._folder is not None:
-            shutil.rmtree(self._folder)
+            shutil.rmtree(self._folder.parent)
             self._folder = None

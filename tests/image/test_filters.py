@@ -1,11 +1,12 @@
 import dask
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from cardiotrack.image.filters import gradients, smooth
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sector import sector_mask
+from cardiotrack.image.sector import sector_mask, without_text
 from cardiotrack.image.sequence import grid_of, make_sequence
 from tests.shapes import turn
 
@@ -72,3 +73,16 @@ def test_the_sector_holds_black_blood_and_no_text():
     assert mask[blood].all()
     assert mask[fan].mean() > 0.98
     assert not mask[~fan].any()
+
+
+@pytest.mark.parametrize(("ink", "ripple"), [(255, 0), (150, 0), (0, 0), (240, 6)])
+def test_text_over_speckle_cannot_be_read_and_the_rest_is_untouched(ink, ripple):
+    rng = np.random.default_rng(0)
+    frames = rng.uniform(30, 200, (10, 1, 240, 240)).astype(np.uint8)
+    layer = Image.new("1", (240, 240))
+    ImageDraw.Draw(layer).text((40, 100), "DOE JANE 1961", 1, ImageFont.load_default(18))
+    letters = np.array(layer)
+    frames[..., letters] = ink + rng.integers(-ripple, ripple + 1, (10, 1, letters.sum()))
+    shown = without_text(frames)
+    assert np.abs(shown[..., letters] - 115).max() < 20
+    assert np.array_equal(shown[:, :, :90], frames[:, :, :90])
