@@ -78,5 +78,8 @@ from .training.valve import train_valve as train_valve
 
 __version__: str
 from .pipeline.adapting import train_network as train_network
+from .pipeline.verdicts import give_verdict as give_verdict
+from .pipeline.verdicts import revision_of as revision_of
 from .segment.network import load_network as load_network
 from .segment.phases import segment_phases as segment_phases
+from .ui.inline import explore as explore

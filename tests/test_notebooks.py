@@ -24,8 +24,8 @@ def name_of(path):
     return path.stem
 
 
-def test_there_are_six_of_which_the_four_that_teach_a_method_are_apps():
-    assert len(NOTEBOOKS) == 6
+def test_there_are_seven_of_which_the_four_that_teach_a_method_are_apps():
+    assert len(NOTEBOOKS) == 7
     assert [path.name[0] for path in APPS] == list("2345")
 
 
@@ -44,7 +44,7 @@ def test_it_runs_and_shows_live_figures(path, tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
     pages = [output.get("data", {}).get("text/html", "") for output in outputs]
-    assert any('"Figure"' in page and "comm_manager" in page for page in pages)
+    assert any(re.search('"Figure"|CineViewer', page) and "comm_manager" in page for page in pages)
 
 
 @pytest.fixture(scope="module")

@@ -65,8 +65,8 @@ def sector_mask(frames: Array) -> Array:
     return fill_between(lit)
 
 
-def without_text(frames: Array) -> Array:
-    """A 2-D loop's ``(phase, z, y, x)`` frames for display, with burnt-in text painted over.
+def without_text(frames: Array, sector: Array) -> Array:
+    """A 2-D loop's ``(phase, z, y, x)`` frames for display, with text in the sector covered.
 
     Text is thin, stands out in every phase and stays the same, where speckle changes.
     """
@@ -81,14 +81,14 @@ def without_text(frames: Array) -> Array:
     strokes = is_exact | (change <= _STILL * span) & (contrast > _LEGIBLE * span)
     # In a short loop, single pixels of the picture stay the same by chance.
     regions, _ = ndimage.label(strokes, np.ones((3, 3, 3)))
-    strokes &= np.bincount(regions.ravel())[regions] >= stroke
-    # A margin takes in the letters' soft edges, and leaves no outline to read.
-    text = ndimage.maximum_filter(strokes, window)
+    strokes &= sector & (np.bincount(regions.ravel())[regions] > stroke // 2)
+    # A margin takes in soft edges and missed letters of a line, and leaves no outline to read.
+    text = ndimage.maximum_filter(strokes, (1, stroke, 2 * stroke + 1))
     if text.any():
-        blur = (0, stroke, stroke)
-        weight = ndimage.gaussian_filter((~text).astype(np.float32), blur)[text]
+        blur = (1, 4 * stroke, 4 * stroke)
+        weight = ndimage.uniform_filter((~text).astype(np.float32), blur)[text]
         for frame in frames:
-            frame[text] = ndimage.gaussian_filter(frame * ~text, blur)[text] / (weight + 1e-6)
+            frame[text] = ndimage.uniform_filter(frame * ~text, blur)[text] / (weight + 1e-3)
     return frames
 
 

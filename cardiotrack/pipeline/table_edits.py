@@ -38,14 +38,11 @@ def carry_edits(out: Path, stage: Path) -> tuple[pd.DataFrame, Path | None]:
     if not (out / TABLE).exists() or (out / TABLE).read_bytes() == (stage / TABLE).read_bytes():
         return new[[]], None
     try:
-        edited, written = (
-            read_cells(out / name).set_index("case", verify_integrity=True)
-            for name in (TABLE, AS_WRITTEN)
-        )
-    except (InputError, KeyError, ValueError):
+        edited, written = (read_cells(out / name).set_index("case") for name in (TABLE, AS_WRITTEN))
+        names = [name for name in edited if name not in written and name not in new]
+        added = edited[names].reindex(new["case"], fill_value="").reset_index(drop=True)
+    except (InputError, KeyError, ValueError):  # Unreadable, without names, or with one twice.
         return new[[]], _copy_of(out / TABLE)
-    names = [name for name in edited if name not in written and name not in new]
-    added = edited[names].reindex(new["case"], fill_value="").reset_index(drop=True)
     write_cells(new.join(added), stage / TABLE)
     is_lost = edited.ne("") & edited.ne(written.reindex_like(edited))
     is_lost.loc[edited.index.isin(new["case"]), names] = False

@@ -61,9 +61,9 @@ def history_of(folder: Path) -> list[dict[str, Any]]:
         return list(json.loads(source.text()))
 
 
-def revision_of(folder: Path) -> str:
+def revision_of(folder: FilePath) -> str:
     """Changes with each verdict on the case, and each time that it is tracked."""
-    with reading(source := file_source(folder / SUMMARY, folder), "a case's summary"):
+    with reading(source := file_source(Path(folder, SUMMARY), folder), "a case's summary"):
         return hashlib.sha256(source.text().encode()).hexdigest()
 
 

@@ -260,8 +260,9 @@ def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool
     if grid.is_plane:
         sequence = sequence.compute()  # Small enough to read at once, which is faster.
     if sector_only and grid.is_plane:
-        shown &= sample(sector_mask(sequence.values).astype(np.uint8), grid, points) > 0.99
-        sequence = sequence.copy(data=without_text(sequence.values))
+        sector = sector_mask(sequence.values)
+        shown &= sample(sector.astype(np.uint8), grid, points) > 0.99
+        sequence = sequence.copy(data=without_text(sequence.values, sector))
     images = np.full((len(cuts), len(sequence), *points.shape[1:3]), np.nan, np.float32)
     inside = points[shown]
     for phase, volume in enumerate(sequence):

@@ -1,41 +1,73 @@
 """The images in their cuts, with contours, motion or a map over them."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import holoviews as hv
 import numpy as np
+import panel as pn
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.io.study import Study
 from cardiotrack.plots.cuts import TEXT_SHARE, Cut, contours_of, cuts_of, images_of, to_grey
 from cardiotrack.plots.elements import as_picture, grey_element, line_element, side_by_side
+from cardiotrack.plots.movie import pictures_of
 from cardiotrack.plots.style import ColourScale, PlotLabel, PlotLine, joined, line_colour
 
 
 class CutViewer:
     """A sequence's cuts, sampled once, so that showing another phase costs little.
 
-    ``result`` was tracked on ``sequence``. ``cuts`` default to ``cuts_of(result)``, and each is
-    shown ``width`` pixels wide.
+    ``result`` was tracked on ``sequence``, which may be an MR study. ``cuts`` default to
+    ``cuts_of(result)``, or to a study's short-axis levels and acquired long-axis views. Each is
+    shown ``width`` pixels wide. In a notebook the viewer shows itself, with a player.
 
     >>> CutViewer(sequence, result).show(phase=8)  # doctest: +SKIP
     """
 
     def __init__(
         self,
-        sequence: xr.DataArray,
+        sequence: xr.DataArray | Study,
         result: xr.Dataset,
         *,
         cuts: Sequence[Cut] | None = None,
         width: int = 240,
     ) -> None:
         self.result, self.width = result, width
-        self.cuts = cuts or cuts_of(result)
-        self._greys = to_grey(images_of(result, sequence, self.cuts))
+        long_axis: Mapping[str, xr.DataArray] = {}
+        if isinstance(sequence, Study):
+            from cardiotrack.mr.sorting import sort_study
+
+            roles = json.loads(result.attrs.get("record", "{}")).get("series")
+            views = sort_study(sequence, overrides=roles)
+            sequence, long_axis = views.reference, views.long_axis
+        self.cuts: Sequence[Cut]
+        if long_axis and not cuts:
+            phases = list(range(len(sequence)))
+            self.cuts, self._greys = pictures_of(result, sequence, long_axis, phases)
+        else:
+            self.cuts = cuts or cuts_of(result)
+            self._greys = to_grey(images_of(result, sequence, self.cuts))
 
     def __repr__(self) -> str:
         return f"<CutViewer of {len(self.cuts)} cuts, {self._greys.shape[1]} phases>"
+
+    def __panel__(self) -> pn.Column:
+        player = pn.widgets.Player(
+            label="Phase",
+            end=self._greys.shape[1] - 1,
+            value=int(self.result.attrs["ed_phase"]),
+            interval=200,
+            loop_policy="loop",
+            show_loop_controls=False,
+        )
+        return pn.Column(player, hv.DynamicMap(pn.bind(self.show, player)))
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        return notebook_bundle(self.__panel__(), include, exclude)
 
     def show(self, phase: int, tracks: Mapping[str, Points] | None = None) -> hv.Layout:
         """One phase with the result's contours, or with named ``(phase, vertex, 3)`` tracks."""
@@ -86,6 +118,17 @@ class CutViewer:
             for cut, grey in zip(self.cuts, self._greys[:, phase], strict=True)
         ]
         return side_by_side(figures, columns=4)
+
+
+def notebook_bundle(view: pn.viewable.Viewable, include: Any, exclude: Any) -> Any:
+    """What Jupyter shows of a view, whether or not the notebook has set Panel up."""
+    _load_panel()
+    return view._repr_mimebundle_(include, exclude)
+
+
+@cache
+def _load_panel() -> None:
+    pn.extension(inline=True)  # Needs no network.
 
 
 class ColourMap(NamedTuple):

@@ -78,7 +78,7 @@ def loop_of(
     spread = np.linspace(0, count - 1, min(count, most_frames - 2)).round().astype(int)
     phases = sorted({ed, es, *spread.tolist()})
     times = times_of(result)
-    cuts, greys = _pictures(result, sequence, long_axis or {}, phases)
+    cuts, greys = pictures_of(result, sequence, long_axis or {}, phases)
     durations = np.diff(phases, append=phases[0] + count) * _phase_ms(result)
     frames, chambers = {}, aligned_chambers(result)
     for phase, duration, images in zip(phases, durations, greys.swapaxes(0, 1), strict=True):
@@ -124,7 +124,7 @@ def render_thumbnail(result: xr.Dataset, sequence: xr.DataArray) -> bytes:
     return thumbnail.getvalue()
 
 
-def _pictures(
+def pictures_of(
     result: xr.Dataset, sequence: xr.DataArray, long_axis: LongAxisViews, phases: list[int]
 ) -> tuple[list[Cut], Array]:
     """Up to four cuts and their ``(cut, phase, row, column)`` images, acquired ones by choice."""

@@ -97,6 +97,9 @@ class Tab(JSComponent):
     A letter, with any ``ctrl+`` and ``shift+``, arrives through ``on_msg``.
     """
 
+    inline = param.Boolean(
+        False, doc="The page is another's. ``drawn`` then arrives as a key does."
+    )
     query = param.String()
     kept = param.Dict({}, doc="What ``keep`` has stored in this browser, by key.")
 

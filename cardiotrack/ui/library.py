@@ -1,4 +1,4 @@
-"""What one visitor may open: the samples, the server's data folder and their own uploads.
+"""What one visitor may open: the samples, the data folder, their uploads and what a script gave.
 
 A key such as ``data:camus/a.nii.gz`` names each. Keys come from the browser, so every path is
 confined to its root here, and readers are given that root for whatever the file points at.
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -61,16 +62,29 @@ class Library:
         self.uploads = Path(self._temporary.name)
         self._roots = {"upload": self.uploads} | ({"data": data.absolute()} if data else {})
         self._uploaded: dict[str, str] = {}
+        self._given: dict[str, Any] = {}
 
     @property
     def roots(self) -> tuple[Path, ...]:
-        return tuple(self._roots.values())
+        given = (_root_of(one) for one in self._given.values() if isinstance(one, Path))
+        return (*self._roots.values(), *given)
+
+    def give(self, option: str, name: str, value: Any) -> str:
+        """Offer a script's own path or object, and return its key."""
+        self._given[key := f"given:{option}/{name}"] = value
+        return key
+
+    def value_of(self, key: str) -> Any:
+        """The path that a key names, or the object that was given in place of a file."""
+        return self._given[key] if key in self._given else self.locate(key)[0]
 
     def close(self) -> None:
         self._temporary.cleanup()
 
     def locate(self, key: str) -> tuple[Path, Path]:
         """The path that a key names, and the folder that reading it may not leave."""
+        if isinstance(path := self._given.get(key), Path):
+            return path, _root_of(path)
         place, _, name = key.partition(":")
         if place not in self._roots or "\0" in name:
             raise InputError(f"This server does not offer {key}.")
@@ -109,6 +123,7 @@ class Library:
 
     def studies(self) -> Groups:
         groups = {"Samples": {label: f"sample:{name}" for name, label in SAMPLES.items()}}
+        groups["Given"] = self._given_as("study")
         for folder, names in self.data_folders():
             dicom = [name for name in names if _may_be_dicom(name)]
             listed = [name for name in names if name.lower().endswith(_STUDIES)]
@@ -136,6 +151,8 @@ class Library:
     def contours_beside(self, study: str) -> Groups:
         if sample_name(study):
             return {}
+        if study in self._given:
+            return {"Given": self._given_as("contour")}
         path, _ = self.locate(study)
         folder = path if path.is_dir() else path.parent
         files = (file for file in sorted(folder.iterdir()) if file != path)
@@ -151,6 +168,15 @@ class Library:
             folders[:] = [] if RESULT in names else sorted(filter(_is_visible, folders))
             relative = PurePosixPath(Path(parent).relative_to(root).as_posix())
             yield relative, sorted(filter(_is_visible, names))[:MOST_ENTRIES]
+
+    def _given_as(self, option: str) -> dict[str, str]:
+        keys = (key for key in self._given if key.startswith(f"given:{option}/"))
+        return {self.title_of(key): key for key in keys}
+
+
+def _root_of(given: Path) -> Path:
+    """A script's own file may point anywhere, as it may in ``track``. No key leads there."""
+    return Path(given.anchor)
 
 
 def _is_visible(name: str) -> bool:

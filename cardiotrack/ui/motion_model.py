@@ -18,7 +18,11 @@ from cardiotrack.ui.widgets import LOOK, LiveSlider, button, card, columns, when
 
 PHASES = 24
 CYCLE_MS = 1000.0
-REACH_SD = 3.0
+REACH_SD, STEP_SD = 3.0, 0.1
+EF_PERCENT = (10.0, 85.0)
+"""The hearts that the page shows. Far from its mean, a linear model gives any motion at all."""
+MOST_VOLUME = 1.05
+"""As a share of the volume at ED."""
 SCALE = ColourScale(-6.0, 6.0)
 LESSON = (
     "The model is the mean heartbeat of its training hearts, and the main ways in which they "
@@ -26,6 +30,15 @@ LESSON = (
     "Colour is the distance from the mean surface at the same phase: red inside it, and blue "
     "outside. Compare the first mode with the last, which hardly moves the wall.",
 )
+
+
+def _reach(model: MotionModel, weights: Floats) -> Floats:
+    """The furthest weights on the way from the mean to these whose heart still contracts."""
+    steps = np.linspace(0, weights, round(REACH_SD / STEP_SD) + 1)
+    volumes = np.linalg.det(model.transforms(steps, np.arange(PHASES) / PHASES))
+    ef = 100 * (1 - volumes.min(axis=1))
+    contracts = (ef == ef.clip(*EF_PERCENT)) & (volumes.max(axis=1) <= MOST_VOLUME)
+    return steps[np.logical_and.accumulate(contracts[1:]).sum()]
 
 
 class MotionModelPage(pn.viewable.Viewer):
@@ -37,13 +50,15 @@ class MotionModelPage(pn.viewable.Viewer):
         self.sliders = [
             LiveSlider(
                 label=f"Mode {n} ({share:.1%} of variance)",
-                start=-REACH_SD,
-                end=REACH_SD,
+                start=_reach(model, -REACH_SD * mode).sum().round(1),
+                end=_reach(model, REACH_SD * mode).sum().round(1),
                 value=0,
-                step=0.1,
+                step=STEP_SD,
                 **LOOK,
             )
-            for n, share in enumerate(model.variance_shares, start=1)
+            for n, (share, mode) in enumerate(
+                zip(model.variance_shares, np.eye(len(model.modes)), strict=True), start=1
+            )
         ]
         self.viewer = CineViewer(
             camera=layers.camera(Contour(self._mean[0]), "none"),
@@ -53,11 +68,11 @@ class MotionModelPage(pn.viewable.Viewer):
             sizing_mode="stretch_both",
             margin=0,
         )
-        self._chart, self._numbers = LiveCurves(), Readout()
+        self._chart, self._numbers, self._limit = LiveCurves(), Readout(), Readout()
         self.worker = Worker(
             lambda error: self._numbers.fill("status", "error", plain_words(error))
         )
-        self.sliders[0].value = 2.0
+        self.sliders[0].value = min(2.0, self.sliders[0].end)
         for slider in self.sliders:
             slider.param.watch(self._on_slider, "value")
         when_loaded(self._on_slider)
@@ -74,6 +89,7 @@ class MotionModelPage(pn.viewable.Viewer):
             card(
                 Readout().fill("prose", "The motion model", [*LESSON, source]),
                 self._numbers,
+                self._limit,
                 self._chart.caption,
                 self._chart.pane,
                 width="clamp(350px, 28vw, 560px)",
@@ -89,7 +105,14 @@ class MotionModelPage(pn.viewable.Viewer):
 
     def _on_slider(self, *_: object) -> None:
         weights = np.array([slider.value for slider in self.sliders])
-        self.worker.submit(lambda _: self._beat(weights), lambda beat: self._show(*beat))
+        reached = _reach(self._model, weights)
+        if np.allclose(reached, weights):
+            self._limit.html = ""
+        else:
+            share = np.abs(reached).max() / np.abs(weights).max()
+            text = f"Together these modes give no real heartbeat, so {share:.0%} of each is shown."
+            self._limit.fill("status", "warning", text)
+        self.worker.submit(lambda _: self._beat(reached), lambda beat: self._show(*beat))
 
     def _beat(self, weights: Floats) -> tuple[Points, Floats]:
         beat = self._model.trajectory(weights, PHASES)

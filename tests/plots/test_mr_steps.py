@@ -9,6 +9,7 @@ from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import analyse_mr
 from cardiotrack.mr.sorting import sort_study
 from cardiotrack.plots import mr_steps
+from cardiotrack.plots.images import CutViewer
 from cardiotrack.plots.movie import loop_of
 from cardiotrack.plots.mr_slices import long_axis_slices, slice_of
 from cardiotrack.plots.report import render_report
@@ -19,8 +20,12 @@ VIEWS = ["Short axis", "4-chamber", "2-chamber", "3-chamber"]
 
 
 @pytest.fixture(scope="module")
-def analysis():
-    simulated = simulate_mr(size="small")
+def simulated():
+    return simulate_mr(size="small")
+
+
+@pytest.fixture(scope="module")
+def analysis(simulated):
     return analyse_mr(sort_study(simulated.study), simulated.contour, ed_phase=0)
 
 
@@ -101,3 +106,9 @@ def test_an_mr_report_prefers_acquired_views_to_reformatted_ones(analysis):
     cuts = loop_of(result, views.reference).es.cuts
     assert cuts[-1].cut.name == "4-chamber, reformatted"
     assert all(cut.grey.std() > 20 for cut in cuts)
+
+
+def test_the_cut_viewer_takes_a_study_and_shows_its_acquired_views(simulated, analysis):
+    viewer = CutViewer(simulated.study, analysis.result)
+    assert titles(viewer.show(3))[1:] == VIEWS[1:]
+    assert viewer.__panel__()[0].end == analysis.result.sizes["phase"] - 1

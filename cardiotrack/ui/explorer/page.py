@@ -1,6 +1,6 @@
 """The explorer's parts, and how they follow each other."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from cardiotrack.ui.explorer.state import (
     PLACE_THE_IMAGES,
     ExplorerChoices,
     Review,
+    Texts,
     changed_between,
     reference_of,
 )
@@ -33,14 +34,19 @@ from cardiotrack.ui.widgets import Address, columns, when_loaded
 
 
 class Explorer(pn.viewable.Viewer):
-    """The whole page for one visitor. ``data`` is the folder that they may open files from."""
+    """The whole page for one visitor. ``data`` is the folder that they may open files from.
 
-    def __init__(self, data: Path | None = None) -> None:
+    ``inline`` holds the first choices of an explorer that is part of another page.
+    """
+
+    def __init__(self, data: Path | Library | None = None, *, inline: Texts | None = None) -> None:
         super().__init__()
-        self.choices = choices = ExplorerChoices()
-        self.session = session = Session(Library(data), choices)
+        self.choices = choices = ExplorerChoices(**inline or {})
+        self.session = session = Session(
+            data if isinstance(data, Library) else Library(data), choices
+        )
         self.viewer = viewer = CineViewer(sizing_mode="stretch_both", margin=0)
-        self.tab, self.display = Tab(width=0, height=0, margin=0), Display()
+        self.tab, self.display = Tab(inline=bool(inline), width=0, height=0, margin=0), Display()
         self._presenter, self._painter = Presenter(), Worker(session.report)
         self._lister, self._comparer = Worker(session.report), Worker(session.report)
         self._reference: Reference | None = None
@@ -67,7 +73,10 @@ class Explorer(pn.viewable.Viewer):
         self._linked = set(pn.state.session_args)
         viewer.autoplay = not (self._linked & {"study", "phase"})
         self._link()
-        when_loaded(partial(self._start, problems))
+        if inline:  # A notebook has no moment of loading, so the tab says when it is drawn.
+            self._keys["drawn"] = cache(partial(self._start, problems))
+        else:
+            when_loaded(partial(self._start, problems))
 
     def __panel__(self) -> pn.Row:
         middle = pn.Column(

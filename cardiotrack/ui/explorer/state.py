@@ -117,7 +117,7 @@ def _entries(library: Library, texts: Texts, names: Iterable[str]) -> dict[str, 
     """The record's entries for some options, with None for each that is unsaid."""
 
     def value(name: str, text: str) -> Any:
-        return library.locate(text)[0] if name in _FILES else _parsed(name, text)
+        return library.value_of(text) if name in _FILES else _parsed(name, text)
 
     return {name: value(name, texts[name]) if texts[name] else None for name in names}
 
@@ -257,7 +257,7 @@ def _case_of(library: Library, key: str, progress: Progress) -> Case:
         return sample(name, progress).own_case(library.roots, progress)
     # Several uploaded files lie in a folder whose name means nothing.
     name = library.title_of(key) if key.startswith("upload:") else ""
-    return Case(library.locate(key)[0], name=name, roots=library.roots)
+    return Case(library.value_of(key), name=name, roots=library.roots)
 
 
 def _contour_entries(library: Library, texts: Texts, ed_phase: int | None) -> dict[str, Any]:
@@ -269,7 +269,7 @@ def _contour_entries(library: Library, texts: Texts, ed_phase: int | None) -> di
         return {"clicks": clicks, "ed_phase": ed_phase, "labels": None}
     if key in ("", AUTOMATIC):
         return {"contour": sample(name).contour if name and not key else None, "labels": None}
-    return {"contour": library.locate(key)[0]}
+    return {"contour": library.value_of(key)}
 
 
 def _reopened(library: Library, texts: Texts, cleared: str, case: Case | None) -> Review:

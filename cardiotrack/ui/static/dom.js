@@ -9,6 +9,13 @@ export function element(tag, properties = {}, ...children) {
 export const button = (label, title, onclick) =>
   element("button", { type: "button", title, onclick }, label);
 
+/** Whether a key is for `node`. Inside another's page, such as a notebook, it must be pointed at. */
+export function isKeyFor(node, event) {
+  if (!node.isConnected || event.composedPath()[0].isContentEditable) return false;
+  while (node && !node.matches?.(".cardiotrack-inline")) node = node.parentNode ?? node.host;
+  return !node || node.matches(":hover");
+}
+
 /** Whether a key is meant for the field or menu that has the focus. */
 export const isTyping = (event) =>
   event.composedPath()[0].matches("input:not([type=range], [type=checkbox]), select, textarea");

@@ -1,6 +1,6 @@
 // What only the browser can do: rewrite the address, keep edits, hear keys, and save a file.
 
-import { element, isTyping } from "cardiotrack/dom";
+import { element, isKeyFor, isTyping } from "cardiotrack/dom";
 
 const KEPT = "cardiotrack:edits:";
 const LAST_ADDRESS = "cardiotrack:address:";
@@ -18,9 +18,9 @@ const ACTIONS = {
   go: ({ address }) => location.assign(address),
 };
 
-export function render({ model }) {
+export function render({ model, el }) {
   const showAddress = () => {
-    if (!model.query) return;
+    if (!model.query || model.inline) return;
     history.replaceState(null, "", `?${model.query}`);
     // Uploads end with their page, so there is no way back to them.
     const way = model.query.includes("upload:") ? "" : location.search;
@@ -29,7 +29,7 @@ export function render({ model }) {
   model.on("query", showAddress);
   showAddress();
   for (const link of document.querySelectorAll("header a:not([aria-current])")) {
-    link.search ||= sessionStorage.getItem(LAST_ADDRESS + link.pathname) ?? "";
+    if (!model.inline) link.search ||= sessionStorage.getItem(LAST_ADDRESS + link.pathname) ?? "";
   }
   model.on("msg:custom", (message) => ACTIONS[message.kind](message));
   const kept = Object.entries(localStorage).filter(([key]) => key.startsWith(KEPT));
@@ -37,6 +37,7 @@ export function render({ model }) {
 
   document.addEventListener("keydown", (event) => {
     if (!/^[a-z]$/i.test(event.key) || event.altKey || event.repeat || isTyping(event)) return;
+    if (!isKeyFor(el, event)) return;
     const held = event.ctrlKey || event.metaKey ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "";
     const key = held + event.key.toLowerCase();
     // Without waiting for the server, lest the first letters of a reason act as keys.
@@ -45,8 +46,9 @@ export function render({ model }) {
     event.preventDefault();
     reason.focus();
   });
-  giveKeysBack();
-  Bokeh.documents.at(-1).on_event("connection_lost", warnOfLostServer);
+  Bokeh.documents.at(-1)?.on_event("connection_lost", warnOfLostServer);
+  if (model.inline) model.on("after_render", () => model.send_msg("drawn"));
+  else giveKeysBack();
 }
 
 const fieldsIn = (root) =>

@@ -1,7 +1,7 @@
 // The cine viewer. It holds every phase, so scrubbing and playing never wait for the server.
 
 import { CutTile, greyTable } from "cardiotrack/cut_tile";
-import { button, element } from "cardiotrack/dom";
+import { button, element, isKeyFor } from "cardiotrack/dom";
 import { clamp, entry, pointAt } from "cardiotrack/geometry";
 import { Player } from "cardiotrack/player";
 import { SurfaceTile } from "cardiotrack/surface_tile";
@@ -241,7 +241,7 @@ class Viewer {
 
 export function render({ model }) {
   const viewer = new Viewer(model);
-  const onKey = (event) => viewer.player.onKey(event);
+  const onKey = (event) => isKeyFor(viewer.element, event) && viewer.player.onKey(event);
   document.addEventListener("keydown", onKey);
   model.on("remove", () => {
     document.removeEventListener("keydown", onKey);
