@@ -41,6 +41,9 @@ _TAG_PATCH = 0.5  # Tags fade unevenly, and every patch holds some.
 
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
 _REACH = 0.4  # Of a level's spacing: see ``SplineLevel``.
+_FEW_PHASES, _SPARSE_STEPS = 8, 1.7
+"""Fewer phases lie further apart, and get a coarser first level and more steps. Without these the
+paper's method loses 2.5 more points of EF on ED/ES pairs."""
 
 _PATCH_MM = 20.0
 _LEAST_SLICES = 3
@@ -157,7 +160,9 @@ class _PhaseRegistration:
     def __init__(self, plan: TrackingPlan) -> None:
         self._plan, settings = plan, plan.settings
         self.levels: list[tuple[SplineLevel, list[Comparison]]] = []
-        for coarseness in (2, 1):
+        is_sparse = len(plan.images[0].frames) < _FEW_PHASES
+        self._steps = round(settings.steps * (_SPARSE_STEPS if is_sparse else 1))
+        for coarseness in (4, 2, 1) if is_sparse else (2, 1):
             mm = settings.spacing_mm * plan.wall.scale * coarseness
             level = SplineLevel(
                 plan.lattice, spacing_mm=mm, reach_mm=_REACH * mm, through_plane=plan.through_plane
@@ -170,7 +175,7 @@ class _PhaseRegistration:
         for level, comparisons in self.levels:
             costs = [*self._penalties, *(one(phase, start) for one in self._plan.constraints)]
             costs += [c.cost(templates[c], phase, start) for c in comparisons if c in templates]
-            start = level.minimise(costs, start, steps=self._plan.settings.steps)
+            start = level.minimise(costs, start, steps=self._steps)
         return start
 
     def follow(self, phases: Sequence[int], on_phase: Callable[[], None]) -> list[Floats]:

@@ -165,7 +165,8 @@ def _is_unmirrored(review: Review) -> bool:
         return not review.record["mirrored"]
     if review.images is not None:
         return review.images.sequence.attrs.get("orientation", "unknown") != "unknown"
-    return bool(review.saved and review.saved.result.attrs["handedness_known"])
+    attrs = review.saved.result.attrs if review.saved else {}
+    return bool(attrs.get("handedness_known") and not attrs.get("mirrored"))
 
 
 def _plane_overlays(
