@@ -116,7 +116,7 @@ def analyse_mr(
     corrections
         By phase, the endocardial vertices in LPS mm that the track must pass through.
     slices
-        Basal slices to count in or out, in all phases or around one: ``{"7": "out", "6@12": "in"}``.
+        Basal slices to count in or out, always or around a phase: ``{"7": "out", "6@12": "in"}``.
     segmentations
         What ``segment_cines`` gives, if it has been run already.
     progress

@@ -49,6 +49,7 @@ _ED_TOLERANCE = {True: 0.025, False: 0.05}
 """``choose_ed``'s tolerance as a share of the largest area, in short and in long axis. In the
 latter the open valve lets part of the atrium pass for cavity."""
 _TAGGED_PHASES = 3
+_MOST_TAGGED_PLANES = 4  # Of a fan of long-axis planes. Finding the heart in each takes time.
 _TAGGED_WIDEN = 1.5
 """Tags hardly show the right ventricle, and a square around the left alone cuts a thick wall."""
 _AS_CLEAR = 0.92
@@ -249,10 +250,10 @@ def _side_views(
             own = without_strays(segmentations[name])
             sides.append(SlicePrediction.of(own, cine, phase, short_axis=False))
     if not segmentations:
+        planes = [one for one in views.tagged if len(one.slices) == 1 and crosses(one.sequence)]
         sides = [
             predict_first_phase(one.sequence, one.waves, short_axis=False, network=network)
-            for one in views.tagged
-            if len(one.slices) == 1 and crosses(one.sequence)
+            for one in planes[:: 1 + len(planes) // (_MOST_TAGGED_PLANES + 1)]
         ]
     return [one for one in sides if one.score > RECOGNISED]
 
