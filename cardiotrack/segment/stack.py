@@ -152,10 +152,13 @@ def _run_of_slices(
     """
     is_clear, is_ring = enclosure.mean(axis=0) > _CLEAR_RING, enclosure.max(axis=0) > 0.5
     ventricle = (segmentation.probability(CAVITY, MYOCARDIUM) > 0.5).sum(axis=0)
+    has_cavity = (segmentation.probability(CAVITY) > 0.5).any(axis=(0, 2, 3))
     radii = np.sqrt(np.count_nonzero(ventricle, axis=(1, 2)) / np.pi)
 
     def continues(z: int, last: int) -> bool:
         if not (0 <= z < len(radii) and radii[z]):
+            return False
+        if has_cavity[z] and not has_cavity[last]:  # A thick apex closes before it narrows.
             return False
         is_narrow = radii[last] < _NARROW * radii[middle]
         if is_narrow and not (is_ring[last] and radii[z] < _MOST_GROWTH * radii[last]):
