@@ -27,7 +27,7 @@ from cardiotrack.pipeline.images import Images
 from cardiotrack.pipeline.saved import check_tracked_on, with_record
 from cardiotrack.pipeline.start import placed_contour
 
-MEASURING_OPTIONS = ("bsa", "exclude", "mirrored")
+MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
 THINNEST_WALL = 0.02
 """How near one layer comes before it pushes the other, as a share of the ventricle's size."""
 DRAGGED = "The starting contour was edited by hand."

@@ -27,10 +27,10 @@ from cardiotrack.segment.echo_view import (
     segment_view,
 )
 from cardiotrack.segment.network import Network, load_network
-from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
-CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "septum", "towards_base")
+CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "slices", "septum", "towards_base")
 
 
 def segment_views(
@@ -40,15 +40,13 @@ def segment_views(
     network = network or load_network(images.modality)
     if (network.metadata["modality"] == "echo") != (images.modality == "echo"):
         raise InputError(f"The `network` is not one for {images.modality} images.")
-    if images.views is None and grid_of(images.sequence).is_plane:
-        return {REFERENCE: segment_view(images.sequence, network, clicks)}
-    if images.views is None:
+    if images.views is not None:
+        from cardiotrack.segment.mr import segment_cines
+
+        return segment_cines(images.views, network)
+    if not grid_of(images.sequence).is_plane:
         return {}
-    others = {
-        name: cine for name, cine in images.views.long_axis.items() if cine is not images.sequence
-    }
-    cines = {REFERENCE: images.sequence, **others}
-    return {name: segment_phases(cine, network) for name, cine in cines.items()}
+    return {REFERENCE: segment_view(images.sequence, network, clicks)}
 
 
 def starting_contour(
@@ -84,10 +82,13 @@ def _found_contour(
     segmentations: Mapping[str, Segmentation],
 ) -> Contour:
     if images.views is not None:
-        from cardiotrack.segment.mr import segment_ed
+        from cardiotrack.segment.mr import analyse_ed
 
+        given = {name: record.get(name) for name in ("atlas", "slices", "network")}
         refine = record.get("method") != "paper"
-        return segment_ed(images.views, ed_phase=ed_phase, atlas=record.get("atlas"), refine=refine)
+        return analyse_ed(
+            images.views, segmentations, ed_phase=ed_phase, refine=refine, **given
+        ).contour
     if (view := segmentations.get(REFERENCE)) is not None:
         if "clicks" in record:
             return clicked_in_view(images.sequence, view, ed_phase, record["clicks"])
