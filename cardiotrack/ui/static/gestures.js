@@ -61,30 +61,25 @@ const adjustContrast = (viewer) => ({
   },
 });
 
-function moveOutline(tile, { name, vertices, reach }, down) {
-  const { viewer } = tile;
-  const grip = pointUnder(tile, down);
-  const phase = viewer.pause();
-  let pulled;
-  return {
-    move(event) {
-      pulled = pull(vertices, grip, subtract(pointUnder(tile, event), grip), reach);
-      viewer.preview(name, phase, pulled);
-    },
-    end: () => viewer.send({ kind: "outline", name, phase, points: Array.from(pulled) }),
-  };
-}
+const moveOutline = (tile, { name, vertices, reach }, down) =>
+  drag(tile, name, down, (grip, shift) => pull(vertices, grip, shift, reach));
 
-function moveMark(tile, { name, position }, down) {
+const moveMark = (tile, { name, position }, down) =>
+  drag(tile, name, down, (_, shift) => add(position, shift), position);
+
+/** Show `preview(grip, shift)` while the pointer moves, and then send the drag. */
+function drag(tile, name, down, preview, grip) {
   const { viewer } = tile;
-  const grip = pointUnder(tile, down);
-  const phase = viewer.pause();
-  let moved;
+  const start = pointUnder(tile, down);
+  viewer.pause();
+  const { phase } = tile;
+  let shift;
+  grip ??= start;
   return {
     move(event) {
-      moved = add(position, subtract(pointUnder(tile, event), grip));
-      viewer.preview(name, phase, moved);
+      shift = subtract(pointUnder(tile, event), start);
+      viewer.preview(name, phase, preview(grip, shift));
     },
-    end: () => viewer.send({ kind: "mark", name, phase, points: moved }),
+    end: () => viewer.send({ kind: "drag", name, phase, points: [...grip, ...shift] }),
   };
 }
