@@ -1,152 +1,25 @@
-"""The cardiac cycle: a recording's beats, which phase is ED, and whether a cycle is whole.
+"""The cardiac cycle: which phase is ED, and whether a cycle, or at least its systole, is whole.
 
 What the user or a header states comes first. The images answer only where neither does.
 """
 
-from itertools import pairwise
-
-import dask
 import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of, times_of, with_notes
+from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.messages import InputError
 
-THUMBNAIL_VALUES = 1500
-FEWEST_PHASES = 5
-RECURRENCE = 0.5
-"""A beat later, frames must have lost this share of their largest difference."""
-IRREGULARITY = 0.25
-"""How much one beat may differ in length from the usual one."""
 _WHOLE = 0.9  # Prospective gating misses about a tenth of the cycle.
 _FEWEST_IN_CYCLE = 4
-
-
-def thumbnail(frame: Array) -> Floats:
-    """A ``(z, y, x)`` frame's means over coarse blocks, which speckle and tags hardly change."""
-    blocks_along = THUMBNAIL_VALUES ** (1 / max(sum(count > 16 for count in frame.shape), 2))
-    coarse = frame
-    for axis, count in enumerate(frame.shape):
-        size = max(int(count / blocks_along), 1)
-        whole = np.moveaxis(coarse, axis, 0)[: count // size * size]
-        blocks = whole.reshape(-1, size, *whole.shape[1:])
-        coarse = np.moveaxis(blocks.mean(axis=1, dtype=np.float32), 0, axis)
-    return coarse.ravel()
-
-
-def find_beats(sequence: xr.DataArray, *, anchor: int = 0) -> list[range]:
-    """Split a recording into heartbeats, by how its frames recur. Each frame is read once.
-
-    Parameters
-    ----------
-    sequence
-        The recording, as ``open_sequence`` gives it.
-    anchor
-        A phase. Each beat starts where the heart is as it is there, so ED is the usual choice.
-
-    Returns
-    -------
-    list of range
-        The phases of each whole beat. A recording that does not repeat itself is one beat.
-    """
-    phases = sequence.sizes["phase"]
-    if phases < 2 * FEWEST_PHASES:
-        return [range(phases)]
-    chunks = sequence.data.to_delayed().ravel()
-    coarse = np.array(dask.compute(*(dask.delayed(thumbnail)(chunk[0]) for chunk in chunks)))
-    period = _period(coarse)
-    if period is None:
-        return [range(phases)]
-    distance = ((coarse - coarse[anchor]) ** 2).sum(axis=1)
-    earlier = [phases - 1 - n for n in _returns(distance[::-1], phases - 1 - anchor, period)]
-    starts = [*earlier[::-1], anchor, *_returns(distance, anchor, period)]
-    starts = [start for start in starts if start >= 0]
-    return [range(*ends) for ends in pairwise(starts)] or [range(phases)]
-
-
-def _period(coarse: Floats) -> int | None:
-    """The first lag at which frames are much alike again."""
-    products = coarse.astype(float) - coarse.mean(axis=0)
-    products = products @ products.T
-    energy = np.diag(products)
-    # A third of the recording must overlap, lest the ends of a single cycle pass as a repeat.
-    lags = range(1, 2 * len(coarse) // 3 + 1)
-    apart = np.array([(energy[n:] + energy[:-n] - 2 * np.diag(products, n)).mean() for n in lags])
-    lost = (np.maximum.accumulate(apart) - apart) / (np.ptp(apart) or 1)
-    is_dip = np.r_[False, (apart[1:-1] <= apart[:-2]) & (apart[1:-1] < apart[2:]), False]
-    deep = is_dip & (lost > max(RECURRENCE, 0.8 * lost.max())) & (np.array(lags) >= FEWEST_PHASES)
-    return lags[deep.argmax()] if deep.any() and apart.max() > 1.5 * apart.min() else None
-
-
-def _returns(distance: Floats, start: int, period: int) -> list[int]:
-    """The later frames that are most like the start, about a period apart.
-
-    The last may be the frame that would follow the recording's end.
-    """
-    slack = max(round(IRREGULARITY * period), 1)
-    found: list[int] = []
-    while start + period <= len(distance):
-        if start + period == len(distance):
-            return [*found, len(distance)]
-        first = start + period - slack
-        window = distance[first : start + period + slack + 1]
-        # Of equally good frames, as in diastasis, the nearest to the usual period wins.
-        penalty = 0.01 * np.ptp(distance) * (np.abs(np.arange(len(window)) - slack) / slack)
-        start = first + int(np.argmin(window + penalty))
-        found.append(start)
-    return found
-
-
-def select_beat(sequence: xr.DataArray, beat: int, *, anchor: int = 0) -> xr.DataArray:
-    """Cut a recording to one of its heartbeats.
-
-    Parameters
-    ----------
-    sequence
-        The recording, as ``open_sequence`` gives it.
-    beat
-        Which of ``find_beats``'s beats to keep, counted from 0.
-    anchor
-        A phase of the recording. Each beat starts where the heart is as it is there.
-
-    Returns
-    -------
-    xarray.DataArray
-        The beat, with phases and times that count from its start. Its attribute ``first_phase``
-        says where that was in the recording.
-    """
-    beats = find_beats(sequence, anchor=anchor)
-    if not 0 <= beat < len(beats):
-        name = sequence.attrs.get("source", "The recording")
-        raise InputError(f"{name} has no beat {beat}: it holds {len(beats)}, counted from 0.")
-    return cut_to_beat(sequence, beats[beat], of=len(beats))
-
-
-def cut_to_beat(sequence: xr.DataArray, beat: range, *, of: int) -> xr.DataArray:
-    """The sequence within one of ``of`` beats, with phases and times that count from its start."""
-    if len(beat) == sequence.sizes["phase"]:
-        return sequence
-    cut = sequence.isel(phase=slice(beat.start, beat.stop))
-    cut = cut.assign_coords(
-        phase=np.arange(len(beat)), time_ms=("phase", cut.time_ms.values - cut.time_ms.values[0])
-    )
-    by_phase = ("ed_phase", "es_phase", "files", "frame_numbers", "cycle_ms")
-    cut.attrs = {name: value for name, value in cut.attrs.items() if name not in by_phase}
-    cut.attrs |= {
-        "full_cycle": True,
-        "first_phase": beat.start,
-        "recorded_phases": sequence.sizes["phase"],
-    }
-    if (times := times_of(cut)) is not None:
-        cut.attrs["cycle_ms"] = float(np.diff(times).mean() * len(beat))
-    return with_notes(
-        cut,
-        f"Of {of} whole beats, the one in frames {beat.start} to {beat.stop - 1} was used, and "
-        "phases count from its start. Choose another with `beat`.",
-    )
+_BRIEF_MS, _USUAL_MS = 190.0, 260.0
+"""An adult's systole is never as brief as the first, and at rest outlasts the second."""
+_BRIEF_SHARE = 0.22  # Of a cycle whose length is known.
+_SLOWED, _UNABATED = 0.55, 0.75  # Of the size's fastest change.
+_TURNED = 0.05  # Of the stroke. A curve that comes back so far has passed its extreme.
+_FEWEST_FOR_SLOPE = 6
 
 
 def known_ed_phase(sequence: xr.DataArray, ed_phase: int | None = None) -> int | None:
@@ -230,3 +103,55 @@ def sizes_recur(sizes: Floats) -> bool:
         return False
     end_step = np.abs(np.diff(sizes))[[0, -1]].max()
     return bool(abs(sizes[-1] - sizes[0]) <= max(0.18 * np.ptp(sizes), 1.3 * end_step))
+
+
+def missing_ends(
+    sizes: Floats,
+    ed_phase: int,
+    times: Floats | None = None,
+    *,
+    cycle_ms: float | None = None,
+    scale: float = 1.0,
+    is_gated: bool = False,
+) -> tuple[bool, bool]:
+    """Whether part of a cycle misses ED, and whether it misses ES, by the cavity's ``sizes``.
+
+    The cavity comes to rest at both. So an extreme that the curve does not pass is a true one only
+    if the curve slows down towards it, and had the time to get there. Two phases are taken as ED
+    and ES. ``scale`` is the heart's size over an adult's, and a gated series starts on the R wave.
+
+    >>> sizes = 70 + 30 * np.cos(np.linspace(0, np.pi, 20))
+    >>> missing_ends(sizes, 0), missing_ends(sizes[:10], 0), missing_ends(sizes[8:], 0)
+    ((False, False), (False, True), (True, False))
+    """
+    es_phase = int(sizes.argmin())
+    if len(sizes) < 3 or es_phase == ed_phase:
+        return False, False
+    empties_later = es_phase > ed_phase
+    if not empties_later:
+        sizes, ed_phase, es_phase = sizes[::-1], -1 - ed_phase, -1 - es_phase
+        times = None if times is None else -times[::-1]
+    stroke = sizes[ed_phase] - sizes[es_phase]
+    refilled = (sizes[es_phase:].max() - sizes[es_phase]) / stroke
+    passes_ed = sizes[: ed_phase % len(sizes) + 1].min() < sizes[ed_phase] - _TURNED * stroke
+    # What follows the least size by chance counts too, as a part of the flat end.
+    stop = None if refilled < _TURNED else es_phase % len(sizes) + 1
+    systole = sizes[:stop]
+    span = max(round(0.1 * len(systole)), 1)
+    falls = systole[:-span] - systole[span:]
+    at_start, at_end = falls[[0, -1]] / falls.max()
+
+    elapsed = np.nan if times is None else times[:stop][-1] - times[0]
+    brief = min(_BRIEF_MS * min(scale, 1), _BRIEF_SHARE * (cycle_ms or np.inf))
+    is_long = elapsed >= brief * _USUAL_MS / _BRIEF_MS
+    if is_long and len(systole) < _FEWEST_FOR_SLOPE:
+        return False, False
+    no_es = refilled < _TURNED and (at_end > _SLOWED or elapsed < brief)
+    if passes_ed or (is_gated and empties_later and (no_es or not elapsed < brief)):
+        return False, bool(no_es)
+    if refilled > 0.5:
+        # Had the sequence begun late, a long diastole would have filled the cavity further.
+        return bool(at_start > _SLOWED and elapsed < brief), False
+    # The atrium's contraction ends filling abruptly, so only systole must start slowly.
+    steepest = _SLOWED if not is_long else _UNABATED if empties_later else np.inf
+    return bool(at_start > steepest), bool(no_es)

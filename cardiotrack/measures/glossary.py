@@ -33,6 +33,7 @@ class Quantity(NamedTuple):
 _VOLUME = "length spacing volume"
 _FLOW = f"{_VOLUME} motion time phases"
 _AT_ES = "motion end-systole"
+_AT_ED = f"{_VOLUME} end-diastole"
 _MASS = "surface epi spacing volume"
 _THICKNESS = "epi spacing resolution"
 _ROTATION = "circumference motion rotation resolution"
@@ -44,37 +45,41 @@ _ATRIUM = f"left-atrium {_AT_ES}"
 # fmt: off
 SECTIONS = {
     "Volume and shape": {
-        "edv_ml": Quantity("End-diastolic volume", "mL", 1, _VOLUME),
+        "edv_ml": Quantity("End-diastolic volume", "mL", 1, _AT_ED),
         "esv_ml": Quantity("End-systolic volume", "mL", 1, f"{_VOLUME} {_AT_ES}"),
         "sv_ml": Quantity("Stroke volume", "mL", 1, f"{_VOLUME} {_AT_ES}"),
         "ef_percent": Quantity("Ejection fraction", "%", 1, f"length volume {_AT_ES}"),
-        "ed_area_mm2": Quantity("End-diastolic area", "mm²", 0, "spacing"),
+        "ed_area_mm2": Quantity("End-diastolic area", "mm²", 0, "spacing end-diastole"),
         "es_area_mm2": Quantity("End-systolic area", "mm²", 0, f"spacing {_AT_ES}"),
         "fac_percent": Quantity("Fractional area change", "%", 1, _AT_ES),
-        "length_mm": Quantity("Long axis", "mm", 1, _VOLUME),
-        "sphericity": Quantity("Sphericity", "", 2, "length volume"),
+        "length_mm": Quantity("Long axis", "mm", 1, _AT_ED),
+        "sphericity": Quantity("Sphericity", "", 2, "length volume end-diastole"),
         "volume_method": Quantity("Volume method", needs="length volume"),
     },
     "Wall": {
         "mass_g": Quantity("Mass", "g", 1, _MASS),
         "mass_with_papillary_g": Quantity(
             "Mass with papillary muscles", "g", 1, f"{_MASS} resolution papillary"),
-        "ed_thickness_mm": Quantity("End-diastolic wall thickness", "mm", 1, _THICKNESS),
+        "ed_thickness_mm": Quantity(
+            "End-diastolic wall thickness", "mm", 1, f"{_THICKNESS} end-diastole"),
         "max_ed_thickness_mm": Quantity(
-            "Thickest segment at end-diastole", "mm", 1, f"{_THICKNESS} volume"),
+            "Thickest segment at end-diastole", "mm", 1, f"{_THICKNESS} volume end-diastole"),
         "es_thickness_mm": Quantity(
             "End-systolic wall thickness", "mm", 1, f"{_THICKNESS} epi-motion {_AT_ES}"),
-        "relative_wall_thickness": Quantity("Relative wall thickness", "", 2, "epi resolution"),
+        "relative_wall_thickness": Quantity(
+            "Relative wall thickness", "", 2, "epi resolution end-diastole"),
     },
     "Right ventricle": {
-        "rv_edv_ml": Quantity("RV end-diastolic volume", "mL", 1, f"{_RIGHT} spacing"),
+        "rv_edv_ml": Quantity(
+            "RV end-diastolic volume", "mL", 1, f"{_RIGHT} spacing end-diastole"),
         "rv_esv_ml": Quantity("RV end-systolic volume", "mL", 1, f"{_RIGHT} spacing {_AT_ES}"),
         "rv_sv_ml": Quantity("RV stroke volume", "mL", 1, f"{_RIGHT} spacing {_AT_ES}"),
         "rv_ef_percent": Quantity("RV ejection fraction", "%", 1, f"{_RIGHT} {_AT_ES}"),
     },
     "Left atrium": {
         "la_max_ml": Quantity("LA maximal volume", "mL", 1, f"{_ATRIUM} spacing"),
-        "la_min_ml": Quantity("LA minimal volume", "mL", 1, "left-atrium motion spacing"),
+        "la_min_ml": Quantity(
+            "LA minimal volume", "mL", 1, "left-atrium motion spacing end-diastole"),
         "la_ef_percent": Quantity("LA emptying fraction", "%", 1, _ATRIUM),
         "la_reservoir_percent": Quantity("LA reservoir strain", "%", 1, f"{_ATRIUM} resolution"),
         "la_conduit_percent": Quantity(
@@ -133,6 +138,7 @@ SECTIONS = {
     "Beat and quality": {
         "ed_phase": Quantity("End-diastolic phase", digits=0),
         "es_phase": Quantity("End-systolic phase", digits=0),
+        "beats": Quantity("Beats measured", digits=0),
         "heart_rate_bpm": Quantity("Heart rate", "1/min", 0, "rate"),
         "closure_error_mm": Quantity("Closure error", "mm", 2, "cycle spacing motion"),
         "confidence": Quantity("Confidence", digits=2),
@@ -167,6 +173,12 @@ QUANTITIES = {key: one for section in SECTIONS.values() for key, one in section.
     "name": Quantity("Name"),
     "territory": Quantity("Territory"),
     "excluded": Quantity("Excluded"),
+    "beat": Quantity("Beat", digits=0),
+    "first_frame": Quantity("First frame", digits=0),
+    "frames": Quantity("Frames", digits=0),
+    "ed_frame": Quantity("ED frame", digits=0),
+    "es_frame": Quantity("ES frame", digits=0),
+    "averaged": Quantity("In the mean"),
 } | {f"segment_{number}": Quantity(f"Segment {number}") for number in range(1, 18)}
 # fmt: on
 
@@ -240,6 +252,10 @@ HEADLINES = {
     "heart_rate_bpm": "Heart rate",
 }
 """Short names of the measures to show first, in order of preference."""
+
+for _key in HEADLINES:
+    _label = f"{QUANTITIES[_key].label}, SD between beats"
+    QUANTITIES[f"{_key}_sd"] = QUANTITIES[_key]._replace(label=_label)
 
 
 def strains_for(modality: str) -> list[Strain]:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, KeysView
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
 from cardiotrack.measures import displacement, strain, volumes, wall
+from cardiotrack.measures.beats import over_beats
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.quality import Quality, add_quality
@@ -48,6 +50,9 @@ class Measures:
     """Whether anterior can be told from inferior."""
     modality: str
     """It decides which layer of strain is shown first."""
+    beats: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row for each whole beat of a longer recording. The summary is then their mean, and all
+    else belongs to the one beat that the result shows."""
 
     def __getitem__(self, key: str) -> Any:
         if key in self.absent:
@@ -95,14 +100,14 @@ def measure(
     record = json.loads(result.attrs.get("record", "{}"))
     if bsa_m2 is None:
         bsa_m2 = record.get("bsa", volumes.body_surface(record.get("height"), record.get("weight")))
-    excluded = record.get("exclude", ()) if excluded is None else excluded
+    excluded = list(record.get("exclude", ()) if excluded is None else excluded)
     ventricle = TrackedVentricle.of(result)
     regions = ventricle.regions
     tables = MeasureTables(ventricle, summary={"ed_phase": ventricle.ed, "es_phase": ventricle.es})
     unseen = {n: reason for n in regions.numbers if (reason := tables.lacks(f"segment {n}"))}
     tables.absent |= {f"segment_{number}": reason for number, reason in unseen.items()}
     seen = ~np.isin(regions.numbers, list(unseen))
-    chosen = _included(regions.numbers, list(excluded))
+    chosen = _included(regions.numbers, excluded)
     included = chosen & seen
     tables.curves = {"phase": result["phase"].values, "time_ms": result["time_ms"].values}
     tables.segments = {
@@ -135,7 +140,7 @@ def measure(
         key: np.where(is_unseen, np.nan, one) for key, one in tables.allowed(tables.maps).items()
     }
     curves = {key: one[:, seen] for key, one in tables.allowed(tables.segment_curves).items()}
-    return Measures(
+    shown = Measures(
         summary=tables.summary,
         absent=tables.absent,
         notes=[*map(str, quality.warnings), *_notes(ventricle, chosen)],
@@ -148,6 +153,7 @@ def measure(
         handed=regions.handed,
         modality=result.attrs["modality"],
     )
+    return over_beats(shown, result, partial(measure, bsa_m2=bsa_m2, excluded=excluded))
 
 
 def _dataset(arrays: dict[str, Any], dim: str, coords: dict[str, Any]) -> xr.Dataset:

@@ -28,6 +28,7 @@ _UNLESS_WITHHELD: Need = (lambda _: True, "")
 NEEDS: dict[str, Need] = {
     "motion": _UNLESS_WITHHELD,  # Everything but the starting contour's own measures.
     "volume": _UNLESS_WITHHELD,  # What takes in the whole ventricle.
+    "end-diastole": _UNLESS_WITHHELD,
     "end-systole": _UNLESS_WITHHELD,  # Values at ES, and peaks.
     "strain": _UNLESS_WITHHELD,
     "spacing": (lambda v: v.result.attrs["spacing_known"],

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 SUMMARY, RESULT, REPORT = "summary.json", "result.nc", "report.html"
 LABELS, MOVIE, FIELD, POINTS = "labels.nii.gz", "movie.gif", "motion.nii.gz", "points.csv"
+BEATS = "beats.csv"
 TABLES = (SUMMARY, "curves.csv", "segments.csv")
 ALWAYS_WRITTEN = (*TABLES, LABELS, RESULT)
 
@@ -92,6 +93,7 @@ class Analysis:
         """Write all files or none, with any ``further`` ones, and return the summary."""
         wanted = {
             **dict.fromkeys([*ALWAYS_WRITTEN, "surfaces"], True),
+            BEATS: len(self.measures.beats),
             POINTS: "points" in self.record,
             FIELD: self.record.get("field"),
             REPORT: self.sequence is not None,
@@ -112,7 +114,8 @@ class Analysis:
                 self._write_file(path)
                 return path.read_bytes()
             (folder := path.with_suffix("")).mkdir()
-            for part in [folder / table for table in TABLES] if path.stem == "tables" else [folder]:
+            tables = [*TABLES, BEATS] if len(self.measures.beats) else TABLES
+            for part in [folder / table for table in tables] if path.stem == "tables" else [folder]:
                 self._write_file(part)
             return Path(make_archive(str(folder), "zip", folder)).read_bytes()
 
@@ -132,6 +135,7 @@ class Analysis:
             SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),
             "curves.csv": lambda: write_table(measures.curves, path),
             "segments.csv": lambda: write_table(measures.segments, path),
+            BEATS: lambda: write_table(measures.beats, path),
             "surfaces": lambda: write_surfaces(result, path),
             LABELS: lambda: write_image(move_labels(result)),
             RESULT: lambda: save_result(result, path),

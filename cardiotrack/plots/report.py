@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cardiotrack import __version__
 from cardiotrack.measures.glossary import (
+    HEADLINES,
     SECTIONS,
     describe,
     headlines,
@@ -117,6 +118,7 @@ def render_report(
             for key in (*_segment_strains(measures), *SEGMENT_COLUMNS)
             if key in measures.segments
         ],
+        beat_columns=_beat_columns(measures),
         unreliable=unreliable_segments(measures),
         absent=_absent_by_reason(measures),
         notes=[note for note in notes if note not in warnings],
@@ -181,6 +183,13 @@ def _fill(template: str, **context: Any) -> str:
     environment.filters.update(shown=shown, plain=with_plain_words)
     page = environment.get_template(template)
     return page.render(version=__version__, describe=describe, **context)
+
+
+def _beat_columns(measures: Measures) -> dict[str, str]:
+    """The table of beats' keys and their short headings."""
+    places = {key: describe(key).label for key in ("beat", "first_frame", "ed_frame", "es_frame")}
+    keys = [*headlines(measures.beats.columns, measures.modality)[:HEADLINE_COUNT], "heart_rate_bpm"]
+    return places | {key: HEADLINES[key] for key in keys if key in measures.beats}
 
 
 def _segment_strains(measures: Measures) -> list[str]:

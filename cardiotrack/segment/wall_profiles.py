@@ -71,12 +71,17 @@ def fullest_phase(filling: Floats) -> int:
     return choose_ed(filling, tolerance=0.2, plateau=0.06)
 
 
-def phase_of_contour(sequence: xr.DataArray, endo: Points, *, dark_blood: bool) -> int:
-    """Phase 0, unless the cavity is clearly fuller at another phase and fits the contour better."""
+def frames_around(sequence: xr.DataArray, endo: Points) -> tuple[Floats, Grid]:
+    """Every frame, coarsely and only near the contour."""
     radius = _radius(endo)
     box = sequence.isel(grid_of(sequence).box_around(endo, 0.2 * radius))
     coarse = smooth(box, 0.025 * radius, spacing_mm=0.05 * radius)
-    frames, grid = coarse.values, grid_of(coarse)
+    return coarse.values, grid_of(coarse)
+
+
+def phase_of_contour(sequence: xr.DataArray, endo: Points, *, dark_blood: bool) -> int:
+    """Phase 0, unless the cavity is clearly fuller at another phase and fits the contour better."""
+    frames, grid = frames_around(sequence, endo)
     fullest = fullest_phase(filling_curve(frames, grid, endo))
     first, other = (wall_contrast(frames[phase], grid, endo) for phase in (0, fullest))
     return fullest if (other > first) == dark_blood else 0
