@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from cardiotrack.arrays import Array
-from cardiotrack.image.cycle import FEWEST_PHASES, thumbnail
+from cardiotrack.image.beats import FEWEST_PHASES, thumbnail
 from cardiotrack.io.nifti import read_nifti
 from cardiotrack.io.nrrd_metaimage import read_metaimage, read_nrrd
 from cardiotrack.io.recording import Recording

@@ -40,7 +40,9 @@ def over_beats(
             if key in HEADLINES and len(values) > 1:
                 summary[f"{key}_sd"] = float(values.std())
 
-    rows = pd.DataFrame([(one.start, len(one)) for one in frames], columns=["first_frame", "frames"])
+    rows = pd.DataFrame(
+        [(one.start, len(one)) for one in frames], columns=["first_frame", "frames"]
+    )
     for end in ("ed", "es"):
         rows[f"{end}_frame"] = (rows["first_frame"] + table[f"{end}_phase"]).astype("Int64")
     rows["averaged"] = rows.index.isin(used.index)

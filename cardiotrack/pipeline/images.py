@@ -11,7 +11,8 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
-from cardiotrack.image.cycle import cut_to_beat, find_beats, known_ed_phase
+from cardiotrack.image.beats import cut_to_beat
+from cardiotrack.image.cycle import find_beats, known_ed_phase
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
 from cardiotrack.io.sequence import open_input, with_options
 from cardiotrack.io.study import Study

@@ -188,7 +188,10 @@ def _fill(template: str, **context: Any) -> str:
 def _beat_columns(measures: Measures) -> dict[str, str]:
     """The table of beats' keys and their short headings."""
     places = {key: describe(key).label for key in ("beat", "first_frame", "ed_frame", "es_frame")}
-    keys = [*headlines(measures.beats.columns, measures.modality)[:HEADLINE_COUNT], "heart_rate_bpm"]
+    keys = [
+        *headlines(measures.beats.columns, measures.modality)[:HEADLINE_COUNT],
+        "heart_rate_bpm",
+    ]
     return places | {key: HEADLINES[key] for key in keys if key in measures.beats}
 
 
