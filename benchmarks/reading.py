@@ -25,8 +25,8 @@ from benchmarks.tables import print_table
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.nifti import write_nifti
-from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
+from cardiotrack.pipeline.opening import open_sequence
 
 RUNS = 3
 BEATS = 18  # 1.7 GB at the paper's size.

@@ -11,8 +11,6 @@ from .echo.motion_model import default_model as default_model
 from .echo.motion_model import load_model as load_model
 from .echo.motion_model import save_model as save_model
 from .echo.motion_model import train_motion_model as train_motion_model
-from .image.cycle import find_beats as find_beats
-from .image.cycle import select_beat as select_beat
 from .image.filters import gradients as gradients
 from .image.pyramid import build_pyramid as build_pyramid
 from .image.sequence import grid_of as grid_of
@@ -20,8 +18,6 @@ from .image.sequence import make_sequence as make_sequence
 from .io.contour import open_contour as open_contour
 from .io.contour import open_contour_sequence as open_contour_sequence
 from .io.nifti import write_sequence as write_sequence
-from .io.sequence import open_input as open_input
-from .io.sequence import open_sequence as open_sequence
 from .io.store import open_result as open_result
 from .io.store import save_result as save_result
 from .io.study import Study as Study
@@ -40,11 +36,15 @@ from .mr.valve import find_valve as find_valve
 from .pipeline.analysis import Analysis as Analysis
 from .pipeline.analysis import write_outputs as write_outputs
 from .pipeline.batch import run_batch as run_batch
+from .pipeline.beats import find_beats as find_beats
+from .pipeline.beats import select_beat as select_beat
 from .pipeline.case import Case as Case
 from .pipeline.case import run_case as run_case
 from .pipeline.case import track as track
 from .pipeline.evaluate.running import evaluate as evaluate
 from .pipeline.inspection import inspect as inspect
+from .pipeline.opening import open_input as open_input
+from .pipeline.opening import open_sequence as open_sequence
 from .pipeline.record import Record as Record
 from .pipeline.saved import record_of as record_of
 from .plots.bullseye import bullseye as bullseye

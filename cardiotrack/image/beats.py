@@ -111,7 +111,7 @@ def _ends(beat: Beat, count: int) -> list[int]:
 
 
 def _smoothed(sizes: Floats) -> tuple[Floats, float]:
-    """The sizes without flicker, and their usual range within one period of their spectrum's peak."""
+    """The sizes without flicker, and their usual range within a period of the spectrum's peak."""
     count, frames = len(sizes), np.arange(len(sizes))
     level = sizes - np.polyval(np.polyfit(frames, sizes, 1), frames)
     spectrum = np.abs(np.fft.rfft(level, 4 * count))[4:]

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from cardiotrack.image.cycle import select_beat
 from cardiotrack.image.sequence import with_notes
 from cardiotrack.io.dicom import DicomFile
 from cardiotrack.io.frames import (
@@ -42,38 +41,10 @@ def open_sequence(
     *,
     spacing: Spacing | None = None,
     frame_ms: float | None = None,
-    beat: int | None = None,
     root: PathLike | None = None,
 ) -> xr.DataArray:
-    """Open a recording as a lazy ``(phase, z, y, x)`` array, placed in LPS mm.
-
-    Of an MR study this gives the largest stack of parallel slices; ``open_study`` gives all views.
-    What was assumed or repaired is listed in the attribute ``notes``.
-
-    Parameters
-    ----------
-    path
-        A NIfTI, NRRD, MetaImage, DICOM or video file, or a folder or zip of frames or slices.
-    spacing
-        Voxel size in mm, in place of the header's: one number, or one for each of x, y and z.
-    frame_ms
-        Time between frames in ms, in place of the header's.
-    beat
-        One heartbeat of a long recording, counting from 0.
-    root
-        A folder outside which nothing is read, whatever links and headers point at.
-
-    Raises
-    ------
-    InputError
-        If the input is damaged, too large, or not one sequence of at least two frames.
-
-    Examples
-    --------
-    >>> sequence = open_sequence("loop.mp4", spacing=0.3, frame_ms=20)  # doctest: +SKIP
-    >>> sequence.isel(phase=0).values  # Reads one frame.  # doctest: +SKIP
-    """
-    opened = open_input(path, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
+    """A recording, or an MR study's largest stack. ``pipeline.opening`` lists the parameters."""
+    opened = open_input(path, spacing=spacing, frame_ms=frame_ms, root=root)
     return main_stack(opened, Path(path).name) if isinstance(opened, Study) else opened
 
 
@@ -95,13 +66,9 @@ def open_input(
     *,
     spacing: Spacing | None = None,
     frame_ms: float | None = None,
-    beat: int | None = None,
     root: PathLike | None = None,
 ) -> xr.DataArray | Study:
-    """Open MR DICOM as a ``Study`` with all its views, and anything else as a sequence.
-
-    The parameters are those of ``open_sequence``. In a study they apply to every slice.
-    """
+    """Open MR DICOM as a ``Study`` with all its views, and anything else as a sequence."""
     name = Path(path).absolute().name
     sources = list_sources(path, root)
     files = [DicomFile(source) for source in sources if is_dicom(source)]
@@ -110,7 +77,7 @@ def open_input(
 
     def finished(sequence: xr.DataArray) -> xr.DataArray:
         credible = with_credible_header(sequence, spacing, is_dicom=has_pixels)
-        return with_options(credible, spacing, frame_ms, beat)
+        return with_units(credible, spacing, frame_ms)
 
     if any(map(is_ultrasound, files)) or is_screen_capture(files):
         recording = read_ultrasound(files, name)
@@ -121,16 +88,6 @@ def open_input(
         recording = _choose_sequence(numbered, name, is_time=frame_ms is not None)
     _check_not_constant(recording)
     return finished(recording.to_sequence())
-
-
-def with_options(
-    sequence: xr.DataArray, spacing: Spacing | None, frame_ms: float | None, beat: int | None
-) -> xr.DataArray:
-    """Apply the user's options."""
-    sequence = with_units(sequence, spacing, frame_ms)
-    return (
-        sequence if beat is None or "first_phase" in sequence.attrs else select_beat(sequence, beat)
-    )
 
 
 def _choose_sequence(series: list[list[Source]], name: str, *, is_time: bool) -> Recording:

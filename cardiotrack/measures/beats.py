@@ -48,7 +48,7 @@ def over_beats(
     rows["averaged"] = rows.index.isin(used.index)
     keys = [key for key in shown.summary if key in HEADLINES or key == "confidence"]
     rows = rows.join(table[keys]).reset_index(names="beat")
-    notes = [f"The summary is the mean over {len(used)} beats."] * (len(used) > 1)
+    notes = [f"The summary is the mean over {len(used)} of {len(rows)} beats."] * (len(rows) > 1)
     if doubted:
         listed = ", ".join(map(str, doubted))
         notes.append(f"The mean leaves out beat {listed}, whose track has a warning of its own.")

@@ -1,6 +1,6 @@
 """One case through the stages, in the order in which ``Case.analyse`` calls them.
 
-read -> classify -> segment -> starting contour -> track -> measure -> write or show
+read -> classify -> segment -> choose a beat -> starting contour -> track -> measure -> write
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -33,8 +33,10 @@ from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.beats import Heartbeats, heartbeats, picked_beat, survey, track_others
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
+from cardiotrack.pipeline.part_cycle import with_ends_judged
 from cardiotrack.pipeline.record import (
     OPTIONS,
     FilePath,
@@ -54,6 +56,7 @@ from cardiotrack.pipeline.saved import (
 )
 from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.beats import with_beats
 from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.chamber import check_chamber
@@ -68,10 +71,15 @@ Value = TypeVar("Value")
 
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
+_FOR_ALL_BEATS = (*COMBINED_OPTIONS, "method", "network", "atlas", "valve_model")
+_FOR_ALL_BEATS += ("septum", "towards_base", "slices")
 _BALANCES = {"local": 1.0, "global": 0.0}
 _REMEMBERED = {
     "read": 2,
     "classify": 2,
+    "survey": 1,
+    "beat": 2,
+    "other beats": 2,
     "segment": 1,
     "file": 16,
     "contour": 4,
@@ -160,8 +168,10 @@ class Case:
         If any are given, no file outside these folders is read.
     """
 
-    def __init__(self, images: Input, *, name: str = "", roots: Sequence[Path] = ()) -> None:
-        if not isinstance(images, xr.DataArray | Study):
+    def __init__(
+        self, images: Input | Images, *, name: str = "", roots: Sequence[Path] = ()
+    ) -> None:
+        if not isinstance(images, xr.DataArray | Study | Images):
             images = Path(images)
         self.name = name or (images.absolute().name if isinstance(images, Path) else "")
         self._source, self._roots = images, roots
@@ -185,6 +195,19 @@ class Case:
         began = perf_counter()
         record = self.complete(given)
         images = self.images(record)
+        result, mr_steps = self._beat_result(record, progress)
+        result = self._with_other_beats(result, record, progress)
+        result = with_drags(result, record, images.first_phase)
+        result = with_record(result, record).assign_attrs(
+            pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
+        )
+        return self.analysis_of(result, record, mr_steps)
+
+    def _beat_result(
+        self, record: Mapping[str, Any], progress: Progress = silent
+    ) -> tuple[xr.Dataset, "MrAnalysis | None"]:
+        """One beat's track, with all that the images add to it."""
+        images = self.images(record)
         segmentations = self.segmentations(record, progress)
         contour = self.contour(record, progress)
         result, mr_steps = self._track(record, images, contour, progress)
@@ -197,11 +220,30 @@ class Case:
             for need, reason in unseen_parts(segmentations, images.sequence, contour).items():
                 result = withhold(result, need, reason)
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
-        result = with_drags(result, record, images.first_phase)
-        result = with_record(result, record).assign_attrs(
-            pixel_digest=images.digest, track_seconds=round(perf_counter() - began, 3)
+        return with_ends_judged(result, images), mr_steps
+
+    def _with_other_beats(
+        self, result: xr.Dataset, record: Mapping[str, Any], progress: Progress
+    ) -> xr.Dataset:
+        found, images = self.beats(record)
+        if not found.beats:
+            return result
+        start = self.contour(record) if {"contour", "clicks"} & set(record) else None
+        shared = {name: record[name] for name in _FOR_ALL_BEATS if name in record}
+
+        def track_one(beat: Images | xr.DataArray, given: Mapping[str, Any]) -> xr.Dataset:
+            progress("Tracking the other beats", 0.9)
+            return Case(beat)._beat_result(parse_record(given))[0]
+
+        key = images, start, _values(shared, _FOR_ALL_BEATS)
+        others = self._cached(
+            "other beats", key, partial(track_others, found, start, shared, track_one)
         )
-        return self.analysis_of(result, record, mr_steps)
+        uncorrected = {name: one for name, one in record.items() if name != "correction"}
+        if self.beats(uncorrected)[1] is not images:  # The correction chose the beat.
+            uncorrected["ed_phase"] = found.beats[found.shown].ed
+        plain = self._beat_result(uncorrected)[0] if "correction" in record else result
+        return with_beats(result, [beat.frames for beat in found.beats], others, plain)
 
     def analysis_of(
         self, result: xr.Dataset, record: Mapping[str, Any], mr_steps: "MrAnalysis | None" = None
@@ -240,16 +282,44 @@ class Case:
         """The input as read. This and the stages below take a record from ``complete``."""
         source = self._source
         root = self._root(source) if isinstance(source, Path) else None
-        return self._cached(
-            "read", _values(record, READING_OPTIONS), lambda: read(source, record, root=root)
+
+        def read_beat() -> xr.DataArray | Images:
+            opened = read(source, record, root=root)
+            if "beat" not in record or "first_phase" in sequence_of(opened).attrs:
+                return opened
+            segment = partial(segment_views, network=record.get("network"))
+            return picked_beat(opened, record["beat"], segment=segment)
+
+        return self._cached("read", _values(record, READING_OPTIONS), read_beat)
+
+    def beats(self, record: Mapping[str, Any]) -> tuple[Heartbeats, Images]:
+        """The input's whole beats, and the images of the one that the result shows."""
+        opened, contour = self.opened(record), record.get("contour")
+        key = _values(record, READING_OPTIONS)
+        recording = self._cached("classify", key, lambda: classify(opened, contour))
+        surveyed = self._cached(
+            "survey",
+            (recording.sequence.shape, *_segmented_with(recording, record)),
+            partial(survey, recording, partial(_segment, record=record)),
         )
 
+        def from_ed(ed_phase: int | None) -> tuple[Heartbeats, Images]:
+            def choose() -> tuple[Heartbeats, Images]:
+                found = heartbeats(recording, surveyed, record, ed_phase)
+                return found, found.images(found.shown)
+
+            placed = tuple(name in record for name in ("clicks", "points", "valve_points"))
+            return self._cached("beat", (recording, surveyed, contour, ed_phase, placed), choose)
+
+        found, images = from_ed(ed_phase := _stated_ed_phase(record))
+        if ed_phase is None and contour is None:
+            for number, beat in enumerate(found.beats):
+                if number != found.shown and set(beat.frames) & set(record.get("correction", ())):
+                    return from_ed(beat.ed)
+        return found, images
+
     def images(self, record: Mapping[str, Any]) -> Images:
-        opened, ed_phase = self.opened(record), _stated_ed_phase(record)
-        key = _values(record, READING_OPTIONS), ed_phase
-        images = self._cached(
-            "classify", key, lambda: classify(opened, record.get("contour"), ed_phase)
-        )
+        images = self.beats(record)[1]
         # An option that has no effect is refused, lest the user think that it had one.
         foreign = "MR" if images.modality == "echo" else "Echo"
         for name in (name for name in record if OPTIONS[name].group == foreign):
@@ -260,24 +330,23 @@ class Case:
         self, record: Mapping[str, Any], progress: Progress = silent
     ) -> dict[str, Segmentation]:
         """The anatomy in every phase, by view."""
-        images, network = self.images(record), record.get("network")
+        images = self.images(record)
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            found = segment_views(images, network, record.get("clicks"))
+            found = images.segmentations or _segment(images, record)
             if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
-        key = _content(images, record), _values(record, ("network", "clicks"))
+        key = images.digest, *_segmented_with(images, record)
         return self._cached("segment", key, predict)
 
     def contour(self, record: Mapping[str, Any], progress: Progress = silent) -> Contour:
         """Where tracking starts."""
         images, ed_phase = self.images(record), _stated_ed_phase(record)
-        if len(images.sequence) < len(recording := sequence_of(self.opened(record))):
-            # The beat was cut to start at ED, where that is known.
-            ed_phase = None if ed_phase is None and "ed_phase" not in recording.attrs else 0
+        if self.beats(record)[0].beats:
+            ed_phase = images.sequence.attrs.get("ed_phase")  # It counts from the beat's start.
 
         def settle() -> Contour:
             progress("Finding the ventricle", 0.0)
@@ -419,10 +488,23 @@ def _values(record: Mapping[str, Any], names: Iterable[str]) -> Hashable:
     return tuple(frozen(record.get(name)) for name in names)
 
 
-def _content(images: Images, record: Mapping[str, Any]) -> Hashable:
-    """All that tracking takes from the images. Echo's trackers need no times."""
+def _read_with(images: Images, record: Mapping[str, Any]) -> Hashable:
+    """Echo's trackers need no times."""
     names = [name for name in READING_OPTIONS if name != "frame_ms" or images.modality != "echo"]
-    return images.digest, _values(record, names)
+    return _values(record, names)
+
+
+def _content(images: Images, record: Mapping[str, Any]) -> Hashable:
+    """All that tracking takes from the images."""
+    return images.digest, _read_with(images, record)
+
+
+def _segment(images: Images, record: Mapping[str, Any]) -> dict[str, Segmentation]:
+    return segment_views(images, record.get("network"), record.get("clicks"))
+
+
+def _segmented_with(images: Images, record: Mapping[str, Any]) -> tuple[Hashable, ...]:
+    return _read_with(images, record), _values(record, ("network", "clicks"))
 
 
 def weights_of(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -481,6 +563,8 @@ def _with_times_and_notes(
         notes.append(
             f"The points were taken to lie at ED, phase {ed_phase}. `ed_phase` overrides this."
         )
+    if "first_phase" in sequence.attrs:
+        result = result.assign_attrs(first_phase=sequence.attrs["first_phase"])
     return result.assign_coords(time_ms=("phase", sequence["time_ms"].values)).assign_attrs(
         cycle_ms=float(sequence.attrs.get("cycle_ms", np.nan)),
         notes=dumps(list(dict.fromkeys(notes))),

@@ -1,4 +1,4 @@
-"""The first stages: read the input, choose a beat, and classify it as echo or as MR's views."""
+"""The first stages: read the input, and classify it as echo or as MR's views."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,18 +11,17 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
-from cardiotrack.image.beats import cut_to_beat
-from cardiotrack.image.cycle import find_beats, known_ed_phase
 from cardiotrack.image.sequence import DIMS, grid_of, with_notes
-from cardiotrack.io.sequence import open_input, with_options
+from cardiotrack.io.sequence import open_input
 from cardiotrack.io.study import Study
+from cardiotrack.io.units import with_units
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import pixel_digest
 from cardiotrack.segment.echo_images import is_fan
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.network import load_network
-from cardiotrack.segment.phases import segment_phases
+from cardiotrack.segment.phases import Segmentation, segment_phases
 from cardiotrack.segment.wall_profiles import wall_contrast
 
 if TYPE_CHECKING:
@@ -34,7 +33,6 @@ READING_OPTIONS = ("spacing", "frame_ms", "beat", "modality", "view", "cycle", "
 
 _THICK_SLICES = 2.5  # Times the pixel size. Echo volumes are resampled to nearly cubic voxels.
 _CLEAR_CONTRAST = 0.15
-_SURELY_ONE_BEAT = 40  # Phases. Fewer are tracked whole, whatever they hold.
 _MOST_BYTES_HELD = 200 * 2**20
 
 
@@ -49,6 +47,8 @@ class Images:
     """For MR."""
     first_phase: int = 0
     """Where the sequence begins in what was read, if that held several beats."""
+    segmentations: dict[str, Segmentation] | None = None
+    """By view, if the search for beats has made them."""
 
     @cached_property
     def digest(self) -> str:
@@ -59,22 +59,23 @@ class Images:
 
 
 def read(
-    source: Input, record: Mapping[str, Any], *, root: Path | None = None
+    source: Input | Images, record: Mapping[str, Any], *, root: Path | None = None
 ) -> xr.DataArray | Images:
     """A sorted study, or a sequence with all that the record and its own images say of it.
 
     A sequence may still hold several beats, and lack a modality that only a contour can show.
     """
-    spacing, frame_ms, beat = (record.get(name) for name in ("spacing", "frame_ms", "beat"))
-
+    spacing, frame_ms = record.get("spacing"), record.get("frame_ms")
+    if isinstance(source, Images):
+        return source
     if isinstance(source, xr.DataArray):
         check_sequence(source)
-        opened: xr.DataArray | Study = with_options(source, spacing, frame_ms, beat)
+        opened: xr.DataArray | Study = with_units(source, spacing, frame_ms)
     elif isinstance(source, Study):
-        series = (with_options(one, spacing, frame_ms, beat) for one in source.series)
+        series = (with_units(one, spacing, frame_ms) for one in source.series)
         opened = replace(source, series=tuple(series))
     else:
-        opened = open_input(source, spacing=spacing, frame_ms=frame_ms, beat=beat, root=root)
+        opened = open_input(source, spacing=spacing, frame_ms=frame_ms, root=root)
     if isinstance(opened, Study):
         return _sorted_study(opened, record)
     if record.get("series"):
@@ -92,32 +93,35 @@ def sequence_of(opened: xr.DataArray | Images) -> xr.DataArray:
 
 
 def classify(
-    opened: xr.DataArray | Images, contour: Contour | None = None, ed_phase: int | None = None
+    opened: xr.DataArray | Images, contour: Contour | None = None, *, hold: bool = True
 ) -> Images:
-    """The beat that starts at ``ed_phase`` or nearest to it, as echo or as MR's views."""
-    anchor = known_ed_phase(sequence_of(opened), ed_phase) or 0
+    """The whole recording as echo or as MR's views, in memory if it is small enough to ``hold``."""
     if isinstance(opened, Images):
         return opened
-    beats = beats_of(opened, anchor)
-    beat = min(beats, key=lambda beat: abs(beat.start - anchor))
-    sequence = cut_to_beat(opened, beat, of=len(beats))
-    # Several steps read the images, and unpacking them is slow. A large input stays on disk.
-    if sequence.nbytes <= _MOST_BYTES_HELD:
-        sequence = sequence.persist()
-    sequence = with_modality(sequence, contour)
+    sequence = with_modality(held(opened) if hold else opened, contour)
     if "modality" not in sequence.attrs and (seen := _recognised_modality(sequence)):
         sequence = _taken_as(sequence, seen, "only that network recognises a heart in them")
-    if (modality := sequence.attrs.get("modality")) is None:
+    if "modality" not in sequence.attrs:
         raise InputError(
             f"{name_of(opened)} does not show whether it is echo or MR. "
             "Say which with `modality`: echo, mr or tagged."
         )
-    if modality == "echo":
-        return Images(modality, sequence, first_phase=beat.start)
+    return images_of(sequence)
+
+
+def held(sequence: xr.DataArray) -> xr.DataArray:
+    """Several steps read the images, and unpacking them is slow. A large input stays on disk."""
+    return sequence.persist() if sequence.nbytes <= _MOST_BYTES_HELD else sequence
+
+
+def images_of(sequence: xr.DataArray) -> Images:
+    """For a sequence whose modality is known."""
+    if (modality := sequence.attrs["modality"]) == "echo":
+        return Images(modality, sequence)
     from cardiotrack.mr.sorting import views_of_sequence
 
     views = views_of_sequence(in_usual_order(sequence), modality)
-    return Images(modality, views.reference, views, beat.start)
+    return Images(modality, views.reference, views)
 
 
 def check_sequence(sequence: xr.DataArray) -> None:
@@ -134,13 +138,6 @@ def check_sequence(sequence: xr.DataArray) -> None:
 
 def name_of(sequence: xr.DataArray) -> str:
     return str(sequence.attrs.get("source", "The sequence"))
-
-
-def beats_of(sequence: xr.DataArray, anchor: int = 0) -> list[range]:
-    """The phases of each whole beat, which starts where the heart is as it is at ``anchor``."""
-    if sequence.sizes["phase"] <= _SURELY_ONE_BEAT or "first_phase" in sequence.attrs:
-        return [range(sequence.sizes["phase"])]
-    return find_beats(sequence, anchor=anchor)
 
 
 def _sorted_study(study: Study, record: Mapping[str, Any]) -> Images:

@@ -14,8 +14,9 @@ from cardiotrack.io.store import open_result
 from cardiotrack.io.units import doubt_spacing, spacing_note
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.analysis import Analysis
+from cardiotrack.pipeline.beats import find_beats
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.images import Images, Input, beats_of, sequence_of, with_modality
+from cardiotrack.pipeline.images import Images, Input, sequence_of, with_modality
 from cardiotrack.pipeline.record import Record, lists_options
 
 
@@ -39,7 +40,9 @@ def inspect(path: Input, **record: Unpack[Record]) -> dict[str, Any]:
         facts["series"] = opened.views.table()
     else:
         sequence, notes = with_modality(sequence_of(opened), contour), []
-        facts = _sequence_facts(sequence) | {"beats": len(beats_of(sequence))}
+        is_known = "modality" in sequence.attrs
+        beats = case.beats(completed)[0].beats if is_known else find_beats(sequence)
+        facts = _sequence_facts(sequence) | {"beats": len(beats) or 1}
     notes += sequence.attrs["notes"]
     if contour is not None:
         if facts["modality"] is not None:

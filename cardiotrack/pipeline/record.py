@@ -168,7 +168,8 @@ class Options(TypedDict, total=False):
         "Images", NUMBER, "The time between phases in ms. Replaces the header's.",
         also=("frame_time", "frame_time_ms"))]
     beat: Annotated["int | None", Option(
-        "Images", WHOLE, "The heartbeat to take from a long recording, from 0.")]
+        "Images", WHOLE,
+        "One heartbeat of a long recording, from 0. By default measures are the beats' mean.")]
     cycle: Annotated["Literal['full', 'partial'] | None", Option(
         "Images", _choice("full", "partial"),
         "Whether the last phase leads back to the first. By default the images decide.")]

@@ -3,12 +3,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from cardiotrack.image.cycle import find_beats, is_whole_cycle, known_ed_phase
+from cardiotrack.image.cycle import is_whole_cycle, known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence, times_of
 from cardiotrack.io import voxels
-from cardiotrack.io.sequence import open_sequence
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.beats import find_beats
+from cardiotrack.pipeline.opening import open_sequence
 from tests.io import writers
 from tests.io.writers import beating, has_note
 from tests.shapes import centred_grid, half_ellipsoid

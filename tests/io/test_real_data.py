@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.image.cycle import find_beats
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.study import open_study
+from cardiotrack.pipeline.beats import find_beats
 
 
 @pytest.mark.parametrize(
