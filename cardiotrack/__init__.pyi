@@ -33,6 +33,7 @@ from .messages import InputError as InputError
 from .mr.analysis import analyse_mr as analyse_mr
 from .mr.sorting import sort_study as sort_study
 from .mr.valve import find_valve as find_valve
+from .pipeline.adapting import train_network as train_network
 from .pipeline.analysis import Analysis as Analysis
 from .pipeline.analysis import write_outputs as write_outputs
 from .pipeline.batch import run_batch as run_batch
@@ -69,6 +70,8 @@ from .result.motion import move_points as move_points
 from .segment.echo import contour_from_clicks as contour_from_clicks
 from .segment.echo import find_contour as find_contour
 from .segment.mr import segment_ed as segment_ed
+from .segment.network import load_network as load_network
+from .segment.phases import segment_phases as segment_phases
 from .simulate.echo import simulate_echo as simulate_echo
 from .simulate.heart import make_heart as make_heart
 from .simulate.mr import simulate_mr as simulate_mr

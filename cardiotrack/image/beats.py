@@ -87,14 +87,14 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
     last = max(round(onsets[-1]), 0)
     emptiest = last + int(curve[last:].argmin())
     fullest = curve[emptiest:].max()
-    if fullest - curve[emptiest] > _LEAST_STROKE and fullest > curve[last] - _REFILLED:
+    if fullest - curve[emptiest] > _LEAST_STROKE and fullest > curve[last] - _LEAST_STROKE:
         # The next systole may just have begun, with a fall that grows as the square of time.
         fallen = np.clip((fullest - curve[-1] - _FULL) / _LEAST_STROKE, 0, 1)
         length = count - onsets[-1] - lead * np.sqrt(fallen)
-        if abs(length - usual) <= lead:
+        if abs(length - usual) <= max(lead, _SLACK * usual):
             length = min(usual, count - onsets[-1])
         scatter = np.ptp(lengths) if len(lengths) else 0
-        if length >= (1 - _SLACK / 2) * usual - scatter - 0.5:
+        if length >= (1 - _SLACK / 2) * usual - scatter - 1:
             onsets = np.append(onsets, onsets[-1] + length)
     if len(onsets) == 1:
         return [_around(last, float(usual), count)]

@@ -17,9 +17,10 @@ _FEWEST_IN_CYCLE = 4
 _BRIEF_MS, _USUAL_MS = 190.0, 260.0
 """An adult's systole is never as brief as the first, and at rest outlasts the second."""
 _BRIEF_SHARE = 0.22  # Of a cycle whose length is known.
-_SLOWED, _UNABATED = 0.55, 0.75  # Of the size's fastest change.
+_NEARLY_STILL, _SLOWED, _UNABATED = 0.4, 0.55, 0.75  # Of the size's fastest change.
 _TURNED = 0.05  # Of the stroke. A curve that comes back so far has passed its extreme.
-_FEWEST_FOR_SLOPE = 6
+_SLIGHT = 0.2  # Of the size at ED.
+_FEWEST_FOR_SLOPE = 5
 
 
 def known_ed_phase(sequence: xr.DataArray, ed_phase: int | None = None) -> int | None:
@@ -124,34 +125,43 @@ def missing_ends(
     >>> missing_ends(sizes, 0), missing_ends(sizes[:10], 0), missing_ends(sizes[8:], 0)
     ((False, False), (False, True), (True, False))
     """
-    es_phase = int(sizes.argmin())
-    if len(sizes) < 3 or es_phase == ed_phase:
+    if len(sizes) < 3:
         return False, False
-    empties_later = es_phase > ed_phase
-    if not empties_later:
-        sizes, ed_phase, es_phase = sizes[::-1], -1 - ed_phase, -1 - es_phase
-        times = None if times is None else -times[::-1]
-    stroke = sizes[ed_phase] - sizes[es_phase]
-    refilled = (sizes[es_phase:].max() - sizes[es_phase]) / stroke
-    passes_ed = sizes[: ed_phase % len(sizes) + 1].min() < sizes[ed_phase] - _TURNED * stroke
-    # What follows the least size by chance counts too, as a part of the flat end.
-    stop = None if refilled < _TURNED else es_phase % len(sizes) + 1
-    systole = sizes[:stop]
-    span = max(round(0.1 * len(systole)), 1)
-    falls = systole[:-span] - systole[span:]
-    at_start, at_end = falls[[0, -1]] / falls.max()
-
-    elapsed = np.nan if times is None else times[:stop][-1] - times[0]
+    clock = np.full(len(sizes), np.nan) if times is None else times
     brief = min(_BRIEF_MS * min(scale, 1), _BRIEF_SHARE * (cycle_ms or np.inf))
-    is_long = elapsed >= brief * _USUAL_MS / _BRIEF_MS
-    if is_long and len(systole) < _FEWEST_FOR_SLOPE:
+    empties_later = sizes.argmin() >= ed_phase
+    if not empties_later:
+        sizes, clock, ed_phase = sizes[::-1], -clock[::-1], len(sizes) - 1 - ed_phase
+    es_phase = ed_phase + int(sizes[ed_phase:].argmin())
+    stroke = sizes[ed_phase] - sizes[es_phase]
+    if stroke <= 0:
+        return False, bool(np.ptp(clock) < brief)
+    refilled = (sizes[es_phase:].max() - sizes[es_phase]) / stroke
+    passes_es = refilled > _TURNED
+    passes_ed = sizes[: ed_phase + 1].min() < sizes[ed_phase] - _TURNED * stroke
+    # What follows the least size by chance counts too, as a part of the flat end.
+    last = es_phase if passes_es else len(sizes) - 1
+    span = max(round(0.1 * last), 1)
+    falls = sizes[: last + 1 - span] - sizes[span : last + 1]
+    at_start, at_end = falls[[0, -1]] / max(falls.max(), 1e-9)
+    elapsed = clock[last] - clock[0]
+    is_brief, is_long = elapsed < brief, elapsed >= brief * _USUAL_MS / _BRIEF_MS
+    if is_long and last < _FEWEST_FOR_SLOPE:
         return False, False
-    no_es = refilled < _TURNED and (at_end > _SLOWED or elapsed < brief)
-    if passes_ed or (is_gated and empties_later and (no_es or not elapsed < brief)):
-        return False, bool(no_es)
+
+    # A pause or a flicker early in systole looks like its end, but comes too soon.
+    is_slight = stroke < _SLIGHT * sizes[ed_phase]
+    if times is None:
+        too_soon = is_slight and len(sizes) - es_phase <= _FEWEST_FOR_SLOPE and refilled < 0.5
+    else:
+        too_soon = np.ptp(clock) < brief and (is_slight or refilled < 0.5)
+    steepest = _SLOWED if is_long or times is None else _NEARLY_STILL
+    no_es = bool(too_soon or (not passes_es and at_end > steepest))
+    if passes_ed or (is_gated and empties_later and (no_es or not is_brief)):
+        return False, no_es
     if refilled > 0.5:
         # Had the sequence begun late, a long diastole would have filled the cavity further.
-        return bool(at_start > _SLOWED and elapsed < brief), False
+        return bool(at_start > _SLOWED and is_brief), no_es
     # The atrium's contraction ends filling abruptly, so only systole must start slowly.
     steepest = _SLOWED if not is_long else _UNABATED if empties_later else np.inf
-    return bool(at_start > steepest), bool(no_es)
+    return bool(at_start > steepest), no_es
