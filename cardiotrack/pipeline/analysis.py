@@ -20,23 +20,17 @@ from cardiotrack.image.sequence import times_of
 from cardiotrack.io.mesh import write_mesh
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.io.staging import staged_output
-from cardiotrack.io.store import open_result
-from cardiotrack.io.store import save_result
+from cardiotrack.io.store import open_result, save_result
 from cardiotrack.io.tables import write_table
-from cardiotrack.measures.apical_views import CombinedViews
-from cardiotrack.measures.apical_views import combine_apical_views
-from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.measure import measure
-from cardiotrack.messages import InputError
-from cardiotrack.messages import with_flags
+from cardiotrack.measures.apical_views import CombinedViews, combine_apical_views
+from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.messages import InputError, with_flags
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.dataset import stored_grid_of
+from cardiotrack.result.dataset import notes_of, stored_grid_of
 from cardiotrack.result.labels import move_labels
-from cardiotrack.result.motion import motion_field
-from cardiotrack.result.motion import move_points
+from cardiotrack.result.motion import motion_field, move_points
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis

@@ -10,12 +10,9 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM
-from cardiotrack.anatomy.slices import in_usual_order
+from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.image.sector import is_fan
-from cardiotrack.image.sequence import DIMS
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import with_notes
+from cardiotrack.image.sequence import DIMS, grid_of, with_notes
 from cardiotrack.io.sequence import open_input
 from cardiotrack.io.study import Study
 from cardiotrack.io.units import with_units
@@ -24,8 +21,7 @@ from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import pixel_digest
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.network import load_network
-from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.phases import segment_phases
+from cardiotrack.segment.phases import Segmentation, segment_phases
 from cardiotrack.segment.wall_profiles import wall_contrast
 
 if TYPE_CHECKING:
