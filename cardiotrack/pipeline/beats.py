@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.arrays import Array, Floats
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.beats import (
     FEWEST_PHASES,
     Beat,
@@ -26,8 +27,10 @@ from cardiotrack.pipeline.images import Images, classify, held, images_of, name_
 from cardiotrack.pipeline.start import segment_views
 from cardiotrack.result.dataset import shifts_of
 from cardiotrack.segment.echo_view import shows_ventricle
+from cardiotrack.segment.long_axis import LongAxis
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.volume import PlaneSegmentation
 from cardiotrack.segment.wall_profiles import filling_curve, frames_around, wall_contrast
 
 MOST_BEATS = {True: 12, False: 5}
@@ -35,11 +38,13 @@ MOST_BEATS = {True: 12, False: 5}
 _MOST_FRAMES = {True: 600, False: 64}
 """Likewise, how many frames' segmentations are held at once."""
 _LONGEST_GATED_MS = 1200.0  # A longer cycle in a header may be the length of a real-time run.
+_MOST_TAGGED = 40
 _CLEAR_SLICE = 0.3  # Of the largest slice's cavity.
 _IN_STEP = 0.1  # Of a beat.
 _BETTER_FIT = 0.05
 
-Segment = Callable[[Images], dict[str, Segmentation]]
+Segment = Callable[..., dict[str, Segmentation]]
+"""``segment_views``, with the record's options."""
 Track = Callable[[Images | xr.DataArray, Mapping[str, Any]], xr.Dataset]
 
 
@@ -64,18 +69,31 @@ def survey(recording: Images, segment: Segment) -> Survey:
         if len(sequence) <= most or (recording.views and recording.views.long_axis):
             segmentations = segment(recording)
             return Survey(_areas(segmentations), segmentations)
-        parts = np.array_split(np.arange(len(sequence)), -(-2 * len(sequence) // most))
-        areas = [_areas(segment(images_of(sequence.isel(phase=part)))) for part in parts]
-        if len(seen := [one for one in areas if one is not None]) == len(areas):
-            return Survey(np.concatenate(seen))
+        areas = []
+        for part in np.array_split(np.arange(len(sequence)), -(-2 * len(sequence) // most)):
+            segmentations = segment(images_of(sequence.isel(phase=part)))
+            if (seen := _areas(segmentations)) is None:
+                return Survey()
+            areas.append(seen)
+            if isinstance(plane := next(iter(segmentations.values())), PlaneSegmentation):
+                segment = partial(segment, clicks=_clicks_on(plane.axes[0]))
+        return Survey(np.concatenate(areas))
     return Survey()
+
+
+def _clicks_on(axis: LongAxis) -> Points:
+    """They spare a volume's later parts the search, and keep their planes the same."""
+    radius = 0.2 * axis.length * axis.sideways(np.zeros(1))[0]
+    return np.array([axis.apex, axis.base + radius, axis.base - radius])
 
 
 def _is_one_beat(recording: Images) -> bool:
     sequence = recording.sequence
     times, cycle_ms = times_of(sequence), sequence.attrs.get("cycle_ms", np.inf)
     is_gated = times is not None and duration_ms(times) / 1.2 <= cycle_ms <= _LONGEST_GATED_MS
-    has_tags = recording.views is not None and bool(recording.views.tagged)
+    views = recording.views
+    # Tags are laid down anew in each beat, so only a file of many frames can hold several.
+    has_tags = bool(views and views.tagged and (views.short_axis or len(sequence) <= _MOST_TAGGED))
     is_cut = "first_phase" in sequence.attrs
     return is_gated or has_tags or is_cut or len(sequence) < 2 * FEWEST_PHASES
 
@@ -121,29 +139,25 @@ class Heartbeats:
         recording, seen = self.recording, self.surveyed.segmentations
         if not self.beats:
             return replace(recording, segmentations=seen)
-        sequence, views = held(self.cut(recording.sequence, number)), recording.views
+        beat, sequence = self.beats[number], held(self.cut(recording.sequence, number))
         frames = self._frames(number)
-        frames = np.array(self.beats[number].frames)[:, np.newaxis] if frames is None else frames
-        cut = {name: _at_frames(one, frames) for name, one in (seen or {}).items() if views is None}
-        if views is not None:
-            long_axis = dict(views.long_axis)
-            for name, cine in long_axis.items():
-                if cine is recording.sequence:
-                    long_axis[name] = sequence
-                elif seen and (own := beats_of_sizes(seen[name].areas(CAVITY)[:, 0])):
-                    beat = own[number % len(own)]
-                    long_axis[name] = cut_to_beat(cine, beat)
-                    cut[name] = _at_frames(seen[name], np.array(beat.frames)[:, np.newaxis])
-            cut = (
-                (seen or {})
-                | cut
-                | ({REFERENCE: _at_frames(seen[REFERENCE], frames)} if seen else {})
-            )
-            slices = tuple(sequence.isel(z=[z]) for z in range(sequence.sizes["z"]))
-            short_axis = slices if views.short_axis else ()
-            views = replace(views, reference=sequence, short_axis=short_axis, long_axis=long_axis)
-        first = self.beats[number].frames.start
-        return Images(recording.modality, sequence, views, first, None if seen is None else cut)
+        cut = {
+            name: _at_frames(one, beat.frames if frames is None else frames)
+            for name, one in (seen or {}).items()
+            if recording.views is None or name == REFERENCE
+        }
+        images = images_of(sequence.assign_attrs(modality=recording.modality))
+        if seen and recording.views and images.views:
+            # A study's other cines have beats of their own, unless they are gated.
+            long_axis = dict(images.views.long_axis)
+            for name in sorted(seen.keys() - {REFERENCE}):
+                long_axis[name], cut[name] = recording.views.long_axis[name], seen[name]
+                if own := beats_of_sizes(seen[name].areas(CAVITY)[:, 0]):
+                    long_axis[name] = cut_to_beat(long_axis[name], own[number % len(own)])
+                    cut[name] = _at_frames(seen[name], own[number % len(own)].frames)
+            views = replace(images.views, long_axis=long_axis, notes=recording.views.notes)
+            images = replace(images, views=views)
+        return replace(images, first_phase=beat.frames.start, segmentations=cut)
 
     def _frames(self, number: int) -> Array | None:
         """By ``(phase, z)``, the frames at the same share of each slice's own beat."""
@@ -154,8 +168,9 @@ class Heartbeats:
         return np.array([np.array(one)[(shares * len(one) + 0.499).astype(int)] for one in own]).T
 
 
-def _at_frames(segmentation: Segmentation, frames: Array) -> Segmentation:
-    slices = np.arange(segmentation.grid.shape[0])
+def _at_frames(segmentation: Segmentation, chosen: range | Array) -> Segmentation:
+    """For the same frames of all slices, or for those of each by ``(phase, z)``."""
+    frames, slices = np.reshape(chosen, (len(chosen), -1)), np.arange(segmentation.grid.shape[0])
     return replace(
         segmentation,
         logits=np.ascontiguousarray(segmentation.logits[frames, :, slices].swapaxes(1, 2)),
@@ -177,7 +192,7 @@ def heartbeats(
         beats = by_slice[int(areas.mean(axis=0).argmax())]
         return Heartbeats(recording, surveyed, beats, by_slice)
     found = beats_of_r_waves(sequence)
-    if found is None and sizes is None and "contour" in record:
+    if found is None and sizes is None and "contour" in record and recording.modality != "tagged":
         endo = record["contour"].endo
         with suppress(InputError):
             sizes = filling_curve(*frames_around(sequence, endo), endo)

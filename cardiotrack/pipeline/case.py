@@ -33,7 +33,14 @@ from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
-from cardiotrack.pipeline.beats import Heartbeats, heartbeats, picked_beat, survey, track_others
+from cardiotrack.pipeline.beats import (
+    Heartbeats,
+    Segment,
+    heartbeats,
+    picked_beat,
+    survey,
+    track_others,
+)
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
 from cardiotrack.pipeline.part_cycle import with_ends_judged
@@ -302,7 +309,7 @@ class Case:
         surveyed = self._cached(
             "survey",
             (recording.sequence.shape, *_segmented_with(recording, record)),
-            partial(survey, recording, partial(_segment, record=record)),
+            partial(survey, recording, _segmenter(record)),
         )
 
         def from_ed(ed_phase: int | None) -> tuple[Heartbeats, Images]:
@@ -332,19 +339,15 @@ class Case:
         self, record: Mapping[str, Any], progress: Progress = silent
     ) -> dict[str, Segmentation]:
         """The anatomy in every phase, by view."""
-        if terms := {one.network.terms for one in segmentations.values()}:
-            result = result.assign_attrs(model_terms=" ".join(sorted(terms)))
         images = self.images(record)
 
         def predict() -> dict[str, Segmentation]:
             progress("Segmenting the heart", 0.0)
-            found = images.segmentations or _segment(images, record)
+            found = images.segmentations or _segmenter(record)(images)
             if images.views is not None and REFERENCE in found:
                 check_stack(found[REFERENCE], images.sequence)
             return found
 
-        if terms := {one.network.terms for one in segmentations.values()}:
-            result = result.assign_attrs(model_terms=" ".join(sorted(terms)))
         key = images.digest, *_segmented_with(images, record)
         return self._cached("segment", key, predict)
 
@@ -508,12 +511,14 @@ def _content(images: Images, record: Mapping[str, Any]) -> Hashable:
     return images.digest, _read_with(images, record)
 
 
-def _segment(images: Images, record: Mapping[str, Any]) -> dict[str, Segmentation]:
-    return segment_views(images, record.get("network"), record.get("clicks"))
+def _segmenter(record: Mapping[str, Any]) -> Segment:
+    given = {name: record.get(name) for name in ("network", "clicks")}
+    return partial(segment_views, **given, has_contour="contour" in record)
 
 
 def _segmented_with(images: Images, record: Mapping[str, Any]) -> tuple[Hashable, ...]:
-    return _read_with(images, record), _values(record, ("network", "clicks"))
+    has_contour = "contour" in record and images.views is None  # Only a volume heeds it.
+    return _read_with(images, record), _values(record, ("network", "clicks")), has_contour
 
 
 def weights_of(record: Mapping[str, Any]) -> dict[str, Any]:
