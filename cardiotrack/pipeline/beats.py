@@ -23,7 +23,15 @@ from cardiotrack.image.beats import (
 from cardiotrack.image.cycle import duration_ms, known_ed_phase
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.images import Images, classify, held, images_of, name_of, sequence_of
+from cardiotrack.pipeline.images import (
+    Images,
+    classify,
+    held,
+    images_of,
+    name_of,
+    sequence_of,
+    with_modality,
+)
 from cardiotrack.pipeline.start import segment_views
 from cardiotrack.result.dataset import shifts_of
 from cardiotrack.segment.echo_view import shows_ventricle
@@ -315,11 +323,13 @@ def picked_beat(
 def _heartbeats_of(
     opened: xr.DataArray | Images, anchor: int | None, segment: Segment
 ) -> Heartbeats:
-    try:
-        recording = classify(opened, hold=False)
-    except InputError:  # No network applies to images of unknown modality.
-        return heartbeats(Images("", sequence_of(opened)), Survey(), {}, anchor)
-    return heartbeats(recording, survey(recording, segment), {}, anchor)
+    sequence = with_modality(sequence_of(opened))
+    if isinstance(opened, Images) or sequence.attrs.get("modality") != "tagged":
+        with suppress(InputError):
+            recording = opened if isinstance(opened, Images) else classify(sequence, hold=False)
+            return heartbeats(recording, survey(recording, segment), {}, anchor)
+    # No network follows tags, or applies to images of unknown modality.
+    return heartbeats(Images("", sequence), Survey(), {}, anchor)
 
 
 def find_beats(sequence: xr.DataArray, *, anchor: int | None = None) -> list[range]:
