@@ -87,7 +87,9 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
     last = max(round(onsets[-1]), 0)
     emptiest = last + int(curve[last:].argmin())
     fullest = curve[emptiest:].max()
-    if fullest - curve[emptiest] > _LEAST_STROKE and fullest > curve[last] - _LEAST_STROKE:
+    # With few frames, the last may come before the atrium contracts.
+    lack = _LEAST_STROKE if count - onsets[-1] < usual - 1 else 1 - _CLEAR_STROKE
+    if fullest - curve[emptiest] > _LEAST_STROKE and fullest > curve[last] - lack:
         # The next systole may just have begun, with a fall that grows as the square of time.
         fallen = np.clip((fullest - curve[-1] - _FULL) / _LEAST_STROKE, 0, 1)
         length = count - onsets[-1] - lead * np.sqrt(fallen)
@@ -98,16 +100,15 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
             onsets = np.append(onsets, onsets[-1] + length)
     if len(onsets) == 1:
         return [_around(last, float(usual), count)]
-    beats = [
-        beat._replace(closes=bool(abs(np.diff(curve[_ends(beat, count)])[0]) < _REFILLED))
-        for beat in _between(onsets, count)
-    ]
+    beats = [one._replace(closes=_closes(curve, one.frames)) for one in _between(onsets, count)]
     is_clear = any(np.ptp(curve[beat.frames]) > _CLEAR_STROKE for beat in beats)
     return beats if is_clear else []
 
 
-def _ends(beat: Beat, count: int) -> list[int]:
-    return [beat.frames.start, min(beat.frames.stop, count - 1)]
+def _closes(curve: Floats, frames: range) -> bool:
+    if frames.stop < len(curve):
+        return bool(abs(curve[frames.stop] - curve[frames.start]) < _REFILLED)
+    return bool(abs(curve[-1] - curve[frames.start]) < _REFILLED + abs(curve[-1] - curve[-2]))
 
 
 def _smoothed(sizes: Floats) -> tuple[Floats, float]:
@@ -149,20 +150,27 @@ def _onsets(curve: Floats) -> tuple[Floats, float]:
         systoles = [one for one, skip in zip(systoles, [False, *too_soon], strict=True) if not skip]
     if not systoles:
         return np.empty(0), 0.0
-    leads = [
-        fall - np.flatnonzero(curve[: int(fall) + 1] >= curve[peak] - _FULL)[-1]
-        for peak, fall in systoles
-    ]
+
+    def since_full(peak: int, fall: float, lack: float) -> float:
+        return float(fall - np.flatnonzero(curve[: int(fall) + 1] >= curve[peak] - lack)[-1])
+
+    # A sloping diastasis would lengthen the first. The second is a fall's, if it grows as a square.
+    leads = [min(since_full(*one, _FULL), 2 * since_full(*one, 0.1)) for one in systoles]
     # The first systole may have begun before the recording did.
     lead = float(np.median(leads[1:] or leads))
     onsets = np.array([fall for _, fall in systoles]) - lead
     peaks = curve[[peak for peak, _ in systoles]]
     is_low = onsets[0] < 1 and len(peaks) > 1 and peaks[0] < peaks[1:].min() - _REFILLED
-    if is_low or onsets[0] < -0.3 * lead - 0.5:
-        return onsets[1:], lead
-    # Scanners start a loop on the R wave, which then says how early ED is.
-    if onsets[0] < 1.5 * lead + 1 and curve[0] > peaks[0] - _NEARLY_FULL:
-        return onsets - onsets[0], lead + onsets[0]
+    is_fullest = len(peaks) > 1 and curve[0] >= peaks[1] - _FULL
+    if is_low or (onsets[0] < -0.3 * lead - 0.5 and not is_fullest):
+        onsets, systoles = onsets[1:], systoles[1:]
+    elif onsets[0] < 1.5 * lead + 1 and curve[0] > peaks[0] - _NEARLY_FULL:
+        # Scanners start a loop on the R wave, which then says how early ED is.
+        onsets, lead = onsets - onsets[0], lead + onsets[0]
+    # A premature beat starts while the cavity is still filling.
+    for number, (peak, _) in enumerate(systoles):
+        filling = curve[max(round(onsets[number]), 0) : peak]
+        onsets[number] += np.cumprod(filling < curve[peak] - _NEARLY_FULL).sum()
     return onsets, lead
 
 

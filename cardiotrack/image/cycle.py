@@ -19,6 +19,7 @@ _BRIEF_MS, _USUAL_MS = 190.0, 260.0
 _BRIEF_SHARE = 0.22  # Of a cycle whose length is known.
 _NEARLY_STILL, _SLOWED, _UNABATED = 0.4, 0.55, 0.75  # Of the size's fastest change.
 _TURNED = 0.05  # Of the stroke. A curve that comes back so far has passed its extreme.
+_REFILLED = 0.95
 _SLIGHT = 0.2  # Of the size at ED.
 _FEWEST_FOR_SLOPE = 5
 
@@ -157,11 +158,17 @@ def missing_ends(
         too_soon = np.ptp(clock) < brief and (is_slight or refilled < 0.5)
     steepest = _SLOWED if is_long or times is None else _NEARLY_STILL
     no_es = bool(too_soon or (not passes_es and at_end > steepest))
-    if passes_ed or (is_gated and empties_later and (no_es or not is_brief)):
+    starts_full = empties_later or refilled > 0.7
+    if passes_ed or (is_gated and starts_full and (no_es or not is_brief)):
         return False, no_es
-    if refilled > 0.5:
-        # Had the sequence begun late, a long diastole would have filled the cavity further.
-        return bool(at_start > _SLOWED and is_brief), no_es
+    if refilled > (0.5 if empties_later else 2 * _TURNED):
+        # Diastasis looks like ED, so it takes a whole diastole to show that none fills further.
+        filling = elapsed if not empties_later else clock[-1] - clock[es_phase]
+        is_unfilled = refilled < _REFILLED and not filling >= 2 * brief
+        is_late = at_start > _UNABATED and times is not None if empties_later else True
+        return bool((is_late and is_unfilled) or (is_brief and at_start > _SLOWED)), no_es
     # The atrium's contraction ends filling abruptly, so only systole must start slowly.
-    steepest = _SLOWED if not is_long else _UNABATED if empties_later else np.inf
+    if is_long and not empties_later:
+        return False, no_es
+    steepest = _UNABATED if no_es or is_long or times is None else _SLOWED
     return bool(at_start > steepest), no_es

@@ -197,7 +197,7 @@ def heartbeats(
         return Heartbeats(recording, surveyed)
     sizes = None if areas is None else areas.sum(axis=1)
     if areas is not None and (by_slice := _beats_by_slice(areas)):
-        beats = by_slice[int(areas.mean(axis=0).argmax())]
+        beats = max(by_slice, key=lambda own: len(set(own)))  # The others may repeat a beat.
         return Heartbeats(recording, surveyed, beats, by_slice)
     found = beats_of_r_waves(sequence)
     if found is None and sizes is None and "contour" in record and recording.modality != "tagged":
@@ -220,21 +220,21 @@ def heartbeats(
 def _beats_by_slice(areas: Floats) -> list[list[Beat]] | None:
     """Each slice's beats, if most hold some and they are out of step.
 
-    A slice that shows little cavity takes those of the nearest one that shows more.
+    A slice that shows little cavity takes those of the nearest one that shows more. One with fewer
+    beats than usual repeats them.
     """
     clear = np.flatnonzero(areas.mean(axis=0) > _CLEAR_SLICE * areas.mean(axis=0).max())
     own = {z: beats for z in clear if (beats := beats_of_sizes(areas[:, z]))}
     if len(own) < max(2, 0.7 * len(clear)):
         return None
-    count = int(np.median([len(beats) for beats in own.values()]))
-    eds = np.array([[beat.ed for beat in beats] for beats in own.values() if len(beats) == count])
-    length = np.median([beat.length for beats in own.values() for beat in beats])
-    apart = np.abs(eds - np.median(eds, axis=0)).max(axis=1, initial=0) > _IN_STEP * length + 1
-    if len(eds) - apart.sum() > 0.8 * len(own):
+    usual = sorted(own.values(), key=len)[len(own) // 2]
+    bounds = np.array([*(beat.ed for beat in usual), usual[-1].frames.stop])
+    slack = _IN_STEP * usual[0].length + 1
+    in_step = [any(np.abs(bounds - beat.ed).min() <= slack for beat in one) for one in own.values()]
+    if np.mean(in_step) > 0.8:
         return None
-    fewest = min(map(len, own.values()))
-    nearest = [min(own, key=lambda other: abs(other - z)) for z in range(areas.shape[1])]
-    return [own[z][:fewest] for z in nearest]
+    nearest = [own[min(own, key=lambda other: abs(other - z))] for z in range(areas.shape[1])]
+    return [[beats[n % len(beats)] for n in range(len(usual))] for beats in nearest]
 
 
 def _beat_to_show(

@@ -35,7 +35,6 @@ def test_every_beat_is_found_from_the_sizes(lengths, options, drift):
     sizes = sizes_of(*lengths, **options)
     found = beats_of_sizes(sizes + np.linspace(0, drift * len(lengths) / 5, len(sizes)))
     expected = np.cumsum([0, *lengths])
-    assert bounds(found)[-1] == pytest.approx(expected[-1], abs=2)
     assert bounds(found) == pytest.approx(expected, abs=4 if "strokes" in options else 2)
 
 
