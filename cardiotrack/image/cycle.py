@@ -167,8 +167,9 @@ def missing_ends(
         is_unfilled = refilled < _REFILLED and not filling >= 2 * brief
         is_late = at_start > _UNABATED and times is not None if empties_later else True
         return bool((is_late and is_unfilled) or (is_brief and at_start > _SLOWED)), no_es
-    # The atrium's contraction ends filling abruptly, so only systole must start slowly.
-    if is_long and not empties_later:
+    # The atrium's contraction ends filling abruptly, so only systole must start slowly. Frames
+    # that lie far apart cannot show that it does.
+    if (is_long and not empties_later) or (no_es and elapsed > last * brief / 3):
         return False, no_es
     steepest = _UNABATED if no_es or is_long or times is None else _SLOWED
     return bool(at_start > steepest), no_es

@@ -37,7 +37,7 @@ from cardiotrack.result.dataset import shifts_of
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.long_axis import LongAxis
 from cardiotrack.segment.phases import REFERENCE, Segmentation
-from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.region import CAVITY, RIGHT_VENTRICLE
 from cardiotrack.segment.volume import PlaneSegmentation
 from cardiotrack.segment.wall_profiles import filling_curve, frames_around, wall_contrast
 
@@ -61,7 +61,7 @@ class Survey:
     """What the network saw in a whole recording."""
 
     areas: Floats | None = None
-    """The cavity's, by ``(phase, slice)``. None where no ventricle was seen, or looked for."""
+    """The ventricles' blood, by ``(phase, slice)``. None where none was seen, or looked for."""
     segmentations: dict[str, Segmentation] | None = None
     """None if they would take too much memory. Each tracked beat is then segmented again."""
 
@@ -109,7 +109,7 @@ def _is_one_beat(recording: Images) -> bool:
 def _areas(segmentations: Mapping[str, Segmentation]) -> Floats | None:
     """Those of the reference's slices, or else the sum over a volume's planes."""
     views = [segmentations[REFERENCE]] if REFERENCE in segmentations else segmentations.values()
-    seen = [view.areas(CAVITY) for view in views if shows_ventricle(view)]
+    seen = [view.areas(CAVITY, RIGHT_VENTRICLE) for view in views if shows_ventricle(view)]
     return np.sum(seen, axis=0) if seen else None
 
 
@@ -197,7 +197,8 @@ def heartbeats(
         return Heartbeats(recording, surveyed)
     sizes = None if areas is None else areas.sum(axis=1)
     if areas is not None and (by_slice := _beats_by_slice(areas)):
-        beats = max(by_slice, key=lambda own: len(set(own)))  # The others may repeat a beat.
+        whole = [own for own in by_slice if len(set(own)) == len(own)]
+        beats = sorted(whole, key=lambda own: sum(beat.length for beat in own))[len(whole) // 2]
         return Heartbeats(recording, surveyed, beats, by_slice)
     found = beats_of_r_waves(sequence)
     if found is None and sizes is None and "contour" in record and recording.modality != "tagged":
