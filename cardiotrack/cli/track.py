@@ -10,9 +10,11 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
-from cardiotrack.cli.display import print_table, show_progress
+from cardiotrack.cli.display import print_table
+from cardiotrack.cli.display import show_progress
 from cardiotrack.messages import with_flags
-from cardiotrack.pipeline.record import DIRECTION, OPTIONS
+from cardiotrack.pipeline.record import DIRECTION
+from cardiotrack.pipeline.record import OPTIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -117,7 +119,7 @@ def batch(
     workers
         How many local processes to start. By default one a core, as far as memory allows.
     overwrite
-        Track finished cases again too.
+        Track finished cases again too, and replace cases of the same names from other inputs.
     """
     with show_progress(log_steps=True) as progress:
         from cardiotrack.pipeline.batch import run_batch
@@ -137,6 +139,8 @@ def batch(
         print(f"Case {name!r} failed: {reason}", file=sys.stderr)
     tracked, unreliable = len(table) - len(failed), table["reliable"].eq(False).sum()
     print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
+    if copy := table.attrs["edited_copy"]:
+        print(f"The earlier table may hold changes that the new one lacks. It is kept as {copy}.")
     print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
     return SOME_CASES_FAILED if len(failed) else 0
 

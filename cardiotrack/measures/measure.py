@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, KeysView
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,17 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
-from cardiotrack.measures import displacement, strain, volumes, wall
+from cardiotrack.measures import displacement
+from cardiotrack.measures import strain
+from cardiotrack.measures import volumes
+from cardiotrack.measures import wall
+from cardiotrack.measures.beats import over_beats
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.needs import MeasureTables
-from cardiotrack.measures.quality import Quality, add_quality, judge, with_verdict
+from cardiotrack.measures.quality import Quality
+from cardiotrack.measures.quality import add_quality
+from cardiotrack.measures.quality import judge
+from cardiotrack.measures.quality import with_verdict
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
 from cardiotrack.result.labels import untracked_labels
@@ -49,6 +57,9 @@ class Measures:
     """Whether anterior can be told from inferior."""
     modality: str
     """It decides which layer of strain is shown first."""
+    beats: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row for each whole beat of a longer recording. The summary is then their mean, and all
+    else belongs to the one beat that the result shows."""
 
     def __getitem__(self, key: str) -> Any:
         if key in self.absent:
@@ -93,26 +104,28 @@ def measure(
     >>> measures.absent["gcs_percent"]
     'An apical view does not show it.'
     """
-    measures = _measure_beat(result, bsa_m2, None if excluded is None else list(excluded))
+    record = json.loads(result.attrs.get("record", "{}"))
+    excluded = list(record.get("exclude", ()) if excluded is None else excluded)
+    measure_beat = partial(_measure_beat, bsa_m2=bsa_m2, excluded=excluded)
+    measures = over_beats(measure_beat(result), result, measure_beat)
     quality = judge(measures.summary, measures.quality)
     summary, absent = with_verdict(measures.summary, measures.absent, quality)
     notes = [*map(str, quality.warnings), *measures.notes, *quality.intervals.notes]
     return replace(measures, summary=summary, absent=absent, notes=notes, quality=quality)
 
 
-def _measure_beat(result: xr.Dataset, bsa_m2: float | None, excluded: list[int] | None) -> Measures:
+def _measure_beat(result: xr.Dataset, bsa_m2: float | None, excluded: list[int]) -> Measures:
     """All but the intervals and the verdict."""
     record = json.loads(result.attrs.get("record", "{}"))
     if bsa_m2 is None:
         bsa_m2 = record.get("bsa", volumes.body_surface(record.get("height"), record.get("weight")))
-    excluded = record.get("exclude", ()) if excluded is None else excluded
     ventricle = TrackedVentricle.of(result)
     regions = ventricle.regions
     tables = MeasureTables(ventricle, summary={"ed_phase": ventricle.ed, "es_phase": ventricle.es})
     unseen = {n: reason for n in regions.numbers if (reason := tables.lacks(f"segment {n}"))}
     tables.absent |= {f"segment_{number}": reason for number, reason in unseen.items()}
     seen = ~np.isin(regions.numbers, list(unseen))
-    chosen = _included(regions.numbers, list(excluded))
+    chosen = _included(regions.numbers, excluded)
     included = chosen & seen
     tables.curves = {"phase": result["phase"].values, "time_ms": result["time_ms"].values}
     tables.segments = {

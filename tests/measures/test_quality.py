@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.measures.measure import measure
-from cardiotrack.pipeline.case import track
+from cardiotrack.pipeline.case import Case, track
 from cardiotrack.pipeline.evaluate.scoring import score
 from cardiotrack.segment.checks import border_fit
 from cardiotrack.simulate.echo import simulate_echo
@@ -115,3 +115,15 @@ def test_confidence_ranks_the_segments_errors(poor_echo):
         result, {phase: poor_echo.positions[phase] for phase in (0, 4, 8, 12)}
     ).segments
     assert spearmanr(segments["confidence"], segments["surface_mm"]).statistic < -0.6
+
+
+def test_the_segmentation_overrules_weak_edges_in_2d_echo(monkeypatch):
+    patient = simulate_echo(size="plane", phases=6)
+    monkeypatch.setattr("cardiotrack.segment.checks.border_fit", lambda *_: 0.1)
+    monkeypatch.setattr("cardiotrack.pipeline.start.phase_of_contour", lambda *_, **__: 1)
+    pair = make_sequence(patient.sequence.values[[0, 2]], grid_of(patient.sequence).affine)
+    case = Case(pair)
+    contour = case.contour(case.complete({"contour": replace(patient.contour, phase=None)}))
+    assert (contour.phase, contour.warnings) == (0, ())
+    at_es = case.contour(case.complete({"contour": patient.contour, "ed_phase": 1}))
+    assert [warning.code for warning in at_es.warnings] == ["contour-misfit"]
