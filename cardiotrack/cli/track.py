@@ -10,11 +10,9 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
-from cardiotrack.cli.display import print_table
-from cardiotrack.cli.display import show_progress
+from cardiotrack.cli.display import print_table, show_progress
 from cardiotrack.messages import with_flags
-from cardiotrack.pipeline.record import DIRECTION
-from cardiotrack.pipeline.record import OPTIONS
+from cardiotrack.pipeline.record import DIRECTION, OPTIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

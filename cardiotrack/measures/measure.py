@@ -12,17 +12,11 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
-from cardiotrack.measures import displacement
-from cardiotrack.measures import strain
-from cardiotrack.measures import volumes
-from cardiotrack.measures import wall
+from cardiotrack.measures import displacement, strain, volumes, wall
 from cardiotrack.measures.beats import over_beats
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.needs import MeasureTables
-from cardiotrack.measures.quality import Quality
-from cardiotrack.measures.quality import add_quality
-from cardiotrack.measures.quality import judge
-from cardiotrack.measures.quality import with_verdict
+from cardiotrack.measures.quality import Quality, add_quality, judge, with_verdict
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
 from cardiotrack.result.labels import untracked_labels

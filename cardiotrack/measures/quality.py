@@ -9,17 +9,17 @@ import numpy as np
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import INTERVAL_KEYS
-from cardiotrack.measures.intervals import Evidence
-from cardiotrack.measures.intervals import Intervals
-from cardiotrack.measures.intervals import evidence_of
-from cardiotrack.measures.intervals import intervals_of
-from cardiotrack.measures.intervals import of_biplane
+from cardiotrack.measures.intervals import (
+    Evidence,
+    Intervals,
+    evidence_of,
+    intervals_of,
+    of_biplane,
+)
 from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import warnings_of
-from cardiotrack.result.dataset import withheld_of
+from cardiotrack.result.dataset import deformation_of, warnings_of, withheld_of
 
 RELIABLE = 0.5
 """The least confidence of a segment or a case that is not marked as unreliable."""

@@ -14,40 +14,20 @@ from distributed import KilledWorker
 from filelock import FileLock, Timeout
 
 from cardiotrack import __version__
-from cardiotrack.io.source import consulted_paths
-from cardiotrack.io.source import stamp
-from cardiotrack.io.staging import RECORD
-from cardiotrack.io.staging import check_output
-from cardiotrack.io.staging import staged_output
-from cardiotrack.io.staging import written_files
+from cardiotrack.io.source import consulted_paths, stamp
+from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
 from cardiotrack.io.tables import write_table
-from cardiotrack.messages import InputError
-from cardiotrack.messages import with_flags
-from cardiotrack.messages import without_folders
+from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.case import check_inputs_stay
-from cardiotrack.pipeline.case_list import FAILED
-from cardiotrack.pipeline.case_list import INDEX
-from cardiotrack.pipeline.case_list import ListedCase
-from cardiotrack.pipeline.case_list import RECEIPT
-from cardiotrack.pipeline.case_list import TABLE
-from cardiotrack.pipeline.case_list import read_cohort
-from cardiotrack.pipeline.cluster import connect
-from cardiotrack.pipeline.cluster import run_each
-from cardiotrack.pipeline.record import FilePath
-from cardiotrack.pipeline.record import Record
-from cardiotrack.pipeline.record import lists_options
-from cardiotrack.pipeline.table_edits import AS_WRITTEN
-from cardiotrack.pipeline.table_edits import carry_edits
-from cardiotrack.pipeline.verdicts import keep_review
-from cardiotrack.pipeline.verdicts import lock_of
-from cardiotrack.pipeline.verdicts import row_of
+from cardiotrack.pipeline.case import Case, check_inputs_stay
+from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
+from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.pipeline.record import FilePath, Record, lists_options
+from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
+from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
 from cardiotrack.plots.movie import render_thumbnail
-from cardiotrack.plots.report import THUMBNAIL
-from cardiotrack.plots.report import render_cohort_page
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
+from cardiotrack.progress import Progress, silent
 
 _PACKAGE = Path(__file__).parents[1]
 _FIRST_COLUMNS = (

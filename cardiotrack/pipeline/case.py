@@ -16,17 +16,14 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import with_borders
-from cardiotrack.echo.anatomy import with_view
-from cardiotrack.echo.combination import Combination
-from cardiotrack.echo.combination import prepare_combination
+from cardiotrack.echo.anatomy import with_borders, with_view
+from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.source import file_source
-from cardiotrack.io.staging import check_not_replaced
-from cardiotrack.io.staging import check_output
+from cardiotrack.io.staging import check_not_replaced, check_output
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.io.tables import read_points
@@ -35,54 +32,44 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.measures.volumes import body_surface
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN
-from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.analysis import REPORT
-from cardiotrack.pipeline.beats import Heartbeats
-from cardiotrack.pipeline.beats import Segment
-from cardiotrack.pipeline.beats import heartbeats
-from cardiotrack.pipeline.beats import picked_beat
-from cardiotrack.pipeline.beats import survey
-from cardiotrack.pipeline.beats import track_others
+from cardiotrack.pipeline.analysis import ALWAYS_WRITTEN, REPORT, Analysis
+from cardiotrack.pipeline.beats import (
+    Heartbeats,
+    Segment,
+    heartbeats,
+    picked_beat,
+    survey,
+    track_others,
+)
 from cardiotrack.pipeline.chambers import with_chambers
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.images import Input
-from cardiotrack.pipeline.images import READING_OPTIONS
-from cardiotrack.pipeline.images import classify
-from cardiotrack.pipeline.images import read
-from cardiotrack.pipeline.images import sequence_of
+from cardiotrack.pipeline.images import READING_OPTIONS, Images, Input, classify, read, sequence_of
 from cardiotrack.pipeline.part_cycle import with_ends_judged
-from cardiotrack.pipeline.record import FilePath
-from cardiotrack.pipeline.record import OPTIONS
-from cardiotrack.pipeline.record import Options
-from cardiotrack.pipeline.record import Record
-from cardiotrack.pipeline.record import lists_options
-from cardiotrack.pipeline.record import map_files
-from cardiotrack.pipeline.record import parse_record
-from cardiotrack.pipeline.review import edits_in
-from cardiotrack.pipeline.review import last_new_ed
-from cardiotrack.pipeline.review import restarted
-from cardiotrack.pipeline.review import with_drags
-from cardiotrack.pipeline.saved import MODELS
-from cardiotrack.pipeline.saved import check_tracked_on
-from cardiotrack.pipeline.saved import model_format
-from cardiotrack.pipeline.saved import record_of
-from cardiotrack.pipeline.saved import with_record
-from cardiotrack.pipeline.start import CONTOUR_OPTIONS
-from cardiotrack.pipeline.start import segment_views
-from cardiotrack.pipeline.start import starting_contour
-from cardiotrack.progress import Progress
-from cardiotrack.progress import silent
+from cardiotrack.pipeline.record import (
+    OPTIONS,
+    FilePath,
+    Options,
+    Record,
+    lists_options,
+    map_files,
+    parse_record,
+)
+from cardiotrack.pipeline.review import edits_in, last_new_ed, restarted, with_drags
+from cardiotrack.pipeline.saved import (
+    MODELS,
+    check_tracked_on,
+    model_format,
+    record_of,
+    with_record,
+)
+from cardiotrack.pipeline.start import CONTOUR_OPTIONS, segment_views, starting_contour
+from cardiotrack.progress import Progress, silent
 from cardiotrack.result.beats import with_beats
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.dataset import withhold
+from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.chamber import check_chamber
-from cardiotrack.segment.coverage import check_stack
-from cardiotrack.segment.coverage import unseen_parts
+from cardiotrack.segment.coverage import check_stack, unseen_parts
 from cardiotrack.segment.echo_view import shows_ventricle
-from cardiotrack.segment.phases import REFERENCE
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis

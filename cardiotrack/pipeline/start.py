@@ -12,8 +12,6 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import unit
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.masks import contour_from_other_grid
@@ -26,9 +24,11 @@ from cardiotrack.segment.echo_view import (
     clicked_in_view,
     contour_in_view,
     segment_view,
+    shows_ventricle,
 )
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.volume import contour_in_volume, segment_volume
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
@@ -138,7 +138,9 @@ def _on_grid(contour: Contour, sequence: xr.DataArray) -> Contour:
     return replace(contour, labels=moved.labels)
 
 
-def _with_phase(contour: Contour, images: Images, ed_phase: int | None, overlaps: Floats) -> Contour:
+def _with_phase(
+    contour: Contour, images: Images, ed_phase: int | None, overlaps: Floats
+) -> Contour:
     ed_phase = known_ed_phase(images.sequence.assign_attrs(modality=images.modality), ed_phase)
     if ed_phase is None:
         ed_phase = phase_of_contour(

@@ -12,34 +12,32 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cardiotrack import __version__
-from cardiotrack.measures.glossary import HEADLINES
-from cardiotrack.measures.glossary import SECTIONS
-from cardiotrack.measures.glossary import describe
-from cardiotrack.measures.glossary import headlines
-from cardiotrack.measures.glossary import interval_text
-from cardiotrack.measures.glossary import leading_strains
-from cardiotrack.measures.glossary import strains_for
+from cardiotrack.measures.glossary import (
+    HEADLINES,
+    SECTIONS,
+    describe,
+    headlines,
+    interval_text,
+    leading_strains,
+    strains_for,
+)
 from cardiotrack.measures.measure import Measures
-from cardiotrack.measures.normal_ranges import NORMAL_RANGES
-from cardiotrack.measures.normal_ranges import range_text
+from cardiotrack.measures.normal_ranges import NORMAL_RANGES, range_text
 from cardiotrack.messages import with_plain_words
-from cardiotrack.plots.bullseye_layout import BullseyeLayout
-from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
-from cardiotrack.plots.curve_layout import CurveLayout
-from cardiotrack.plots.curve_layout import global_curve_layout
-from cardiotrack.plots.curve_layout import segment_curve_layout
-from cardiotrack.plots.curve_layout import size_key
-from cardiotrack.plots.curve_layout import unreliable_segments
+from cardiotrack.plots.bullseye_layout import BullseyeLayout, measure_bullseye_layout
+from cardiotrack.plots.curve_layout import (
+    CurveLayout,
+    global_curve_layout,
+    segment_curve_layout,
+    size_key,
+    unreliable_segments,
+)
 from cardiotrack.plots.cuts import contours_of
-from cardiotrack.plots.movie import LongAxisViews
-from cardiotrack.plots.movie import loop_of
+from cardiotrack.plots.movie import LongAxisViews, loop_of
 from cardiotrack.plots.style import line_colour
-from cardiotrack.plots.svg import bullseye_svg
-from cardiotrack.plots.svg import curves_svg
-from cardiotrack.plots.svg import cut_svg
+from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.chambers import chambers_of
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.dataset import parameters_of
+from cardiotrack.result.dataset import notes_of, parameters_of
 from cardiotrack.result.edits import edits_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
