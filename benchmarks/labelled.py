@@ -30,6 +30,7 @@ from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
+from cardiotrack.measures.measure import Measures
 from cardiotrack.measures.quality import Quality, assess, of_views
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.measures.volumes import biplane_volume
@@ -195,7 +196,7 @@ def _simulated(name: str, patient: SimulatedPatient, images: xr.DataArray | Stud
     """The reference is the same measure of the true motion."""
     result, heart, count = ct.track(images), patient.heart, len(patient.positions)
 
-    def measured(**layers: Points) -> ct.Measures:
+    def measured(**layers: Points) -> Measures:
         true = result.assign({key: (result[key].dims, one) for key, one in layers.items()})
         return ct.measure(true.assign_attrs(ed_phase=0))
 
