@@ -13,6 +13,8 @@ from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contours
+from cardiotrack.io.frames import is_image_file, read_image
+from cardiotrack.io.source import list_sources
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import Measures
 from cardiotrack.messages import InputError
@@ -29,6 +31,8 @@ class Reference:
     """The ``(phase, vertex, 3)`` endocardium, NaN at the phases that it lacks."""
     cavities: Mapping[int, Array] = field(default_factory=dict)
     """By phase, the masks that it was fitted to. These lie on the slices as acquired."""
+    is_doubtful: bool = False
+    """Whether it follows no border in the images."""
 
     @property
     def phases(self) -> Array:
@@ -85,14 +89,19 @@ class Reference:
 
 
 def open_reference(path: Path, images: Images, *, labels: str | None, root: Path) -> Reference:
-    """A saved result, or any contours. Those that fit none of the images' borders are refused."""
+    """A saved result, or any contours.
+
+    Those that follow no border are refused, unless they are masks of the images' own size: in poor
+    images, an expert's contour follows none either.
+    """
     sequence = images.sequence
     if path.suffix == ".nc":
         check_tracked_on(result := open_result(path, root=root), sequence, images.digest)
         return Reference(result["positions"].values)
     opened = open_contours(path, sequence, labels=labels, root=root)
     contours = {contour.phase or 0: contour for contour in _placed(opened, images)}
-    if all(border_warnings(sequence, c.endo, at, images.modality) for at, c in contours.items()):
+    misfits = (border_warnings(sequence, c.endo, at, images.modality) for at, c in contours.items())
+    if (is_doubtful := all(misfits)) and not _has_size_of(sequence, path, root):
         raise InputError(
             f"The reference {path.name} follows no border in these images. "
             "It may be another patient's."
@@ -101,7 +110,14 @@ def open_reference(path: Path, images: Images, *, labels: str | None, root: Path
     for phase, contour in contours.items():
         positions[phase] = contour.endo
     masks = {phase: contour.labels for phase, contour in contours.items() if contour.labels}
-    return Reference(positions, {at: mask.values == mask.cavity for at, mask in masks.items()})
+    return Reference(
+        positions, {at: mask.values == mask.cavity for at, mask in masks.items()}, is_doubtful
+    )
+
+
+def _has_size_of(sequence: xr.DataArray, path: Path, root: Path) -> bool:
+    masks = (read_image(one) for one in list_sources(path, root) if is_image_file(one))
+    return any(mask.grid.shape[1:] == grid_of(sequence).shape[1:] for mask in masks)
 
 
 def _placed(contours: list[Contour], images: Images) -> Iterator[Contour]:

@@ -41,3 +41,8 @@ def test_sunnybrooks_contours_lie_at_both_phases_and_on_their_own_patient_only(r
     np.testing.assert_array_equal(reference.phases, [7, 18])
     with pytest.raises(InputError, match="SCD0000201"):
         reference_on(folder / "SCD0000101.zip", folder / "SCD0000201-contours.zip")
+
+
+def test_an_experts_mask_of_a_poor_image_is_shown_with_a_warning(real_data):
+    study = real_data / "camus/patient0009/patient0009_2CH_half_sequence.nii.gz"
+    assert reference_on(study, study.with_name("patient0009_2CH_ES_gt.nii.gz")).is_doubtful

@@ -148,8 +148,9 @@ def test_simulated_echo_from_upload_to_reopened_result(visit, small_echo, scratc
     tab = visit()
     tab.upload("Upload files", study)
     found = tab.tracked(study.name).number("edv_ml")
+    views = tab.page.locator("figcaption > span:first-child").all_inner_texts()
 
-    pull_wall_inwards(tab, "Long axis 1", 25)
+    pull_wall_inwards(tab, views[0], 25)
     edited = tab.readout("edv_ml").inner_text()
     tab.press("Undo")
     expect(tab.readout("edv_ml")).to_contain_text(f"{found:.1f}")
@@ -159,7 +160,7 @@ def test_simulated_echo_from_upload_to_reopened_result(visit, small_echo, scratc
     assert edv < found - 1
 
     tab.go_to_phase(8)
-    pull_wall_inwards(tab, "Long axis 2", 25)
+    pull_wall_inwards(tab, views[1], 25)
     assert tab.number("esv_ml") < esv - 1
 
     summary = summary_in(tab.download("Tables", tmp_path))
@@ -255,7 +256,7 @@ def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases
 
         tab.page.get_by_role("link", name="Cohort").click()
         row = tab.page.get_by_role("row").filter(has_text="dilated")
-        listed = float(row.get_by_role("cell").nth(2).inner_text())
+        listed = float(row.get_by_role("cell").nth(4).inner_text())
         expect(tab.page.locator(".bk-Figure")).to_have_count(2)
         row.get_by_role("link").click()
         assert tab.tracked("dilated").number("ef_percent") == listed

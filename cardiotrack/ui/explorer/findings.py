@@ -75,7 +75,8 @@ class Findings:
             return
         measures, key, segment = display.analysis.measures, display.measure, self._choices.segment
         self._numbers.fill("numbers", _headlines(measures))
-        self._compared.fill("compared", _comparison(display))
+        is_doubtful = display.reference is not None and display.reference.is_doubtful
+        self._compared.fill("compared", _comparison(display), is_doubtful)
         chosen = [segment] if segment in measures.segments["segment"].values else []
         self._show_choices(measures, key, chosen)
         self._smooth.disabled = (
