@@ -132,6 +132,15 @@ def _bridge_slices(classes: Array, grid: Grid) -> int:
     return count
 
 
+def largest_part(mask: Array, weights: Floats | None = None) -> Array:
+    """The connected component with the most voxels, or with the greatest sum of ``weights``."""
+    parts, count = ndimage.label(mask)
+    if count < 2:
+        return parts == 1
+    sizes = np.bincount(parts.ravel(), None if weights is None else weights.ravel())
+    return parts == 1 + sizes[1:].argmax()
+
+
 def _largest_filled(mask: Array) -> Array:
     """The largest connected piece, with its holes filled."""
     pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))

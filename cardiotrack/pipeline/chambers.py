@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES, long_axis
 from cardiotrack.anatomy.contour import LEVELS, LabelMap
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import area_vector, length, resample_line, unit
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
@@ -80,11 +81,8 @@ def with_chambers(
 
 def _largest_piece(probability: Floats) -> Floats:
     """``(z, y, x)`` probabilities, with those of all but the largest likely region set to 0."""
-    pieces, count = ndimage.label(probability > 0.5)
-    if count < 2:
-        return probability
-    largest = 1 + np.bincount(pieces[pieces > 0] - 1).argmax()
-    return np.where((pieces > 0) & (pieces != largest), 0, probability)
+    is_likely = probability > 0.5
+    return np.where(is_likely & ~largest_part(is_likely), 0, probability)
 
 
 def _borders(values: Floats, grid: Grid, z: int) -> list[Points]:

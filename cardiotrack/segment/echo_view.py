@@ -11,16 +11,17 @@ from cardiotrack.anatomy.contour import LEVELS, Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import across, length, resample_line, unit
 from cardiotrack.arrays import Points
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning, InputError
+from cardiotrack.segment.checks import as_warning
 from cardiotrack.segment.network import Network
 from cardiotrack.segment.phases import Segmentation, segment_phases
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
-from cardiotrack.segment.tracing import largest_parts
 from cardiotrack.segment.wall_sides import find_septum
 
 _LEAST_EVIDENCE, _DOUBTFUL_EVIDENCE = 0.55, 0.7
@@ -30,7 +31,7 @@ _ROUNDEST = 0.85
 """The width over the length of an apical cavity. A dilated one has about 0.7."""
 _FINER = 4
 """The mask that the contour is fitted to has so many pixels along each of the network's."""
-_MISSED_CLICK = 0.3
+MISSED_CLICK = 0.3
 """Of the long axis. A segmentation so far from a click shows something else."""
 _LANDMARKS = [LEVELS, 0, -1]
 
@@ -95,7 +96,7 @@ def clicked_in_view(
     if found is not None:
         ends = found.endo[_LANDMARKS]
         misses = min(clicks - ends, clicks[[0, 2, 1]] - ends, key=lambda one: length(one).sum())
-        if length(misses).max() < _MISSED_CLICK * size:
+        if length(misses).max() < MISSED_CLICK * size:
             bend = RBFInterpolator(ends, misses, kernel="gaussian", epsilon=3 / size, degree=-1)
             epi = None if found.epi is None else found.epi + bend(found.epi)
             bent = Contour(found.endo + bend(found.endo), epi, phase=phase, notes=(note,))
@@ -150,7 +151,7 @@ def _fitted(segmentation: Segmentation, phase: int, geometry: Geometry) -> Conto
         (1, _FINER * square.shape[1], _FINER * square.shape[2]), steps, square.affine[:3, 3]
     )
     labels = segmentation.labels_on(fine, phase)
-    labels *= largest_parts(np.isin(labels, (CAVITY, MYOCARDIUM))[np.newaxis])[0]
+    labels *= largest_part(np.isin(labels, (CAVITY, MYOCARDIUM)))
     try:
         contour = fit_mask(labels, fine, cavity=CAVITY, myocardium=MYOCARDIUM, geometry=geometry)
     except InputError:
@@ -170,9 +171,8 @@ def _warnings(
         widths, axis = disc_diameters(contour.endo)
         if widths.max() > _ROUNDEST * axis:
             reasons.append("the cavity is as round as an atrium or a short-axis view")
-    cause = f"The automatic contour may be wrong: {'; '.join(reasons)}."
     remedy = "Check it, and if need be give `contour`, `clicks` or `view`."
-    return (CaseWarning("uncertain-contour", cause, remedy),) if reasons else ()
+    return as_warning("The automatic contour", reasons, remedy)
 
 
 def check_clicks(clicks: Points, grid: Grid) -> None:

@@ -14,6 +14,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
@@ -146,12 +147,10 @@ def _cavity_axis(
         probabilities[list(network.label_values).index(label)]
         for label in (CAVITY, MYOCARDIUM, LEFT_ATRIUM)
     )
-    parts, _ = ndimage.label(cavity > 0.5)
-    sizes = np.bincount(parts.ravel(), minlength=2)[1:]
-    if sizes.max() < _LEAST_PIXELS:
-        return None
-    inside = parts == 1 + sizes.argmax()
+    inside = largest_part(cavity > 0.5)
     pixels = np.argwhere(inside)
+    if len(pixels) < _LEAST_PIXELS:
+        return None
     # The base is where the wall leaves the cavity open.
     rim = ndimage.binary_dilation(inside, iterations=2) & ~inside
     opening = np.average(np.argwhere(rim), 0, (1 - wall - cavity)[rim] ** 2 + atrium[rim] + 1e-6)

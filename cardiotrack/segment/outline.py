@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import ndimage
 from scipy.special import softmax
 
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.anatomy.voxelise import voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
@@ -74,11 +75,10 @@ class Outline:
 def find_outline(tissues: Floats, grid: Grid, *, ring: bool) -> Outline | None:
     """Outline the likeliest cavity in ``(y, x, tissue)`` probabilities. A ``ring`` has no valve."""
     cavity = tissues[..., CAVITY]
-    pieces, count = ndimage.label(cavity > 0.5)
-    mass = np.bincount(pieces.ravel(), (cavity**3).ravel())[1:]
-    if not count or mass.max() < 2:
+    inside = largest_part(cavity > 0.5, cavity**3)
+    if np.sum(cavity[inside] ** 3) < 2:
         return None
-    y, x = np.argwhere(pieces == 1 + mass.argmax()).mean(axis=0)
+    y, x = np.argwhere(inside).mean(axis=0)
     along = np.array([x, y, 0]) + _RADII[:, np.newaxis] * _RAYS[:, np.newaxis]
     blood, muscle, right = (
         ndimage.map_coordinates(tissues[..., tissue], [along[..., 1], along[..., 0]], order=1)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.arrays import Array, Floats
 
 CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, LEFT_ATRIUM = 1, 2, 3, 4
@@ -59,8 +60,7 @@ def heart_region(labels: Array) -> Region | None:
     cavity = (labels == CAVITY).sum(axis=0)
     if not cavity.any():
         return None
-    parts, count = ndimage.label((labels > 0).any(axis=0))
-    heart = parts == 1 + np.argmax(ndimage.sum_labels(cavity, parts, range(1, count + 1)))
+    heart = largest_part((labels > 0).any(axis=0), cavity)
     pixels = np.argwhere(heart)
     variance = np.linalg.eigvalsh(np.cov(pixels.T, bias=True))[-1]
     angle = 0.0

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
@@ -82,11 +83,8 @@ def without_strays(segmentation: Segmentation) -> Segmentation:
     is_ventricle = segmentation.probability(CAVITY, MYOCARDIUM) > 0.5
     kept = np.zeros_like(is_ventricle)
     for image in np.ndindex(kept.shape[:2]):
-        pieces, count = ndimage.label(is_ventricle[image])
-        if count:
-            # An apical slice may hold only muscle.
-            mass = np.bincount(pieces.ravel(), cavity[image].ravel() + 0.01)[1:]
-            kept[image] = pieces == 1 + mass.argmax()
+        # An apical slice may hold only muscle, which therefore counts a little.
+        kept[image] = largest_part(is_ventricle[image], cavity[image] + 0.01)
     strays = ndimage.maximum_filter(is_ventricle & ~kept, _IN_PLANE.shape) & ~kept
     return _suppressed(segmentation, strays)
 

@@ -1,9 +1,9 @@
 """Trace borders between the pixels of a network's probabilities, and find the mitral hinges."""
 
 import numpy as np
-from scipy import ndimage
 from scipy.special import logit
 
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import dot, length, unit
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
@@ -18,7 +18,7 @@ def trace_borders(
 ) -> Borders:
     """Borders from the ``(phase, z, y, x)`` probabilities of cavity and myocardium on ``grid``."""
     ventricle = cavity + wall
-    kept = largest_parts(ventricle > 0.5)
+    kept = np.array([[largest_part(plane) for plane in phase] for phase in ventricle > 0.5])
     inner, _, outside = _crossings(cavity, kept, grid, slice_weights)
     # The cavity ends either at muscle or at the valve.
     at_muscle = np.clip(wall[outside] / np.maximum(1 - cavity[outside], 1e-6), 0, 1)
@@ -27,15 +27,6 @@ def trace_borders(
     valve = _weighted(inner, (1 - at_muscle) * has_valve)
     planes = inner.phases * grid.shape[0] + outside[1]
     return Borders(_weighted(inner, at_muscle), _weighted(outer, of_muscle), _hinges(valve, planes))
-
-
-def largest_parts(masks: Array) -> Array:
-    """The largest connected part in each plane of ``(phase, z, y, x)`` masks."""
-    kept = np.zeros_like(masks)
-    for plane in np.ndindex(masks.shape[:2]):
-        parts, count = ndimage.label(masks[plane])
-        kept[plane] = parts == (1 if count < 2 else 1 + np.bincount(parts.ravel())[1:].argmax())
-    return kept
 
 
 def _weighted(border: Border, shares: Floats) -> Border:

@@ -17,7 +17,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.messages import InputError
-from cardiotrack.segment.echo_view import standard_shape
+from cardiotrack.segment.echo_view import MISSED_CLICK, standard_shape
 from cardiotrack.segment.long_axis import (
     LongAxis,
     logit_grid,
@@ -36,7 +36,6 @@ _ROUNDNESS = 15.0  # The ridge penalty on a ring's ovalness, in vertices.
 _SEPTAL_DROP = 0.7  # From septum to right ventricle, as a share of the wall's contrast.
 _OTHER_DROP = 0.7  # The most that the opposite half may have of the septum's drop.
 _SEPTUM_DEGREES = 45  # A four-chamber plane passes 30 degrees from the mid-septum.
-_MISSED_CLICK = 0.3  # Of the long axis.
 
 
 def fit_to_planes(network: Network, frame: Array, grid: Grid, axis: LongAxis) -> Contour | None:
@@ -156,7 +155,7 @@ def through_clicks(found: Contour | None, clicks: Points) -> Contour:
         rim = endo[SURFACE.rim]
         return np.vstack([endo[SURFACE.apex], rim[cdist(clicks[1:], rim).argmin(axis=1)]])
 
-    if found is None or length(clicks - landmarks(found.endo)).max() > _MISSED_CLICK * size:
+    if found is None or length(clicks - landmarks(found.endo)).max() > MISSED_CLICK * size:
         found = Contour(_standard_surface(clicks))
     ends = landmarks(found.endo)
     bend = RBFInterpolator(ends, clicks - ends, kernel="gaussian", epsilon=4 / size, degree=-1)
