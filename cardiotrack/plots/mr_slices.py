@@ -12,6 +12,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import placed
 from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
+from cardiotrack.result.dataset import placement_of
 from cardiotrack.segment.views import Views
 
 VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
@@ -75,11 +76,7 @@ def long_axis_slices(
 ) -> list[AcquiredSlice]:
     """The long-axis cines, where the tracker's alignment put them."""
     return [
-        slice_of(placed(acquired[view], _placement(result, view)), result, name)
+        slice_of(placed(acquired[view], placement_of(result, view)), result, name)
         for view, name in VIEW_NAMES.items()
         if view in acquired
     ]
-
-
-def _placement(result: xr.Dataset, view: str) -> Floats:
-    return np.reshape(result.attrs.get(f"placement_{view}", np.eye(4)), (4, 4))

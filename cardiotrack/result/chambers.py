@@ -8,7 +8,7 @@ import xarray as xr
 from cardiotrack.anatomy.contour import APICAL
 from cardiotrack.anatomy.geometry import enclosed_area
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.result.dataset import image_grid_of, shifts_of
+from cardiotrack.result.dataset import image_grid_of, placement_of, shifts_of
 
 RIGHT, ATRIUM = "right ventricle", "left atrium"
 ATRIAL_WALL = APICAL.vertex_count
@@ -59,7 +59,7 @@ def aligned_chambers(result: xr.Dataset) -> list[Chamber]:
     """The chambers in the tracked frame, where the left ventricle's positions lie."""
     moved = []
     for one in chambers_of(result):
-        placement = np.reshape(result.attrs.get(f"placement_{one.view}", np.eye(4)), (4, 4))
+        placement = placement_of(result, one.view)
         outlines = one.outlines @ placement[:3, :3].T + placement[:3, 3]
         if one.view == "sa":
             outlines = shifts_of(result).acquired_to_aligned(outlines)

@@ -202,3 +202,8 @@ class SliceShifts:
 def shifts_of(result: xr.Dataset) -> SliceShifts:
     by_slice = result["slice_shifts"].values if "slice_shifts" in result else None
     return SliceShifts(image_grid_of(result), by_slice)
+
+
+def placement_of(result: xr.Dataset, view: str) -> Floats:
+    """The matrix that takes a long-axis view from its acquired to its aligned place."""
+    return np.reshape(result.attrs.get(f"placement_{view}", np.eye(4)), (4, 4))

@@ -18,7 +18,7 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.messages import InputError
 from cardiotrack.registration.bspline import Deformation
 from cardiotrack.result.corrections import interpolate_phases
-from cardiotrack.result.dataset import contour_of, deformation_of
+from cardiotrack.result.dataset import contour_of, deformation_of, placement_of
 
 LAYERS = {"endo": "positions", "epi": "epi_positions"}
 VALVE, SEPTUM, NEW_ED = "valve", "septum", "ed"
@@ -91,11 +91,6 @@ def edits_of(result: xr.Dataset) -> list[str]:
     }
     drags = [Edit.parse(text).words for text in record.get("edits", ())]
     return [sentence for name, sentence in sentences.items() if record.get(name)] + drags
-
-
-def placement_of(result: xr.Dataset, view: str) -> Floats:
-    """The matrix that takes a long-axis view from its acquired to its aligned place."""
-    return np.reshape(result.attrs.get(f"placement_{view}", np.eye(4)), (4, 4))
 
 
 def hinge_views(result: xr.Dataset) -> list[str]:

@@ -20,8 +20,8 @@ from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.style import ColourScale
 from cardiotrack.plots.walls import KnownWalls, known_walls
-from cardiotrack.result.dataset import contour_of, image_grid_of
-from cardiotrack.result.edits import LAYERS, SEPTUM, placement_of
+from cardiotrack.result.dataset import contour_of, image_grid_of, placement_of
+from cardiotrack.result.edits import LAYERS, SEPTUM
 from cardiotrack.segment.stack import slice_numbers
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
