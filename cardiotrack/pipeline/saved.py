@@ -129,7 +129,8 @@ def _unpacked(option: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if (labels := value["labels"]) is not None:
-        labels = LabelMap(**labels | {"grid": Grid(labels["values"].shape, labels["grid"])})
+        grid, more_wall = Grid(labels["values"].shape, labels["grid"]), labels.get("more_wall", ())
+        labels = LabelMap(**labels | {"grid": grid, "more_wall": tuple(more_wall)})
     warnings = tuple(CaseWarning(**warning) for warning in value["warnings"])
     value.update(labels=labels, warnings=warnings, notes=tuple(value["notes"]))
     return Contour(**value)

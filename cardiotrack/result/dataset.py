@@ -72,7 +72,9 @@ def build_result(
         if direction is not None:
             variables[name] = ("xyz", np.asarray(direction, dtype=float))
     if (labels := contour.labels) is not None:
-        meaning = {"cavity": labels.cavity, "myocardium": labels.myocardium or 0}
+        meaning: dict[str, Any] = {"cavity": labels.cavity, "myocardium": labels.myocardium or 0}
+        if labels.more_wall:
+            meaning["more_wall"] = np.array(labels.more_wall)
         variables["ed_labels"] = (IMAGE_DIMS, labels.values, meaning)
     all_notes = dict.fromkeys([*sequence.attrs.get("notes", ()), *contour.notes, *notes])
     # Numbers and text only, since NetCDF has no booleans, mappings or empty lists.
@@ -123,7 +125,10 @@ def contour_of(result: xr.Dataset) -> Contour:
     if "ed_labels" in result:
         stored = result["ed_labels"]
         cavity, myocardium = (int(stored.attrs[name]) for name in ("cavity", "myocardium"))
-        labels = LabelMap(stored.values, image_grid_of(result), cavity, myocardium or None)
+        # NetCDF reads a list of one number back as that number.
+        more_wall = tuple(map(int, np.ravel(stored.attrs.get("more_wall", ()))))
+        grid = image_grid_of(result)
+        labels = LabelMap(stored.values, grid, cavity, myocardium or None, more_wall)
     return Contour(
         endo=result["positions"].values[ed_phase],
         epi=result["epi_positions"].values[ed_phase] if "epi_positions" in result else None,
