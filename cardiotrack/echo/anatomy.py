@@ -21,11 +21,11 @@ _TRACKER_WEIGHT = 3.0
 _POOR_RESIDUAL = 0.3
 _FINE_PIXELS = 60
 """Along the wall's root-mean-square radius. Coarser pictures have lost the speckle to track."""
-_LEAP_WEIGHT = 0.005
-"""Likewise for a track that leaps from ED to ES, which finds about two thirds of the motion."""
-MOST_LEAP_PHASES = 3
+_PAIR_WEIGHT = 0.005
+"""Likewise for an ED/ES pair, in which tracking finds about two thirds of the motion."""
+_MOST_PAIR_PHASES = 3
 _MOST_MISSED = 0.1
-"""The share of the cavity's change that a leap may miss, and still have matched the tissue."""
+"""The share of the cavity's change that a pair's track may miss, and still have matched the tissue."""
 _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
 
 
@@ -34,11 +34,11 @@ def with_borders(
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
     follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
-    if result.sizes["phase"] > MOST_LEAP_PHASES:
+    if result.sizes["phase"] > _MOST_PAIR_PHASES:
         return follow(result, corrections=corrections, tracker_weight=_tracker_weight(result))
-    # A leap may end far from the border, with normals that are not the wall's: take two steps.
-    near = follow(result, tracker_weight=_LEAP_WEIGHT)
-    result = follow(near, corrections=corrections, tracker_weight=_LEAP_WEIGHT)
+    # The track may end far from the border, with normals that are not the wall's: take two steps.
+    near = follow(result, tracker_weight=_PAIR_WEIGHT)
+    result = follow(near, corrections=corrections, tracker_weight=_PAIR_WEIGHT)
     result = result.assign(tracked_size=near["tracked_size"])
     segmented, warnings = result["segmented_size"].values, warnings_of(result)
     missed = np.abs(result["tracked_size"].values - segmented).max()
@@ -58,7 +58,7 @@ def _tracker_weight(result: xr.Dataset) -> float:
     worse_half = uniform_filter1d(visibility, len(visibility) // 2, mode="wrap").min()
     matching = 1 / (1 + (float(result["residual"].mean()) / _POOR_RESIDUAL) ** 4)
     pixels = float(ventricle_size(endo)) / image_grid_of(result).spacing[:2].max()
-    return _LEAP_WEIGHT + _TRACKER_WEIGHT * worse_half * matching * min(pixels / _FINE_PIXELS, 1)
+    return _PAIR_WEIGHT + _TRACKER_WEIGHT * worse_half * matching * min(pixels / _FINE_PIXELS, 1)
 
 
 def with_view(result: xr.Dataset, sequence: xr.DataArray, segmentation: Segmentation) -> xr.Dataset:

@@ -18,7 +18,7 @@ from cardiotrack.result.dataset import build_result
 _LATTICE = 6.0
 """The control points' spacing, in units: fine enough for the kink in the motion at the border."""
 
-_WORST_LEAP_RESIDUAL = 0.25
+_WORST_PAIR_RESIDUAL = 0.25
 
 
 def _cavity_points(positions: Points) -> Points:
@@ -33,7 +33,7 @@ def _cavity_points(positions: Points) -> Points:
 
 
 def _warnings(region: HeartRegion, residual: Floats) -> list[CaseWarning]:
-    if region.phase_count > 3 or np.median(residual) < _WORST_LEAP_RESIDUAL:
+    if region.phase_count > 3 or np.median(residual) < _WORST_PAIR_RESIDUAL:
         return []
     cause = "The few phases differ too much to be matched surely."
     return [CaseWarning("too-few-phases", cause, "Give the whole sequence.")]

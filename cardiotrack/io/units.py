@@ -159,7 +159,7 @@ def _impossible_pixels(grid: Grid, is_dicom: bool) -> str | None:
     return None
 
 
-def doubt_spacing(sequence: xr.DataArray, endo: Points, cycle_ms: float | None) -> str | None:
+def impossible_spacing(sequence: xr.DataArray, endo: Points, cycle_ms: float | None) -> str | None:
     """Why the header's spacing cannot be right, if it cannot, given the ventricle at ED.
 
     An adult's heart at a tenth of its size looks like a mouse's, but beats far more slowly.
@@ -178,7 +178,7 @@ def doubt_spacing(sequence: xr.DataArray, endo: Points, cycle_ms: float | None) 
     return None
 
 
-def _doubt_times(sequence: xr.DataArray, endo: Points, cycle_ms: float | None) -> str | None:
+def _impossible_times(sequence: xr.DataArray, endo: Points, cycle_ms: float | None) -> str | None:
     """Why the header's frame time cannot be right, if it cannot, given a whole cycle's length."""
     if cycle_ms is None or sequence.attrs.get("frame_ms_supplied"):
         return None
@@ -201,9 +201,9 @@ def with_credible_units(result: xr.Dataset, sequence: xr.DataArray) -> xr.Datase
     cycle_ms = None if np.isnan(attrs["cycle_ms"]) else attrs["cycle_ms"]
     if times is not None and attrs["full_cycle"]:
         cycle_ms = cycle_ms or np.diff(times).mean() * len(times)
-    if cause := doubt_spacing(sequence, endo, cycle_ms):
+    if cause := impossible_spacing(sequence, endo, cycle_ms):
         result, notes = result.assign_attrs(spacing_known=0), [*notes, spacing_note(cause)]
-    if cause := _doubt_times(sequence, endo, cycle_ms):
+    if cause := _impossible_times(sequence, endo, cycle_ms):
         unknown = np.full(result.sizes["phase"], np.nan)
         result = result.assign_coords(time_ms=("phase", unknown)).assign_attrs(cycle_ms=np.nan)
         notes.append(time_note(cause))

@@ -41,7 +41,7 @@ _LEAST_DICE = 0.75
 _SAME_BASE = 1.5
 """In slices. A contour that ends further from the network's base does not end at the valve."""
 _TRACKER_WEIGHT = 1.0
-"""With views in several planes, the track is as good a witness as a border is."""
+"""With views in several planes, the track is as accurate as a border is."""
 _SAME_VOLUME = 0.02  # Repairs to a mask, and aligning its slices, change a little.
 _CLEAR_TURN = 20.0
 """Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""

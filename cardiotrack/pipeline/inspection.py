@@ -11,7 +11,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.store import open_result
-from cardiotrack.io.units import doubt_spacing, spacing_note
+from cardiotrack.io.units import impossible_spacing, spacing_note
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import Case
@@ -44,7 +44,7 @@ def inspect(path: Input, **record: Unpack[Record]) -> dict[str, Any]:
     if contour is not None:
         if facts["modality"] is not None:
             contour = case.contour(completed)
-        if cause := doubt_spacing(sequence, contour.endo, sequence.attrs.get("cycle_ms")):
+        if cause := impossible_spacing(sequence, contour.endo, sequence.attrs.get("cycle_ms")):
             facts["spacing_mm"] = None
             notes.append(spacing_note(cause))
         facts |= _contour_facts(contour, spacing_known=facts["spacing_mm"] is not None)

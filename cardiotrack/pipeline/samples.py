@@ -31,7 +31,7 @@ SAMPLES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SimulatedCase:
     case: Case
     contour: Contour
     """The true one at ED."""
@@ -45,20 +45,20 @@ class Sample:
         return self.case.copy(roots=roots)
 
 
-_made: dict[str, Sample] = {}
+_made: dict[str, SimulatedCase] = {}
 _locks: dict[str, Lock] = defaultdict(Lock)
 
 
-def sample(name: str, progress: Progress = silent) -> Sample:
+def sample(name: str, progress: Progress = silent) -> SimulatedCase:
     with _locks[name]:
         if name not in _made:
             _made[name] = _make(name, progress)
         return _made[name]
 
 
-def _make(name: str, progress: Progress) -> Sample:
+def _make(name: str, progress: Progress) -> SimulatedCase:
     if name in _ECHO:
         echo = simulate_echo(**_ECHO[name], progress=progress)
-        return Sample(Case(echo.sequence, name=SAMPLES[name]), echo.contour, echo.positions)
+        return SimulatedCase(Case(echo.sequence, name=SAMPLES[name]), echo.contour, echo.positions)
     mr = simulate_mr(size="small", progress=progress)
-    return Sample(Case(mr.study, name=SAMPLES[name]), mr.contour, mr.positions)
+    return SimulatedCase(Case(mr.study, name=SAMPLES[name]), mr.contour, mr.positions)

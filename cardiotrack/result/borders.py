@@ -88,7 +88,7 @@ def follow_borders(
     number or one a vertex, is what the track counts for beside a certain border. ``sizes``
     are each phase's ``cavity_size``, where the segmentation measures that by itself.
 
-    The result gains ``tracked_size`` and ``segmented_size``: each witness's own ``cavity_size``.
+    The result gains ``tracked_size`` and ``segmented_size``: the ``cavity_size`` of each alone.
     """
     tracked, ed_phase = result["positions"].values, int(result.attrs["ed_phase"])
     corrections, is_cycle = corrections or {}, bool(result.attrs["full_cycle"])

@@ -25,8 +25,7 @@ _BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)
 # Speckle and drop-out blur echo's border, most of all in a single plane.
 _LEAST_FIT = {"mr": 0.6, "echo": 0.5, "echo plane": 0.4}
 
-# MR.
-_LEAST_DICE = 0.85
+_LEAST_DICE = 0.85  # Between the cavities of the MR network and of the atlas.
 
 
 def border_fit(frame: Array, grid: Grid, endo: Points) -> float:

@@ -84,9 +84,9 @@ class _Stack:
         if sequence is not None:
             step_mm = step_mm if sequence.attrs["spacing_known"] else np.nan
             images = np.nan_to_num(sequence[ed].values.astype(np.float32))
-            slopes, bends = (abs(np.diff(images, n, axis=0)).max(axis=(1, 2)) for n in (1, 2))
+            steps, bends = (abs(np.diff(images, n, axis=0)).max(axis=(1, 2)) for n in (1, 2))
             is_imaged = np.ptp(images, axis=(1, 2)) > 0
-            is_imaged[1:-1] &= bends >= _INTERPOLATED * slopes[1:]
+            is_imaged[1:-1] &= bends >= _INTERPOLATED * steps[1:]
         sure = np.sum(seen.probability(CAVITY, MYOCARDIUM)[ed] ** 2, axis=(1, 2))
         sure *= seen.grid.spacing[:2].prod()
         stack = cls(cavity[ed], wall[ed], wall[es], sure, step_mm, images, is_imaged, is_short_axis)
@@ -173,7 +173,7 @@ def check_stack(seen: Segmentation, sequence: xr.DataArray) -> None:
             f"{name} is not one stack: slices {first} and {second} (from 0) show the same image. "
             "Remove the repeated slices."
         )
-    # In a stack, each slice's likest are its neighbours, so their order is the shortest tree.
+    # In a stack, each slice is most like its neighbours, so they form the least spanning tree.
     if steps.sum() > _DISORDER * minimum_spanning_tree(differences + 1e-9).sum():
         raise InputError(
             f"{name} is not one stack: its slices are out of order, or run through the heart more "

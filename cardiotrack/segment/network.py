@@ -2,6 +2,9 @@
 
 The network first looks at the whole field of view, then at a region centred, scaled and turned on
 the heart that it found. It therefore needs no spacing, orientation or starting point.
+
+Tracking calls ``find_region`` and ``predict_in_region``, through ``phases``. ``predict`` does both
+for bare arrays, to try or score a network by itself.
 """
 
 import threading
@@ -54,9 +57,8 @@ class Network:
     def terms(self) -> str:
         """What every result that it served must say of it."""
         name, terms, credit = (self.metadata[key] for key in ("name", "terms", "credit"))
-        return f"Segmented by the network {name}. {terms}." + f" It learnt from {credit}." * bool(
-            credit
-        )
+        sources = f" It learnt from {credit}." if credit else ""
+        return f"Segmented by the network {name}. {terms}.{sources}"
 
     @property
     def label_values(self) -> Array:

@@ -79,7 +79,7 @@ class Segmentation:
         return self.probability(*labels).sum(axis=(2, 3)) * self.grid.spacing[:2].prod()
 
     def logits_at(self, points: Points, phase: int) -> Floats:
-        """``(class, ...)`` at LPS points. Outside the square, the background has the largest."""
+        """``(class, ...)`` at LPS points. Outside the square all are 0, so argmax is background."""
         return np.array([sample(one, self.grid, points, outside=0) for one in self.logits[phase]])
 
     def labels_on(self, grid: Grid, phase: int) -> Array:

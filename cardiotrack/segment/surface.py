@@ -16,9 +16,7 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.segment.outline import Outline, draw_outlines
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
-_LENGTH_SCALE = (
-    0.16  # Of the ventricle's length: how far along the surface an outline's point pulls.
-)
+_LENGTH_SCALE = 0.16  # The kernel's, as a share of the ventricle's length.
 _THINNEST = 0.025  # Of the ventricle's length.
 _NOISE = 1.5  # The variance of a point's error over that of the surface's.
 
