@@ -25,7 +25,7 @@ _PAIR_WEIGHT = 0.005
 """Likewise for an ED/ES pair, in which tracking finds about two thirds of the motion."""
 _MOST_PAIR_PHASES = 3
 _MOST_MISSED = 0.1
-"""The share of the cavity's change that a pair's track may miss, and still have matched the tissue."""
+"""The share of the cavity's change that a track may miss, and still have matched the tissue."""
 _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
 
 

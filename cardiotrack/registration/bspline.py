@@ -261,8 +261,8 @@ def _row_products(along_axes: list[Floats], shape: tuple[int, int, int]) -> spar
 class DeformationFitter:
     """Gaussian-process regression onto a B-spline lattice, set up once for fixed ED points.
 
-    ``lattice`` may be just the spacing in mm of a new one, which is 2-D given ``plane``, the grid of
-    a 2-D view. The work grows with the cube of the number of points, so keep them to about 2000.
+    ``lattice`` may be just the spacing in mm of a new one, which is 2-D given ``plane``, the grid
+    of a 2-D view. The work grows with the cube of the number of points, so keep them to about 2000.
     """
 
     def __init__(
