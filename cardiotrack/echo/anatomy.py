@@ -1,7 +1,7 @@
 """Add to an echo's track what its segmentation shows: the borders in every phase, and the view."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -12,8 +12,13 @@ from scipy.ndimage import uniform_filter1d
 from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
-from cardiotrack.segment.echo_view import view_of, with_septum
+from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.result.dataset import warnings_of
+from cardiotrack.result.dataset import withhold
+from cardiotrack.segment.echo_view import view_of
+from cardiotrack.segment.echo_view import with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0
@@ -30,9 +35,11 @@ _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
 
 
 def with_borders(
-    result: xr.Dataset, segmentations: Iterable[Segmentation], corrections: Corrections
+    result: xr.Dataset, segmentations: Sequence[Segmentation], corrections: Corrections
 ) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
+    if len(segmentations) == 1:
+        result = result.assign(segmentations[0].uncertainties())
     follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
     if result.sizes["phase"] > _MOST_PAIR_PHASES:
         return follow(result, corrections=corrections, tracker_weight=_tracker_weight(result))

@@ -14,26 +14,34 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.contour import SURFACE, Contour
+from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import dice, voxelise
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import Alignment
 from cardiotrack.mr.timing import frame_positions
-from cardiotrack.result.borders import Borders, follow_borders
+from cardiotrack.result.borders import Borders
+from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of, notes_of
-from cardiotrack.segment.mr import ventricle_in, ventricle_labels
-from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.result.dataset import IMAGE_DIMS
+from cardiotrack.result.dataset import SliceShifts
+from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import notes_of
+from cardiotrack.segment.mr import ventricle_in
+from cardiotrack.segment.mr import ventricle_labels
+from cardiotrack.segment.phases import REFERENCE
+from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.stack import (
-    SliceChoices,
-    VentricleSlices,
-    right_ventricle_turn,
-    slice_numbers,
-    without_strays,
-)
+from cardiotrack.segment.stack import SliceChoices
+from cardiotrack.segment.stack import VentricleSlices
+from cardiotrack.segment.stack import right_ventricle_turn
+from cardiotrack.segment.stack import slice_numbers
+from cardiotrack.segment.stack import without_strays
 from cardiotrack.segment.views import Views
 
 _LEAST_DICE = 0.75
@@ -56,6 +64,8 @@ class SeenAnatomy:
     stack: VentricleSlices | None
     """Only where its slices decide the base, for want of a long-axis view."""
     is_base_chosen: bool
+    uncertainties: dict[str, tuple[str, Floats]]
+    """Those of a short-axis stack that agrees with the contour, as variables for the result."""
 
 
 def anatomy_seen(
@@ -79,6 +89,7 @@ def anatomy_seen(
         if cut.any():
             weights = np.tile(cut | is_surface, (len(reference), 1))
             borders.append(own.borders(slice_weights=weights).moved(shifts.acquired_to_aligned))
+    uncertainties = own.uncertainties(stack.basal_uncertainty) if stack and borders else {}
     if not (stack and borders and is_surface and _spans(stack, endo)) or acquired.long_axis:
         stack = None
     for name, cine in acquired.long_axis.items():
@@ -91,7 +102,7 @@ def anatomy_seen(
         if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
             weights = np.isfinite(positions)[:, np.newaxis]
             borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
-    return SeenAnatomy(borders, stack, bool(slices))
+    return SeenAnatomy(borders, stack, bool(slices), uncertainties)
 
 
 def _spans(stack: VentricleSlices, endo: Points) -> bool:
@@ -125,6 +136,7 @@ def join_with_borders(
     That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
     it started from a mask, it also keeps the network's mask of each phase as ``segmented_labels``.
     """
+    result = result.assign(seen.uncertainties)
     stack, ed_phase = seen.stack, int(result.attrs["ed_phase"])
     if stack is not None:
         result = result.assign(basal_slice=("phase", slice_numbers(sequence)[stack.basal]))

@@ -9,14 +9,20 @@ import xarray as xr
 from scipy.special import softmax
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES
-from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.arrays import Array
+from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.borders import Borders
-from cardiotrack.segment.network import Network, find_region, predict_in_region
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.network import Network
+from cardiotrack.segment.network import find_region
+from cardiotrack.segment.network import predict_in_region
+from cardiotrack.segment.region import CAVITY
+from cardiotrack.segment.region import MYOCARDIUM
+from cardiotrack.segment.region import Region
 from cardiotrack.segment.tracing import trace_borders
 
 REFERENCE = "reference"
@@ -77,6 +83,18 @@ class Segmentation:
     def areas(self, *labels: int) -> Floats:
         """``(phase, z)`` expected areas in mm²."""
         return self.probability(*labels).sum(axis=(2, 3)) * self.grid.spacing[:2].prod()
+
+    def uncertainty(self, label: int) -> Floats:
+        """By phase, the pixels' summed variance of belonging to a structure, over its size."""
+        share = self.probability(label)
+        return (share * (1 - share)).sum(axis=(1, 2, 3)) / (share.sum(axis=(1, 2, 3)) + 1)
+
+    def uncertainties(self, base: Floats | float = 0.0) -> dict[str, tuple[str, Floats]]:
+        """A result's evidence for intervals. ``base`` is a stack's ``basal_uncertainty``."""
+        return {
+            name: ("phase", np.hypot(self.uncertainty(label), base))
+            for name, label in (("size_uncertainty", CAVITY), ("wall_uncertainty", MYOCARDIUM))
+        }
 
     def logits_at(self, points: Points, phase: int) -> Floats:
         """``(class, ...)`` at LPS points. Outside the square all are 0, so argmax is background."""

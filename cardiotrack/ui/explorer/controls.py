@@ -286,9 +286,4 @@ def _advice(display: Display) -> tuple[str, str]:
     quality = display.analysis.measures.quality
     if quality.warnings:
         return "warning", " ".join(map(with_plain_words, quality.warnings))
-    if not quality.reliable:
-        return (
-            "warning",
-            "Confidence is low. Play the loop, and correct the contour where it slips.",
-        )
     return "ready", "Tracked. Play the loop to check it, and use Edit to correct any phase."
