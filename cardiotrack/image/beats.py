@@ -88,7 +88,7 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
     emptiest = last + int(curve[last:].argmin())
     fullest = curve[emptiest:].max()
     # With few frames, the last may come before the atrium contracts.
-    lack = _LEAST_STROKE if count - onsets[-1] < usual - 1 else 1 - _CLEAR_STROKE
+    lack = _LEAST_STROKE if count - onsets[-1] < usual - 1 else _CLEAR_STROKE
     if fullest - curve[emptiest] > _LEAST_STROKE and fullest > curve[last] - lack:
         # The next systole may just have begun, with a fall that grows as the square of time.
         fallen = np.clip((fullest - curve[-1] - _FULL) / _LEAST_STROKE, 0, 1)
@@ -100,15 +100,17 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
             onsets = np.append(onsets, onsets[-1] + length)
     if len(onsets) == 1:
         return [_around(last, float(usual), count)]
-    beats = [one._replace(closes=_closes(curve, one.frames)) for one in _between(onsets, count)]
+    beats = [one._replace(closes=_closes(curve, one, usual)) for one in _between(onsets, count)]
     is_clear = any(np.ptp(curve[beat.frames]) > _CLEAR_STROKE for beat in beats)
     return beats if is_clear else []
 
 
-def _closes(curve: Floats, frames: range) -> bool:
-    if frames.stop < len(curve):
-        return bool(abs(curve[frames.stop] - curve[frames.start]) < _REFILLED)
-    return bool(abs(curve[-1] - curve[frames.start]) < _REFILLED + abs(curve[-1] - curve[-2]))
+def _closes(curve: Floats, beat: Beat, usual: float) -> bool:
+    """The ED after the recording's end is not seen. A beat of usual length returns to its own."""
+    start, stop = beat.frames.start, beat.frames.stop
+    if stop == len(curve) and abs(beat.length - usual) <= _SLACK * usual:
+        return True
+    return bool(abs(curve[min(stop, len(curve) - 1)] - curve[start]) < _REFILLED)
 
 
 def _smoothed(sizes: Floats) -> tuple[Floats, float]:
