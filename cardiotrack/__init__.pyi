@@ -48,6 +48,8 @@ from .pipeline.opening import open_input as open_input
 from .pipeline.opening import open_sequence as open_sequence
 from .pipeline.record import Record as Record
 from .pipeline.saved import record_of as record_of
+from .pipeline.verdicts import give_verdict as give_verdict
+from .pipeline.verdicts import revision_of as revision_of
 from .plots.bullseye import bullseye as bullseye
 from .plots.bullseye import measure_bullseye as measure_bullseye
 from .plots.bullseye import smooth_bullseye as smooth_bullseye
@@ -78,5 +80,6 @@ from .simulate.mr import simulate_mr as simulate_mr
 from .training.atlas import train_atlas as train_atlas
 from .training.motion import train_motion as train_motion
 from .training.valve import train_valve as train_valve
+from .ui.inline import explore as explore
 
 __version__: str

@@ -74,14 +74,19 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from cardiotrack.measures.glossary import describe, headlines
+    from cardiotrack.measures.glossary import describe, headlines, interval_text
 
     rows = []
     first = headlines(summary, summary["modality"])[:HEADLINE_COUNT]
     for key in filter(summary.__contains__, ("ed_phase", "es_phase", *first, "confidence")):
         quantity = describe(key)
-        rows.append((quantity.label, f"{quantity.number(summary[key])} {quantity.unit}"))
+        value, interval = quantity.number(summary[key]), interval_text(summary, key)
+        rows.append((quantity.label, f"{value} {quantity.unit}", interval and f"({interval})"))
     print_table(rows)
+    if any(interval for *_, interval in rows):
+        print("In brackets: the 90 % interval.")
+    if not summary["reliable"]:
+        print("This result is unreliable. Check the contours before using its numbers.")
     for note in summary["notes"]:
         print("Warning:" if note in summary["warnings"] else "Note:", note)
 
@@ -112,7 +117,7 @@ def batch(
     workers
         How many local processes to start. By default one a core, as far as memory allows.
     overwrite
-        Track finished cases again too.
+        Track finished cases again too, and replace cases of the same names from other inputs.
     """
     with show_progress(log_steps=True) as progress:
         from cardiotrack.pipeline.batch import run_batch
@@ -132,6 +137,8 @@ def batch(
         print(f"Case {name!r} failed: {reason}", file=sys.stderr)
     tracked, unreliable = len(table) - len(failed), table["reliable"].eq(False).sum()
     print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
+    if copy := table.attrs["edited_copy"]:
+        print(f"The earlier table may hold changes that the new one lacks. It is kept as {copy}.")
     print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
     return SOME_CASES_FAILED if len(failed) else 0
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, KeysView
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from cardiotrack.measures import displacement, strain, volumes, wall
 from cardiotrack.measures.beats import over_beats
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.needs import MeasureTables
-from cardiotrack.measures.quality import Quality, add_quality
+from cardiotrack.measures.quality import Quality, add_quality, judge, with_verdict
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
 from cardiotrack.result.labels import untracked_labels
@@ -30,7 +30,8 @@ class Measures:
     """
 
     summary: dict[str, Any]
-    """Global values, at end-systole unless their name says otherwise."""
+    """Global values, at end-systole unless their name says otherwise. ``<key>_low`` and
+    ``<key>_high`` bound a 90 % interval."""
     absent: dict[str, str]
     """Why a measure is not in the summary."""
     notes: list[str]
@@ -98,9 +99,20 @@ def measure(
     'An apical view does not show it.'
     """
     record = json.loads(result.attrs.get("record", "{}"))
+    excluded = list(record.get("exclude", ()) if excluded is None else excluded)
+    measure_beat = partial(_measure_beat, bsa_m2=bsa_m2, excluded=excluded)
+    measures = over_beats(measure_beat(result), result, measure_beat)
+    quality = judge(measures.summary, measures.quality)
+    summary, absent = with_verdict(measures.summary, measures.absent, quality)
+    notes = [*map(str, quality.warnings), *measures.notes, *quality.intervals.notes]
+    return replace(measures, summary=summary, absent=absent, notes=notes, quality=quality)
+
+
+def _measure_beat(result: xr.Dataset, bsa_m2: float | None, excluded: list[int]) -> Measures:
+    """All but the intervals and the verdict."""
+    record = json.loads(result.attrs.get("record", "{}"))
     if bsa_m2 is None:
         bsa_m2 = record.get("bsa", volumes.body_surface(record.get("height"), record.get("weight")))
-    excluded = list(record.get("exclude", ()) if excluded is None else excluded)
     ventricle = TrackedVentricle.of(result)
     regions = ventricle.regions
     tables = MeasureTables(ventricle, summary={"ed_phase": ventricle.ed, "es_phase": ventricle.es})
@@ -140,10 +152,10 @@ def measure(
         key: np.where(is_unseen, np.nan, one) for key, one in tables.allowed(tables.maps).items()
     }
     curves = {key: one[:, seen] for key, one in tables.allowed(tables.segment_curves).items()}
-    shown = Measures(
+    return Measures(
         summary=tables.summary,
         absent=tables.absent,
-        notes=[*map(str, quality.warnings), *_notes(ventricle, chosen)],
+        notes=_notes(ventricle, chosen),
         curves=pd.DataFrame(tables.allowed(tables.curves)),
         segments=pd.DataFrame(tables.allowed(tables.segments))[seen].reset_index(drop=True),
         segment_curves=_dataset(curves, "segment", phases | {"segment": regions.numbers[seen]}),
@@ -153,7 +165,6 @@ def measure(
         handed=regions.handed,
         modality=result.attrs["modality"],
     )
-    return over_beats(shown, result, partial(measure, bsa_m2=bsa_m2, excluded=excluded))
 
 
 def _dataset(arrays: dict[str, Any], dim: str, coords: dict[str, Any]) -> xr.Dataset:

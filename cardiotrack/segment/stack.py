@@ -47,6 +47,8 @@ class VentricleSlices:
     """By phase, the cavity's summed area in the slices that it never leaves."""
     interpolated: int
     """How many slices within the run could not be read."""
+    basal_uncertainty: Floats
+    """By phase, the share of the cavity that the basal slices' votes would count otherwise."""
 
     @property
     def basal(self) -> Array:
@@ -136,12 +138,14 @@ def ventricle_slices(
     votes = np.where(np.isin(basal, run), margins.clip(-1, 1), -1)
     shown = np.tile(np.isin(np.arange(len(worth)), run), (len(sizes), 1))
     shown[:, basal] = _basal_slices(votes, sizes, _chosen(choices or {}, basal, len(sizes)))
+    areas, dissent = segmentation.areas(CAVITY), np.abs(shown[:, basal] - (0.5 + votes).clip(0, 1))
+    in_doubt = (dissent * areas[:, basal]).sum(axis=1) / ((shown * areas).sum(axis=1) + 1e-6)
     for column, z in enumerate(basal):
         # Where a slice counts though the network saw little in it, its neighbour stands in.
         lacking = shown[:, z] & (shares[:, column] < _LEAST_BASAL_AREA / 2)
         segmentation.logits[lacking, :, z] = segmentation.logits[lacking, :, z - step]
     segmentation = _suppressed(segmentation, ~shown[..., np.newaxis, np.newaxis])
-    return VentricleSlices(segmentation, shown, step, sizes, len(unread))
+    return VentricleSlices(segmentation, shown, step, sizes, len(unread), in_doubt)
 
 
 def _run_of_slices(
@@ -154,10 +158,13 @@ def _run_of_slices(
     """
     is_clear, is_ring = enclosure.mean(axis=0) > _CLEAR_RING, enclosure.max(axis=0) > 0.5
     ventricle = (segmentation.probability(CAVITY, MYOCARDIUM) > 0.5).sum(axis=0)
+    has_cavity = (segmentation.probability(CAVITY) > 0.5).any(axis=(0, 2, 3))
     radii = np.sqrt(np.count_nonzero(ventricle, axis=(1, 2)) / np.pi)
 
     def continues(z: int, last: int) -> bool:
         if not (0 <= z < len(radii) and radii[z]):
+            return False
+        if has_cavity[z] and not has_cavity[last]:  # A thick apex closes before it narrows.
             return False
         is_narrow = radii[last] < _NARROW * radii[middle]
         if is_narrow and not (is_ring[last] and radii[z] < _MOST_GROWTH * radii[last]):
