@@ -12,13 +12,8 @@ from scipy.ndimage import uniform_filter1d
 from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.dataset import warnings_of
-from cardiotrack.result.dataset import withhold
-from cardiotrack.segment.echo_view import view_of
-from cardiotrack.segment.echo_view import with_septum
+from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
+from cardiotrack.segment.echo_view import view_of, with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0

@@ -14,34 +14,26 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.contour import SURFACE
+from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import dice
-from cardiotrack.anatomy.voxelise import voxelise
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import Alignment
 from cardiotrack.mr.timing import frame_positions
-from cardiotrack.result.borders import Borders
-from cardiotrack.result.borders import follow_borders
+from cardiotrack.result.borders import Borders, follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import IMAGE_DIMS
-from cardiotrack.result.dataset import SliceShifts
-from cardiotrack.result.dataset import deformation_of
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.segment.mr import ventricle_in
-from cardiotrack.segment.mr import ventricle_labels
-from cardiotrack.segment.phases import REFERENCE
-from cardiotrack.segment.phases import Segmentation
+from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of, notes_of
+from cardiotrack.segment.mr import ventricle_in, ventricle_labels
+from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.stack import SliceChoices
-from cardiotrack.segment.stack import VentricleSlices
-from cardiotrack.segment.stack import right_ventricle_turn
-from cardiotrack.segment.stack import slice_numbers
-from cardiotrack.segment.stack import without_strays
+from cardiotrack.segment.stack import (
+    SliceChoices,
+    VentricleSlices,
+    right_ventricle_turn,
+    slice_numbers,
+    without_strays,
+)
 from cardiotrack.segment.views import Views
 
 _LEAST_DICE = 0.75

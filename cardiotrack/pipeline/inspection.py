@@ -9,21 +9,15 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.image.sequence import grid_of
-from cardiotrack.image.sequence import times_of
+from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.store import open_result
-from cardiotrack.io.units import impossible_spacing
-from cardiotrack.io.units import spacing_note
+from cardiotrack.io.units import impossible_spacing, spacing_note
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.beats import find_beats
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.images import Input
-from cardiotrack.pipeline.images import sequence_of
-from cardiotrack.pipeline.images import with_modality
-from cardiotrack.pipeline.record import Record
-from cardiotrack.pipeline.record import lists_options
+from cardiotrack.pipeline.images import Images, Input, sequence_of, with_modality
+from cardiotrack.pipeline.record import Record, lists_options
 
 
 @lists_options

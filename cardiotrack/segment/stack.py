@@ -13,15 +13,12 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.arrays import Array
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.coverage import side_of_base
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.region import CAVITY
-from cardiotrack.segment.region import MYOCARDIUM
-from cardiotrack.segment.region import RIGHT_VENTRICLE
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 
 SliceChoices = Mapping[tuple[int, int | None], bool]
 """By slice and phase, or None for all phases: whether the user counts it as ventricle."""

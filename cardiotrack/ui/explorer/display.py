@@ -19,22 +19,14 @@ from cardiotrack.pipeline.review import basal_switches
 from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.style import ColourScale
-from cardiotrack.plots.walls import KnownWalls
-from cardiotrack.plots.walls import known_walls
-from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.dataset import placement_of
-from cardiotrack.result.edits import LAYERS
-from cardiotrack.result.edits import SEPTUM
+from cardiotrack.plots.walls import KnownWalls, known_walls
+from cardiotrack.result.dataset import contour_of, image_grid_of, placement_of
+from cardiotrack.result.edits import LAYERS, SEPTUM
 from cardiotrack.segment.stack import slice_numbers
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays
 from cardiotrack.ui.explorer.state import Review
-from cardiotrack.ui.planes import CineView
-from cardiotrack.ui.planes import SHORT_AXIS
-from cardiotrack.ui.planes import blank_views
-from cardiotrack.ui.planes import echo_views
-from cardiotrack.ui.planes import mr_views
+from cardiotrack.ui.planes import SHORT_AXIS, CineView, blank_views, echo_views, mr_views
 
 
 @dataclass(frozen=True, eq=False)
