@@ -9,6 +9,10 @@ from dataclasses import dataclass
 
 _OPTION = re.compile(r"`([a-z_]+)`")
 _FLAG = re.compile(r"(?<![^ (])--([a-z][a-z-]+)")
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=\[])(?:[A-Za-z]:\\|/)(?:[^\s/\\'"](?:(?![.,:] | /)[^/\\'"\n])*[/\\])+"""
+)
+"""An absolute path up to its last name. A folder's name may hold spaces, but no clause's end."""
 _PLAIN_WORDS = {
     "bsa": "Body surface",
     "clicks": "Three clicks",
@@ -17,6 +21,32 @@ _PLAIN_WORDS = {
     "model": "Motion model",
     "valve_model": "Valve detector",
 }
+
+_AT_ED = ("edv_ml", "ed_area_mm2")
+_EMPTYING = ("esv_ml", "sv_ml", "ef_percent", "es_area_mm2", "fac_percent")
+_ALONG = ("gls_percent", "gls_mid_percent", "mapse_mm")
+_MOTION = (*_ALONG, "gcs_percent", "gcs_mid_percent", "grs_percent")
+_ALL = (*_AT_ED, "mass_g", *_EMPTYING, *_MOTION)
+CONCERNS = {
+    "contour-misfit": _ALL,
+    "mask-in-pieces": _ALL,
+    "mask-shape": _ALL,
+    "no-wall": _ALL,
+    "too-few-slices": _ALL,
+    "unclassified": _ALL,
+    "uncertain-contour": _ALL,
+    "contour-from-tags": (*_AT_ED, "mass_g", *_EMPTYING),
+    "not-end-diastole": (*_AT_ED, *_EMPTYING, *_MOTION),
+    "low-confidence": (*_EMPTYING, *_MOTION),
+    "no-emptying": (*_EMPTYING, *_MOTION),
+    "too-few-phases": (*_EMPTYING, *_MOTION),
+    "wall-folds": (*_EMPTYING, *_MOTION),
+    "uncertain-valve": (*_EMPTYING, *_ALONG),
+    "valve-lost": (*_EMPTYING, *_ALONG),
+    "wide-interval": _EMPTYING,
+    "apex-moves": _ALONG,
+}
+"""By a warning's code, the main measures that it concerns."""
 
 
 class InputError(ValueError):
@@ -32,10 +62,11 @@ class CaseWarning:
     cause: str
     remedy: str = ""
     measures: tuple[str, ...] = ()
-    """The summary's keys that it touches. None named means all of them."""
+    """The summary's keys that it concerns, by default those of its code in ``CONCERNS``."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "measures", tuple(self.measures))  # JSON gives a list.
+        measures = tuple(self.measures) or CONCERNS.get(self.code, _ALL)  # JSON gives a list.
+        object.__setattr__(self, "measures", measures)
 
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy}".strip()
@@ -66,6 +97,15 @@ def with_plain_words(message: object) -> str:
     'Give it with “Frame time”.'
     """
     return _OPTION.sub(lambda option: f"“{label_of(option[1])}”", str(message))
+
+
+def without_folders(message: object) -> str:
+    """For pages and outputs, which travel beyond the computer whose paths a message may name.
+
+    >>> without_folders("/srv/my data/a.nii is not '/tmp/x1/b.raw': Input/output error, 3 mL/m2.")
+    "a.nii is not 'b.raw': Input/output error, 3 mL/m2."
+    """
+    return _FOLDERS.sub("", str(message))
 
 
 def label_of(option: str) -> str:

@@ -12,7 +12,7 @@ from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES, heart_frame
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import as_text
 from cardiotrack.measures.measure import Measures, measure
-from cardiotrack.measures.quality import RELIABLE
+from cardiotrack.measures.quality import RELIABLE, judge, of_views, with_verdict
 from cardiotrack.measures.strain import STRAIN_MEASURE
 from cardiotrack.measures.volumes import biplane_volume, indexed
 from cardiotrack.messages import InputError
@@ -75,7 +75,7 @@ def combine_apical_views(
     as_tracked = {view: measure(result) for view, result in results.items()}
     summary: dict[str, Any] = {}
     absent: dict[str, str] = {}
-    notes = [f"{view}: {note}" for view in views for note in measures[view].quality.warnings]
+    notes: list[str] = []
     if partial := [name for name, view in as_tracked.items() if view.segments["excluded"].any()]:
         notes.append(f"GLS leaves out the segments that were excluded from {', '.join(partial)}.")
     if not {"4ch", "2ch"} <= set(views):
@@ -94,12 +94,10 @@ def combine_apical_views(
             absent[key] = reason
         else:
             summary[key] = float(np.mean([view[key] for view in as_tracked.values()]))
-    confidence = min(view.quality.confidence for view in measures.values())
-    summary |= {
-        "strain_measure": STRAIN_MEASURE,
-        "confidence": confidence,
-        "reliable": confidence >= RELIABLE,
-    }
+    summary["strain_measure"] = STRAIN_MEASURE
+    quality = judge(summary, of_views({view: one.quality for view, one in measures.items()}))
+    summary, absent = with_verdict(summary, absent, quality)
+    notes = [*map(str, quality.warnings), *notes]
     if unnamed := [
         name for name, view in measures.items() if not (view.walls_named and view.handed)
     ]:

@@ -17,6 +17,7 @@ from cardiotrack.measures.glossary import (
     SECTIONS,
     describe,
     headlines,
+    interval_text,
     leading_strains,
     strains_for,
 )
@@ -122,6 +123,7 @@ def render_report(
         beat_columns=_beat_columns(measures),
         unreliable=unreliable_segments(measures),
         absent=_absent_by_reason(measures),
+        no_interval=_without_interval(measures),
         notes=[note for note in notes if note not in warnings],
         parameters={"method": result.attrs["method"], **parameters_of(result)},
         tracked_with=result.attrs["cardiotrack_version"],
@@ -137,7 +139,7 @@ def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath
     links = {case: quote(PurePath(folder).as_posix()) for case, folder in folders.items()}
     columns = cohort_columns(table)
     cases = table.reindex(columns=["case", "status", "reliable", *columns, *REMARKS])
-    cases = cases.join(table.filter(regex="^(review|corrected_by|automatic_)"))
+    cases = cases.join(table.filter(regex="^(review|corrected_by|automatic_)|_(low|high)$"))
     cases["link"] = [links.get(case, "") for case in cases["case"]]
     cases["unreliable"] = cases["reliable"].eq(False)
     cases = cases.sort_values("confidence", na_position="first", kind="stable")
@@ -181,7 +183,7 @@ def _fill(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=shown, plain=with_plain_words)
+    environment.filters.update(shown=shown, plain=with_plain_words, interval=interval_text)
     page = environment.get_template(template)
     return page.render(version=__version__, describe=describe, **context)
 
@@ -231,10 +233,17 @@ def _groups(measures: Measures) -> dict[str, list[str]]:
     return {heading: keys for heading, keys in groups.items() if keys}
 
 
+def _without_interval(measures: Measures) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for key, reason in measures.quality.intervals.absent.items():
+        names[reason].append(HEADLINES[key])
+    return names
+
+
 def _absent_by_reason(measures: Measures) -> dict[str, list[str]]:
     labels = defaultdict(list)
     for key, reason in measures.absent.items():
         # A strain's peaks, times and rates are listed for its first layer alone.
-        if not re.match("g[lc]s_(mid|epi)_(?!percent)", key):
+        if not re.match("g[lc]s_(mid|epi)_(?!percent)|.*_(low|high)$", key):
             labels[reason].append(describe(key).label)
     return labels

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
+from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
@@ -47,6 +48,8 @@ class VentricleSlices:
     """By phase, the cavity's summed area in the slices that it never leaves."""
     interpolated: int
     """How many slices within the run could not be read."""
+    basal_uncertainty: Floats
+    """By phase, the share of the cavity that the basal slices' votes would count otherwise."""
 
     @property
     def basal(self) -> Array:
@@ -82,11 +85,8 @@ def without_strays(segmentation: Segmentation) -> Segmentation:
     is_ventricle = segmentation.probability(CAVITY, MYOCARDIUM) > 0.5
     kept = np.zeros_like(is_ventricle)
     for image in np.ndindex(kept.shape[:2]):
-        pieces, count = ndimage.label(is_ventricle[image])
-        if count:
-            # An apical slice may hold only muscle.
-            mass = np.bincount(pieces.ravel(), cavity[image].ravel() + 0.01)[1:]
-            kept[image] = pieces == 1 + mass.argmax()
+        # An apical slice may hold only muscle, which therefore counts a little.
+        kept[image] = largest_part(is_ventricle[image], cavity[image] + 0.01)
     strays = ndimage.maximum_filter(is_ventricle & ~kept, _IN_PLANE.shape) & ~kept
     return _suppressed(segmentation, strays)
 
@@ -136,12 +136,14 @@ def ventricle_slices(
     votes = np.where(np.isin(basal, run), margins.clip(-1, 1), -1)
     shown = np.tile(np.isin(np.arange(len(worth)), run), (len(sizes), 1))
     shown[:, basal] = _basal_slices(votes, sizes, _chosen(choices or {}, basal, len(sizes)))
+    areas, dissent = segmentation.areas(CAVITY), np.abs(shown[:, basal] - (0.5 + votes).clip(0, 1))
+    in_doubt = (dissent * areas[:, basal]).sum(axis=1) / ((shown * areas).sum(axis=1) + 1e-6)
     for column, z in enumerate(basal):
         # Where a slice counts though the network saw little in it, its neighbour stands in.
         lacking = shown[:, z] & (shares[:, column] < _LEAST_BASAL_AREA / 2)
         segmentation.logits[lacking, :, z] = segmentation.logits[lacking, :, z - step]
     segmentation = _suppressed(segmentation, ~shown[..., np.newaxis, np.newaxis])
-    return VentricleSlices(segmentation, shown, step, sizes, len(unread))
+    return VentricleSlices(segmentation, shown, step, sizes, len(unread), in_doubt)
 
 
 def _run_of_slices(
@@ -154,10 +156,13 @@ def _run_of_slices(
     """
     is_clear, is_ring = enclosure.mean(axis=0) > _CLEAR_RING, enclosure.max(axis=0) > 0.5
     ventricle = (segmentation.probability(CAVITY, MYOCARDIUM) > 0.5).sum(axis=0)
+    has_cavity = (segmentation.probability(CAVITY) > 0.5).any(axis=(0, 2, 3))
     radii = np.sqrt(np.count_nonzero(ventricle, axis=(1, 2)) / np.pi)
 
     def continues(z: int, last: int) -> bool:
         if not (0 <= z < len(radii) and radii[z]):
+            return False
+        if has_cavity[z] and not has_cavity[last]:  # A thick apex closes before it narrows.
             return False
         is_narrow = radii[last] < _NARROW * radii[middle]
         if is_narrow and not (is_ring[last] and radii[z] < _MOST_GROWTH * radii[last]):
