@@ -5,34 +5,23 @@ from dataclasses import replace
 import numpy as np
 import panel as pn
 
-from cardiotrack.measures.glossary import HEADLINES
-from cardiotrack.measures.glossary import describe
-from cardiotrack.measures.glossary import headlines
-from cardiotrack.measures.glossary import interval_text
+from cardiotrack.measures.glossary import HEADLINES, describe, headlines, interval_text
 from cardiotrack.measures.measure import Measures
 from cardiotrack.pipeline.reference import Reference
 from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
-from cardiotrack.plots.curve_layout import CurveLayout
-from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.curve_layout import global_curve_layout
-from cardiotrack.plots.curve_layout import segment_curve_layout
-from cardiotrack.plots.curve_layout import size_key
-from cardiotrack.plots.style import PlotLine
-from cardiotrack.plots.style import joined
-from cardiotrack.plots.style import line_colour
-from cardiotrack.plots.style import pieces_of
+from cardiotrack.plots.curve_layout import (
+    CurveLayout,
+    axis_label,
+    global_curve_layout,
+    segment_curve_layout,
+    size_key,
+)
+from cardiotrack.plots.style import PlotLine, joined, line_colour, pieces_of
 from cardiotrack.ui.components import Readout
-from cardiotrack.ui.explorer.display import Display
-from cardiotrack.ui.explorer.display import measures_on_offer
-from cardiotrack.ui.explorer.state import ExplorerChoices
-from cardiotrack.ui.explorer.state import option_text
-from cardiotrack.ui.live_plots import LiveBullseye
-from cardiotrack.ui.live_plots import LiveCurves
-from cardiotrack.ui.live_plots import update_figures
-from cardiotrack.ui.widgets import LOOK
-from cardiotrack.ui.widgets import button
-from cardiotrack.ui.widgets import card
-from cardiotrack.ui.widgets import row
+from cardiotrack.ui.explorer.display import Display, measures_on_offer
+from cardiotrack.ui.explorer.state import ExplorerChoices, option_text
+from cardiotrack.ui.live_plots import LiveBullseye, LiveCurves, update_figures
+from cardiotrack.ui.widgets import LOOK, button, card, row
 
 HEADLINE_COUNT = 8
 
