@@ -146,7 +146,7 @@ class Heartbeats:
         """One beat, with its part of the segmentations."""
         recording, seen = self.recording, self.surveyed.segmentations
         if not self.beats:
-            return replace(recording, segmentations=seen)
+            return replace(recording, segmentations=seen or recording.segmentations)
         beat, sequence = self.beats[number], held(self.cut(recording.sequence, number))
         frames = self._frames(number)
         cut = {

@@ -77,3 +77,9 @@ def test_slices_that_beat_out_of_step_are_cut_at_their_own_beats():
     cut = found.cut(stack, 1).values[..., 0, 0]
     assert len(cut) == 16
     assert np.ptp(cut, axis=1).max() < 3
+
+
+def test_a_beat_is_not_segmented_again(case, analysis):
+    found, _ = case.beats(analysis.record)
+    beat = found.images(1)
+    assert Case(beat).segmentations({})["reference"] is beat.segmentations["reference"]
