@@ -1,8 +1,8 @@
 """Join an MR track with the segmentation of every phase.
 
-Long-axis views show the valve, and ``follow_borders`` needs nothing more. A short-axis stack alone
-is measured as experts measure it, by summing whole slices: the basal slice says how far the base
-descends, and the slices' areas give the volume.
+A short-axis stack alone is measured as experts measure it, by summing whole slices: the basal slice
+says how far the base descends, and the slices' areas give the volume. Any other surface keeps its
+tracked base, and follows the borders only where the track has clearly left them.
 """
 
 import json
@@ -40,8 +40,11 @@ _LEAST_DICE = 0.75
 """With less overlap at ED, the network has not seen the ventricle that the contour outlines."""
 _SAME_BASE = 1.5
 """In slices. A contour that ends further from the network's base does not end at the valve."""
-_TRACKER_WEIGHT = 1.0
-"""With views in several planes, the track is as accurate as a border is."""
+_BORDER_ERROR = 0.055
+"""As a share of the wall's radius: 2 mm in an adult. A border shifts so far against the tissue, as
+trabeculae close up and the wall passes through thick slices."""
+_APICAL_SHARE = 0.2
+"""Of the long axis. Short-axis slices graze this part, so it is left to long-axis views."""
 _SAME_VOLUME = 0.02  # Repairs to a mask, and aligning its slices, change a little.
 _CLEAR_TURN = 20.0
 """Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""
@@ -79,8 +82,13 @@ def anatomy_seen(
         shifts = SliceShifts(grid_of(reference), alignment.slice_shifts)
         cut = _slices_alike(own, shifts.aligned_to_acquired(endo), ed_phase)
         if cut.any():
-            weights = np.tile(cut | is_surface, (len(reference), 1))
-            borders.append(own.borders(slice_weights=weights).moved(shifts.acquired_to_aligned))
+            used = cut | is_surface
+            if is_stack and is_surface and acquired.long_axis:
+                base, apex = own.grid.to_index(np.array(long_axis(endo)))[:, 2]
+                used = (np.arange(len(used)) - apex) / (base - apex) > _APICAL_SHARE
+            # A surface's rim follows the tracked valve, which is more exact than these hinges.
+            seen = own.borders(None, np.tile(used, (len(reference), 1)), hinges=not is_surface)
+            borders.append(seen.moved(shifts.acquired_to_aligned))
     uncertainties = own.uncertainties(stack.basal_uncertainty) if stack and borders else {}
     if not (stack and borders and is_surface and _spans(stack, endo)) or acquired.long_axis:
         stack = None
@@ -93,7 +101,8 @@ def anatomy_seen(
         own = without_strays(segmentations[name])
         if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
             weights = np.isfinite(positions)[:, np.newaxis]
-            borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
+            seen = own.borders(phases, weights, hinges=False)
+            borders.append(seen.moved(partial(_placed, matrix)))
     return SeenAnatomy(borders, stack, bool(slices), uncertainties)
 
 
@@ -133,9 +142,8 @@ def join_with_borders(
     if stack is not None:
         result = result.assign(basal_slice=("phase", slice_numbers(sequence)[stack.basal]))
     if stack is None or not (seen.is_base_chosen or _is_drawn_by_slice(contour)):
-        is_seen_all_round = result.attrs["long_axis_seen"] and contour.template is SURFACE
-        weight = {"tracker_weight": _TRACKER_WEIGHT} if is_seen_all_round else {}
-        return follow_borders(result, seen.borders, corrections=corrections, **weight)
+        tolerance = _BORDER_ERROR if contour.template is SURFACE else 0.0
+        return follow_borders(result, seen.borders, corrections=corrections, tolerance=tolerance)
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
     base = _base_heights(stack, heights, ed_phase)
     masks = np.stack([ventricle_labels(stack.segmentation, sequence, p) for p in range(len(base))])

@@ -79,14 +79,16 @@ def follow_borders(
     *,
     corrections: Corrections | None = None,
     tracker_weight: Floats | float = 0.05,
+    tolerance: float = 0.0,
     sizes: Floats | None = None,
 ) -> xr.Dataset:
     """Move a result's wall onto segmented borders, and then through the user's corrections.
 
     The borders lie in the tracked frame and count the result's phases. Track without the
     ``corrections``: each then changes only the vertices that it moved. ``tracker_weight``, one
-    number or one a vertex, is what the track counts for beside a certain border. ``sizes``
-    are each phase's ``cavity_size``, where the segmentation measures that by itself.
+    number or one a vertex, is what the track counts for beside a certain border. Gaps within
+    ``tolerance``, a share of the wall's radius, are taken for the segmentation's own error.
+    ``sizes`` are each phase's ``cavity_size``, where the segmentation measures that by itself.
 
     The result gains ``tracked_size`` and ``segmented_size``: the ``cavity_size`` of each alone.
     """
@@ -96,6 +98,9 @@ def follow_borders(
     endo_border, epi_border, hinges = map(_concatenate, zip(*seen, strict=True))
 
     def smooth(gaps: Floats, certainty: Floats) -> Floats:
+        # Breiman's non-negative garrote, which unlike a soft threshold leaves a wide gap whole.
+        noise = tolerance * _radius(tracked[ed_phase])
+        gaps = gaps * np.maximum(1 - noise**2 / (gaps**2 + 1e-12), 0)
         return _smooth_in_time(gaps, certainty, tracker_weight, ed_phase, is_cycle=is_cycle)
 
     slide = raw_slide = np.zeros_like(tracked)

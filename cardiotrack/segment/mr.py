@@ -38,6 +38,7 @@ from cardiotrack.segment.stack import (
     SliceChoices,
     VentricleSlices,
     slice_choices,
+    slice_numbers,
     ventricle_slices,
     without_strays,
 )
@@ -214,7 +215,9 @@ def analyse_ed(
         septum = heart_frame(contour.endo, septum).septum
     elif reference.attrs.get("orientation") == "patient":
         septum = septum_from_patient_axes(contour.endo)
-    notes = (_source_note(contour, rings, long_axis),)
+    notes: tuple[str, ...] = (_source_note(contour, rings, long_axis),)
+    if stack and refine and not (views.long_axis or views.tagged):
+        notes += (_basal_note(stack, reference, ed_phase),)
     contour = replace(contour, phase=ed_phase, septum=septum, warnings=tuple(warnings), notes=notes)
     return EdSegmentation(contour, predictions, labelling)
 
@@ -307,6 +310,16 @@ def _under_atlas(
     contour = fit_to_outlines(contour, [*below_valve, *long_axis])
     labels = LabelMap(draw_surfaces(contour, rings, grid), grid, CAVITY, MYOCARDIUM)
     return replace(contour, labels=labels), labelling
+
+
+def _basal_note(stack: VentricleSlices, sequence: xr.DataArray, ed_phase: int) -> str:
+    """Experts differ on this slice, so the user is told what depends on it."""
+    z, areas = stack.basal[ed_phase], stack.segmentation.areas(CAVITY)[ed_phase]
+    return (
+        f"At ED the basal slice is number {slice_numbers(sequence)[z]}, with "
+        f"{100 * areas[z] / areas.sum():.0f} % of the cavity. A slice through the outflow tract "
+        "counts, unless `slices` leaves it out."
+    )
 
 
 def _source_note(contour: Contour, rings: dict[int, Outline], long_axis: list[Outline]) -> str:

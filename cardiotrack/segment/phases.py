@@ -102,16 +102,25 @@ class Segmentation:
         labels[box["z"], box["y"], box["x"]] = self.network.label_values[likeliest]
         return labels
 
-    def borders(self, phases: Array | None = None, slice_weights: Floats | None = None) -> Borders:
+    def borders(
+        self,
+        phases: Array | None = None,
+        slice_weights: Floats | None = None,
+        *,
+        hinges: bool = True,
+    ) -> Borders:
         """The ventricle's borders in LPS mm, for ``follow_borders``.
 
         ``phases`` says which of these phases matches each of the result's. ``slice_weights``,
-        shaped ``(phase, z)`` like the result's phases, scales each slice's weight.
+        shaped ``(phase, z)`` like the result's phases, scales each slice's weight. Only a
+        long-axis view has ``hinges``.
         """
         chosen = slice(None) if phases is None else phases
         cavity, wall = (self.probability(label)[chosen] for label in (CAVITY, MYOCARDIUM))
         shares = np.ones(cavity.shape[:2]) if slice_weights is None else slice_weights
-        return trace_borders(cavity, wall, self.grid, shares, has_valve=self.is_long_axis)
+        return trace_borders(
+            cavity, wall, self.grid, shares, has_valve=hinges and self.is_long_axis
+        )
 
 
 def segment_phases(

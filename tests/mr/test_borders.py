@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -10,7 +12,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import Case as Images
-from cardiotrack.result.dataset import deformation_of
+from cardiotrack.result.dataset import deformation_of, notes_of
 from cardiotrack.segment.stack import _basal_slices
 from cardiotrack.simulate.mr import simulate_mr
 
@@ -57,6 +59,10 @@ def test_a_slice_left_out_at_end_systole_takes_only_its_own_volume(pair, found, 
     assert abs(int(result["basal_slice"][1]) - basal) == 1
 
 
+def test_a_note_names_the_basal_slice(found):
+    assert f"basal slice is number {int(found['basal_slice'][0])}," in " ".join(notes_of(found))
+
+
 def test_a_slice_counted_in_stays_in_every_phase(case, found):
     basal = int(found["basal_slice"][0])
     assert found["basal_slice"][1] != basal
@@ -97,6 +103,13 @@ def test_a_users_wider_border_is_kept_at_end_systole(pair, case, found):
     gains = volumes(result) - volumes(found)
     assert np.array_equal(cavities(result)[0], wider)
     assert 0.5 * gains[0] < gains[1] < gains[0]
+
+
+def test_borders_do_not_spoil_a_good_track_with_long_axis_views(tracked_study):
+    simulated, views = tracked_study
+    result = ct.analyse_mr(replace(views, tagged=()), simulated.contour).result
+    assert np.ptp(result["segmented_size"].values - result["tracked_size"].values) > 1000
+    assert volumes(result) == pytest.approx(result["tracked_size"].values, rel=0.01)
 
 
 def test_real_pairs_agree_with_the_experts(real_data):

@@ -99,6 +99,16 @@ def test_the_hinges_move_the_rim_along_the_axis(geometry):
     assert length(base - apex) == pytest.approx(68, abs=0.7)
 
 
+def test_only_gaps_beyond_the_tolerance_are_closed():
+    tracked, seen = under_reading("ring"), [true_borders("ring")]
+    before, truth = tracked["positions"].values, beating(shape("ring"))
+    after = follow_borders(tracked, seen, tolerance=0.04)["positions"].values
+    assert length(before - truth)[2].max() > 0.6
+    assert length(after - before)[2].max() < 0.2
+    assert length(before - truth)[-1].mean() > 3.5
+    assert length(after - truth)[-1].max() < 0.6
+
+
 def test_uncertain_borders_leave_the_track_as_it_is():
     tracked = under_reading("apical")
     joined = follow_borders(tracked, [true_borders("apical", certainty=0.0)])
