@@ -33,8 +33,9 @@ from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.volumes import biplane_volume
-from cardiotrack.pipeline.case import Case, track
+from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.chambers import atrial_outline, with_chambers
+from cardiotrack.pipeline.run import track
 from cardiotrack.result.chambers import ATRIAL_WALL
 from cardiotrack.result.dataset import POSITION_DIMS
 from cardiotrack.result.labels import move_labels

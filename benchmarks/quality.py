@@ -30,8 +30,8 @@ from cardiotrack.measures.intervals import CALIBRATION, COVERAGE, OF_THE_CONTOUR
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.quality import RELIABLE, judge
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import track
 from cardiotrack.pipeline.evaluate.scoring import Score, score
+from cardiotrack.pipeline.run import track
 
 CALIBRATING = {
     "echo": (partial(labelled.camus_pairs, "train"),),

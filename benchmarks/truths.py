@@ -13,7 +13,7 @@ from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
-from cardiotrack.pipeline.case import track
+from cardiotrack.pipeline.run import track
 from cardiotrack.result.labels import move_labels
 from cardiotrack.simulate.echo import cohort
 

@@ -40,13 +40,13 @@ from .pipeline.batch import run_batch as run_batch
 from .pipeline.beats import find_beats as find_beats
 from .pipeline.beats import select_beat as select_beat
 from .pipeline.case import Case as Case
-from .pipeline.case import run_case as run_case
-from .pipeline.case import track as track
 from .pipeline.evaluate.running import evaluate as evaluate
 from .pipeline.inspection import inspect as inspect
 from .pipeline.opening import open_input as open_input
 from .pipeline.opening import open_sequence as open_sequence
 from .pipeline.record import Record as Record
+from .pipeline.run import run_case as run_case
+from .pipeline.run import track as track
 from .pipeline.saved import record_of as record_of
 from .pipeline.verdicts import give_verdict as give_verdict
 from .pipeline.verdicts import revision_of as revision_of

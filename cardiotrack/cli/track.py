@@ -64,7 +64,7 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
     with show_progress() as progress:
         import dask.threaded
 
-        from cardiotrack.pipeline.case import run_case
+        from cardiotrack.pipeline.run import run_case
 
         # Left to choose, dask would import its distributed scheduler just to look for a client.
         with dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get):

@@ -19,10 +19,11 @@ from cardiotrack.io.staging import RECORD, check_output, staged_output, written_
 from cardiotrack.io.tables import write_table
 from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case import Case, check_inputs_stay
+from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.pipeline.record import FilePath, Record, lists_options
+from cardiotrack.pipeline.run import check_inputs_stay
 from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
 from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
 from cardiotrack.plots.movie import render_thumbnail

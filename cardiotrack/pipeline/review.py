@@ -15,12 +15,13 @@ from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.saved import with_record
-from cardiotrack.result.dataset import contour_of, placement_of
+from cardiotrack.result.dataset import contour_of, placement_of, warnings_of
 from cardiotrack.result.edits import NEW_ED, Edit, apply_drags, hinge_views
 from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.stack import slice_numbers
 
 MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
+_LASTING_WARNINGS = ("contour-from-tags", "mask-in-pieces", "partial-coverage")
 SAME_HINGE_MM = 3.0
 """A valve point that is dragged further at ED lies on other tissue, and is followed anew."""
 
@@ -64,7 +65,9 @@ def restarted(analysis: Analysis, phase: int, first_phase: int) -> dict[str, Any
     if corrected:
         positions = result["positions"].values
         record["correction"] = {one: positions[one - first_phase] for one in sorted(corrected)}
-    contour = replace(contour, labels=labels, phase=phase, notes=notes)
+    # Drags may have mended a misfit, but not what the images or the mask lack.
+    warnings = tuple(one for one in warnings_of(result) if one.code in _LASTING_WARNINGS)
+    contour = replace(contour, labels=labels, phase=phase, notes=notes, warnings=warnings)
     return record | {"contour": contour, "ed_phase": phase}
 
 

@@ -47,15 +47,17 @@ def segment_views(
 
     A 3-D echo has planes through its long axis instead, unless it ``has_contour``.
     """
-    if network and network.metadata["modality"].startswith("echo") != (images.modality == "echo"):
-        raise InputError(f"The `network` is not one for {images.modality} images.")
+    is_volume = images.views is None and not grid_of(images.sequence).is_plane
+    kind = "echo3d" if is_volume else images.modality
+    if network and (given := network.metadata["modality"]) != kind:
+        raise InputError(f"The `network` was trained as {given}, and these images need {kind}.")
     if images.views is not None:
         from cardiotrack.segment.mr import segment_cines
 
         return segment_cines(images.views, network)
     if has_contour and clicks is not None:
         raise InputError("`clicks` serve to find a contour, and one is already given.")
-    if grid_of(images.sequence).is_plane:
+    if not is_volume:
         return {REFERENCE: segment_view(images.sequence, network or load_network("echo"), clicks)}
     if has_contour:
         return {}

@@ -10,7 +10,7 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
-from cardiotrack.pipeline.case import run_case, track
+from cardiotrack.pipeline.run import run_case, track
 from cardiotrack.simulate.echo import simulate_echo
 from tests.io import writers
 

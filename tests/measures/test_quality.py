@@ -6,8 +6,9 @@ from scipy.stats import spearmanr
 
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.measures.measure import measure
-from cardiotrack.pipeline.case import Case, track
+from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.evaluate.scoring import score
+from cardiotrack.pipeline.run import track
 from cardiotrack.segment.checks import border_fit
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import (

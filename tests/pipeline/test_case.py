@@ -11,7 +11,8 @@ from cardiotrack.io.sequence import open_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import write_outputs
-from cardiotrack.pipeline.case import Case, track
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.run import track
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.motion import motion_field
 from cardiotrack.simulate.echo import simulate_echo

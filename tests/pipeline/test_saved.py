@@ -11,6 +11,7 @@ from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.cli.main import main
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.pipeline import case as stages
+from cardiotrack.pipeline import tracking
 from cardiotrack.pipeline.record import OPTIONS
 
 STORED = Path(__file__).parents[1] / "io" / "stored"
@@ -109,8 +110,9 @@ def test_a_change_runs_only_the_stages_that_depend_on_it(echo, monkeypatch):
             calls.append(function.__name__) or function(*args, **keywords)
         )
 
-    for name in ("starting_contour", "track_echo", "prepare_combination"):
-        monkeypatch.setattr(stages, name, counted(getattr(stages, name)))
+    monkeypatch.setattr(stages, "starting_contour", counted(stages.starting_contour))
+    for name in ("track_echo", "prepare_combination"):
+        monkeypatch.setattr(tracking, name, counted(getattr(tracking, name)))
     case, record = ct.Case(echo.sequence), {"contour": echo.contour}
     changes = [{}, {"bsa": 2}, {"frame_ms": 20}, {"balance": 0.2}, {"balance": 0.8}, {}]
     results = [case.analyse(record | change).result for change in changes]

@@ -11,7 +11,7 @@ from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import track
+from cardiotrack.pipeline.run import track
 from cardiotrack.segment.echo import contour_from_clicks, find_contour
 from cardiotrack.simulate.echo import simulate_echo
 from tests.segment.phantom import make_phantom

@@ -10,7 +10,8 @@ import pytest
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
-from cardiotrack.pipeline.case import Case, track
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.run import track
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.library import clicks_key

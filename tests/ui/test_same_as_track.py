@@ -15,7 +15,8 @@ from cardiotrack.echo.motion_model import default_model, save_model
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import open_result, save_result
 from cardiotrack.mr.valve_detection import default_detector, save_detector
-from cardiotrack.pipeline.case import Case, run_case, track
+from cardiotrack.pipeline.case import Case
+from cardiotrack.pipeline.run import run_case, track
 from cardiotrack.pipeline.saved import record_of
 from cardiotrack.segment.atlas import default_atlas, save_atlas
 from cardiotrack.simulate.echo import simulate_echo

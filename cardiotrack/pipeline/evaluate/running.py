@@ -20,7 +20,6 @@ from cardiotrack.messages import InputError
 from cardiotrack.mr.alignment import align_contour
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.case import methods_for
 from cardiotrack.pipeline.evaluate.patients import (
     Patient,
     Trial,
@@ -30,6 +29,7 @@ from cardiotrack.pipeline.evaluate.patients import (
 )
 from cardiotrack.pipeline.evaluate.scoring import Evaluation, Score, score
 from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.tracking import methods_for
 from cardiotrack.progress import Progress, silent
 from cardiotrack.simulate.echo import cohort
 

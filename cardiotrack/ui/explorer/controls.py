@@ -9,10 +9,10 @@ import panel as pn
 from cardiotrack.echo.combination import Weighting
 from cardiotrack.messages import label_of, with_plain_words
 from cardiotrack.pipeline.analysis import LABELS, MOVIE, REPORT, RESULT
-from cardiotrack.pipeline.case import methods_for
 from cardiotrack.pipeline.record import OPTIONS, SWITCH
 from cardiotrack.pipeline.review import edits_in
 from cardiotrack.pipeline.saved import MODELS
+from cardiotrack.pipeline.tracking import methods_for
 from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.edits import LAYERS, edits_of
 from cardiotrack.ui.components import Readout, Uploader

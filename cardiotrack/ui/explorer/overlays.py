@@ -10,8 +10,8 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.mr.tag_images import deformed_grid
 from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.case import weights_of
 from cardiotrack.pipeline.reference import Reference
+from cardiotrack.pipeline.tracking import weights_of
 from cardiotrack.result.dataset import parameters_of
 from cardiotrack.result.edits import VALVE, aligned_hinges, hinge_views
 from cardiotrack.ui import layers

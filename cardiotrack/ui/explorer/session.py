@@ -12,10 +12,10 @@ import param
 from cardiotrack.io.frames import without_extension
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.case import COMBINED_OPTIONS
 from cardiotrack.pipeline.case_list import folder_names
 from cardiotrack.pipeline.images import READING_OPTIONS
 from cardiotrack.pipeline.review import after_drag, after_switch
+from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.edits import NEW_ED, Edit
 from cardiotrack.ui.explorer.state import (

@@ -15,13 +15,14 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
-from cardiotrack.pipeline.case import COMBINED_OPTIONS, Case
+from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.images import READING_OPTIONS, Images
 from cardiotrack.pipeline.record import OPTIONS, numbers_kind, parse_record, parse_value
 from cardiotrack.pipeline.reference import Reference, open_reference
 from cardiotrack.pipeline.review import MEASURING_OPTIONS, can_revise, edits_in, last_new_ed, revise
 from cardiotrack.pipeline.samples import sample
 from cardiotrack.pipeline.saved import MODELS, check_tracked_on, record_of
+from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress
 from cardiotrack.result.dataset import contour_of
 from cardiotrack.result.edits import Edit
