@@ -26,7 +26,7 @@ from cardiotrack.messages import InputError
 
 SAME_DIRECTION = 0.01  # Twice the error of cosines that were rounded to two decimals.
 SAME_POSITION = 0.2  # Of the slice's thickness.
-LONGEST_CYCLE_MS = 2500.0
+LONGEST_GATED_MS = 2500.0
 SLOWEST_REAL_TIME_MS = 100.0
 FASTEST_FRAME_MS = 1.5  # Rules out triggers that merely count 0, 1, 2.
 
@@ -322,8 +322,8 @@ def _in_time_order(images: list[DicomImage]) -> Cine:
 def _are_cardiac(sorted_ms: Floats) -> bool:
     """Whether sorted trigger times can be those of one gated beat or of real-time imaging."""
     steps = np.diff(sorted_ms)
-    one_beat = sorted_ms[-1] < LONGEST_CYCLE_MS
-    real_time = sorted_ms[0] < LONGEST_CYCLE_MS and steps.max() < SLOWEST_REAL_TIME_MS
+    one_beat = sorted_ms[-1] < LONGEST_GATED_MS
+    real_time = sorted_ms[0] < LONGEST_GATED_MS and steps.max() < SLOWEST_REAL_TIME_MS
     return bool(
         steps.min() > 0 and np.median(steps) >= FASTEST_FRAME_MS and (one_beat or real_time)
     )

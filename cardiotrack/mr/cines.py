@@ -16,7 +16,7 @@ from cardiotrack.image.cycle import duration_ms
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.planning import UnusedSlice, same_protocol, series_name
-from cardiotrack.io.study import LONGEST_CYCLE_MS
+from cardiotrack.io.study import LONGEST_GATED_MS
 
 _FEW_PHASES = 8
 _BLOCKS = 64  # Across the image, so about 5 mm each, in which noise averages out.
@@ -83,7 +83,7 @@ def _is_gated(piece: xr.DataArray, changes: _Changes, least_phases: float) -> bo
     """Whether trigger times and pixels both show one beat, in enough phases to follow it."""
     if (times := times_of(piece)) is None or len(piece) < least_phases:
         return False
-    longest = min(LONGEST_CYCLE_MS, _LONGEST_BEAT * piece.attrs.get("cycle_ms", np.inf))
+    longest = min(LONGEST_GATED_MS, _LONGEST_BEAT * piece.attrs.get("cycle_ms", np.inf))
     return duration_ms(times) <= longest and changes.first_harmonic > _LEAST_FIRST_HARMONIC
 
 

@@ -21,7 +21,7 @@ from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.stack import slice_numbers
 
 MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
-_LASTING_WARNINGS = ("contour-from-tags", "mask-in-pieces", "partial-coverage")
+_LASTING_WARNINGS = ("contour-from-tags", "mask-in-pieces")
 SAME_HINGE_MM = 3.0
 """A valve point that is dragged further at ED lies on other tissue, and is followed anew."""
 
