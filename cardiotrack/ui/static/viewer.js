@@ -241,10 +241,15 @@ class Viewer {
 
 export function render({ model }) {
   const viewer = new Viewer(model);
-  const onKey = (event) => isKeyFor(viewer.element, event) && viewer.player.onKey(event);
-  document.addEventListener("keydown", onKey);
+  const onKey = (event) => {
+    if (!isKeyFor(viewer.element, event)) return;
+    viewer.player.onKey(event);
+    if (event.defaultPrevented) event.stopPropagation();
+  };
+  // On the way down, since Jupyter takes the arrow keys for itself at the document.
+  window.addEventListener("keydown", onKey, true);
   model.on("remove", () => {
-    document.removeEventListener("keydown", onKey);
+    window.removeEventListener("keydown", onKey, true);
     viewer.player.playing = false;
   });
   model.on(["views", "camera"], () => viewer.layOut());
