@@ -41,7 +41,7 @@ _LEAST_DICE = 0.75
 _SAME_BASE = 1.5
 """In slices. A contour that ends further from the network's base does not end at the valve."""
 _TRACKER_WEIGHT = 1.0
-"""With views in several planes, the track is as good a witness as a border is."""
+"""With views in several planes, the track is as accurate as a border is."""
 _SAME_VOLUME = 0.02  # Repairs to a mask, and aligning its slices, change a little.
 _CLEAR_TURN = 20.0
 """Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""
@@ -56,6 +56,8 @@ class SeenAnatomy:
     stack: VentricleSlices | None
     """Only where its slices decide the base, for want of a long-axis view."""
     is_base_chosen: bool
+    uncertainties: dict[str, tuple[str, Floats]]
+    """Those of a short-axis stack that agrees with the contour, as variables for the result."""
 
 
 def anatomy_seen(
@@ -79,6 +81,7 @@ def anatomy_seen(
         if cut.any():
             weights = np.tile(cut | is_surface, (len(reference), 1))
             borders.append(own.borders(slice_weights=weights).moved(shifts.acquired_to_aligned))
+    uncertainties = own.uncertainties(stack.basal_uncertainty) if stack and borders else {}
     if not (stack and borders and is_surface and _spans(stack, endo)) or acquired.long_axis:
         stack = None
     for name, cine in acquired.long_axis.items():
@@ -91,7 +94,7 @@ def anatomy_seen(
         if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
             weights = np.isfinite(positions)[:, np.newaxis]
             borders.append(own.borders(phases, weights).moved(partial(_placed, matrix)))
-    return SeenAnatomy(borders, stack, bool(slices))
+    return SeenAnatomy(borders, stack, bool(slices), uncertainties)
 
 
 def _spans(stack: VentricleSlices, endo: Points) -> bool:
@@ -125,6 +128,7 @@ def join_with_borders(
     That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
     it started from a mask, it also keeps the network's mask of each phase as ``segmented_labels``.
     """
+    result = result.assign(seen.uncertainties)
     stack, ed_phase = seen.stack, int(result.attrs["ed_phase"])
     if stack is not None:
         result = result.assign(basal_slice=("phase", slice_numbers(sequence)[stack.basal]))

@@ -36,10 +36,11 @@ _FIRST_COLUMNS = (
     "reason",
     "confidence",
     "reliable",
-    "edv_ml",
-    "esv_ml",
-    "ef_percent",
-    "gls_percent",
+    *(
+        key + end
+        for key in ("edv_ml", "esv_ml", "ef_percent", "gls_percent")
+        for end in ("", "_low", "_high")
+    ),
     "ed_phase",
     "es_phase",
 )

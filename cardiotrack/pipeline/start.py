@@ -10,7 +10,8 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.vectors import unit
-from cardiotrack.arrays import Points
+from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.masks import contour_from_other_grid
@@ -23,13 +24,16 @@ from cardiotrack.segment.echo_view import (
     clicked_in_view,
     contour_in_view,
     segment_view,
+    shows_ventricle,
 )
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.volume import contour_in_volume, segment_volume
 from cardiotrack.segment.wall_profiles import phase_of_contour
 
 CONTOUR_OPTIONS = ("contour", "clicks", "atlas", "network", "slices", "septum", "towards_base")
+_SAME_CAVITY, _CLEARLY_BETTER = 0.9, 0.05  # Of the Dice between a contour and the segmented cavity.
 
 
 def segment_views(
@@ -69,9 +73,9 @@ def starting_contour(
         contour = _found_contour(images, record, ed_phase, segmentations)
     else:
         contour = record["contour"]
-        if images.views is None and REFERENCE in segmentations:
-            contour = as_ring_if_short_axis(contour, images.sequence, segmentations[REFERENCE])
-        contour = placed_contour(contour, images, ed_phase)
+        if view := segmentations.get(REFERENCE) if images.views is None else None:
+            contour = as_ring_if_short_axis(contour, images.sequence, view)
+        contour = placed_contour(contour, images, ed_phase, view)
     if "towards_base" in record and contour.template.geometry == "ring":
         contour = replace(contour, towards_base=unit(np.array(record["towards_base"])))
     if "septum" in record:
@@ -103,9 +107,19 @@ def _found_contour(
     return contour_in_volume(images.sequence, segmentations, ed_phase, record.get("clicks"))
 
 
-def placed_contour(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
-    """The user's contour, checked against the images and with its phase settled."""
-    contour = _with_phase(_on_grid(contour, images.sequence), images, ed_phase)
+def placed_contour(
+    contour: Contour, images: Images, ed_phase: int | None, view: Segmentation | None = None
+) -> Contour:
+    """The user's contour, checked against the images and with its phase settled.
+
+    In a 2-D echo the edges are weak evidence, so the segmented ``view`` overrules them.
+    """
+    contour, overlaps = _on_grid(contour, images.sequence), np.zeros(len(images.sequence))
+    if view and shows_ventricle(view) and (drawn := voxelise(contour.endo, view.grid)).any():
+        overlaps = np.array([dice(drawn, seen) for seen in view.probability(CAVITY) > 0.5])
+    contour = _with_phase(contour, images, ed_phase, overlaps)
+    if overlaps[contour.phase] >= _SAME_CAVITY:
+        return contour
     misfits = border_warnings(images.sequence, contour.endo, contour.phase or 0, images.modality)
     return replace(contour, warnings=tuple(dict.fromkeys([*contour.warnings, *misfits])))
 
@@ -124,12 +138,16 @@ def _on_grid(contour: Contour, sequence: xr.DataArray) -> Contour:
     return replace(contour, labels=moved.labels)
 
 
-def _with_phase(contour: Contour, images: Images, ed_phase: int | None) -> Contour:
+def _with_phase(
+    contour: Contour, images: Images, ed_phase: int | None, overlaps: Floats
+) -> Contour:
     ed_phase = known_ed_phase(images.sequence.assign_attrs(modality=images.modality), ed_phase)
     if ed_phase is None:
         ed_phase = phase_of_contour(
             images.sequence, contour.endo, dark_blood=images.modality == "echo"
         )
+        if overlaps[0] > overlaps[ed_phase] + _CLEARLY_BETTER:
+            ed_phase = 0
         if ed_phase:
             note = (
                 f"The contour was taken to belong to phase {ed_phase}, where the cavity is fullest "

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import panel as pn
 
-from cardiotrack.measures.glossary import HEADLINES, describe, headlines
+from cardiotrack.measures.glossary import HEADLINES, describe, headlines, interval_text
 from cardiotrack.measures.measure import Measures
 from cardiotrack.pipeline.reference import Reference
 from cardiotrack.plots.bullseye_layout import measure_bullseye_layout
@@ -75,7 +75,8 @@ class Findings:
             return
         measures, key, segment = display.analysis.measures, display.measure, self._choices.segment
         self._numbers.fill("numbers", _headlines(measures))
-        self._compared.fill("compared", _comparison(display))
+        is_doubtful = display.reference is not None and display.reference.is_doubtful
+        self._compared.fill("compared", _comparison(display), is_doubtful)
         chosen = [segment] if segment in measures.segments["segment"].values else []
         self._show_choices(measures, key, chosen)
         self._smooth.disabled = (
@@ -168,5 +169,6 @@ def _headlines(measures: Measures) -> list[dict[str, str]]:
         quantity = describe(key)
         value = quantity.number(measures[key])
         names = {"name": HEADLINES.get(key, quantity.label), "meaning": quantity.label}
-        items.append({"key": key, **names, "value": value, "unit": quantity.unit})
+        numbers = {"value": value, "interval": interval_text(measures.summary, key)}
+        items.append({"key": key, **names, **numbers, "unit": quantity.unit})
     return items
