@@ -35,8 +35,13 @@ from cardiotrack.result.motion import motion_field, move_points
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
 
-SUMMARY, RESULT, REPORT = "summary.json", "result.nc", "report.html"
-LABELS, MOVIE, FIELD, POINTS = "labels.nii.gz", "movie.gif", "motion.nii.gz", "points.csv"
+SUMMARY = "summary.json"
+RESULT = "result.nc"
+REPORT = "report.html"
+LABELS = "labels.nii.gz"
+MOVIE = "movie.gif"
+FIELD = "motion.nii.gz"
+POINTS = "points.csv"
 BEATS = "beats.csv"
 TABLES = (SUMMARY, "curves.csv", "segments.csv")
 ALWAYS_WRITTEN = (*TABLES, LABELS, RESULT)

@@ -29,7 +29,15 @@ if TYPE_CHECKING:
 
 Input = FilePath | xr.DataArray | Study
 
-READING_OPTIONS = ("spacing", "frame_ms", "beat", "modality", "view", "cycle", "series")
+READING_OPTIONS: tuple[str, ...] = (
+    "spacing",
+    "frame_ms",
+    "beat",
+    "modality",
+    "view",
+    "cycle",
+    "series",
+)
 
 _THICK_SLICES = 2.5  # Times the pixel size. Echo volumes are resampled to nearly cubic voxels.
 _CLEAR_CONTRAST = 0.15

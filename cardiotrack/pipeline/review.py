@@ -20,7 +20,7 @@ from cardiotrack.result.edits import NEW_ED, Edit, apply_drags, hinge_views
 from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.stack import slice_numbers
 
-MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
+MEASURING_OPTIONS: tuple[str, ...] = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
 SAME_HINGE_MM = 3.0
 """A valve point that is dragged further at ED lies on other tissue, and is followed anew."""
 

@@ -22,7 +22,7 @@ from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.pipeline.record import map_files, parse_record
 from cardiotrack.result.dataset import contour_of, image_grid_of, parameters_of
 
-MODELS = ("model", "atlas", "valve_model", "network")
+MODELS: tuple[str, ...] = ("model", "atlas", "valve_model", "network")
 _ABOUT_FILES_ONLY = ("field", "movie")
 
 

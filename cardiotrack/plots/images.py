@@ -43,14 +43,16 @@ class CutViewer:
 
             roles = json.loads(result.attrs.get("record", "{}")).get("series")
             views = sort_study(sequence, overrides=roles)
-            sequence, long_axis = views.reference, views.long_axis
+            images, long_axis = views.reference, views.long_axis
+        else:
+            images = sequence
         self.cuts: Sequence[Cut]
         if long_axis and not cuts:
-            phases = list(range(len(sequence)))
-            self.cuts, self._greys = pictures_of(result, sequence, long_axis, phases)
+            phases = list(range(len(images)))
+            self.cuts, self._greys = pictures_of(result, images, long_axis, phases)
         else:
             self.cuts = cuts or cuts_of(result)
-            self._greys = to_grey(images_of(result, sequence, self.cuts))
+            self._greys = to_grey(images_of(result, images, self.cuts))
 
     def __repr__(self) -> str:
         return f"<CutViewer of {len(self.cuts)} cuts, {self._greys.shape[1]} phases>"

@@ -7,6 +7,7 @@ Tracking calls ``find_region`` and ``predict_in_region``, through ``phases``. ``
 for bare arrays, to try or score a network by itself.
 """
 
+import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -113,6 +114,8 @@ def load_network(model: str | Path) -> Network:
 
 @lru_cache(maxsize=8)
 def _load(path: Path, _modified: int) -> Network:
+    # Unless told, ONNX Runtime keeps a device ID and reports its use over the network.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime  # Only commands that segment pay for the import.
 
     content = path.read_bytes()

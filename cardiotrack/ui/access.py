@@ -143,7 +143,7 @@ def is_loopback(address: str | None) -> bool:
 
 def may_read_data() -> bool:
     """Whether this page's visitor has logged in or is at this computer, whoever serves it."""
-    context = pn.state.curdoc and pn.state.curdoc.session_context
+    context: Any = pn.state.curdoc and pn.state.curdoc.session_context
     if not context or pn.state.user not in (None, "guest"):
         return True
     request = context.request
