@@ -100,7 +100,9 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
             onsets = np.append(onsets, onsets[-1] + length)
     if len(onsets) == 1:
         return [_around(last, float(usual), count)]
-    beats = [one._replace(closes=_closes(curve, one, usual)) for one in _between(onsets, count)]
+    beats = [
+        one._replace(closes=_closes(curve, one, float(usual))) for one in _between(onsets, count)
+    ]
     is_clear = any(np.ptp(curve[beat.frames]) > _CLEAR_STROKE for beat in beats)
     return beats if is_clear else []
 

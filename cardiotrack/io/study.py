@@ -42,8 +42,8 @@ def series_row(
     name: str, description: str, view: str, slices: int, phases: int, reason: str
 ) -> SeriesRow:
     """A row of the table that ``inspect`` prints."""
-    use = {"view": view, "slices": slices, "phases": phases, "reason": reason}
-    return {"series": name, "description": description} | use
+    use: SeriesRow = {"view": view, "slices": slices, "phases": phases, "reason": reason}
+    return {"series": name, "description": description, **use}
 
 
 class SortingError(InputError):

@@ -175,7 +175,8 @@ def with_verdict(
     summary: Mapping[str, Any], absent: Mapping[str, str], quality: Quality
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """``summary`` and ``absent`` with what ``judge`` found. Limits follow their own measure."""
-    ends, values = ("low", "high"), {}
+    ends = ("low", "high")
+    values: dict[str, float] = {}
     for key, value in summary.items():
         limits = zip(ends, quality.intervals.limits.get(key, ()), strict=False)
         values |= {key: value} | {f"{key}_{end}": limit for end, limit in limits}

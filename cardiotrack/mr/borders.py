@@ -113,7 +113,7 @@ def _slices_alike(segmentation: Segmentation, endo: Points, phase: int) -> Array
     """The slices that ``endo`` cuts, or none if the network's cavity in them is another."""
     drawn = voxelise(endo, segmentation.grid)
     cut, seen = drawn.any(axis=(1, 2)), segmentation.probability(CAVITY)[phase] > 0.5
-    return cut & (cut.any() and dice(drawn[cut], seen[cut]) >= _LEAST_DICE)
+    return np.logical_and(cut, cut.any() and dice(drawn[cut], seen[cut]) >= _LEAST_DICE)
 
 
 def join_with_borders(

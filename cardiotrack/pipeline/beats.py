@@ -296,10 +296,9 @@ def _carried(
     facts = {name: beats[0].attrs[name] for name in names if name in beats[0].attrs}
     given = {"network": record.get("network"), "contour": replace(contour, labels=None, phase=0)}
     result = track(make_sequence(frames, grid_of(beats[0]).affine, **facts), given)
-    endo, epi = (
-        shifts_of(result).aligned_to_acquired(result[name].values[1]) if name in result else None
-        for name in ("positions", "epi_positions")
-    )
+    to_acquired = shifts_of(result).aligned_to_acquired
+    endo = to_acquired(result["positions"].values[1])
+    epi = to_acquired(result["epi_positions"].values[1]) if "epi_positions" in result else None
     return replace(contour, endo=endo, epi=epi, labels=None, phase=None)
 
 

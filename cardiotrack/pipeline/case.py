@@ -53,8 +53,16 @@ if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
 
 
-_FOR_ALL_BEATS = (*COMBINED_OPTIONS, "method", "network", "atlas", "valve_model")
-_FOR_ALL_BEATS += ("septum", "towards_base", "slices")
+_FOR_ALL_BEATS = (
+    *COMBINED_OPTIONS,
+    "method",
+    "network",
+    "atlas",
+    "valve_model",
+    "septum",
+    "towards_base",
+    "slices",
+)
 
 
 class Case:
@@ -267,8 +275,8 @@ def _content(images: Images, record: Mapping[str, Any]) -> Hashable:
 
 
 def _segmenter(record: Mapping[str, Any]) -> Segment:
-    given = {name: record.get(name) for name in ("network", "clicks")}
-    return partial(segment_views, **given, has_contour="contour" in record)
+    network, clicks = record.get("network"), record.get("clicks")
+    return partial(segment_views, network=network, clicks=clicks, has_contour="contour" in record)
 
 
 def _segmented_with(images: Images, record: Mapping[str, Any]) -> tuple[Hashable, ...]:

@@ -20,7 +20,6 @@ from cardiotrack.result.edits import NEW_ED, Edit, apply_drags, hinge_views
 from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.stack import slice_numbers
 
-MEASURING_OPTIONS = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
 _LASTING_WARNINGS = ("contour-from-tags", "mask-in-pieces")
 MEASURING_OPTIONS: tuple[str, ...] = ("bsa", "height", "weight", "sex", "exclude", "mirrored")
 SAME_HINGE_MM = 3.0

@@ -8,7 +8,7 @@ border convention.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -249,7 +249,7 @@ def _smooth_in_time(
     return smoothed
 
 
-def _with_layers(result: xr.Dataset, layers: dict[str, Points]) -> xr.Dataset:
+def _with_layers(result: xr.Dataset, layers: Mapping[str, Points]) -> xr.Dataset:
     """The result with new positions, and a deformation that has changed as they have."""
     deformation, ed_phase = deformation_of(result), int(result.attrs["ed_phase"])
     template = template_of(layers["positions"])

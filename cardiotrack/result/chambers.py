@@ -60,7 +60,7 @@ def aligned_chambers(result: xr.Dataset) -> list[Chamber]:
     moved = []
     for one in chambers_of(result):
         placement = placement_of(result, one.view)
-        outlines = one.outlines @ placement[:3, :3].T + placement[:3, 3]
+        outlines: Points = one.outlines @ placement[:3, :3].T + placement[:3, 3]
         if one.view == "sa":
             outlines = shifts_of(result).acquired_to_aligned(outlines)
         moved.append(replace(one, outlines=outlines))

@@ -25,7 +25,7 @@ from cardiotrack.segment.atlas import GRID, LENGTH_MM, RADIUS_MM
 from cardiotrack.segment.outline import Outline, SlicePrediction, long_axis_ends, septum_direction
 from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
-STAGES = ("affine", "locally affine", "non-rigid")
+STAGES: tuple[str, ...] = ("affine", "locally affine", "non-rigid")
 _MIDDLE = np.array([0, 0, -LENGTH_MM / 2])
 _REGIONS = np.array([[0, 0, -20.0], [0, 0, -70.0], [55, 0, -35.0]])  # Base, apex, right ventricle.
 _REGION_MM = 28.0

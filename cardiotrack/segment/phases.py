@@ -1,6 +1,5 @@
 """The anatomy in every phase of a sequence, as a network sees it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -102,7 +101,7 @@ class Segmentation:
         labels[box["z"], box["y"], box["x"]] = self.network.label_values[likeliest]
         return labels
 
-    def borders(self, phases: Array | None = None, slice_weights: Floats | None = None) -> Borders:
+    def borders(self, phases: Array | None = None, slice_weights: Array | None = None) -> Borders:
         """The ventricle's borders in LPS mm, for ``follow_borders``.
 
         ``phases`` says which of these phases matches each of the result's. ``slice_weights``,
@@ -133,7 +132,7 @@ def segment_phases(
     region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
     region = replace(region, side=widen * region.side)
 
-    def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
+    def predict(phases: Array) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler="synchronous")
         return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
 

@@ -60,7 +60,7 @@ def heart_region(labels: Array) -> Region | None:
     cavity = (labels == CAVITY).sum(axis=0)
     if not cavity.any():
         return None
-    heart = largest_part((labels > 0).any(axis=0), cavity)
+    heart = largest_part((labels > 0).max(axis=0), cavity)
     pixels = np.argwhere(heart)
     variance = np.linalg.eigvalsh(np.cov(pixels.T, bias=True))[-1]
     angle = 0.0

@@ -156,7 +156,7 @@ def _run_of_slices(
     """
     is_clear, is_ring = enclosure.mean(axis=0) > _CLEAR_RING, enclosure.max(axis=0) > 0.5
     ventricle = (segmentation.probability(CAVITY, MYOCARDIUM) > 0.5).sum(axis=0)
-    has_cavity = (segmentation.probability(CAVITY) > 0.5).any(axis=(0, 2, 3))
+    has_cavity = np.asarray((segmentation.probability(CAVITY) > 0.5).any(axis=(0, 2, 3)))
     radii = np.sqrt(np.count_nonzero(ventricle, axis=(1, 2)) / np.pi)
 
     def continues(z: int, last: int) -> bool:
@@ -248,6 +248,6 @@ def _basal_slices(votes: Floats, sizes: Floats, chosen: Array) -> Array:
                 "phases, and so are those between it and the apex."
             )
         agreement = np.append(0, np.cumsum(votes[order, column]))
-        most = least + agreement[least : most + 1].argmax()
+        most = least + int(agreement[least : most + 1].argmax())
         shown[order[:most], column] = True
     return shown

@@ -48,7 +48,7 @@ def train_motion(
     the masks' values, as in ``"cavity=3,myocardium=2"``.
     """
     model = train_motion_model([_from_end_diastole(Path(path), labels) for path in paths])
-    save_model(model, out)
+    save_model(model, Path(out))
     return model
 
 

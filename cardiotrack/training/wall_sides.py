@@ -35,7 +35,7 @@ def fit_wall_sides(data: Path) -> dict[str, list[float]]:
 def _left_wall_first(sample: Sample) -> Floats:
     """CAMUS shows every septum and inferior wall on the left."""
     image, labels = sample.image[np.newaxis], sample.labels[np.newaxis]
-    grid = Grid((1, *sample.image.shape), np.eye(4))
+    grid = Grid((1, sample.image.shape[0], sample.image.shape[1]), np.eye(4))
     endo = fit_mask(labels, grid, cavity=CAVITY, myocardium=MYOCARDIUM, geometry="apical").endo
     return side_features(image, grid, endo if endo[0, 0] < endo[-1, 0] else endo[::-1])
 

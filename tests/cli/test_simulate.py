@@ -40,7 +40,7 @@ def test_a_cohort_comes_with_a_case_list(tmp_path):
     assert all(case.input.exists() and case.record["contour"].exists() for case in cases)
     assert len(open_contour_sequence(tmp_path / cases[0].columns["reference"])) == 3
     true = read_json(cases[0].input.parent / "truth" / "summary.json")
-    assert [float(part) for part in cases[0].options.septum.split(",")] == true["septum"]
+    assert list(cases[0].record["septum"]) == true["septum"]
 
 
 def test_mr_is_written_as_dicom_with_its_mask_and_truth(tmp_path):
