@@ -35,16 +35,9 @@ from cardiotrack.pipeline.evaluate.scoring import Score, score
 
 CALIBRATING = {
     "echo": (partial(labelled.camus_pairs, "train"),),
-    "mr": (labelled.acdc_crops, partial(labelled.acdc, 0)),
+    "mr": (labelled.acdc_crops, partial(labelled.acdc, 0), partial(labelled.acdc, 1)),
     "simulated-echo": (labelled.simulated_echo,),
     "simulated-mr": (labelled.simulated_mr,),
-}
-SCORING = {
-    "echo": {
-        "CAMUS pairs": partial(labelled.camus_pairs, "test"),
-        "CAMUS cines": labelled.camus_cines,
-    },
-    "mr": {"ACDC": partial(labelled.acdc, 1), "Sunnybrook": labelled.sunnybrook},
 }
 GROSS_EF_ERROR = 10.0
 _RELIABLE_SHARE = 0.95
@@ -78,41 +71,48 @@ def _constants(key: str, outcomes: list[Outcome]) -> dict[str, Any] | None:
     if not pairs:
         return None
     doubts, errors = np.transpose(pairs)
-    scales = scale(doubts, typical := np.median(doubts))
+    # The few simulated patients hardly differ in doubt, so the tracker's limit is their unit.
+    scales = scale(doubts, typical := 1.0 if simulated else np.median(doubts))
     if (factor := conformal_quantile(errors / scales)) is None:
         return None
     fitted = {"factor": factor, "typical": typical}
     if key == "ef_percent":
-        widest = factor * np.quantile(scales, _RELIABLE_SHARE)
+        widest = factor * (scale(1, 1) if simulated else np.quantile(scales, _RELIABLE_SHARE))
         fitted["widest_reliable"] = max(GROSS_EF_ERROR, widest)
     rounded = {name: float(f"{value:.4g}") for name, value in fitted.items()}
     return rounded | {"cases": len(pairs), "simulated": simulated}
+
+
+def _fitted(outcomes: Iterable[Outcome]) -> dict[str, dict[str, Any]]:
+    return {
+        kind: {key: own for key in INTERVAL_KEYS if (own := _constants(key, some))}
+        for kind, some in _by_kind(outcomes).items()
+    }
 
 
 def calibrate(*parts: str) -> None:
     """Rewrite the constants that these parts of ``CALIBRATING`` give, by default all."""
     calibration = json.loads(CALIBRATION.read_bytes())
     for part in parts or CALIBRATING:
-        for kind, outcomes in _by_kind(
-            one for cases in CALIBRATING[part] for one in cases()
-        ).items():
-            fitted = {key: own for key in INTERVAL_KEYS if (own := _constants(key, outcomes))}
-            # No labelled study has long-axis views. Simulated errors would flatter its volumes.
-            for name in {
-                kind,
-                kind if outcomes[0].is_simulated else kind.replace("stack", "study"),
-            }:
-                kept = {
-                    key: own
-                    for key, own in calibration.get(name, {}).items()
-                    if own["simulated"] != outcomes[0].is_simulated
-                }
-                calibration[name] = kept | fitted | (kept if outcomes[0].is_simulated else {})
+        fitted = _fitted(one for cases in CALIBRATING[part] for one in cases())
+        is_simulated = part.startswith("simulated")
+        if not is_simulated:  # No labelled study has long-axis views, so the stacks stand in.
+            fitted |= {kind.replace("stack", "study"): own for kind, own in fitted.items()}
+        for kind, new in fitted.items():
+            old = calibration.get(kind, {}).items()
+            kept = {key: own for key, own in old if own["simulated"] != is_simulated}
+            calibration[kind] = new | kept if is_simulated else kept | new  # Real patients prevail.
         CALIBRATION.write_text(json.dumps(calibration, indent=1, sort_keys=True) + "\n")
 
 
-def _coverage_row(outcomes: list[Outcome]) -> list[object]:
-    judged = [(one, judge(one.summary, one.quality)) for one in outcomes]
+def _coverage_row(
+    outcomes: list[Outcome], others: list[Outcome] | None = None
+) -> list[object]:
+    """By the shipped constants, or by those that the ``others`` give without the patient."""
+    judged = []
+    for one in outcomes:
+        calibration = others and _fitted(other for other in others if other.name != one.name)
+        judged.append((one, judge(one.summary, one.quality, calibration)))
     cells: list[object] = [len(outcomes)]
     for key in ("ef_percent", "edv_ml", "esv_ml", "mass_g", "gls_percent"):
         rows = [
@@ -138,12 +138,24 @@ def _coverage_row(outcomes: list[Outcome]) -> list[object]:
 
 
 def coverage(*parts: str) -> None:
-    """On patients that calibrated nothing: how many intervals cover the experts, and how wide."""
+    """How many intervals cover the experts, and their mean width. No patient calibrates its own."""
+    trials = []
+    if "echo" in parts or not parts:
+        trials += [
+            ("CAMUS pairs", labelled.camus_pairs("test"), None),
+            ("CAMUS half cycles", labelled.camus_cines(), None),
+        ]
+    if "mr" in parts or not parts:
+        first, second = [*labelled.acdc_crops(), *labelled.acdc(0)], list(labelled.acdc(1))
+        trials += [
+            ("ACDC, 15 by the other 21", second, first),
+            ("ACDC, each by the other 35", first + second, first + second),
+            ("Sunnybrook cines", labelled.sunnybrook(), None),
+        ]
     rows = [
-        [name, kind, *_coverage_row(outcomes)]
-        for part in parts or SCORING
-        for name, cases in SCORING[part].items()
-        for kind, outcomes in _by_kind(cases()).items()
+        [name, kind, *_coverage_row(outcomes, others)]
+        for name, cases, others in trials
+        for kind, outcomes in _by_kind(cases).items()
     ]
     header = ["Data", "Kind", "Cases", "EF", "EDV", "ESV", "Mass", "GLS", "Marked"]
     print_table([*header, "Reliable, and over 10 off"], rows)

@@ -2,7 +2,7 @@
 
 An interval's half-width is ``factor * hypot(1, doubt / typical)``. The doubt is the case's own
 evidence. The 1 stands for the error that no evidence shows, such as the experts' own. ``typical``
-is the calibration patients' median doubt, and ``factor`` the conformal quantile of their errors
+is the real calibration patients' median doubt, and ``factor`` the conformal quantile of their errors
 over that scale. ``python -m benchmarks.quality calibrate`` writes both to ``intervals.json``.
 
 The real patients are ED/ES pairs, in which the result is the segmentation. A whole cine has two
@@ -73,8 +73,7 @@ class Intervals:
             return []
         names = "; ".join(HEADLINES[key] for key in self.simulated)
         return [
-            "Only simulated patients calibrated these intervals, and real errors are likely to be "
-            f"larger: {names}."
+            f"Only simulated patients calibrated these intervals, not real ones: {names}."
         ]
 
 
