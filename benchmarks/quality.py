@@ -26,12 +26,18 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import INTERVAL_KEYS
-from cardiotrack.measures.intervals import CALIBRATION, COVERAGE, OF_THE_CONTOUR, SIZES, scale
+from cardiotrack.measures.intervals import CALIBRATION
+from cardiotrack.measures.intervals import COVERAGE
+from cardiotrack.measures.intervals import OF_THE_CONTOUR
+from cardiotrack.measures.intervals import SIZES
+from cardiotrack.measures.intervals import scale
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.quality import RELIABLE, judge
+from cardiotrack.measures.quality import RELIABLE
+from cardiotrack.measures.quality import judge
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.case import track
-from cardiotrack.pipeline.evaluate.scoring import Score, score
+from cardiotrack.pipeline.evaluate.scoring import Score
+from cardiotrack.pipeline.evaluate.scoring import score
+from cardiotrack.pipeline.run import track
 
 CALIBRATING = {
     "echo": (partial(labelled.camus_pairs, "train"),),
