@@ -26,17 +26,11 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Floats
 from cardiotrack.measures.glossary import INTERVAL_KEYS
-from cardiotrack.measures.intervals import CALIBRATION
-from cardiotrack.measures.intervals import COVERAGE
-from cardiotrack.measures.intervals import OF_THE_CONTOUR
-from cardiotrack.measures.intervals import SIZES
-from cardiotrack.measures.intervals import scale
+from cardiotrack.measures.intervals import CALIBRATION, COVERAGE, OF_THE_CONTOUR, SIZES, scale
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.quality import RELIABLE
-from cardiotrack.measures.quality import judge
+from cardiotrack.measures.quality import RELIABLE, judge
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.evaluate.scoring import Score
-from cardiotrack.pipeline.evaluate.scoring import score
+from cardiotrack.pipeline.evaluate.scoring import Score, score
 from cardiotrack.pipeline.run import track
 
 CALIBRATING = {
@@ -111,9 +105,7 @@ def calibrate(*parts: str) -> None:
         CALIBRATION.write_text(json.dumps(calibration, indent=1, sort_keys=True) + "\n")
 
 
-def _coverage_row(
-    outcomes: list[Outcome], others: list[Outcome] | None = None
-) -> list[object]:
+def _coverage_row(outcomes: list[Outcome], others: list[Outcome] | None = None) -> list[object]:
     """By the shipped constants, or by those that the ``others`` give without the patient."""
     judged = []
     for one in outcomes:

@@ -72,9 +72,7 @@ class Intervals:
         if not self.simulated:
             return []
         names = "; ".join(HEADLINES[key] for key in self.simulated)
-        return [
-            f"Only simulated patients calibrated these intervals, not real ones: {names}."
-        ]
+        return [f"Only simulated patients calibrated these intervals, not real ones: {names}."]
 
 
 @cache
