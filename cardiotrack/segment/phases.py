@@ -1,6 +1,5 @@
 """The anatomy in every phase of a sequence, as a network sees it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -105,7 +104,7 @@ class Segmentation:
     def borders(
         self,
         phases: Array | None = None,
-        slice_weights: Floats | None = None,
+        slice_weights: Array | None = None,
         *,
         hinges: bool = True,
     ) -> Borders:
@@ -142,7 +141,7 @@ def segment_phases(
     region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
     region = replace(region, side=widen * region.side)
 
-    def predict(phases: Sequence[int]) -> tuple[Floats, Floats]:
+    def predict(phases: Array) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler="synchronous")
         return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
 
