@@ -193,6 +193,8 @@ def analyse_ed(
     if main.score < RECOGNISED:
         raise _no_heart(views)
     predictions = [main, *_side_views(views, segmentations, main, ed_phase, network)]
+    if stack and len(predictions) > 1:
+        predictions[0] = _closed_at_apex(main, _outlines(predictions)[1], stack.step_to_base)
     rings, long_axis = _outlines(predictions)
     septum, labelling = septum_direction(list(rings.values()) or long_axis), None
     try:
@@ -266,6 +268,21 @@ def _outlines(predictions: list[SlicePrediction]) -> tuple[dict[int, Outline], l
     main = predictions[0]
     rings = {z: one for z, one in enumerate(main.outlines) if one and main.short_axis}
     return rings, [one for view in predictions if not view.short_axis for one in view.found]
+
+
+def _closed_at_apex(
+    stack: SlicePrediction, long_axis: list[Outline], step_to_base: int
+) -> SlicePrediction:
+    """The stack with no cavity beyond the furthest apex that a long-axis view shows.
+
+    A slice through the apical cap shows muscle inside fat, which the network may take for a ring.
+    """
+    apexes = stack.grid.to_index(np.array([long_axis_ends(one)[1] for one in long_axis]))[:, 2]
+    beyond = step_to_base * np.arange(len(stack.tissues)) < (step_to_base * apexes).min()
+    tissues = stack.tissues.copy()
+    tissues[beyond, ..., MYOCARDIUM] += tissues[beyond, ..., CAVITY]
+    tissues[beyond, ..., CAVITY] = 0
+    return replace(stack, tissues=tissues)
 
 
 def _fitted(views: Views, labels: Array, main: SlicePrediction) -> Contour:

@@ -66,6 +66,15 @@ def test_long_axis_views_place_base_and_apex(beating, names):
     assert not contour.warnings
 
 
+def test_the_apical_cap_is_no_ring():
+    series = ("sa", "2ch", "4ch")
+    thick = simulate_mr(size="small", series=series, phases=3, kind="hypertrophic", seed=102)
+    found, true = (
+        np.subtract(*long_axis(one.endo)) for one in (segmented(thick, *series), thick.contour)
+    )
+    assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(true), abs=3)
+
+
 @pytest.mark.parametrize(("phases", "ed_phase"), [([3, 0], 1), ([5, 6, 0, 2, 3, 4], 2)])
 def test_ed_is_the_phase_of_the_largest_cavity(stack, phases, ed_phase):
     assert segment_ed(views_of_sequence(stack[phases])).phase == ed_phase
