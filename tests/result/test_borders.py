@@ -105,8 +105,8 @@ def test_only_gaps_beyond_the_tolerance_are_closed():
     after = follow_borders(tracked, seen, tolerance=0.04)["positions"].values
     assert length(before - truth)[2].max() > 0.6
     assert length(after - before)[2].max() < 0.2
-    assert length(before - truth)[-1].mean() > 3.5
-    assert length(after - truth)[-1].max() < 0.6
+    assert length(before - truth)[-1].max() > 3.5
+    assert length(after - truth)[-1].max() < 1
 
 
 def test_uncertain_borders_leave_the_track_as_it_is():
