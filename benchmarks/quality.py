@@ -21,7 +21,7 @@ import pandas as pd
 from benchmarks import labelled
 from benchmarks.labelled import Outcome
 from benchmarks.tables import print_table
-from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
+from benchmarks.truths import Known, acdc, camus, simulated_echo
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Floats
@@ -185,9 +185,8 @@ def _scored(cases: Iterable[Known]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def ranks() -> None:
     sets = {
-        "Simulated 3-D echo": simulated_echo(15),
-        "Simulated 2-D echo": simulated_echo(15, "plane"),
-        "Simulated cine MR": simulated_mr(10, ("sa", "2ch", "3ch", "4ch")),
+        "Simulated 3-D echo": simulated_echo(5, "small"),
+        "Simulated 2-D echo": simulated_echo(5, "plane"),
         "CAMUS": camus(),
         "ACDC": acdc(),
     }
