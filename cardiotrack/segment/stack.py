@@ -248,6 +248,6 @@ def _basal_slices(votes: Floats, sizes: Floats, chosen: Array) -> Array:
                 "phases, and so are those between it and the apex."
             )
         agreement = np.append(0, np.cumsum(votes[order, column]))
-        most = least + int(agreement[least : most + 1].argmax())
+        most = int(least + agreement[least : most + 1].argmax())
         shown[order[:most], column] = True
     return shown
