@@ -38,6 +38,7 @@ from cardiotrack.segment.stack import (
     SliceChoices,
     VentricleSlices,
     slice_choices,
+    slice_numbers,
     ventricle_slices,
     without_strays,
 )
@@ -192,6 +193,8 @@ def analyse_ed(
     if main.score < RECOGNISED:
         raise _no_heart(views)
     predictions = [main, *_side_views(views, segmentations, main, ed_phase, network)]
+    if stack and len(predictions) > 1:
+        predictions[0] = _closed_at_apex(main, _outlines(predictions)[1], stack.step_to_base)
     rings, long_axis = _outlines(predictions)
     septum, labelling = septum_direction(list(rings.values()) or long_axis), None
     try:
@@ -214,7 +217,9 @@ def analyse_ed(
         septum = heart_frame(contour.endo, septum).septum
     elif reference.attrs.get("orientation") == "patient":
         septum = septum_from_patient_axes(contour.endo)
-    notes = (_source_note(contour, rings, long_axis),)
+    notes: tuple[str, ...] = (_source_note(contour, rings, long_axis),)
+    if stack and refine and not (views.long_axis or views.tagged):
+        notes += (_basal_note(stack, reference, ed_phase),)
     contour = replace(contour, phase=ed_phase, septum=septum, warnings=tuple(warnings), notes=notes)
     return EdSegmentation(contour, predictions, labelling)
 
@@ -265,6 +270,21 @@ def _outlines(predictions: list[SlicePrediction]) -> tuple[dict[int, Outline], l
     return rings, [one for view in predictions if not view.short_axis for one in view.found]
 
 
+def _closed_at_apex(
+    stack: SlicePrediction, long_axis: list[Outline], step_to_base: int
+) -> SlicePrediction:
+    """The stack with no cavity beyond the furthest apex that a long-axis view shows.
+
+    A slice through the apical cap shows muscle inside fat, which the network may take for a ring.
+    """
+    apexes = stack.grid.to_index(np.array([long_axis_ends(one)[1] for one in long_axis]))[:, 2]
+    beyond = step_to_base * np.arange(len(stack.tissues)) < (step_to_base * apexes).min()
+    tissues = stack.tissues.copy()
+    tissues[beyond, ..., MYOCARDIUM] += tissues[beyond, ..., CAVITY]
+    tissues[beyond, ..., CAVITY] = 0
+    return replace(stack, tissues=tissues)
+
+
 def _fitted(views: Views, labels: Array, main: SlicePrediction) -> Contour:
     if main.short_axis:
         towards_base = main.towards_base
@@ -307,6 +327,16 @@ def _under_atlas(
     contour = fit_to_outlines(contour, [*below_valve, *long_axis])
     labels = LabelMap(draw_surfaces(contour, rings, grid), grid, CAVITY, MYOCARDIUM)
     return replace(contour, labels=labels), labelling
+
+
+def _basal_note(stack: VentricleSlices, sequence: xr.DataArray, ed_phase: int) -> str:
+    """Experts differ on this slice, so the user is told what depends on it."""
+    z, areas = stack.basal[ed_phase], stack.segmentation.areas(CAVITY)[ed_phase]
+    return (
+        f"At ED the basal slice is number {slice_numbers(sequence)[z]}, with "
+        f"{100 * areas[z] / areas.sum():.0f} % of the cavity. A slice through the outflow tract "
+        "counts, unless `slices` leaves it out."
+    )
 
 
 def _source_note(contour: Contour, rings: dict[int, Outline], long_axis: list[Outline]) -> str:
