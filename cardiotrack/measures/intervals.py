@@ -2,8 +2,8 @@
 
 An interval's half-width is ``factor * hypot(1, doubt / typical)``. The doubt is the case's own
 evidence. The 1 stands for the error that no evidence shows, such as the experts' own. ``typical``
-is the real calibration patients' median doubt, and ``factor`` the conformal quantile of their errors
-over that scale. ``python -m benchmarks.quality calibrate`` writes both to ``intervals.json``.
+is the real calibration patients' median doubt, and ``factor`` the conformal quantile of their
+errors over that scale. ``python -m benchmarks.quality calibrate`` writes both to a JSON file.
 
 The real patients are ED/ES pairs, in which the result is the segmentation. A whole cine has two
 further terms, which are not fitted and only widen the interval: how far the tracker pulled the
