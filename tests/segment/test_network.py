@@ -118,7 +118,7 @@ def test_held_out_echo_patients(real_data):
         truth = np.stack([ed.labels, es.labels])
         scores.append([dice(prediction.labels == label, truth == label) for label in (1, 2, 4)])
         right_views.append(prediction.view == ed.view)
-    assert (np.mean(scores, axis=0) > [0.93, 0.858, 0.9]).all()
+    assert (np.mean(scores, axis=0) > [0.934, 0.866, 0.905]).all()
     assert np.mean(right_views) > 0.94
 
 
