@@ -7,7 +7,7 @@ tracked base, and follows the borders only where the track has clearly left them
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
@@ -19,11 +19,18 @@ from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.alignment import Alignment
 from cardiotrack.mr.timing import frame_positions
 from cardiotrack.result.borders import Borders, follow_borders
 from cardiotrack.result.corrections import Corrections
-from cardiotrack.result.dataset import IMAGE_DIMS, SliceShifts, deformation_of, notes_of
+from cardiotrack.result.dataset import (
+    IMAGE_DIMS,
+    SliceShifts,
+    deformation_of,
+    notes_of,
+    warnings_of,
+)
 from cardiotrack.segment.mr import ventricle_in, ventricle_labels
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 from cardiotrack.segment.region import CAVITY
@@ -46,6 +53,9 @@ trabeculae close up and the wall passes through thick slices."""
 _APICAL_SHARE = 0.2
 """Of the long axis. Short-axis slices graze this part, so it is left to long-axis views."""
 _SAME_VOLUME = 0.02  # Repairs to a mask, and aligning its slices, change a little.
+_MOST_EF_DEFICIT = 5.0
+"""In points, against the track. It is about half the width of a stack's usual interval."""
+_MOST_LEAP_PHASES = 3  # So few phases are too far apart for the track to be a witness.
 _CLEAR_TURN = 20.0
 """Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""
 
@@ -157,7 +167,30 @@ def join_with_borders(
         is_below = stack.step_to_base * np.arange(masks.shape[1]) < base[:, np.newaxis] + 0.5
         masks *= is_below[..., np.newaxis, np.newaxis]
         joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks, {"is_start": int(is_start)})
+    if not seen.is_base_chosen and len(base) > _MOST_LEAP_PHASES and np.ptp(stack.basal) == 0:
+        joined = _with_base_checked(joined, volumes, tracked_size)
     return joined.assign(tracked_size=("phase", tracked_size))
+
+
+def _with_base_checked(result: xr.Dataset, summed: Floats, tracked: Floats) -> xr.Dataset:
+    """A warning if the slices, whose base stays in place, empty clearly less than the track.
+
+    A base can descend by nearly a slice's thickness and still be rounded to the same slice.
+    """
+    ed_phase = int(result.attrs["ed_phase"])
+    by_slices, by_track = (100 * (1 - one.min() / one[ed_phase]) for one in (summed, tracked))
+    if by_track - by_slices <= _MOST_EF_DEFICIT:
+        return result
+    basal, es_phase = int(result["basal_slice"][summed.argmin()]), summed.argmin()
+    warning = CaseWarning(
+        "uncertain-base",
+        f"EF may be too low: the base stays in one slice, which gives {by_slices:.0f} %, but the "
+        f"tracked wall gives {by_track:.0f} %.",
+        f"Look at slice {basal} in phase {es_phase}, and at the next one at ED. Count them in or "
+        "out with `slices`, or add a long-axis view.",
+    )
+    warnings = [asdict(one) for one in (*warnings_of(result), warning)]
+    return result.assign_attrs(warnings=json.dumps(warnings))
 
 
 def with_seen_handedness(result: xr.Dataset, stack: VentricleSlices | None) -> xr.Dataset:

@@ -1,6 +1,6 @@
 """The anatomy in every phase of a sequence, as a network sees it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,8 @@ class Segmentation:
     """``(phase, class, z, y, x)``. They are smooth, so borders are read between their pixels."""
     view_probabilities: Floats
     """``(phase, z, view)``, in the order of ``network.views``."""
+    sequence: xr.DataArray | None = field(default=None, kw_only=True)
+    """The images, where the network read them slice by slice."""
 
     def __repr__(self) -> str:
         return f"<Segmentation: {self.view}, {len(self.logits)} phases>"
@@ -150,7 +152,8 @@ def segment_phases(
     parts = map_tasks(predict, np.array_split(np.arange(len(sequence)), tasks))
     logits, views = (np.concatenate(each) for each in zip(*parts, strict=True))
     square = _grid_of_region(region, grid, logits.shape[-1], aspect)
-    return Segmentation(network, square, np.ascontiguousarray(logits.swapaxes(1, 2)), views)
+    logits = np.ascontiguousarray(logits.swapaxes(1, 2))
+    return Segmentation(network, square, logits, views, sequence=sequence)
 
 
 def _grid_of_region(region: Region, grid: Grid, size: int, aspect: float) -> Grid:

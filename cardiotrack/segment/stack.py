@@ -14,6 +14,7 @@ from scipy import ndimage
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.coverage import side_of_base
@@ -125,6 +126,8 @@ def ventricle_slices(
 
     rings = run[enclosure[:, run].max(axis=0) > _LEAST_ENCLOSURE]
     step = known_step or (1 if taper(segmentation, rings) > 0 else -1)
+    apical = run[step * run <= step * np.median(rings)][::-step]
+    segmentation = _without_apical_cap(segmentation, apical)
     # The basal half, and all slices beyond it.
     basal = np.arange(len(worth))[::step]
     basal = basal[step * basal > step * np.median(rings)]
@@ -185,6 +188,33 @@ def _run_of_slices(
                 break
         ends.append(last)
     return np.arange(ends[0], ends[1] + 1), unread
+
+
+def _without_apical_cap(segmentation: Segmentation, slices: Array) -> Segmentation:
+    """No cavity from where it widens again and is dark. ``slices`` run from the middle to the apex.
+
+    A slice through the apical cap shows muscle inside fat, which the network may take for a ring.
+    An aneurysm widens too, but is as bright as blood.
+    """
+    if (sequence := segmentation.sequence) is None:
+        return segmentation
+    cavity, muscle = (segmentation.probability(label) for label in (CAVITY, MYOCARDIUM))
+    widens = np.diff((cavity[:, slices] > 0.5).sum(axis=(2, 3))) > 0
+    is_cap, centres = np.zeros(cavity.shape[:2], bool), segmentation.grid.centres()
+
+    def brightness(tissue: Floats, phase: int, z: int) -> float:
+        weights = tissue[phase, z] + 1e-9
+        image = sample(sequence[phase].values, grid_of(sequence), centres[z])
+        return float(np.average(image, weights=weights))
+
+    for phase, n in np.argwhere(widens):
+        halfway = np.mean([brightness(tissue, phase, slices[0]) for tissue in (cavity, muscle)])
+        is_cap[phase, slices[n + 1 :]] |= brightness(cavity, phase, slices[n + 1]) < halfway
+    logits, labels = segmentation.logits.copy(), list(segmentation.network.label_values)
+    blood, wall = (logits[:, labels.index(label)] for label in (CAVITY, MYOCARDIUM))
+    wall[is_cap] = np.logaddexp(wall[is_cap], blood[is_cap])
+    blood[is_cap] -= _SUPPRESSED
+    return replace(segmentation, logits=logits)
 
 
 def taper(segmentation: Segmentation, slices: Array) -> float:

@@ -11,9 +11,12 @@ from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
+from cardiotrack.mr.borders import _with_base_checked
 from cardiotrack.pipeline.case import Case as Images
-from cardiotrack.result.dataset import deformation_of, notes_of
-from cardiotrack.segment.stack import _basal_slices
+from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
+from cardiotrack.segment.network import load_network
+from cardiotrack.segment.phases import Segmentation
+from cardiotrack.segment.stack import _basal_slices, _without_apical_cap
 from cardiotrack.simulate.mr import simulate_mr
 
 
@@ -132,3 +135,30 @@ def test_the_right_ventricle_shows_a_mirror_image(real_data, flip):
     is_mirrored = flip * np.linalg.det(grid_of(stack).affine) < 0
     result = ct.track(ct.make_sequence(stack.values[..., ::flip], affine, modality="mr"))
     assert (result.attrs["handedness_known"], result.attrs["mirrored"]) == (1, is_mirrored)
+
+
+@pytest.mark.parametrize(("is_bright", "is_kept"), [(False, False), (True, True)])
+def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_bright(is_bright, is_kept):
+    radius = np.hypot(*np.mgrid[-16:16, -16:16])
+    inner = np.array([9, 4, 7, 9, 10, 10, 10])[:, None, None]
+    labels = np.select([radius < inner, radius < inner + 3], [1, 2])
+    images = np.choose(labels, [0.0, 1.0, 0.3])
+    images[0, labels[0] == 1] = 1.0 if is_bright else 0.3
+    sequence = ct.make_sequence(np.stack([images] * 2), np.diag([2, 2, 10, 1]), modality="mr")
+    network = load_network("mr")
+    logits = 10.0 * (labels == network.label_values[:, None, None, None])
+    views = np.zeros((2, len(labels), len(network.views)))
+    seen = Segmentation(
+        network, grid_of(sequence), np.stack([logits] * 2), views, sequence=sequence
+    )
+    areas = _without_apical_cap(seen, np.arange(5)[::-1]).areas(1)
+    assert (areas[:, 0] > 1).tolist() == [is_kept] * 2
+    assert areas[:, 1:] == pytest.approx(seen.areas(1)[:, 1:])
+
+
+@pytest.mark.parametrize(("tracked_es", "codes"), [(48, []), (38, ["uncertain-base"])])
+def test_slices_that_empty_less_than_the_track_are_warned_of(found, tracked_es, codes):
+    start = found.assign_attrs(warnings="[]")
+    result = _with_base_checked(start, np.array([100, 50]), np.array([100, tracked_es]))
+    assert [one.code for one in warnings_of(result) if "`slices`" in one.remedy] == codes
+    assert ct.measure(result).summary["reliable"] == (not codes)
