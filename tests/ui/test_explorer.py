@@ -269,6 +269,16 @@ def test_edits_come_back_with_their_study_and_with_no_other(open_explorer, drag,
     assert not any(later.tab.kept.values())
 
 
+def test_a_drag_after_a_failed_study_adds_to_the_earlier_ones(open_explorer, drag, settle):
+    explorer = open_explorer(study=PLANE)
+    drag(explorer, *outline_drag(explorer, 7))
+    earlier = explorer.choices.edits
+    explorer.choices.study = "data:letter.pdf"
+    settle()
+    drag(explorer, *outline_drag(explorer, 3))
+    assert explorer.display.review.texts["edits"].startswith(f"{earlier},")
+
+
 def test_a_contour_applies_after_a_failed_study_and_ends_the_clicking(open_explorer, settle):
     explorer = open_explorer(study=PLANE)
     explorer.choices.study = "data:letter.pdf"

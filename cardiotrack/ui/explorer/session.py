@@ -126,6 +126,8 @@ class Session(param.Parameterized):
         review = self.review
         if review.analysis is None:
             raise InputError("Wait until the contour is tracked, then edit it.")
+        if self.has_failed:  # The choice that failed may have cleared the edits that are on show.
+            self.cancel()
         # The drag before this one may not be on show yet.
         edits = [Edit.parse(text) for text in self.choices.value_of("edits", ())]
         drag = drag._replace(phase=review.first_phase + drag.phase)
