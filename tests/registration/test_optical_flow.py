@@ -1,4 +1,6 @@
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import dask
 import dask.array as da
@@ -102,8 +104,7 @@ def test_any_chunks_and_scheduler_give_the_same_answer(compute):
         assert np.array_equal(compute(rechunked), expected, equal_nan=True)
 
 
-@pytest.mark.parametrize("compute", [gradients, optical_flow])
-def test_a_long_recording_is_read_lazily_and_in_a_tenth_of_its_size(compute):
+def peak_share_of_a_long_recording(compute):
     image, read = texture((1, 256, 256)), []
 
     def phase(block_id):
@@ -114,14 +115,21 @@ def test_a_long_recording_is_read_lazily_and_in_a_tenth_of_its_size(compute):
     voxels = da.map_blocks(phase, chunks=chunks, meta=np.empty((0,) * 4))
     field = compute(make_sequence(voxels, np.eye(4)))
     assert not read
-    field[100].compute()
+    field[100].max().compute()  # This also imports and compiles, before memory is counted.
     assert set(read) <= {100, 101}
     tracemalloc.start()
     with dask.config.set(scheduler="synchronous"):
         field.max().compute()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < voxels.nbytes / 10
+    return peak / voxels.nbytes
+
+
+@pytest.mark.parametrize("compute", [gradients, optical_flow])
+def test_a_long_recording_is_read_lazily_and_in_a_tenth_of_its_size(compute):
+    # In a new process, since tracemalloc also counts the threads and tables that other tests left.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert pool.submit(peak_share_of_a_long_recording, compute).result() < 0.1
 
 
 @pytest.mark.parametrize(

@@ -84,13 +84,16 @@ def batched(tmp_path_factory):
     write_nifti(data / "ed.nii", patient.contour.labels.values, patient.contour.labels.grid)
     (data / "cases.csv").write_text(CASES)
     run_batch(data)
-    shutil.copytree(data / "out", data / "first")
-    return data
+    # Outside the data folder, where a page would offer it as a cohort to review.
+    unreviewed = tmp_path_factory.mktemp("unreviewed") / "out"
+    shutil.copytree(data / "out", unreviewed)
+    return data, unreviewed
 
 
 @pytest.fixture
 def cohort_data(batched):
     """Two cases and a failed one, with their batch's output as yet unreviewed."""
-    shutil.rmtree(batched / "out")
-    shutil.copytree(batched / "first", batched / "out")
-    return batched
+    data, unreviewed = batched
+    shutil.rmtree(data / "out")
+    shutil.copytree(unreviewed, data / "out")
+    return data

@@ -1,6 +1,7 @@
 """The whole loop in a real browser, against a real server."""
 
 import json
+import os
 import re
 import zipfile
 from pathlib import Path
@@ -63,6 +64,11 @@ def drag_and_wait(tab, start, right, down):
     tab.drag(start, right, down)
     expect(listed).to_have_count(count + 1)
     tab.tracked()
+
+
+def count_files(folder, name):
+    """Unlike ``rglob``, ``os.walk`` passes over a folder that is deleted meanwhile."""
+    return sum(name in files for _, _, files in os.walk(folder))
 
 
 def measures_of(name, **options):
@@ -177,10 +183,10 @@ def test_simulated_echo_from_upload_to_reopened_result(visit, small_echo, scratc
     later.go_to_phase(8)
     expect(later.page.locator("output")).to_contain_text("corrected")
 
-    assert len(list(scratch.rglob("*.nii"))) == 2
+    wait_until(lambda: count_files(scratch, study.name) == 2)
     tab.close()
     later.close()
-    wait_until(lambda: not list(scratch.rglob("*.nii")))
+    wait_until(lambda: not count_files(scratch, study.name))
 
 
 def test_camus_from_three_clicks_and_from_the_experts_mask(visit, real_data, tmp_path):
@@ -256,7 +262,7 @@ def test_panel_serve_shows_the_motion_model_and_a_cohort_that_leads_to_its_cases
 
         tab.page.get_by_role("link", name="Cohort").click()
         row = tab.page.get_by_role("row").filter(has_text="dilated")
-        listed = float(row.get_by_role("cell").nth(4).inner_text())
+        listed = float(row.get_by_role("cell").nth(4).inner_text().split()[0])
         expect(tab.page.locator(".bk-Figure")).to_have_count(2)
         row.get_by_role("link").click()
         assert tab.tracked("dilated").number("ef_percent") == listed
