@@ -110,6 +110,8 @@ def split_cines(
     for n, (piece, reason) in enumerate(zip(slices, reasons, strict=True)):
         gaps = abs((centres - centres[n]) @ normals[n]) / grids[n].spacing[2]
         is_parallel = abs(normals @ normals[n]) > _SAME_STACK
+        # Only the others count, since noise alone can pass for motion in a still slice.
+        is_parallel[n] = False
         shares_plane = is_parallel & (gaps < _OWN_PLACE)
         # Nothing need move beyond the apex, in a slice that extends a stack.
         extends_stack = np.sum(beats & alike[n] & is_parallel) > 1 and not beats[shares_plane].any()
