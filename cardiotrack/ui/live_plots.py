@@ -2,6 +2,9 @@
 
 HoloViews draws each once, and later values go straight into its layers' columns. Sending whole
 figures through a stream took 100 ms of the 250 that a step of a slider may take.
+
+Those changes are made in ``unlocked``, which sends them through Panel's queue. Sent by Bokeh, they
+could reach the browser before the figure that they change, and be lost.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -72,6 +75,7 @@ class LiveFigure:
             renderer.glyph.update(**{name: field(name) for name in styles})
             renderer.hover_glyph = None
 
+    @pn.io.unlocked()
     def _fill(self) -> None:
         for renderer, columns in zip(self._plot.renderers, self._layers, strict=True):
             held = renderer.data_source.data
@@ -139,6 +143,7 @@ class LiveCurves(LiveFigure):
             self._fill()
         self.show_phase(self._phase)
 
+    @pn.io.unlocked()
     def _fill(self) -> None:
         super()._fill()
         left, bottom, right, top = self._layout.bounds
@@ -146,6 +151,7 @@ class LiveCurves(LiveFigure):
         self._plot.y_range.update(start=bottom, end=top)
         self._plot.xaxis.axis_label = self._layout.x_label
 
+    @pn.io.unlocked()
     def show_phase(self, phase: int | None) -> None:
         self._phase = phase
         self._cursor.location = self._times.get(phase)
