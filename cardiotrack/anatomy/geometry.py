@@ -1,5 +1,7 @@
 """Normals, areas, volumes, distances and cross-sections of a contour."""
 
+from warnings import catch_warnings, filterwarnings
+
 import numpy as np
 
 from cardiotrack.anatomy.axes import long_axis
@@ -157,7 +159,10 @@ def disc_diameters(curve: Points) -> tuple[Floats, Floats]:
 def distance_to_contour(points: Points, vertices: Points) -> Floats:
     """The distance in mm from each of ``(point, 3)`` to one phase's ``(vertex, 3)`` contour."""
     if template_of(vertices).geometry == "surface":
-        import pyvista
+        with catch_warnings():
+            # In a notebook, PyVista imports a progress bar that warns if there are no widgets.
+            filterwarnings("ignore", module="tqdm")
+            import pyvista
 
         mesh = pyvista.PolyData.from_regular_faces(vertices.astype(float), SURFACE.faces)
         _, nearest = mesh.find_closest_cell(points, return_closest_point=True)

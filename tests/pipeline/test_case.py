@@ -92,8 +92,11 @@ def test_the_images_show_their_modality(echo, small_echo, mr):
     assert understand(bare(echo.sequence)).modality == "echo"
     assert understand(bare(small_echo.sequence)).modality == "echo"
     assert understand(bare(stack)).modality == "mr"
+    pixels = np.diag([0.3, 0.3, 1, 1])
+    assert understand(make_sequence(stack.data[:, [middle]], pixels)).modality == "mr"
+    noise = np.random.default_rng(0).random((4, 1, 96, 96))
     with pytest.raises(InputError, match="`modality`"):
-        understand(make_sequence(stack.data[:, [middle]], np.diag([0.3, 0.3, 1, 1])))
+        understand(make_sequence(noise, pixels))
 
 
 def test_without_a_fan_the_contour_shows_the_modality(echo):
