@@ -9,7 +9,7 @@ import xarray as xr
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.image.sequence import grid_of, times_of
+from cardiotrack.image.sequence import grid_of, name_of, times_of
 from cardiotrack.messages import InputError
 
 _WHOLE = 0.9  # Prospective gating misses about a tenth of the cycle.
@@ -32,7 +32,7 @@ def known_ed_phase(sequence: xr.DataArray, ed_phase: int | None = None) -> int |
         # Tags are laid down at the R wave.
         return 0 if sequence.attrs.get("modality") == "tagged" else None
     if ed_phase not in range(count := sequence.sizes["phase"]):
-        name = sequence.attrs.get("source", "The sequence")
+        name = name_of(sequence)
         raise InputError(f"There is no phase {ed_phase}: {name} has phases 0 to {count - 1}.")
     return int(ed_phase)
 

@@ -115,3 +115,8 @@ def times_of(labelled: xr.DataArray | xr.Dataset) -> Floats | None:
 def with_notes(sequence: xr.DataArray, *notes: str) -> xr.DataArray:
     """The sequence with further remarks on what was assumed or repaired."""
     return sequence.assign_attrs(notes=(*sequence.attrs.get("notes", ()), *notes))
+
+
+def name_of(sequence: xr.DataArray) -> str:
+    """What a message calls the sequence."""
+    return str(sequence.attrs.get("source", "The sequence"))

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-
-if TYPE_CHECKING:
-    pass
 
 Value = TypeVar("Value")
 

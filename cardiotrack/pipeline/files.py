@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -20,9 +20,6 @@ from cardiotrack.pipeline.saved import (
     MODELS,
     model_format,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 class RecordFiles:

@@ -12,7 +12,7 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
 from cardiotrack.image.sector import is_fan
-from cardiotrack.image.sequence import DIMS, grid_of, with_notes
+from cardiotrack.image.sequence import DIMS, grid_of, name_of, with_notes
 from cardiotrack.io.sequence import open_input
 from cardiotrack.io.study import Study
 from cardiotrack.io.units import with_units
@@ -142,10 +142,6 @@ def check_sequence(sequence: xr.DataArray) -> None:
             f"A sequence has the axes {DIMS} and a place in the patient, as make_sequence gives. "
             "To keep one slice, select it as isel(z=[n])."
         )
-
-
-def name_of(sequence: xr.DataArray) -> str:
-    return str(sequence.attrs.get("source", "The sequence"))
 
 
 def _sorted_study(study: Study, record: Mapping[str, Any]) -> Images:

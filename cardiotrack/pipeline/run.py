@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import xarray as xr
 
@@ -20,9 +20,6 @@ from cardiotrack.pipeline.record import (
     parse_record,
 )
 from cardiotrack.progress import Progress, silent
-
-if TYPE_CHECKING:
-    pass
 
 
 @lists_options

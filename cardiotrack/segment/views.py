@@ -9,7 +9,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Floats
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, name_of
 from cardiotrack.image.tags import (
     CLEAR_PEAK,
     FAINT_PEAK,
@@ -102,7 +102,7 @@ def waves_of(sequence: xr.DataArray, *, is_tagged: bool = False) -> Floats:
         if len(waves := tag_waves(frame.compute(), grid_of(sequence), clear_peak=peak)):
             break
     if is_tagged and not len(waves):
-        name = sequence.attrs.get("source", "The sequence")
+        name = name_of(sequence)
         raise InputError(f"{name} was given as tagged, but shows no tags 3 to 16 mm apart.")
     return waves
 
