@@ -22,7 +22,7 @@ import cardiotrack as ct
 from benchmarks.camus import camus_cases
 from benchmarks.echo_segmentation import PIXEL_MM
 from benchmarks.mr_cases import data_folder, sunnybrook_cases
-from benchmarks.simulated import cached_echo, cached_mr
+from benchmarks.simulated import SIMULATOR_VERSION, cached_echo, cached_mr
 from cardiotrack import segment
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
@@ -216,7 +216,7 @@ def simulated_echo() -> Iterator[Outcome]:
 
     for keywords in SIMULATED:
         name = f"simulated-echo-{keywords['seed']}"
-        yield from _kept("echo3d", name, partial(patient, name, keywords))
+        yield from _kept("echo3d", f"{name}-{SIMULATOR_VERSION}", partial(patient, name, keywords))
 
 
 def simulated_mr() -> Iterator[Outcome]:
@@ -233,4 +233,4 @@ def simulated_mr() -> Iterator[Outcome]:
 
     for keywords in SIMULATED:
         name = f"simulated-mr-{keywords['seed']}"
-        yield from _kept("mr", name, partial(patient, name, keywords))
+        yield from _kept("mr", f"{name}-{SIMULATOR_VERSION}", partial(patient, name, keywords))

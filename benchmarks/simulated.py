@@ -12,7 +12,9 @@ from cardiotrack import simulate
 from cardiotrack.simulate.echo import SimulatedEcho, simulate_echo
 from cardiotrack.simulate.mr import SimulatedStudy, simulate_mr
 
-_SOURCE = Path(simulate.__file__).parent
+_CODE = [path.read_text() for path in sorted(Path(simulate.__file__).parent.glob("*.py"))]
+SIMULATOR_VERSION = hashlib.sha256(repr(_CODE).encode()).hexdigest()[:8]
+"""Part of the name of anything that is cached from simulated patients."""
 
 
 def cached_echo(**keywords: Any) -> SimulatedEcho:
@@ -28,9 +30,8 @@ def cached_mr(**keywords: Any) -> SimulatedStudy:
 def _cached(simulator: Callable[..., Any], keywords: dict[str, Any]) -> Any:
     if not (folder := os.environ.get("CARDIOTRACK_CACHE")):
         return simulator(**keywords)
-    code = [path.read_text() for path in sorted(_SOURCE.glob("*.py"))]
-    key = hashlib.sha256(repr((code, sorted(keywords.items()))).encode()).hexdigest()[:16]
-    path = Path(folder) / f"{simulator.__name__}-{key}.pickle"
+    key = hashlib.sha256(repr(sorted(keywords.items())).encode()).hexdigest()[:16]
+    path = Path(folder) / f"{simulator.__name__}-{SIMULATOR_VERSION}-{key}.pickle"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:

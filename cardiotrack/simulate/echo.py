@@ -1,5 +1,6 @@
 """Simulated apical echo of a heart whose motion is known."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,13 +61,14 @@ def simulate_echo(
     size: str = "paper",
     phases: int = 20,
     scale: float = 1.0,
+    traits: Collection[str] = (),
     progress: Progress = silent,
 ) -> SimulatedEcho:
     """Simulate one heartbeat of apical echo, whose true motion is known.
 
     Parameters
     ----------
-    kind, seed, scale
+    kind, seed, scale, traits
         The heart, as in ``make_heart``. ``scale`` also shrinks the voxels and the wavelength.
     window
         The acoustic window: "good" or "poor".
@@ -83,7 +85,7 @@ def simulate_echo(
     SimulatedEcho(Heart('dilated', seed=3, scale=1), 4 phases)
     """
     times = cycle_fractions(phases)
-    heart = make_heart(kind, seed=seed, scale=scale)
+    heart = make_heart(kind, seed=seed, scale=scale, traits=traits)
     rng = np.random.default_rng([seed, 2])
     probe = _probe(choose("size", size, _SCANNERS), scale)
     heart = _under_probe(heart, rng, in_plane=probe.grid.is_plane)

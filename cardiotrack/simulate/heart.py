@@ -1,6 +1,6 @@
 """A simulated heart: a ventricle of known shape, and the true motion of every point near it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -11,14 +11,8 @@ from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.messages import InputError
-from cardiotrack.simulate.motion import (
-    RIM_HEIGHT,
-    HeartMotion,
-    RegionalContraction,
-    Rhythm,
-    VentricleShape,
-    WallPatch,
-)
+from cardiotrack.simulate.motion import HeartMotion, RegionalContraction, Rhythm
+from cardiotrack.simulate.shape import RIM_HEIGHT, VentricleShape, WallPatch, to_prolate
 
 Choice = TypeVar("Choice")
 Range = tuple[float, float]
@@ -46,6 +40,8 @@ _POPULATIONS = {
     "dyssynchronous": _Population((27, 32), (88, 102), (8, 10), (0.3, 0.44), (0.07, 0.1), (2, 7)),
 }
 KINDS = tuple(_POPULATIONS)
+TRAITS = {"compressible": KINDS, "tethered": ("infarcted",), "small-lesion": ("infarcted",)}
+"""Departures from what the trackers assume, each with the kinds that can have it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +115,11 @@ class Heart:
         """``move`` for several times, on a new first axis."""
         return np.stack([self.move(ed_points, fraction) for fraction in times])
 
+    def scar(self, ed_points: Points) -> Floats:
+        """How far the wall is scarred at each of ``(n, 3)`` points, from 0 to 1."""
+        rays, _ = to_prolate(self.lps_to_unit(ed_points))
+        return self.motion.regions[-1].cover(rays) * (self.kind == "infarcted")
+
     def _map(self, step: Callable[[Floats, float], Floats], points: Points, time: float) -> Points:
         points = np.asarray(points)
         flat = points.reshape(-1, 3).astype(np.result_type(points, np.float32), copy=False)
@@ -144,7 +145,9 @@ class SimulatedPatient:
         return f"{type(self).__name__}({self.heart}, {len(self.positions)} phases)"
 
 
-def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> Heart:
+def make_heart(
+    kind: str = "normal", *, seed: int = 0, scale: float = 1.0, traits: Collection[str] = ()
+) -> Heart:
     """Draw a random heart, lying as in a chest.
 
     Parameters
@@ -155,6 +158,10 @@ def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> He
         Which patient to draw, from 0. The same kind and seed give the same heart.
     scale
         Multiplies all lengths, from 0.05 to 2. An adult is 1.
+    traits
+        Any of "compressible" (contracting muscle loses 12 % of its volume), "tethered" (a scar
+        is dragged inwards without strain, and weakens the wall around it) and "small-lesion" (a
+        scar of about one segment, in a ventricle that otherwise beats normally).
 
     Examples
     --------
@@ -167,10 +174,20 @@ def make_heart(kind: str = "normal", *, seed: int = 0, scale: float = 1.0) -> He
         raise InputError(f"The heart's scale must lie between 0.05 and 2, not {scale}.")
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
+    for trait in traits:
+        if kind not in choose("trait", trait, TRAITS):
+            raise InputError(f"The trait {trait!r} needs an infarcted heart, not a {kind} one.")
+    if "small-lesion" in traits:
+        population = replace(_POPULATIONS["normal"], ejection_fraction=(0.5, 0.6))
     rng = np.random.default_rng([seed, KINDS.index(kind)])
-    regions, thickenings = _disease(kind, rng)
+    regions, thickenings = _disease(kind, traits, rng)
     shape = _draw_shape(population, thickenings, scale, rng)
     motion = _draw_motion(shape, regions, population, rng)
+    motion = replace(
+        motion,
+        volume_loss=0.12 * ("compressible" in traits),
+        tethering=0.6 * ("tethered" in traits),
+    )
     targets = rng.uniform(*population.ejection_fraction), rng.uniform(*population.ring_descent)
     motion = _calibrate(motion, *targets)
     cycle_ms = round(rng.uniform(750, 1050) * scale**0.5)
@@ -193,14 +210,17 @@ def cycle_fractions(phases: int) -> Floats:
 
 
 def _disease(
-    kind: str, rng: np.random.Generator
+    kind: str, traits: Collection[str], rng: np.random.Generator
 ) -> tuple[list[RegionalContraction], list[tuple[WallPatch, float]]]:
     """The regions that move abnormally, and those whose wall is abnormally thick or thin."""
     if kind == "infarcted":
         territories = [(120, -0.6), (255, -0.05), (350, -0.1)]  # LAD, RCA, LCX
         degrees, height = territories[rng.integers(len(territories))]
-        scar = WallPatch(degrees + rng.normal(0, 12), height, rng.uniform(3, 5))
-        return [RegionalContraction(scar, rng.uniform(-0.05, 0.2), 0.08)], [(scar, -0.35)]
+        sharpness = 2.5 if "small-lesion" in traits else 1.0
+        scar = WallPatch(degrees + rng.normal(0, 12), height, sharpness * rng.uniform(3, 5))
+        border_zone = [RegionalContraction(replace(scar, sharpness=scar.sharpness / 2), 0.8)]
+        core = RegionalContraction(scar, rng.uniform(-0.05, 0.2), 0.08)
+        return [*border_zone * ("tethered" in traits), core], [(scar, -0.35)]
     if kind == "dyssynchronous":
         early = RegionalContraction(WallPatch(180, -0.1, 2.5), 0.6, -rng.uniform(0.08, 0.13))
         late = RegionalContraction(WallPatch(350, 0.0, 2.0), 1.1, rng.uniform(0.1, 0.16))
@@ -250,7 +270,7 @@ def _draw_motion(
         Rhythm(end_systole=rng.uniform(0.33, 0.44), early_filling=rng.uniform(0.6, 0.82)),
         regions=(*uneven, *diseased),
         ejection=0.8,
-        shortening=0.05,
+        shortening=0.12,
         apical_turn=float(twist * apical_share),
         basal_turn=float(twist * (apical_share - 1)),
         swing=(rng.normal(0, 0.05), rng.normal(0, 0.05)),

@@ -174,13 +174,14 @@ def simulate_mr(
     phases: int | None = None,
     shift_mm: float = 2.5,
     scale: float = 1.0,
+    traits: Collection[str] = (),
     progress: Progress = silent,
 ) -> SimulatedStudy:
     """Simulate a cine and tagged MR study, whose true motion is known.
 
     Parameters
     ----------
-    kind, seed, scale
+    kind, seed, scale, traits
         The heart, as in ``make_heart``. ``scale`` also shrinks the pixels.
     size
         "paper" (1.25 mm pixels, 25 phases) or "small" (2 mm, 12 phases).
@@ -204,7 +205,10 @@ def simulate_mr(
         raise InputError(f"Choose series from {', '.join(SERIES)}, not {', '.join(series)!r}.")
     if not 0 <= shift_mm <= 6:
         raise InputError(f"The breath-hold shift must lie between 0 and 6 mm, not {shift_mm}.")
-    protocol, heart = choose("size", size, PROTOCOLS), make_heart(kind, seed=seed, scale=scale)
+    protocol, heart = (
+        choose("size", size, PROTOCOLS),
+        make_heart(kind, seed=seed, scale=scale, traits=traits),
+    )
     cine_times = cycle_fractions(protocol.phases if phases is None else phases)
     anatomy = HeartAnatomy(heart)
     phantom = MrPhantom(anatomy, protocol.pixel_mm, np.random.default_rng([seed, 3]))

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
-from cardiotrack.simulate.motion import smoothstep
+from cardiotrack.simulate.shape import smoothstep
 from cardiotrack.simulate.tissue import (
     BLOOD,
     HeartAnatomy,
@@ -17,7 +17,7 @@ from cardiotrack.simulate.tissue import (
     texture,
 )
 
-_SWEPT_MM = 7.0  # How far beyond its place at ED the heart's outline can go.
+_SWEPT_MM = 10.0  # How far beyond its place at ED the heart's outline can go.
 
 
 class MrPhantom:

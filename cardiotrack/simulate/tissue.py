@@ -15,7 +15,7 @@ from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.simulate.heart import Heart
-from cardiotrack.simulate.motion import OUTFLOW_DEGREES, RIM_HEIGHT, lengths, smoothstep
+from cardiotrack.simulate.shape import OUTFLOW_DEGREES, RIM_HEIGHT, lengths, smoothstep
 
 
 class TissueType(IntEnum):

@@ -16,7 +16,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.simulate.heart import Heart, choose
-from cardiotrack.simulate.motion import lengths, smoothstep
+from cardiotrack.simulate.shape import lengths, smoothstep
 from cardiotrack.simulate.tissue import BLOOD, HeartAnatomy, Layers, TissueType, paint, texture
 
 

@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.axes import heart_frame, long_axis, septum_from_patient_axes
+from cardiotrack.anatomy.axes import (
+    bullseye_coordinates,
+    heart_frame,
+    long_axis,
+    segment_shares,
+    septum_from_patient_axes,
+)
 from cardiotrack.anatomy.contour import SURFACE
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.vectors import length
+from cardiotrack.anatomy.geometry import enclosed_volume, vertex_lengths
+from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.messages import InputError
 from cardiotrack.simulate.echo import cohort
-from cardiotrack.simulate.heart import KINDS, make_heart
+from cardiotrack.simulate.heart import KINDS, TRAITS, make_heart
 from cardiotrack.simulate.tissue import TissueType
 from tests.shapes import tissue_at
 
@@ -19,22 +25,82 @@ def ejection_fraction(heart):
     return 1 - volumes.min() / volumes[0]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_wall_keeps_its_volume_at_every_point(kind):
-    heart = make_heart(kind, seed=1)
+def wall_volume_ratios(heart, time):
     layers = [heart.endo + depth * (heart.epi - heart.endo) for depth in (0.1, 0.5, 0.9)]
     wall = np.concatenate([layer[SURFACE.is_wall] for layer in layers])
+    columns = [heart.move(wall + d, time) - heart.move(wall - d, time) for d in np.eye(3) / 1e6]
+    return np.linalg.det(np.stack(columns, axis=-1) * 5e5)
+
+
+def strains(heart, regions, lines=SURFACE.meridians):
+    """At end-systole in per cent, of regions given as ``(vertex, region)`` weights."""
+    both = heart.trajectories(heart.endo, [0, heart.end_systole])
+    ed, es = vertex_lengths(both, lines, closed=lines is SURFACE.rings) @ regions
+    return 100 * (es / ed - 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "traits"), [*((kind, []) for kind in KINDS), ("infarcted", ["tethered"])]
+)
+def test_the_wall_keeps_its_volume_at_every_point(kind, traits):
+    heart = make_heart(kind, seed=1, traits=traits)
     for time in (0.15, heart.end_systole, 0.7):
-        columns = [heart.move(wall + d, time) - heart.move(wall - d, time) for d in np.eye(3) / 1e4]
-        assert np.linalg.det(np.stack(columns, axis=-1) * 5e3) == pytest.approx(1, abs=1e-5)
+        assert wall_volume_ratios(heart, time) == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_move_back_undoes_move_everywhere(kind):
-    heart = make_heart(kind, seed=2)
+def test_a_compressible_wall_loses_volume():
+    heart = make_heart(traits=["compressible"])
+    assert wall_volume_ratios(heart, heart.end_systole) == pytest.approx(0.88, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("kind", "traits"), [*((kind, []) for kind in KINDS), ("infarcted", list(TRAITS))]
+)
+def test_move_back_undoes_move_everywhere(kind, traits):
+    heart = make_heart(kind, seed=2, traits=traits)
     points = heart.centre + np.random.default_rng(0).normal(0, 40, (2000, 3))
     for time in (0.2, 0.4, 0.9):
         assert heart.move_back(heart.move(points, time), time) == pytest.approx(points, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_normal_heart_shortens_evenly(seed):
+    heart = make_heart(seed=seed)
+    segments = strains(heart, segment_shares(*bullseye_coordinates(heart.endo, heart.septum)))
+    assert -22 < segments.mean() < -18
+    assert np.abs(segments[:16] - segments.mean()).max() < 5
+    assert -6 < segments[12:16].mean() - segments[:6].mean() < 0
+
+
+def test_a_tethered_scar_moves_inwards_but_hardly_shortens():
+    plain, tethered = (make_heart("infarcted", traits=traits) for traits in ([], ["tethered"]))
+    core = plain.scar(plain.endo) == 1
+    inward = [
+        (plain.endo - heart.move(plain.endo, plain.end_systole))[core].mean(axis=0)
+        @ across(plain.endo[core].mean(axis=0) - plain.centre, plain.towards_base)
+        / plain.shape.radii_mm[0]
+        for heart in (plain, tethered)
+    ]
+    assert inward[1] > inward[0] + 2
+    assert strains(tethered, core, SURFACE.rings) > -5
+
+
+def test_a_small_lesion_covers_less_than_half_as_much():
+    plain, small = (make_heart("infarcted", traits=traits) for traits in ([], ["small-lesion"]))
+    assert 0 < small.scar(small.endo).sum() < plain.scar(plain.endo).sum() / 2
+    assert not make_heart().scar(plain.endo).any()
+
+
+def test_the_right_ventricle_empties_and_the_left_atrium_fills():
+    heart = make_heart()
+    points = heart.centre + np.random.default_rng(0).uniform(-90, 90, (40_000, 3))
+    ed, es = (tissue_at(heart, heart.move_back(points, t)) for t in (0, heart.end_systole))
+    right, atrium = (
+        np.sum(es == chamber) / np.sum(ed == chamber)
+        for chamber in (TissueType.RIGHT_VENTRICLE, TissueType.LEFT_ATRIUM)
+    )
+    assert 0.35 < right < 0.52
+    assert atrium > 1.6
 
 
 def test_the_cycle_starts_and_ends_at_rest():
@@ -99,7 +165,12 @@ def test_scale_changes_size_and_nothing_else():
 
 @pytest.mark.parametrize(
     ("keywords", "cause"),
-    [({"kind": "broken"}, "Choose from"), ({"scale": 0}, "scale"), ({"seed": -1}, "seed")],
+    [
+        ({"kind": "broken"}, "Choose from"),
+        ({"scale": 0}, "scale"),
+        ({"seed": -1}, "seed"),
+        ({"traits": ["tethered"]}, "infarcted"),
+    ],
 )
 def test_impossible_hearts_are_refused(keywords, cause):
     with pytest.raises(InputError, match=cause):
