@@ -63,9 +63,17 @@ def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats
 
 def augment_mr(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, Array]:
     uniform = rng.uniform
-    image, labels, _, zoom = _pose(rng, sample, offset, widest=3.3, reflect=rng.random() < 0.75)
+    reflect = rng.random() < 0.75
+    image, labels, _, zoom = _pose(rng, sample, offset, widest=3.3, reflect=reflect, bent=0.026)
     if rng.random() < 0.2:
         return image, labels
+    if rng.random() < 0.3:  # Gadolinium brightens muscle, and flow changes each chamber's blood.
+        lifts = np.array([0, *rng.normal([0, 0.12, 0, 0], 0.12)], np.float32)
+        lift = ndimage.gaussian_filter(lifts[labels], uniform(1.5, 3)).repeat(2, 0).repeat(2, 1)
+        image = image + lift * np.where(lift > 0, 1 - image, 2 * image)
+    if rng.random() < 0.2:  # Ghosts of breathing and flow, or the chest wrapped round.
+        ghost = np.roll(image, rng.integers(SIZE, size=2), axis=(0, 1))
+        image = abs(image + uniform(0.05, 0.3) * ghost**2 * _noise(rng, 8))
     shading = uniform(0, 0.2) * _noise(rng, 24) + rng.normal(0, 0.4) * _X + rng.normal(0, 0.4) * _Y
     image = image * np.exp(shading)
     if rng.random() < 0.1:  # An off-resonance band.
@@ -84,7 +92,7 @@ def augment_mr(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, 
 
 
 def _pose(
-    rng: Generator, sample: Sample, offset: Floats, *, widest: float, reflect: bool
+    rng: Generator, sample: Sample, offset: Floats, *, widest: float, reflect: bool, bent: float = 0.014
 ) -> tuple[Floats, Array, Floats, float]:
     """Resample as either pass of prediction would: a whole field of view, or the upright heart.
 
@@ -101,7 +109,7 @@ def _pose(
     row, column = heart.to_image(shift).tolist()
     region = Region(row, column, heart.side * zoom, heart.angle + turn)
     stretch = np.diag([1, rng.choice([-1, 1])]) + rng.normal(0, 0.05, (2, 2))
-    bend = rng.uniform(0, 0.014) / zoom
+    bend = rng.uniform(0, bent) / zoom
     down, right = _Y + bend * _noise(rng, 16), _X + bend * _noise(rng, 16)
     (a, b), (c, d) = (stretch @ region.axes).tolist()
     y, x = pixels = np.stack([row + a * down + c * right, column + b * down + d * right])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from numpy.random import Generator
 
 from cardiotrack.segment.region import RIGHT_VENTRICLE
@@ -47,14 +48,16 @@ def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     complete = [sample for sample in real if not sample.unlabelled]
     partial = [sample for sample in real if sample.unlabelled]
     # Where a ventricle ends decides much of its volume, and few slices show it.
-    ends = [sample for sample in complete if RIGHT_VENTRICLE not in sample.labels]
+    has_right = np.array([RIGHT_VENTRICLE in sample.labels for sample in complete], bool)
+    is_first = np.diff([(sample.labels > 0).sum() for sample in complete], prepend=0) > 500
+    ends = [complete[n] for n in np.flatnonzero(~has_right | is_first)]
     chests = complete or partial
     mixture = [
-        (0.42, complete),
-        (0.06, ends),
-        (0.14, partial),
+        (0.38, complete),
+        (0.14, ends),
+        (0.12, partial),
         (0.26, _draw(0.66 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
-        (0.10, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
+        (0.08, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
         (0.02, _draw(0.04 * count, lambda _: mr_phantom(rng, "other"))),
     ]
     return [(share, samples) for share, samples in mixture if samples]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from cardiotrack.arrays import Floats
-from cardiotrack.segment.region import Region, heart_region, unit_grid
+from cardiotrack.arrays import Array, Floats
+from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, Region, heart_region, unit_grid
 from cardiotrack.training.phantom import Anatomy, blend, draw_slice
 from cardiotrack.training.samples import Sample, smooth_noise, to_bytes
 
@@ -54,25 +54,83 @@ def mr_phantom(
 ) -> Sample:
     """A cine image, or the strength of its tags once blood has lost them.
 
-    The view "other" has no heart. Half the hearts are set into one of the real ``chests``.
+    The view "other" has no heart. Half the hearts are set into one of the real ``chests``, and half
+    the long-axis views take their wall from one.
     """
     canvas, middle = _Canvas(rng, tagged=tagged), (_SIZE - 1) / 2
     _paint_surroundings(canvas)
     if chests and rng.random() < 0.5:
         _paint_real_chest(canvas, chests[int(rng.integers(len(chests)))])
     labels, region = np.zeros((_SIZE, _SIZE), np.uint8), Region(middle, middle, 170 / _PIXEL_MM)
+    unlabelled: tuple[int, ...] = ()
     if view != "other":
         down, right = canvas.y + 0.5 * canvas.noise(5), canvas.x + 0.5 * canvas.noise(5)
         depths = rng.uniform(5, 10) * np.array([-0.36, 0, 0.36], np.float32)
         heart = draw_slice(rng, view, down, right, depths)
+        ring = _like(rng, heart, chests) if view != "sax" and rng.random() < 0.5 else None
+        if ring is not None:
+            blood, muscle = (np.median(ring.image[ring.labels == n]) for n in (CAVITY, MYOCARDIUM))
+            canvas.muscle, unlabelled = float(muscle / blood), ring.unlabelled
         _paint_heart(canvas, heart)
         labels = heart.labels(short_axis=view == "sax")
+        if ring is not None:
+            labels = _paint_real_wall(canvas, heart, labels, ring, has_septum=view != "2ch")
         if view == "sax":  # The whole stack's region, which this one slice does not show.
+            if CAVITY not in labels and RIGHT_VENTRICLE in labels:
+                # Experts end the right ventricle by rules that these shapes do not follow.
+                labels, unlabelled = np.zeros_like(labels), (RIGHT_VENTRICLE,)
             side_mm = 2.6 * (heart.build.radius + heart.build.wall) + 65
             region = Region(middle + 14 / _PIXEL_MM, middle, side_mm / _PIXEL_MM)
         else:
             region = heart_region(labels[np.newaxis]) or region
-    return Sample(to_bytes(_acquire(canvas)), labels, region, view)
+    return Sample(to_bytes(_acquire(canvas)), labels, region, view, unlabelled)
+
+
+def _like(rng: Generator, heart: Anatomy, slices: Sequence[Sample]) -> Sample | None:
+    """Of some real slices, that whose ring has most nearly the heart's proportions."""
+    wanted, rings = (1 + heart.build.wall / heart.build.radius) ** 2 - 1, {}
+    for one in (slices[n] for n in rng.permutation(len(slices))[:16]):
+        cavity, wall = one.labels == CAVITY, one.labels == MYOCARDIUM
+        if cavity.sum() > 200 and (cavity | wall)[ndimage.binary_dilation(cavity)].all():
+            rings[one] = abs(np.log(wall.sum() / cavity.sum() / wanted))
+    return min(rings, key=rings.__getitem__, default=None)
+
+
+def _paint_real_wall(
+    canvas: _Canvas, heart: Anatomy, labels: Array, ring: Sample, *, has_septum: bool
+) -> Array:
+    """Bend a real short-axis ring onto a long-axis wall, up to near the valve. Returns the labels.
+
+    No real long-axis image has labels. This gives them real trabeculae, fat and neighbours.
+    """
+    rng, build, endo, epi = canvas.rng, heart.build, heart.endo[1], heart.epi[1]
+    around = np.arctan2(canvas.x, -canvas.y * build.radius / (0.75 * build.length))
+    turn = 1.5 * around - rng.uniform(1.6, 2.4) if has_septum else np.pi + 1.3 * np.sin(around)
+    bearing = ring.region.angle + rng.choice([-1, 1]) * turn
+    centre, bearings = np.argwhere(ring.labels == CAVITY).mean(axis=0), np.arange(72) * np.pi / 36
+
+    def read(values: Array, radii: Floats, angles: Floats, order: int) -> Array:
+        points = [centre[0] + radii * np.cos(angles), centre[1] + radii * np.sin(angles)]
+        return ndimage.map_coordinates(values, points, order=order, mode="reflect")
+
+    def border(*inside: int) -> Floats:
+        mask = np.isin(ring.labels, inside).astype(np.float32)
+        radii = read(mask, np.arange(0.5, 45)[:, np.newaxis], bearings, 1).sum(axis=0)
+        radii = ndimage.gaussian_filter1d(radii, 1.5, mode="wrap")
+        return np.interp(bearing, bearings, radii, period=2 * np.pi)
+
+    inner, outer = border(CAVITY), border(CAVITY, MYOCARDIUM)
+    beyond = np.minimum(endo, 0) + np.maximum(epi, 0)
+    radii = inner + (outer - inner) * np.clip(endo / (endo - epi), 0, 1)
+    radii += beyond * inner.mean() / build.radius
+    real = read(ring.image / np.median(ring.image[ring.labels == CAVITY]), radii, bearing, 3)
+    cover = np.clip((-heart.height[1] - rng.uniform(0, 8)) / 10, 0, 1)
+    cover *= np.clip(radii / inner * 4 - 0.6, 0, 1) * np.clip((rng.uniform(25, 55) - epi) / 12, 0, 1)
+    # Fat that was painted negative must not cancel the real image.
+    canvas.values = abs(canvas.values.mean(axis=0)) * (1 - cover) + real * cover
+    is_right = (read(ring.labels, radii, bearing, 0) == RIGHT_VENTRICLE) * RIGHT_VENTRICLE
+    is_replaced = (cover > 0.5) & np.isin(labels, (0, RIGHT_VENTRICLE))
+    return np.where(is_replaced, is_right, labels).astype(np.uint8)
 
 
 def _paint_real_chest(canvas: _Canvas, chest: Sample) -> None:
