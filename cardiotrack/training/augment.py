@@ -23,9 +23,9 @@ _Y, _X = np.moveaxis(unit_grid(SIZE), -1, 0).copy()
 
 def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, Array]:
     uniform = rng.uniform
-    image, labels, pixels, zoom = _pose(rng, sample, offset, widest=2.4, reflect=False)
-    if rng.random() < 0.4:  # Some stay as they are, so that borders are learnt at their clearest.
-        return image ** np.exp(rng.normal(0, 0.2)), labels
+    image, labels, pixels, zoom = _pose(rng, sample, offset, wide=0.18, widest=2.4, reflect=False)
+    if rng.random() < 0.5:  # Half stay as they are, so that borders are learnt at their clearest.
+        return image ** np.exp(rng.normal(0.05, 0.25)), labels
     # Across and along the heart, in sides of its region, from a point above the apex.
     heart = sample.region
     (a, b), (c, d) = (heart.axes / heart.side**2).tolist()
@@ -40,10 +40,11 @@ def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats
         seen = np.ones_like(seen)
     elif rng.random() < 0.3 and sample.view != "sax":
         seen &= (np.abs(bearing) < uniform(0.36, 0.7)) & (depth < uniform(0.8, 1.3))
-    if rng.random() < 0.3:  # A rib's shadow, or a wall that lies along the beam.
+    if rng.random() < 0.3:  # A rib's shadow, a wall that lies along the beam, or clutter over it.
         shadow = ((bearing - rng.normal(0, 0.3)) / uniform(0.06, 0.2)) ** 2
         shadow = shadow + ((depth - uniform(0.2, 0.8)) / uniform(0.15, 0.8)) ** 2
-        image = image + np.exp(-(shadow**2)) * uniform(0.6, 1) * (uniform(0, 0.15) - image)
+        cover = 0.5 * rng.random() ** 2 * np.abs(1 + 0.3 * _noise(rng, 1))
+        image = image + np.exp(-(shadow**2)) * min(uniform(0.6, 1.2), 1) * (cover - image)
     if rng.random() < 0.25:  # Clutter in the near field.
         haze = np.exp(-((depth / uniform(0.2, 0.6)) ** 2)) * (1 + 0.3 * _noise(rng, 1))
         image = np.hypot(image, uniform(0.1, 0.5) * haze)
@@ -55,15 +56,17 @@ def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats
     if rng.random() < 0.3:
         top, left = rng.integers(3 * SIZE, size=2)
         image = np.maximum(image, uniform(0.4, 1) * _marks()[top : top + SIZE, left : left + SIZE])
-    if rng.random() < 0.45:
-        pixels_across = int(min(uniform(36, 100) * zoom, SIZE))
-        image = _video(image * uniform(0.4, 1), pixels_across, int(rng.integers(20, 90)))
+    if rng.random() < 0.55:
+        pixels_across = int(min(uniform(40, 110) * zoom, SIZE))
+        dark = uniform(0.4, 1) * image ** uniform(1, 1.6)
+        image = _video(dark, pixels_across, int(rng.integers(20, 90)))
     return image, labels
 
 
 def augment_mr(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, Array]:
     uniform = rng.uniform
-    image, labels, _, zoom = _pose(rng, sample, offset, widest=3.3, reflect=rng.random() < 0.75)
+    reflect = rng.random() < 0.75
+    image, labels, _, zoom = _pose(rng, sample, offset, wide=0.27, widest=3.3, reflect=reflect)
     if rng.random() < 0.2:
         return image, labels
     shading = uniform(0, 0.2) * _noise(rng, 24) + rng.normal(0, 0.4) * _X + rng.normal(0, 0.4) * _Y
@@ -84,14 +87,15 @@ def augment_mr(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, 
 
 
 def _pose(
-    rng: Generator, sample: Sample, offset: Floats, *, widest: float, reflect: bool
+    rng: Generator, sample: Sample, offset: Floats, *, wide: float, widest: float, reflect: bool
 ) -> tuple[Floats, Array, Floats, float]:
     """Resample as either pass of prediction would: a whole field of view, or the upright heart.
 
-    Returns the image, its labels, where each pixel came from, and the zoom.
+    ``wide`` is the share of whole fields of view. Returns the image, its labels, where each pixel
+    came from, and the zoom.
     """
     heart = sample.region
-    if rng.random() < 0.27:
+    if rng.random() < wide:
         zoom = float(np.exp(rng.uniform(np.log(0.7), np.log(widest))))
         turn = rng.choice([0, np.pi, rng.uniform(0, 2 * np.pi)]) + rng.normal(0, 0.3)
         shift = rng.uniform(-1, 1, 2) * max(0.4 * (zoom - 0.7), 0.1)
@@ -110,7 +114,8 @@ def _pose(
     grid = torch.from_numpy(np.stack([x, y], axis=-1))[None]
     source = torch.from_numpy(sample.image / np.float32(255))[None, None]
     if region.side > 1.4 * SIZE:  # Average before subsampling, against aliasing.
-        shape = [round(count * 1.2 * SIZE / region.side) for count in (height, width)]
+        scale = rng.uniform(1.1, 1.6) * SIZE / region.side
+        shape = [round(count * scale) for count in (height, width)]
         source = functional.interpolate(source, shape, mode="bilinear", antialias=True)
     image = functional.grid_sample(
         source, grid, padding_mode="reflection" if reflect else "zeros", align_corners=False

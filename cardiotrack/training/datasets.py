@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel
@@ -62,14 +63,17 @@ def labelled_series(
 
 
 def camus_frames(data: Path) -> list[Sample]:
+    """Each view's ED and then its ES frame. They share a region, as they do in prediction."""
     values, samples = np.array([0, CAVITY, MYOCARDIUM, LEFT_ATRIUM], np.uint8), []
     with zipfile.ZipFile(_existing(data / "camus-frames" / "train.zip")) as archive:
-        for name in sorted(name for name in archive.namelist() if name.endswith(".jpg")):
+        for name in sorted(name for name in archive.namelist() if name.endswith("ED.jpg")):
             patient, view, _ = name.split("_")
-            labels = values[_picture(archive, name.replace(".jpg", "_gt.png"))]
-            if region := heart_region(labels[np.newaxis]):
-                image = _picture(archive, name)
-                samples.append(Sample(image, labels, region, view.lower(), patient=patient))
+            stems = [f"{patient}_{view}_{phase}" for phase in ("ED", "ES")]
+            ed, es = (_picture(archive, f"{stem}.jpg") for stem in stems)
+            labels = values[np.array([_picture(archive, f"{stem}_gt.png") for stem in stems])]
+            if region := heart_region(labels):
+                systole = Sample(es, labels[1], region, view.lower(), patient=patient)
+                samples += [replace(systole, image=ed, labels=labels[0], systole=systole), systole]
     return samples
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from cardiotrack.segment.region import LABELS, SIZE, unit_grid
+from cardiotrack.segment.region import CAVITY, LABELS, SIZE, unit_grid
 from cardiotrack.training.augment import Augmentation
 from cardiotrack.training.samples import Sample
 from cardiotrack.training.unet import UNet
@@ -18,6 +18,8 @@ Mixture = Sequence[tuple[float, Sequence[Sample]]]
 """Sets of samples, each with its share of a batch."""
 _BATCH = 16
 _AVERAGE_EVERY = 5
+_EJECTION_WEIGHT = 0.15
+"""It then pulls on a pixel of the cavity's border about as hard as the Dice loss does."""
 
 
 def fit(
@@ -52,7 +54,7 @@ def fit(
     # Without the processor's own instructions, bfloat16 is slower than single precision.
     is_fast = torch.cpu._is_avx512_bf16_supported()
     for step in range(steps):
-        images, grid, labels, merges, view = _batch(rng, mixture, augment, classes, views)
+        images, grid, labels, merges, view, is_pair = _batch(rng, mixture, augment, classes, views)
         with torch.autocast("cpu", torch.bfloat16, enabled=is_fast):
             logits, view_logits = model(images)
         logits = functional.grid_sample(
@@ -62,6 +64,8 @@ def fit(
             view_logits.float(), view, ignore_index=-1, reduction="sum", label_smoothing=0.02
         )
         loss = marginal_loss(logits, labels, merges) + 0.1 * view_loss / _BATCH
+        if is_pair.any():
+            loss = loss + _EJECTION_WEIGHT * ejection_loss(logits[is_pair], labels[is_pair])
         model.zero_grad()
         loss.backward()
         for kernel, matrix in zip(kernels, matrices, strict=True):
@@ -92,6 +96,16 @@ def marginal_loss(logits: Tensor, labels: Tensor, merges: Tensor) -> Tensor:
     return cross_entropy + 1 - ((2 * overlap + 20) / (total + 20))[1:].mean()
 
 
+def ejection_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The mean error in the logarithm of the cavity's ED to ES area ratio, for images in pairs.
+
+    Overlap alone does not mind a border that errs outwards at ED and inwards at ES, but EF does.
+    """
+    found, drawn = logits.softmax(dim=1)[:, CAVITY].sum((1, 2)), (labels == CAVITY).sum((1, 2))
+    errors = ((found + 10) / (drawn + 10)).log()
+    return (errors[::2] - errors[1::2]).abs().mean()
+
+
 def _batch(
     rng: Generator,
     mixture: Mixture,
@@ -99,16 +113,21 @@ def _batch(
     classes: Sequence[str],
     views: Sequence[str],
 ) -> tuple[Tensor, ...]:
-    """Images, the points that the loss is taken at, and their labels, merges and views.
+    """Images, the points of the loss, their labels, merges and views, and which are ED/ES pairs.
 
     The points are a grid of half resolution with a random offset: on average that is the loss of
     the interpolated logits over all pixels, at a quarter of the cost.
     """
     shares = np.array([share for share, _ in mixture])
-    sets = [mixture[n][1] for n in rng.choice(len(shares), _BATCH, p=shares / shares.sum())]
-    samples = [each[rng.integers(len(each))] for each in sets]
+    samples, seeds = [], rng.integers(2**32, size=(_BATCH // 2, 2))
+    for n in rng.choice(len(shares), _BATCH // 2, p=shares / shares.sum()):
+        first, second = (mixture[n][1][k] for k in rng.integers(len(mixture[n][1]), size=2))
+        samples += [first, first.systole or second]
+    is_pair = np.array([sample.systole is not None for sample in samples[::2]])
+    seeds[is_pair, 1] = seeds[is_pair, 0]
     offset = rng.uniform(-1, 1, 2).astype(np.float32)
-    images, labels = zip(*(augment(rng, sample, offset) for sample in samples), strict=True)
+    generators = map(np.random.default_rng, seeds.ravel())
+    images, labels = zip(*map(augment, generators, samples, [offset] * _BATCH), strict=True)
     channel = np.zeros(len(LABELS), np.int64)
     channel[[LABELS[name] for name in classes]] = range(len(classes))
     merges = np.tile(np.eye(len(classes), dtype=np.float32), (_BATCH, 1, 1))
@@ -122,4 +141,5 @@ def _batch(
         torch.from_numpy(channel[np.stack(labels)]),
         torch.from_numpy(merges),
         torch.tensor([views.index(s.view) if s.view in views else -1 for s in samples]),
+        torch.from_numpy(is_pair.repeat(2)),
     )

@@ -18,19 +18,19 @@ def echo_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     mr = [mr_phantom(rng, view) for view in ("sax", "4ch") * (1 + count // 100)]
     planes = [s for n in range(1 + count // 120) for s in phantom_echo.simulated_planes(n)]
     mixture = [
-        (0.08, planes),
-        (0.05, _draw(count / 4, lambda n: phantom_echo.echo_phantom(rng, _LONG_AXIS[n % 5]))),
-        (0.035, _draw(count / 4, lambda _: phantom_echo.echo_phantom(rng, "sax"))),
-        (0.02, _draw(count / 6, lambda _: phantom_echo.not_cardiac(rng, mr))),
+        (0.06, planes),
+        (0.03, _draw(count / 4, lambda n: phantom_echo.echo_phantom(rng, _LONG_AXIS[n % 5]))),
+        (0.03, _draw(count / 4, lambda _: phantom_echo.echo_phantom(rng, "sax"))),
+        (0.015, _draw(count / 6, lambda _: phantom_echo.not_cardiac(rng, mr))),
     ]
     if not real:
         return mixture
     order = rng.integers(len(real), size=(2, count + 1))
     return [
         *mixture,
-        (0.025, _draw(count / 6, lambda n: phantom_echo.ring_from(rng, real[order[0, n]]))),
-        (0.04, _draw(count / 6, lambda n: phantom_echo.rescanned(rng, real[order[1, n]]))),
-        (0.75, real),
+        (0.02, _draw(count / 6, lambda n: phantom_echo.ring_from(rng, real[order[0, n]]))),
+        (0.025, _draw(count / 6, lambda n: phantom_echo.rescanned(rng, real[order[1, n]]))),
+        (0.82, [sample for sample in real if sample.systole] or real),
     ]
 
 

@@ -26,6 +26,8 @@ class Sample:
     unlabelled: tuple[int, ...] = ()
     """Labels that nobody drew, and that may therefore hide in the background."""
     patient: str = ""
+    systole: "Sample | None" = None
+    """The end-systolic frame of an end-diastolic one. The two are augmented alike."""
 
 
 def to_bytes(image: Array) -> Array:
