@@ -2,9 +2,11 @@
 
 A delay runs from a key's event to the end of the last canvas painting that it causes. For a
 phase, that leaves out the cursor on the curves, which moves once scrubbing stops.
-Name parts to run only those: ``feel``, ``classroom``, ``loop``.
+Name parts to run only those: ``feel``, ``classroom``, ``loop``, ``review``. The last needs
+``CARDIOTRACK_DATA``.
 """
 
+import os
 import shutil
 import sys
 import time
@@ -17,18 +19,31 @@ import numpy as np
 import psutil
 from playwright.sync_api import sync_playwright
 
-from benchmarks.app_driver import AppTab, running
+from benchmarks.app_driver import AppTab, running, wait_until
+from benchmarks.running import CARDIOTRACK, run
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.pipeline.samples import SAMPLES
+from cardiotrack.plots.style import LINE_COLOURS
+from cardiotrack.ui.layers import VALVE_COLOUR
 
 STILL = "explorer?phase=0"
 """The opening sample, which without a phase would play."""
 FULL_SIZE = "explorer?study=sample:full-size"
 QUIET_MS = 600
 TABS = 20
+REVIEWED = {
+    "camus-1": "camus/patient0001/patient0001_4CH_half_sequence.nii.gz",
+    "camus-5": "camus/patient0005/patient0005_2CH_half_sequence.nii.gz",
+    "acdc": "acdc/patient090/patient090_4d.nii.gz",
+    "sunnybrook": "sunnybrook/SCD0000101.zip",
+    "bivme": "bivme/study.zip",
+    "tee": "tee-4d/img4d_11f.nii.gz",
+}
+LOOK_MS = 3000
+"""How long a quick reviewer looks at a case, while the next one is read."""
 OFFLINE = [
     f"--disable-{name}"
     for name in ("gpu", "quic", "background-networking", "component-update", "sync")
@@ -166,8 +181,52 @@ def loop(browser, address, _):
     tab.close()
 
 
+def seconds_to_follow(tab, view, colour, pixels):
+    """From the end of a drag of a line or point until the page has settled on the new numbers."""
+    listed = tab.page.locator("summary", has_text="Edits")
+    before = listed.all_inner_texts()
+    tab.drag(min(tab.pixels_in(view, colour)), pixels, pixels)
+    began = time.perf_counter()
+    wait_until(lambda: listed.all_inner_texts() != before)
+    tab.tracked()
+    return time.perf_counter() - began
+
+
+def review(browser, *_):
+    with TemporaryDirectory() as folder:
+        for name, path in REVIEWED.items():
+            source = Path(os.environ["CARDIOTRACK_DATA"], path)
+            shutil.copytree(source.parent, Path(folder, name))
+        lines = [f"{name},{name}/{Path(path).name}" for name, path in REVIEWED.items()]
+        Path(folder, "cases.csv").write_text("\n".join(["case,input", *lines]))
+        run(*CARDIOTRACK, "batch", Path(folder, "cases.csv"), "--out", Path(folder, "out"))
+        with running("cardiotrack", "serve", "--data", folder) as (address, _):
+            tab = AppTab(browser, address, "cohort")
+            tab.page.get_by_text("0 reviewed").wait_for()
+            steps, edits = [], {}
+            for place in range(1, len(REVIEWED) + 1):
+                began = time.perf_counter()
+                tab.page.keyboard.press("a" if steps else "n")
+                tab.page.get_by_text(f"Case {place} of").wait_for()
+                name = tab.tracked().page.locator(".caption").first.inner_text()
+                steps.append(time.perf_counter() - began)
+                tab.page.wait_for_timeout(LOOK_MS)
+                tab.press("Edit")
+                view = tab.page.get_by_role("img").first.get_attribute("aria-label")
+                edits[name] = seconds_to_follow(tab, view, LINE_COLOURS["endocardium"], 4)
+                if "bivme" in name:
+                    edits["valve"] = seconds_to_follow(tab, "2-chamber", VALVE_COLOUR, 9)
+                tab.page.keyboard.press("Escape")
+            tab.close()
+    yield "The first case of a real cohort, on a new server", f"{steps[0]:.1f} s"
+    yield "Accept, and the next case", f"{median(steps[1:]):.2f} s, at most {max(steps[1:]):.2f}"
+    yield "Tracking `bivme` again from a moved valve point", f"{edits.pop('valve'):.1f} s"
+    yield "A dragged contour", f"{median(edits.values()):.2f} s, at most {max(edits.values()):.2f}"
+
+
 def main(names):
-    parts = [part for part in (feel, classroom, loop) if part.__name__ in names or not names]
+    known = (feel, classroom, loop, review)
+    parts = [part for part in known if part.__name__ in names or not names]
     with sync_playwright() as playwright, running("cardiotrack", "serve") as (address, server):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--no-first-run", *OFFLINE]
