@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
@@ -28,6 +29,9 @@ from cardiotrack.ui.explorer.state import OFFERED_OPTIONS, Review, open_review
 from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.widgets import LOOK, button, row
 
+_HEAD_START_S = 1.0
+"""How long a verdict's files wait for the next case to be drawn, which writing them would slow."""
+
 
 class Prefetched(NamedTuple):
     case: str
@@ -47,6 +51,7 @@ class ReviewBar:
         self._shown = Review()
         self._saving: set[str] = set()
         self._next: Prefetched | None = None
+        self._may_write = Event()
         self._line, self._failure = Readout(), Readout()
         self.reason = pn.widgets.TextInput(
             label="Reason",
@@ -97,6 +102,7 @@ class ReviewBar:
         """Open the next or the previous case."""
         if (case := self._neighbour(by)) is None:
             self._session.notice = f"That was the cohort's {'last' if by > 0 else 'first'} case."
+            self._may_write.set()
             return
         try:
             self._revisions[case] = revision = revision_of(self._folder(case))
@@ -109,6 +115,7 @@ class ReviewBar:
 
     def save(self) -> None:
         self._give("accepted")
+        self._may_write.set()
 
     def accept(self) -> None:
         """Save what is on show, with any correction, and go on."""
@@ -146,12 +153,16 @@ class ReviewBar:
             session.report(error)
             return False
         said = {"reviewer": pn.state.user or getpass.getuser(), "reason": reason}
-        write = partial(
-            give_verdict, folder, review.analysis, verdict, revision=self._revisions[case], **said
-        )
+        analysis, revision = review.analysis, self._revisions[case]
+        self._may_write = may_write = Event()
+
+        def write(_: object) -> str:
+            may_write.wait(_HEAD_START_S)
+            return give_verdict(folder, analysis, verdict, revision=revision, **said)
+
         # A worker of its own, since a later request must not take this one's place.
         writer = Worker(partial(self._on_written, case))
-        writer.submit(lambda _: write(), partial(self._on_written, case))
+        writer.submit(write, partial(self._on_written, case))
         self._saving.add(case)
         self.reason.param.update(value="", value_input="")
         session.error = ""
@@ -179,6 +190,7 @@ class ReviewBar:
     def show(self, review: Review) -> None:
         """Follow the images on show, so that no verdict is given on a case that nobody has seen."""
         self._shown = review
+        self._may_write.set()
         self._describe()
         self._fetch_next()
 
