@@ -53,7 +53,9 @@ class PlainUNet(nn.Module):
         features = functional.instance_norm(images).contiguous(memory_format=torch.channels_last)
         skips = []
         for down in self.down:
-            skips.append(features := down(functional.max_pool2d(features, 2) if skips else features))
+            skips.append(
+                features := down(functional.max_pool2d(features, 2) if skips else features)
+            )
         for up, skip in zip(self.up, skips[-2::-1], strict=True):
             features = up(torch.cat([functional.interpolate(features, scale_factor=2.0), skip], 1))
         return self.classes(features)
