@@ -24,6 +24,7 @@ from cardiotrack.anatomy.vectors import (
 from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.sampling import sample
 from cardiotrack.messages import CaseWarning, InputError
 
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
@@ -192,9 +193,7 @@ class BorderLevelSet:
         reach = (room / np.maximum(np.abs(heading), 1e-12))[..., : 3 - self.grid.is_plane].min(-1)
         step = reach[..., np.newaxis] / (_RAY_STEPS - 1)
         index = start + (step * np.arange(_RAY_STEPS))[..., np.newaxis] * heading[..., None, :]
-        values = ndimage.map_coordinates(
-            self.field, np.moveaxis(index, -1, 0)[::-1], order=1, mode="nearest"
-        )
+        values = sample(self.field, Grid(self.grid.shape, np.eye(4)), index).astype(float)
         values[..., 0] = np.maximum(values[..., 0], 1e-6)
         last = _RAY_STEPS - 2 - (values[..., -2::-1] > 0).argmax(axis=-1, keepdims=True)
         inside, outside = (np.take_along_axis(values, last + n, axis=-1) for n in (0, 1))

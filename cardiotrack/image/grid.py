@@ -60,14 +60,15 @@ class Grid:
         return normal / np.linalg.norm(normal)
 
     @cached_property
-    def _inverse_steps(self) -> Floats:
-        return np.linalg.inv(self.affine[:3, :3]).T
+    def inverse_steps(self) -> Floats:
+        """The matrix that takes an LPS row vector to voxels."""
+        return np.linalg.inv(self.affine[:3, :3].T)
 
     def to_lps(self, index: Array) -> Points:
         return np.asarray(index, dtype=float) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_index(self, points: Points) -> Floats:
-        return (np.asarray(points) - self.affine[:3, 3]) @ self._inverse_steps
+        return (np.asarray(points) - self.affine[:3, 3]) @ self.inverse_steps
 
     def contains(self, points: Points) -> np.ndarray:
         """Whether each point lies in some voxel."""
@@ -76,7 +77,11 @@ class Grid:
 
     def centres(self) -> Points:
         """Every voxel's centre, shaped ``(z, y, x, 3)``."""
-        return self.to_lps(np.moveaxis(np.indices(self.shape, dtype=float)[::-1], 0, -1))
+        starts = self.to_lps(np.indices((*self.shape[:2], 1)).reshape(3, -1)[::-1].T)
+        # Whole rows are added, since NumPy is slow over a last axis of three.
+        rows = np.tile(starts, self.shape[2])
+        rows += np.outer(np.arange(self.shape[2]), self.affine[:3, 0]).ravel()
+        return rows.reshape(*self.shape, 3)
 
     def corners(self) -> Points:
         """The centres of the eight corner voxels."""
@@ -84,7 +89,7 @@ class Grid:
 
     def box_around(self, points: Points, margin_mm: float) -> dict[str, slice]:
         """The ranges that hold ``points`` and a margin, clipped to the grid, ready for ``isel``."""
-        index = self.to_index(points).reshape(-1, 3)
+        index = np.asfortranarray(self.to_index(points).reshape(-1, 3))  # For fast extremes.
         margin = margin_mm / self.spacing
         starts = np.clip(np.floor(index.min(axis=0) - margin), 0, self.size - 1)
         stops = np.clip(np.ceil(index.max(axis=0) + margin) + 1, starts + 1, self.size)

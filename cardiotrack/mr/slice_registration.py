@@ -88,7 +88,7 @@ def align_to_anatomy(
     if len(points) < _LEAST_POINTS:
         return np.eye(4)
     frames = blur(piece.frames, piece.grid, _BLUR / length(np.concatenate(waves)).mean())
-    values = np.array([sample(frame, piece.grid, points) for frame in frames])
+    values = sample(frames, piece.grid, points)
     shift, turn = np.divide(_RIGID_PENALTY, scale**2)
     return register_rigidly(points, values, anatomy.frames, anatomy.grid, penalty=(shift, turn))
 
@@ -116,7 +116,7 @@ class _Intersection:
 
 def _strip(piece: CroppedSeries, points: Points, thickness: float) -> Floats:
     """``(across, phase, along)``, averaged across as the other slice is through its thickness."""
-    values = np.stack([sample(frame, piece.grid, points) for frame in piece.frames], axis=1)
+    values = sample(piece.frames, piece.grid, points).swapaxes(0, 1)
     return ndimage.gaussian_filter1d(values, thickness / np.sqrt(12), axis=0, mode="nearest")
 
 

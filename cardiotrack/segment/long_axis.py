@@ -88,7 +88,7 @@ def predict_planes(
 ) -> tuple[Floats, Floats]:
     """``(plane, class, row, column)`` logits, and ``(plane, view)`` probabilities."""
     black = float(volume.min())
-    images = np.concatenate([sample(volume, grid, one.centres(), outside=black) for one in planes])
+    images = sample(volume, grid, np.concatenate([one.centres() for one in planes]), outside=black)
     return predict_in_region(network, images, _WHOLE, flips=False, pixel_aspect=1.0)
 
 

@@ -11,20 +11,22 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks
+from cardiotrack.image.sampling import sample
 from cardiotrack.messages import InputError
 from cardiotrack.segment.region import (
     CAVITY,
     LABELS,
     SIZE,
     Region,
-    bilinear_matrix,
     heart_region,
     unit_grid,
 )
@@ -177,8 +179,8 @@ def find_region(network: Network, images: Array, *, pixel_aspect: float = 1.0) -
     row, column, side = (height - pixel_aspect) / 2, (width - 1) / 2, max(height, width)
     starts = [Region(row, column, side * zoom, turn) for zoom, turn in _STARTS]
     few = _spread(stack, _SEARCH_IMAGES)
-    proposals = [_look(network, few, start, pixel_aspect)[1] for start in starts]
-    looks = [_look(network, few, region, pixel_aspect) for region in _distinct(proposals)]
+    look_at = partial(_look, network, few, pixel_aspect=pixel_aspect)
+    looks = map_tasks(look_at, _distinct([better for _, better in map_tasks(look_at, starts)]))
     best = max(looks, key=lambda look: look[0], default=(0, None))[1]
     if best is None:
         return starts[0]
@@ -236,19 +238,28 @@ def _spread(stack: Array, count: int) -> Array:
 def _crops(stack: Array, region: Region, pixel_aspect: float) -> Floats:
     """``(image, 1, SIZE, SIZE)`` from 0 to 1, averaged over each pixel's area against aliasing."""
     fine = int(np.clip(np.ceil(region.side / SIZE / 1.4), 1, 4))
-    points = region.to_image(unit_grid(SIZE * fine)) / (pixel_aspect, 1)
-    points = points.reshape(SIZE, fine, SIZE, fine, 2).swapaxes(1, 2).reshape(SIZE**2, -1, 2)
-    matrix = bilinear_matrix(points, stack.shape[1:])
-    crops = np.empty((len(stack), SIZE**2), np.float32)
-    for crop, image in zip(crops, stack, strict=True):
-        values = image.astype(np.float32).ravel()
-        if not np.isfinite(values).all():
-            values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        crop[:] = matrix @ (values - values.min())
-        # A few very bright pixels, of fat or flow, would otherwise set the contrast.
-        white = np.partition(crop, -_SATURATED)[-_SATURATED] or 1
-        crop[:] = np.minimum(crop / white, 1)
-    return crops.reshape(-1, 1, SIZE, SIZE)
+    images = stack.astype(np.float32)
+    if stack.dtype.kind == "f":
+        np.nan_to_num(images, copy=False, nan=0, posinf=0, neginf=0)
+    images -= images.min(axis=(1, 2), keepdims=True)
+    pixels = Grid((1, *stack.shape[1:]), np.diag([1.0, pixel_aspect, 1, 1]))
+    crops = np.zeros((len(stack), 1, SIZE, SIZE), np.float32)
+    for offset in unit_grid(fine).reshape(-1, 2):
+        square = _square(region, SIZE, offset)
+        crops += sample(images[:, np.newaxis], pixels, square.centres(), outside=0)
+    # A few very bright pixels, of fat or flow, would otherwise set the contrast. Sorting is much
+    # faster than np.partition where many pixels are equally black.
+    whites = np.sort(crops.reshape(len(stack), -1))[:, -_SATURATED]
+    crops /= np.where(whites > 0, whites, fine**2).reshape(-1, 1, 1, 1)
+    return np.minimum(crops, 1, out=crops)
+
+
+def _square(region: Region, size: int, offset: Floats | float = 0.0) -> Grid:
+    """A region's ``size`` by ``size`` pixels, moved by ``offset`` of one, over its image."""
+    steps = np.eye(3)
+    steps[:2, :2] = region.axes[::-1, ::-1].T / size
+    row, column = region.to_image((np.full(2, 0.5) + offset) / size - 0.5)
+    return Grid.from_axes((1, size, size), steps, np.array([column, row, 0]))
 
 
 def _run(network: Network, crops: Floats, *, flips: bool) -> tuple[Floats, Floats]:
@@ -269,17 +280,14 @@ def _onto_pixels(
     logits: Floats, region: Region, shape: tuple[int, ...], pixel_aspect: float
 ) -> Floats:
     """Interpolate the logits at the image's own pixels. Outside the region is background."""
-    points = region.from_image(np.indices(shape).reshape(2, -1).T * (pixel_aspect, 1))
-    inside, size = np.flatnonzero((abs(points) <= 0.5).all(axis=1)), logits.shape[-1]
-    points = np.clip((points[inside] + 0.5) * size - 0.5, 0, size - 1)
-    matrix = bilinear_matrix(points[:, np.newaxis], (size, size))
-    probabilities = np.zeros((*logits.shape[:2], shape[0] * shape[1]), np.float32)
+    square = _square(region, logits.shape[-1])
+    points = Grid((1, shape[0], shape[1]), np.diag([1.0, pixel_aspect, 1, 1])).centres()[0]
+    inside = square.contains(points)
+    probabilities = np.zeros((*logits.shape[:2], *shape), np.float32)
     probabilities[:, 0] = 1
-    for image, each in zip(probabilities, logits, strict=True):
-        values = _softmax(np.stack([matrix @ channel.ravel() for channel in each]), axis=0)
-        for channel, value in zip(image, values, strict=True):
-            channel[inside] = value
-    return probabilities.reshape(*logits.shape[:2], *shape)
+    at_pixels = sample(logits[:, :, np.newaxis], square, points[inside])
+    probabilities[:, :, inside] = _softmax(at_pixels, axis=1)
+    return probabilities
 
 
 def _most_likely(scores: Floats, values: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import dask
 import numpy as np
 import xarray as xr
 from scipy.special import softmax
@@ -93,7 +94,7 @@ class Segmentation:
 
     def logits_at(self, points: Points, phase: int) -> Floats:
         """``(class, ...)`` at LPS points. Outside the square all are 0, so argmax is background."""
-        return np.array([sample(one, self.grid, points, outside=0) for one in self.logits[phase]])
+        return sample(self.logits[phase], self.grid, points, outside=0)
 
     def labels_on(self, grid: Grid, phase: int) -> Array:
         """A ``(z, y, x)`` mask on any grid that lies in these slices, such as the sequence's."""
@@ -144,10 +145,10 @@ def segment_phases(
     region = replace(region, side=widen * region.side)
 
     def predict(phases: Array) -> tuple[Floats, Floats]:
-        frames = sequence.data[list(phases)].compute(scheduler="synchronous")
+        frames = sequence.data[list(phases)].compute(scheduler=dask.get)
         return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
 
-    # A task builds its resampling matrix once, so each takes some tens of images.
+    # A task locates the square's pixels once, so each takes some tens of images.
     tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
     parts = map_tasks(predict, np.array_split(np.arange(len(sequence)), tasks))
     logits, views = (np.concatenate(each) for each in zip(*parts, strict=True))

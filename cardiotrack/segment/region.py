@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.arrays import Array, Floats
@@ -72,22 +71,3 @@ def heart_region(labels: Array) -> Region | None:
             break
     row, column = pixels.mean(axis=0).tolist()
     return Region(row, column, _SIDE_IN_DEVIATIONS * float(np.sqrt(variance + 1)), angle)
-
-
-def bilinear_matrix(points: Floats, shape: tuple[int, ...]) -> sparse.csr_array:
-    """The matrix that averages a flattened image over each row of ``(n, sample, 2)`` points.
-
-    Built once, it resamples every phase and slice of a series. Outside the image it reads zero.
-    """
-    corner = np.floor(points)
-    near = corner.astype(np.int32)[..., np.newaxis] + np.array([0, 1], np.int32)
-    share = (points - corner).astype(np.float32)
-    limits = np.array(shape, np.int32)[:, np.newaxis]
-    weight = np.stack([1 - share, share], axis=-1) * ((near >= 0) & (near < limits))
-    near = np.clip(near, 0, limits - 1)
-    weights = weight[..., 0, :, np.newaxis] * weight[..., 1, np.newaxis, :] / points.shape[1]
-    indices = near[..., 0, :, np.newaxis] * shape[1] + near[..., 1, np.newaxis, :]
-    starts = np.arange(len(points) + 1) * 4 * points.shape[1]
-    return sparse.csr_array(
-        (weights.ravel(), indices.ravel(), starts), shape=(len(points), shape[0] * shape[1])
-    )

@@ -79,7 +79,7 @@ def _swept_labels(network: Network, axis: LongAxis, logits: Floats) -> tuple[Arr
     turn = np.arctan2(-z, x) / (2 * np.pi) % 1 * count
     places = np.stack([np.hypot(x, z) - 0.5, row, turn], axis=-1)
     closed = np.concatenate([halves, halves[:1]]).swapaxes(0, 1)
-    scores = [sample(one, Grid(one.shape, np.eye(4)), places) for one in closed]
+    scores = sample(closed, Grid(closed.shape[1:], np.eye(4)), places)
     labels = network.label_values[np.argmax(scores, axis=0)]
     return labels * (labels <= MYOCARDIUM), grid
 

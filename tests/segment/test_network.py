@@ -2,11 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from cardiotrack.messages import InputError
 from cardiotrack.segment.network import SHIPPED, load_network, predict
-from cardiotrack.segment.region import Region, bilinear_matrix, heart_region
+from cardiotrack.segment.region import Region, heart_region
 from cardiotrack.training import datasets
 from cardiotrack.training.phantom_echo import echo_phantom
 from cardiotrack.training.phantom_mr import mr_phantom
@@ -19,13 +18,6 @@ def dice(first, second):
 @pytest.fixture(scope="module")
 def four_chamber():
     return mr_phantom(np.random.default_rng(101), "4ch")
-
-
-def test_the_matrix_interpolates_as_scipy_does():
-    rng = np.random.default_rng(0)
-    image, points = rng.random((9, 13)), rng.uniform(-2, 14, (200, 1, 2))
-    expected = ndimage.map_coordinates(image, points[:, 0].T, order=1, mode="grid-constant")
-    assert bilinear_matrix(points, image.shape) @ image.ravel() == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_region_puts_the_atrium_below_the_cavity_and_ignores_specks():
