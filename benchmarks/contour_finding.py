@@ -18,8 +18,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence

@@ -23,8 +23,7 @@ import cardiotrack as ct
 from benchmarks.camus import camus_cases
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.geometry import dice, enclosed_volume
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of

@@ -26,8 +26,7 @@ from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.glossary import describe

@@ -10,12 +10,12 @@ import pyvista
 import xarray as xr
 
 from benchmarks.simulated import cached_mr
-from cardiotrack.anatomy.contour import SURFACE, Contour
+from cardiotrack.anatomy.contour import CAVITY, SURFACE, Contour
 from cardiotrack.anatomy.fit_shapes import fit_mesh
-from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.geometry import dice
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.io.contour import CAVITY, open_contour, outline_masks
+from cardiotrack.io.contour import open_contour, outline_masks
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import list_sources
 from cardiotrack.mr.sorting import sort_study

@@ -9,9 +9,9 @@ import panel as pn
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.samples import sample
+from cardiotrack.plots.bullseye import surface
 from cardiotrack.plots.elements import side_by_side
 from cardiotrack.plots.images import CutViewer
-from cardiotrack.plots.surface import surface
 
 patient = sample("full-size")
 result = patient.case.analyse({"contour": patient.contour, "method": "combined"}).result

@@ -15,8 +15,7 @@ import cardiotrack as ct
 from benchmarks.mr_cases import Case, acdc_cases, data_folder, sunnybrook_cases
 from benchmarks.simulated import cached_mr
 from benchmarks.tables import print_table
-from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
-from cardiotrack.anatomy.voxelise import dice, voxelise_polygon
+from cardiotrack.anatomy.geometry import dice, enclosed_volume, surface_distance, voxelise_polygon
 from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study

@@ -11,8 +11,8 @@ from .echo.motion_model import default_model as default_model
 from .echo.motion_model import load_model as load_model
 from .echo.motion_model import save_model as save_model
 from .echo.motion_model import train_motion_model as train_motion_model
+from .image.filters import build_pyramid as build_pyramid
 from .image.filters import gradients as gradients
-from .image.pyramid import build_pyramid as build_pyramid
 from .image.sequence import grid_of as grid_of
 from .image.sequence import make_sequence as make_sequence
 from .io.contour import open_contour as open_contour
@@ -53,6 +53,7 @@ from .pipeline.verdicts import revision_of as revision_of
 from .plots.bullseye import bullseye as bullseye
 from .plots.bullseye import measure_bullseye as measure_bullseye
 from .plots.bullseye import smooth_bullseye as smooth_bullseye
+from .plots.bullseye import surface as surface
 from .plots.charts import agreement_plots as agreement_plots
 from .plots.charts import compared_curves as compared_curves
 from .plots.charts import curves as curves
@@ -63,7 +64,6 @@ from .plots.images import CutViewer as CutViewer
 from .plots.movie import render_movie as render_movie
 from .plots.report import render_report as render_report
 from .plots.saving import save_figure as save_figure
-from .plots.surface import surface as surface
 from .registration.optical_flow import lucas_kanade as lucas_kanade
 from .registration.optical_flow import optical_flow as optical_flow
 from .result.labels import move_labels as move_labels

@@ -13,6 +13,7 @@ COLUMN_DEGREES = (np.arange(ANGLES) + 0.5) * 360 / ANGLES
 
 # In a normally placed heart the septum faces the patient's right and front.
 _SEPTUM_IN_PATIENT = np.array([-1.0, -1.0, 0.0])
+VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
 
 
 def long_axis(vertices: Points) -> tuple[Points, Points]:

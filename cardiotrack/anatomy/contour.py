@@ -25,6 +25,8 @@ ANGLES = 48  # Steps of 7.5 degrees meet both the 60 and the 45 degree borders o
 CAP_RINGS = 3
 
 Geometry = Literal["surface", "apical", "ring"]
+CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, LEFT_ATRIUM = 1, 2, 3, 4
+"""Their values in the masks that cardiotrack makes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,15 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, HeartFrame, heart_frame, septum_across
 from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour, Geometry
-from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume
-from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.anatomy.geometry import dice, enclosed_area, enclosed_volume, voxelise
 from cardiotrack.anatomy.landmarks import CavityLandmarks, find_landmarks, sample_points
-from cardiotrack.anatomy.masks import VentricleMask, neighbours, repair_mask, septum_from_labels
-from cardiotrack.anatomy.slices import thick_axis
+from cardiotrack.anatomy.masks import (
+    VentricleMask,
+    identify_labels,
+    neighbours,
+    repair_mask,
+    septum_from_labels,
+)
 from cardiotrack.anatomy.vectors import (
     across,
     any_perpendicular,
@@ -21,9 +25,8 @@ from cardiotrack.anatomy.vectors import (
     unit,
     without_sign,
 )
-from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.messages import CaseWarning, InputError
 
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is

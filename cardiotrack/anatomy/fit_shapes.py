@@ -11,8 +11,8 @@ from scipy.spatial import ConvexHull, KDTree
 
 from cardiotrack.anatomy.contour import Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.anatomy.geometry import voxelise_mesh, voxelise_polygon
 from cardiotrack.anatomy.vectors import area_vector, length, unit
-from cardiotrack.anatomy.voxelise import voxelise_mesh, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.messages import InputError

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.anatomy.masks import VentricleMask
-from cardiotrack.anatomy.slices import slice_normal, thick_axis
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, slice_normal, thick_axis
 
 _SAMPLES = 6000
 _NEAR = np.cos(np.radians(35))

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import uniform_filter1d
 
-from cardiotrack.echo.motion_model import ventricle_size
+from cardiotrack.anatomy.geometry import ventricle_size
 from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import Corrections
 from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold

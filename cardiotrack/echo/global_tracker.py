@@ -14,8 +14,8 @@ from cardiotrack.anatomy.vectors import fit_similarity
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import MotionModel
 from cardiotrack.echo.region import HeartRegion
+from cardiotrack.image.filters import PyramidLevel
 from cardiotrack.image.parallel import map_tasks
-from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.messages import InputError
 from cardiotrack.registration.flow_equation import SYMMETRIC, match_cubes
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from cardiotrack.anatomy.contour import SURFACE, template_of
+from cardiotrack.anatomy.geometry import ventricle_size
 from cardiotrack.anatomy.vectors import align_shapes
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.cycle import sizes_recur
@@ -23,12 +24,6 @@ STEPS = 20
 
 END_SYSTOLE = 0.4
 """The share of the model's cycle at which every heart is smallest."""
-
-
-def ventricle_size(vertices: Points) -> Floats:
-    """The root mean square distance of the wall from its centre, for ``(..., vertex, 3)``."""
-    wall = vertices[..., template_of(vertices).is_wall, :]
-    return np.sqrt(wall.var(axis=-2).sum(axis=-1))
 
 
 def model_times(trajectory: Points, ed_phase: int, *, full_cycle: bool) -> Floats:

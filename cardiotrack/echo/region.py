@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.geometry import ventricle_size
 from cardiotrack.arrays import Points
-from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.image.cycle import is_whole_cycle
+from cardiotrack.image.filters import PyramidLevel, build_pyramid
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.pyramid import PyramidLevel, build_pyramid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.corrections import Corrections, check_corrections
 

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import template_of
+from cardiotrack.anatomy.geometry import ventricle_size
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.echo.motion_model import ventricle_size
 from cardiotrack.echo.region import HeartRegion
 from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.messages import CaseWarning

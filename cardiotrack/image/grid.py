@@ -8,6 +8,8 @@ import numpy as np
 
 from cardiotrack.arrays import Array, Floats, Points
 
+THINNEST_MR_MM = 3.0  # A 2-D echo has no thickness, and its header usually says 1.
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -106,3 +108,17 @@ class Grid:
         return self.shape == other.shape and np.allclose(
             self.corners(), other.corners(), atol=tolerance, rtol=0
         )
+
+
+def thick_axis(grid: Grid) -> int | None:
+    """Which of x, y and z runs through the slices, if those are much thicker than a pixel."""
+    _, middle, thickest = np.sort(grid.spacing)
+    return int(grid.spacing.argmax()) if thickest > 2.2 * middle and not grid.is_plane else None
+
+
+def slice_normal(grid: Grid) -> Floats | None:
+    """The unit normal of thick slices, if the grid has them."""
+    if (axis := thick_axis(grid)) is None:
+        return None
+    normal = np.linalg.inv(grid.affine[:3, :3])[axis]
+    return normal / np.linalg.norm(normal)

@@ -1,6 +1,7 @@
 """The image sequence: a lazy ``(phase, z, y, x)`` array that knows where and when it is."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import permutations
 from typing import Any, Literal
 
 import dask.array as da
@@ -8,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Floats
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.messages import InputError
 
 DIMS = ("phase", "z", "y", "x")
@@ -18,6 +19,9 @@ Modality = Literal["echo", "mr", "tagged"]
 Orientation = Literal["patient", "handed", "unknown"]
 """How far a header's axes can be trusted: as true patient directions, only as unmirrored (a probe's
 own frame), or not at all."""
+# Where rows and columns run in sagittal, coronal and transverse pictures, in LPS.
+_USUAL_AXES = np.array([[[0, 1, 0], [0, 0, -1]], [[1, 0, 0], [0, 0, -1]], [[1, 0, 0], [0, 1, 0]]])
+_TIE_BREAK = np.array([3e-4, 2e-4, 1e-4])  # For axes at 45 degrees, and above headers' rounding.
 
 
 def make_sequence(
@@ -120,3 +124,41 @@ def with_notes(sequence: xr.DataArray, *notes: str) -> xr.DataArray:
 def name_of(sequence: xr.DataArray) -> str:
     """What a message calls the sequence."""
     return str(sequence.attrs.get("source", "The sequence"))
+
+
+def in_usual_order(sequence: xr.DataArray) -> xr.DataArray:
+    """The sequence with its voxels in a scanner's order, each keeping its place in the patient.
+
+    MR is segmented slice by slice along z, by a network that answers a little differently for a
+    mirrored image. One order for every file makes the result independent of how it was stored. If
+    the order changes, the attribute ``stored_axes`` keeps the file's own.
+    """
+    grid = grid_of(sequence)
+    voxels, usual = reordered(sequence.data, grid, _usual_directions(grid))
+    if np.allclose(usual.directions, grid.directions):
+        return sequence
+    facts: dict[str, Any] = {"stored_axes": grid.directions.ravel(), **sequence.attrs}
+    return make_sequence(voxels, usual.affine, time_ms=sequence["time_ms"].values, **facts)
+
+
+def _usual_directions(grid: Grid) -> Floats:
+    """The grid's own axes, as columns, with z through the slices."""
+    axes = list(grid.directions.T)
+    through = thick_axis(grid)
+    z = axes.pop(2 if through is None else through)
+    wanted = _USUAL_AXES[np.argmax(np.abs(z) + _TIE_BREAK)] + [_TIE_BREAK, np.zeros(3)]
+    pair = max(permutations(axes), key=lambda pair: np.abs((pair * wanted).sum(axis=1)).sum())
+    x, y = (np.copysign(1, axis @ aim) * axis for axis, aim in zip(pair, wanted, strict=True))
+    is_backwards = np.cross(x, y) @ z < 0 and not grid.is_plane
+    return np.column_stack([x, y, -z if is_backwards else z])
+
+
+def reordered(values: Any, grid: Grid, directions: Floats) -> tuple[Any, Grid]:
+    """``(phase, z, y, x, ...)`` values and their grid, with these of its axes as x, y and z."""
+    turn = np.rint(np.linalg.solve(grid.directions, directions))
+    sources, is_flipped = np.abs(turn).argmax(axis=0), turn.sum(axis=1) < 0
+    flips = tuple(slice(None, None, -1 if flip else 1) for flip in is_flipped[::-1])
+    order = (0, *(3 - sources[::-1]).tolist(), *range(4, values.ndim))
+    values = values[(slice(None), *flips)].transpose(order)
+    origin = grid.to_lps(is_flipped * (grid.size - 1))
+    return values, Grid.from_axes(values.shape[1:4], grid.affine[:3, :3] @ turn, origin)

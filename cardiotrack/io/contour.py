@@ -13,9 +13,9 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.voxelise import voxelise_polygon
+from cardiotrack.anatomy.geometry import voxelise_polygon
 from cardiotrack.arrays import Array
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
@@ -54,7 +54,6 @@ from cardiotrack.messages import InputError
 ROLES = ("cavity", "myocardium")
 Labels = Mapping[str, int] | str | None
 
-CAVITY, MYOCARDIUM = 1, 2
 # Sunnybrook's files do not say. The experts' contours lie on the images' edges when counted from 1.
 FIRST_PIXEL_CENTRE = 1.0
 

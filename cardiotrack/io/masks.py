@@ -11,12 +11,15 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.labels import enclosed_labels, identify_labels, structure_named
-from cardiotrack.anatomy.masks import crop_to_content
-from cardiotrack.anatomy.slices import THINNEST_MR_MM
+from cardiotrack.anatomy.masks import (
+    crop_to_content,
+    enclosed_labels,
+    identify_labels,
+    structure_named,
+)
 from cardiotrack.arrays import Array
 from cardiotrack.image.cycle import choose_ed
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import THINNEST_MR_MM, Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.frames import slices_as_phases, without_extension
 from cardiotrack.io.mesh import check_on_image, plane_geometry

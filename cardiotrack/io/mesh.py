@@ -12,7 +12,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour, Geometry, template_of
 from cardiotrack.anatomy.geometry import section
-from cardiotrack.anatomy.labels import structure_named
+from cardiotrack.anatomy.masks import structure_named
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
 from cardiotrack.messages import InputError
 

@@ -23,6 +23,7 @@ import xarray as xr
 from cardiotrack.measures.glossary import HEADLINES, INTERVAL_KEYS
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import CaseWarning
+from cardiotrack.result.dataset import stored_record
 
 CALIBRATION = Path(__file__).with_name("intervals.json")
 COVERAGE = 0.9
@@ -82,7 +83,7 @@ def shipped_calibration() -> dict[str, Any]:
 
 def evidence_of(ventricle: TrackedVentricle, tracker_doubt: float) -> Evidence:
     result = ventricle.result
-    record = json.loads(result.attrs.get("record", "{}"))
+    record = stored_record(result)
     if "start" not in result.attrs:
         return Evidence(obstacle="The result holds no evidence for intervals. Track it again.")
     if result.attrs["method"] not in _DEFAULT_METHODS or "network" in record:

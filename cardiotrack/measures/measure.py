@@ -1,7 +1,6 @@
 """Everything that is measured on a result."""
 
-import json
-from collections.abc import Iterable, Iterator, KeysView
+from collections.abc import Callable, Iterable, Iterator, KeysView
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,14 +11,19 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import APEX
 from cardiotrack.arrays import Array
-from cardiotrack.measures import displacement, strain, volumes, wall
-from cardiotrack.measures.beats import over_beats
-from cardiotrack.measures.glossary import as_text
+from cardiotrack.measures import displacement, strain, volumes
+from cardiotrack.measures.glossary import HEADLINES, as_text
 from cardiotrack.measures.needs import MeasureTables
 from cardiotrack.measures.quality import Quality, add_quality, judge, with_verdict
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
+from cardiotrack.result.beats import beat_frames, other_beats
+from cardiotrack.result.dataset import stored_record
 from cardiotrack.result.labels import untracked_labels
+
+_NOT_AVERAGED = ("bsa_m2", "confidence")
+_PER_MINUTE = ("heart_rate_bpm", "cardiac_output_l_min", "cardiac_output_l_min_m2")
+"""Their mean is over time, to which a short beat adds less than a long one."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,10 +102,9 @@ def measure(
     >>> measures.absent["gcs_percent"]
     'An apical view does not show it.'
     """
-    record = json.loads(result.attrs.get("record", "{}"))
-    excluded = list(record.get("exclude", ()) if excluded is None else excluded)
+    excluded = list(stored_record(result).get("exclude", ()) if excluded is None else excluded)
     measure_beat = partial(_measure_beat, bsa_m2=bsa_m2, excluded=excluded)
-    measures = over_beats(measure_beat(result), result, measure_beat)
+    measures = _over_beats(measure_beat(result), result, measure_beat)
     quality = judge(measures.summary, measures.quality)
     summary, absent = with_verdict(measures.summary, measures.absent, quality)
     notes = [*map(str, quality.warnings), *measures.notes, *quality.intervals.notes]
@@ -110,7 +113,7 @@ def measure(
 
 def _measure_beat(result: xr.Dataset, bsa_m2: float | None, excluded: list[int]) -> Measures:
     """All but the intervals and the verdict."""
-    record = json.loads(result.attrs.get("record", "{}"))
+    record = stored_record(result)
     if bsa_m2 is None:
         bsa_m2 = record.get("bsa", volumes.body_surface(record.get("height"), record.get("weight")))
     ventricle = TrackedVentricle.of(result)
@@ -132,7 +135,7 @@ def _measure_beat(result: xr.Dataset, bsa_m2: float | None, excluded: list[int])
     volumes.add_right_ventricle(tables)
     volumes.add_left_atrium(tables)
     strain.add_strains(tables, included)
-    wall.add_wall(tables, included)
+    strain.add_wall(tables, included)
     displacement.add_displacements(tables)
     displacement.add_rotation(tables)
     volumes.add_regional_volumes(tables, included)
@@ -199,3 +202,45 @@ def _notes(ventricle: TrackedVentricle, included: Array) -> list[str]:
         left_out = ", ".join(str(number) for number in regions.numbers[~included])
         notes.append(f"Global strain, thickness and dyssynchrony leave out segments {left_out}.")
     return notes
+
+
+def _over_beats(
+    shown: Measures, result: xr.Dataset, measure: Callable[[xr.Dataset], Measures]
+) -> Measures:
+    """The ``shown`` beat's measures, with the summary of all beats that the result holds."""
+    if not (frames := beat_frames(result)):
+        return replace(shown, summary=shown.summary | {"beats": 1})
+    own = [one.start for one in frames].index(result.attrs["first_phase"])
+    measured = {own: shown} | {n: measure(one) for n, one in other_beats(result).items()}
+    table = pd.DataFrame.from_dict({n: one.summary for n, one in measured.items()}, "index")
+    doubted = sorted(
+        n for n, one in measured.items() if _warning_codes(one) - _warning_codes(shown)
+    )
+    used = table.drop(doubted)
+
+    summary = shown.summary | {"beats": len(used)}
+    for key, value in shown.summary.items():
+        if isinstance(value, float) and key not in _NOT_AVERAGED:
+            values = used[key].dropna()
+            weights = 1 / used["heart_rate_bpm"][values.index] if key in _PER_MINUTE else None
+            summary[key] = float(np.average(values, weights=weights))
+            if key in HEADLINES and len(values) > 1:
+                summary[f"{key}_sd"] = float(values.std())
+
+    rows = pd.DataFrame(
+        [(one.start, len(one)) for one in frames], columns=["first_frame", "frames"]
+    )
+    for end in ("ed", "es"):
+        rows[f"{end}_frame"] = (rows["first_frame"] + table[f"{end}_phase"]).astype("Int64")
+    rows["averaged"] = rows.index.isin(used.index)
+    keys = [key for key in shown.summary if key in HEADLINES or key == "confidence"]
+    rows = rows.join(table[keys]).reset_index(names="beat")
+    notes = [f"The summary is the mean over {len(used)} of {len(rows)} beats."] * (len(rows) > 1)
+    if doubted:
+        listed = ", ".join(map(str, doubted))
+        notes.append(f"The mean leaves out beat {listed}, whose track has a warning of its own.")
+    return replace(shown, summary=summary, beats=rows, notes=[*shown.notes, *notes])
+
+
+def _warning_codes(measures: Measures) -> set[str]:
+    return {warning.code for warning in measures.quality.warnings}

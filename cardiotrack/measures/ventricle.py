@@ -18,9 +18,9 @@ from cardiotrack.anatomy.axes import (
 )
 from cardiotrack.anatomy.contour import LEVELS, Template, template_of
 from cardiotrack.anatomy.geometry import cavity_size, vertex_weights
-from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.grid import thick_axis
 from cardiotrack.measures.timing import (
     FEWEST_PHASES,
     CycleTiming,

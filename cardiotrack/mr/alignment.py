@@ -13,8 +13,8 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.anatomy.vectors import across, length
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks

@@ -14,9 +14,8 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.contour import SURFACE, Contour
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.anatomy.contour import CAVITY, SURFACE, Contour
+from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
@@ -33,7 +32,6 @@ from cardiotrack.result.dataset import (
 )
 from cardiotrack.segment.mr import ventricle_in, ventricle_labels
 from cardiotrack.segment.phases import REFERENCE, Segmentation
-from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.stack import (
     SliceChoices,
     VentricleSlices,

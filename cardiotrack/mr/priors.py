@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from cardiotrack.anatomy.contour import ANGLES, SURFACE
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.anatomy.vectors import across
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.mr.settings import MrSettings

@@ -12,9 +12,8 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour, Template, template_of
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals, voxelise
 from cardiotrack.anatomy.vectors import across, length
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.filters import blur

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.store import open_result
 from cardiotrack.measures.measure import measure
@@ -17,7 +18,6 @@ from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import contour_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.network import load_network
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 if TYPE_CHECKING:
     from cardiotrack.training.samples import Sample

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import CAVITY, RIGHT_VENTRICLE, Contour
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.beats import (
     FEWEST_PHASES,
@@ -36,7 +36,6 @@ from cardiotrack.result.dataset import shifts_of
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.long_axis import LongAxis
 from cardiotrack.segment.phases import REFERENCE, Segmentation
-from cardiotrack.segment.region import CAVITY, RIGHT_VENTRICLE
 from cardiotrack.segment.volume import PlaneSegmentation
 from cardiotrack.segment.wall_profiles import filling_curve, frames_around, wall_contrast
 

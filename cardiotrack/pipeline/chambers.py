@@ -9,10 +9,10 @@ from contourpy import contour_generator
 from scipy import ndimage
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES, long_axis
-from cardiotrack.anatomy.contour import LEVELS, LabelMap
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, LEVELS, RIGHT_VENTRICLE, LabelMap
+from cardiotrack.anatomy.geometry import dice, voxelise
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import area_vector, length, resample_line, unit
-from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
@@ -24,7 +24,6 @@ from cardiotrack.pipeline.images import Images
 from cardiotrack.result.chambers import ATRIAL_WALL, ATRIUM, RIGHT, Chamber, with_chamber
 from cardiotrack.result.dataset import contour_of, shifts_of, withheld_of
 from cardiotrack.segment.phases import REFERENCE, Segmentation
-from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, RIGHT_VENTRICLE
 
 _POINTS = 64
 _PIECES = 2  # Near the base, a slice cuts the right ventricle's inflow and outflow apart.

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.slices import THINNEST_MR_MM, in_usual_order
+from cardiotrack.image.grid import THINNEST_MR_MM
 from cardiotrack.image.sector import is_fan
-from cardiotrack.image.sequence import DIMS, grid_of, name_of, with_notes
+from cardiotrack.image.sequence import DIMS, grid_of, in_usual_order, name_of, with_notes
 from cardiotrack.io.sequence import open_input
 from cardiotrack.io.study import Study
 from cardiotrack.io.units import with_units

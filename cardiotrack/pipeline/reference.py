@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
-from cardiotrack.anatomy.geometry import cavity_size
-from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.anatomy.geometry import cavity_size, dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contours

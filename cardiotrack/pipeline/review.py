@@ -15,8 +15,8 @@ from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.saved import with_record
+from cardiotrack.result.corrections import NEW_ED, Edit, apply_drags, hinge_views
 from cardiotrack.result.dataset import contour_of, placement_of, warnings_of
-from cardiotrack.result.edits import NEW_ED, Edit, apply_drags, hinge_views
 from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.stack import slice_numbers
 

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import CAVITY, Contour
+from cardiotrack.anatomy.geometry import dice, voxelise
 from cardiotrack.anatomy.vectors import unit
-from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.cycle import known_ed_phase
 from cardiotrack.image.sequence import grid_of
@@ -28,7 +28,6 @@ from cardiotrack.segment.echo_view import (
 )
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation
-from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.volume import contour_in_volume, segment_volume
 from cardiotrack.segment.wall_profiles import phase_of_contour
 

@@ -21,7 +21,6 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cache import StageCache, key_of
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import Images
-from cardiotrack.pipeline.part_cycle import with_ends_judged
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
@@ -33,9 +32,17 @@ from cardiotrack.segment.phases import REFERENCE, Segmentation
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
 
+from cardiotrack.anatomy.geometry import cavity_size, ventricle_size
+from cardiotrack.image.cycle import covers_cycle, missing_ends
+from cardiotrack.image.sequence import times_of
+from cardiotrack.result.dataset import withheld_of
+
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
 _BALANCES = {"local": 1.0, "global": 0.0}
+_SMALL_ADULT_MM = {"surface": 28.0, "apical": 26.0, "ring": 18.0}
+_NO_ES = "The sequence stops before end-systole: the cavity is still emptying."
+_NO_ED = "The sequence does not show end-diastole: it starts in systole, or stops in filling."
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +144,7 @@ class Tracking:
             networks.append(record.get("network") or load_network("tagged"))
         if terms := sorted({network.terms for network in networks}):
             result = result.assign_attrs(model_terms=" ".join(terms))
-        return with_ends_judged(result, images)
+        return _with_ends_judged(result, images)
 
 
 def methods_for(modality: str) -> tuple[str, ...]:
@@ -192,3 +199,26 @@ def _with_times_and_notes(
         cycle_ms=float(sequence.attrs.get("cycle_ms", np.nan)),
         notes=dumps(list(dict.fromkeys(notes))),
     )
+
+
+def _with_ends_judged(result: xr.Dataset, images: Images) -> xr.Dataset:
+    """The result, less the measures that need an ED or ES which its sizes do not reach."""
+    attrs, sequence = result.attrs, images.sequence
+    if covers_cycle(sequence) or "first_phase" in attrs or "motion" in withheld_of(result):
+        return result
+    positions, ed_phase, times = result["positions"].values, attrs["ed_phase"], times_of(result)
+    size = float(ventricle_size(positions[ed_phase])) / _SMALL_ADULT_MM[attrs["geometry"]]
+    no_ed, no_es = missing_ends(
+        cavity_size(positions),
+        ed_phase,
+        times,
+        cycle_ms=None if times is None else sequence.attrs.get("cycle_ms"),
+        scale=size if attrs["spacing_known"] else 1.0,
+        is_gated=images.modality != "echo",
+    )
+    if no_ed:
+        # Its ends may look alike, at the same size in systole and in diastole.
+        result = result.assign_attrs(full_cycle=0)
+        for need in ("end-diastole", "end-systole", "strain"):
+            result = withhold(result, need, _NO_ED)
+    return withhold(result, "end-systole", _NO_ES) if no_es else result

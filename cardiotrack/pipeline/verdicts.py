@@ -33,7 +33,7 @@ from cardiotrack.pipeline.saved import changed_options, record_of
 from cardiotrack.pipeline.table_edits import AS_WRITTEN, read_cells, write_cells
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
-from cardiotrack.result.edits import edits_of
+from cardiotrack.result.corrections import edits_of
 
 HISTORY, AUTOMATIC = "review.json", "automatic.nc"
 ACCEPTED, CORRECTED, REJECTED, RECHECK = "accepted", "corrected", "rejected", "recheck"

@@ -21,13 +21,16 @@ from cardiotrack.plots.style import (
     INK,
     MUTED,
     ColourScale,
+    KnownWalls,
     PlotLabel,
     PlotLine,
     ink_on,
     joined,
+    known_walls,
+    segment_name,
     to_hex,
+    wall_name,
 )
-from cardiotrack.plots.walls import KnownWalls, known_walls, segment_name, wall_name
 
 SegmentValues = ArrayLike | Mapping[int, float]
 """16 or 17 numbers in the segments' order, or a number for each of some segments."""

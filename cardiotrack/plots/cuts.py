@@ -14,23 +14,25 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import RING, template_of
 from cardiotrack.anatomy.geometry import cavity_size, section
-from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.anatomy.vectors import across, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask, without_text
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.measures.ventricle import wall_segments_of
 from cardiotrack.plots.style import (
     ON_IMAGE,
     Bounds,
+    KnownWalls,
     PlotLabel,
     PlotLine,
     joined,
+    known_walls,
     line_colour,
     named_lines,
+    wall_name,
 )
-from cardiotrack.plots.walls import KnownWalls, known_walls_of, wall_name
 from cardiotrack.result.chambers import Chamber
 from cardiotrack.result.dataset import contour_of, image_grid_of
 
@@ -300,3 +302,8 @@ def _on_nearest_slice(point: Points, grid: Grid) -> Points:
     index = grid.to_index(point)
     index[2] = np.clip(np.round(index[2]), 0, grid.shape[0] - 1)
     return grid.to_lps(index)
+
+
+def known_walls_of(result: xr.Dataset) -> KnownWalls:
+    regions = wall_segments_of(result)
+    return known_walls(regions.walls_named, regions.handed)

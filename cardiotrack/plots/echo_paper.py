@@ -16,14 +16,12 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume
 from cardiotrack.arrays import Points
 from cardiotrack.echo.motion_model import MotionModel
-from cardiotrack.plots.bullseye import bullseye
+from cardiotrack.plots.bullseye import bullseye, surface
 from cardiotrack.plots.bullseye_layout import SegmentValues, by_segment
 from cardiotrack.plots.cuts import cuts_of
 from cardiotrack.plots.elements import as_chart, line_element, side_by_side
 from cardiotrack.plots.images import CutViewer
-from cardiotrack.plots.style import ColourScale, named_lines
-from cardiotrack.plots.surface import surface
-from cardiotrack.plots.walls import KnownWalls
+from cardiotrack.plots.style import ColourScale, KnownWalls, named_lines
 
 SD_SHOWN = 3
 CYCLE_STEPS = 20

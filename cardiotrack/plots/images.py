@@ -1,6 +1,5 @@
 """The images in their cuts, with contours, motion or a map over them."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from cardiotrack.plots.cuts import TEXT_SHARE, Cut, contours_of, cuts_of, images
 from cardiotrack.plots.elements import as_picture, grey_element, line_element, side_by_side
 from cardiotrack.plots.movie import pictures_of
 from cardiotrack.plots.style import ColourScale, PlotLabel, PlotLine, joined, line_colour
+from cardiotrack.result.dataset import stored_record
 
 
 class CutViewer:
@@ -41,7 +41,7 @@ class CutViewer:
         if isinstance(sequence, Study):
             from cardiotrack.mr.sorting import sort_study
 
-            roles = json.loads(result.attrs.get("record", "{}")).get("series")
+            roles = stored_record(result).get("series")
             views = sort_study(sequence, overrides=roles)
             images, long_axis = views.reference, views.long_axis
         else:

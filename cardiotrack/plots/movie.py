@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from PIL import Image, ImageDraw, ImageFont
 
-from cardiotrack.anatomy.slices import thick_axis
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import thick_axis
 from cardiotrack.image.sequence import times_of
 from cardiotrack.measures.timing import CycleTiming
 from cardiotrack.plots.cuts import (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.sequence import grid_of
@@ -14,8 +15,6 @@ from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 from cardiotrack.result.dataset import placement_of
 from cardiotrack.segment.views import Views
-
-VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
 
 
 @dataclass(frozen=True, eq=False)

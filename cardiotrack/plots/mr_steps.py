@@ -12,8 +12,10 @@ import numpy as np
 from holoviews.operation import contours
 from scipy import fft, ndimage
 
+from cardiotrack.anatomy.axes import VIEW_NAMES
+from cardiotrack.anatomy.contour import MYOCARDIUM
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.anatomy.vectors import across, length, unit
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, times_of
@@ -46,7 +48,6 @@ from cardiotrack.plots.elements import (
 )
 from cardiotrack.plots.images import ColourMap, cut_figure
 from cardiotrack.plots.mr_slices import (
-    VIEW_NAMES,
     AcquiredSlice,
     cine_series,
     cine_slices,
@@ -58,7 +59,6 @@ from cardiotrack.plots.mr_slices import (
 from cardiotrack.plots.style import LINE_COLOURS, SERIES, WARNING, ColourScale, PlotLine, joined
 from cardiotrack.result.dataset import deformation_of
 from cardiotrack.segment.mr import EdSegmentation
-from cardiotrack.segment.region import MYOCARDIUM
 from cardiotrack.segment.views import TaggedStack, Views, is_volume
 
 COMPONENTS = {

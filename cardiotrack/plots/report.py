@@ -37,8 +37,8 @@ from cardiotrack.plots.movie import LongAxisViews, loop_of
 from cardiotrack.plots.style import line_colour
 from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.chambers import chambers_of
+from cardiotrack.result.corrections import edits_of
 from cardiotrack.result.dataset import notes_of, parameters_of
-from cardiotrack.result.edits import edits_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}

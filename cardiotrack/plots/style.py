@@ -1,4 +1,4 @@
-"""The colours, lines and labels of every figure.
+"""The colours, lines and labels of every figure, and what it may call each wall.
 
 Colours stay distinct under colour blindness: those of lines are Okabe and Ito's, and the ramps pass
 through ColorBrewer's and viridis's stops.
@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cardiotrack.anatomy.axes import Segment
 from cardiotrack.arrays import Array, Floats
 
 Bounds = tuple[float, float, float, float]
@@ -41,6 +42,17 @@ DASHED_LINES = ("reference", "truth")
 RAMPS = {
     "diverging": ("#b2182b", "#ef8a62", "#fddbc7", "#f7f7f7", "#d1e5f0", "#67a9cf", "#2166ac"),
     "sequential": ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fde725"),
+}
+KnownWalls = Literal["all", "septum", "none"]
+"""``septum`` where the image may be mirrored, so that anterior cannot be told from inferior."""
+
+_MIRROR_FREE = {
+    "anterior": "anterior or inferior",
+    "inferior": "anterior or inferior",
+    "anteroseptal": "septal",
+    "inferoseptal": "septal",
+    "anterolateral": "lateral",
+    "inferolateral": "lateral",
 }
 
 
@@ -179,3 +191,23 @@ def padded_range(values: ArrayLike, share: float) -> tuple[float, float]:
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
     margin = share * (high - low) or 0.5
     return float(low - margin), float(high + margin)
+
+
+def known_walls(septum_known: bool, handedness_known: bool) -> KnownWalls:
+    if not septum_known:
+        return "none"
+    return "all" if handedness_known else "septum"
+
+
+def wall_name(wall: str, walls: KnownWalls) -> str:
+    """What a wall may be called.
+
+    >>> wall_name("anteroseptal", "septum")
+    'septal'
+    """
+    return {"all": wall, "septum": _MIRROR_FREE.get(wall, wall), "none": ""}[walls]
+
+
+def segment_name(segment: Segment, walls: KnownWalls) -> str:
+    name = f"{segment.level} {wall_name(segment.wall, walls)}".strip()
+    return f"{segment.number} {name}" if walls == "all" else name

@@ -14,8 +14,8 @@ import numpy as np
 from numba import njit
 
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.filters import PyramidLevel
 from cardiotrack.image.parallel import map_tasks
-from cardiotrack.image.pyramid import PyramidLevel
 from cardiotrack.image.sampling import trilinear
 
 SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])

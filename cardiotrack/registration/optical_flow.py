@@ -13,9 +13,14 @@ import xarray as xr
 from numba import njit
 
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.filters import filter_volume, gaussian_matrix
+from cardiotrack.image.filters import (
+    GaussianPyramid,
+    PyramidLevel,
+    Scales,
+    filter_volume,
+    gaussian_matrix,
+)
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.pyramid import GaussianPyramid, PyramidLevel, Scales
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of, vector_field

@@ -14,8 +14,8 @@ from scipy.spatial import KDTree
 
 from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.result.dataset import LAYERS
 
-_LAYERS = ("positions", "epi_positions")
 _SAID_OF_ALL = ("record", "mirrored", "handedness_known")
 
 
@@ -27,7 +27,7 @@ def with_beats(
     ``plain`` is the result without the user's corrections.
     """
     variables: dict[str, Any] = {
-        f"uncorrected_{name}": plain[name].variable for name in _LAYERS if name in plain
+        f"uncorrected_{name}": plain[name].variable for name in LAYERS.values() if name in plain
     }
     tracked = {}
     for number, other in others.items():
@@ -63,7 +63,7 @@ def other_beats(result: xr.Dataset) -> dict[int, xr.Dataset]:
 
 def _corrected_alike(other: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
     """Each change goes to the same place on the wall, at the same share of systole or diastole."""
-    layers = [name for name in _LAYERS if name in result and name in other]
+    layers = [name for name in LAYERS.values() if name in result and name in other]
     changes = {name: (result[name] - result[f"uncorrected_{name}"]).values for name in layers}
     if not any(change.any() for change in changes.values()):
         return other

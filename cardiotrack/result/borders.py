@@ -19,7 +19,12 @@ from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import cavity_size, outward_normals, with_valve_on_rim
+from cardiotrack.anatomy.geometry import (
+    cavity_size,
+    outward_normals,
+    ventricle_size,
+    with_valve_on_rim,
+)
 from cardiotrack.anatomy.vectors import dot, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.parallel import serial_algebra
@@ -99,7 +104,7 @@ def follow_borders(
 
     def smooth(gaps: Floats, certainty: Floats) -> Floats:
         # Breiman's non-negative garrote, which unlike a soft threshold leaves a wide gap whole.
-        noise = tolerance * _radius(tracked[ed_phase])
+        noise = tolerance * float(ventricle_size(tracked[ed_phase]))
         gaps = gaps * np.maximum(1 - noise**2 / (gaps**2 + 1e-12), 0)
         return _smooth_in_time(gaps, certainty, tracker_weight, ed_phase, is_cycle=is_cycle)
 
@@ -154,14 +159,10 @@ def _with_sizes(positions: Points, sizes: Floats) -> Points:
     return positions + (np.sqrt(sizes / cavity_size(positions)) - 1)[:, None, None] * radial
 
 
-def _radius(vertices: Points) -> float:
-    return float(np.sqrt(vertices[template_of(vertices).is_wall].var(axis=0).sum()))
-
-
 def _wall_gaps(positions: Points, border: Border, ed_phase: int) -> tuple[Floats, Floats, Floats]:
     """The normals, and by ``(phase, vertex)`` the gap's change since ED and its certainty."""
     normals, wall = outward_normals(positions), template_of(positions).is_wall
-    radius = _radius(positions[ed_phase])
+    radius = float(ventricle_size(positions[ed_phase]))
     gaps, certainty = np.zeros((2, *positions.shape[:2]))
     gaps[:, wall], certainty[:, wall] = _closest_point_gaps(
         positions[:, wall], normals[:, wall], border, ed_phase, radius, _WALL_WIDTHS, is_line=True
@@ -174,7 +175,7 @@ def _rim_gaps(positions: Points, hinges: Border, ed_phase: int) -> tuple[Floats,
     template = template_of(positions)
     base, apex = long_axis(positions)
     along, rim = unit(base - apex)[:, np.newaxis], positions[:, template.rim]
-    radius = _radius(positions[ed_phase])
+    radius = float(ventricle_size(positions[ed_phase]))
     at_rim, rim_certainty = _closest_point_gaps(
         rim, np.broadcast_to(along, rim.shape), hinges, ed_phase, radius, _RIM_WIDTHS, is_line=False
     )

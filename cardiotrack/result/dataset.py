@@ -10,16 +10,17 @@ import xarray as xr
 
 from cardiotrack import __version__
 from cardiotrack.anatomy.contour import Contour, LabelMap
-from cardiotrack.anatomy.slices import reordered
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, reordered
 from cardiotrack.messages import CaseWarning
 from cardiotrack.registration.bspline import Deformation
 
 POSITION_DIMS = ("phase", "vertex", "xyz")
 IMAGE_DIMS = ("z", "y", "x")
 LATTICE_DIMS = ("phase", "node_z", "node_y", "node_x", "xyz")
+LAYERS = {"endo": "positions", "epi": "epi_positions"}
+"""The variables that hold the wall's tracks. A result may lack the epicardium."""
 
 
 def build_result(
@@ -141,6 +142,11 @@ def contour_of(result: xr.Dataset) -> Contour:
 
 def parameters_of(result: xr.Dataset) -> dict[str, Any]:
     return json.loads(result.attrs["parameters"])
+
+
+def stored_record(result: xr.Dataset) -> dict[str, Any]:
+    """The case's options as JSON holds them. ``record_of`` also restores contours and models."""
+    return json.loads(result.attrs.get("record", "{}"))
 
 
 def notes_of(result: xr.Dataset) -> list[str]:

@@ -5,9 +5,8 @@ import xarray as xr
 from scipy import ndimage
 
 from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.geometry import outward_normals, voxelise
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Floats
 from cardiotrack.image.sampling import sample
 from cardiotrack.result.dataset import contour_of, image_grid_of, shifts_of, withhold

@@ -4,27 +4,25 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import LabelMap, template_of
-from cardiotrack.anatomy.geometry import cavity_size, outward_normals
-from cardiotrack.anatomy.slices import thick_axis
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, LabelMap, template_of
+from cardiotrack.anatomy.geometry import cavity_size, outward_normals, voxelise, voxelise_polygon
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import voxelise, voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.result.chambers import chambers_of
+from cardiotrack.result.corrections import UNEDITED
 from cardiotrack.result.dataset import (
+    LAYERS,
     as_stored,
     contour_of,
     deformation_of,
     image_grid_of,
     shifts_of,
 )
-from cardiotrack.result.edits import LAYERS, UNEDITED
 from cardiotrack.result.motion import stack_phases
 from cardiotrack.result.warping import MaskWarper
 
-CAVITY, MYOCARDIUM = 1, 2
 _TOLERANCE = 0.005  # A mask whose volume is this near to its surface's is left as it is.
 _SUBSLICES = 7
 _MOST_BEYOND_STACK = 1.06

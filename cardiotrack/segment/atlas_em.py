@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM
 from cardiotrack.arrays import Floats
-from cardiotrack.segment.atlas import GRID
-from cardiotrack.segment.atlas_registration import STAGES, AtlasWarp, priors_at, propagate
+from cardiotrack.segment.atlas import GRID, STAGES, AtlasWarp, priors_at, propagate
 from cardiotrack.segment.outline import SlicePrediction
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 _STRIDE = 2  # Of the pixels that are registered and fitted.
 _NETWORK_WEIGHT = 1 / 12
@@ -93,14 +92,8 @@ def label_under_atlas(
     return Labelling(
         warp,
         [shift @ np.linalg.inv(warp.pose[:3, :3]).T for shift in shifts],
-        [
-            replace(prediction, tissues=own)
-            for prediction, own in zip(predictions, priors, strict=True)
-        ],
-        [
-            replace(prediction, tissues=own)
-            for prediction, own in zip(predictions, shares, strict=True)
-        ],
+        [replace(one, tissues=own) for one, own in zip(predictions, priors, strict=True)],
+        [replace(one, tissues=own) for one, own in zip(predictions, shares, strict=True)],
     )
 
 

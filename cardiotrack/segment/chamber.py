@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from cardiotrack.anatomy.contour import Contour, LabelMap
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.contour import (
+    CAVITY,
+    LEFT_ATRIUM,
+    MYOCARDIUM,
+    RIGHT_VENTRICLE,
+    Contour,
+    LabelMap,
+)
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.messages import InputError
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 
 _CHAMBERS = {RIGHT_VENTRICLE: "the right ventricle", LEFT_ATRIUM: "the left atrium"}
 _SURE = 0.75  # The Dice that the network expects of its own cavity, and of its wall.

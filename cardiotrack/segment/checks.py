@@ -6,18 +6,15 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from cardiotrack.anatomy.contour import template_of
-from cardiotrack.anatomy.geometry import outward_normals, vertex_weights
-from cardiotrack.anatomy.slices import slice_normal
+from cardiotrack.anatomy.contour import CAVITY, template_of
+from cardiotrack.anatomy.geometry import dice, outward_normals, vertex_weights
 from cardiotrack.anatomy.vectors import across, length, unit
-from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.arrays import Array, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, slice_normal
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
 from cardiotrack.segment.outline import CONFIDENT, SlicePrediction
-from cardiotrack.segment.region import CAVITY
 
 _BORDER_OFFSETS = np.linspace(-0.45, 0.45, 37)
 """Along the wall's normal, as shares of the ventricle's radius."""

@@ -14,12 +14,11 @@ import xarray as xr
 from scipy import fft, ndimage
 
 from cardiotrack.anatomy.axes import SEGMENTS, long_axis
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.phases import REFERENCE, Segmentation
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 _SURE = 0.7  # The Dice that the widest cavity expects against its own probabilities.
 _IN_VENTRICLE = 0.25  # Of the largest area inside the epicardium.

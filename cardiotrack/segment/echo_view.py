@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
 
-from cardiotrack.anatomy.contour import LEVELS, Contour, Geometry
+from cardiotrack.anatomy.contour import CAVITY, LEVELS, MYOCARDIUM, Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
@@ -21,7 +21,7 @@ from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.segment.checks import as_warning
 from cardiotrack.segment.network import Network
 from cardiotrack.segment.phases import Segmentation, segment_phases
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.region import Region
 from cardiotrack.segment.wall_sides import find_septum
 
 _LEAST_EVIDENCE, _DOUBTFUL_EVIDENCE = 0.55, 0.7

@@ -14,6 +14,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, MYOCARDIUM
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points
@@ -21,7 +22,7 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.segment.network import Network, predict_in_region
-from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, SIZE, Region
+from cardiotrack.segment.region import SIZE, Region
 
 # The network's usual square: its side in cavity lengths, and its centre from apex (0) to base (1).
 _SIDE = 2.25

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
-from cardiotrack.anatomy.contour import Contour, LabelMap
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
@@ -19,9 +19,14 @@ from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import tag_strength
 from cardiotrack.messages import InputError
-from cardiotrack.segment.atlas import Atlas, default_atlas
+from cardiotrack.segment.atlas import (
+    STAGES,
+    Atlas,
+    atlas_surfaces,
+    default_atlas,
+    initial_alignment,
+)
 from cardiotrack.segment.atlas_em import Labelling, label_under_atlas
-from cardiotrack.segment.atlas_registration import STAGES, atlas_surfaces, initial_alignment
 from cardiotrack.segment.checks import disagreement_warnings, mr_warnings
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.outline import (
@@ -33,7 +38,6 @@ from cardiotrack.segment.outline import (
     septum_direction,
 )
 from cardiotrack.segment.phases import REFERENCE, Segmentation, segment_phases
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 from cardiotrack.segment.stack import (
     SliceChoices,
     VentricleSlices,

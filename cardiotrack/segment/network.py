@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
+from cardiotrack.anatomy.contour import CAVITY
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.messages import InputError
 from cardiotrack.segment.region import (
-    CAVITY,
     LABELS,
     SIZE,
     Region,

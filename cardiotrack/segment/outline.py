@@ -9,16 +9,16 @@ import xarray as xr
 from scipy import ndimage
 from scipy.special import softmax
 
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
+from cardiotrack.anatomy.geometry import voxelise_polygon
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import area_vector, length, unit
-from cardiotrack.anatomy.voxelise import voxelise_polygon
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.segment.coverage import side_of_base
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.segment.stack import taper
 
 _ANGLES = np.arange(72) * np.pi / 36

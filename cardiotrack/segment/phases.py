@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
@@ -15,7 +16,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.result.borders import Borders
 from cardiotrack.segment.network import Network, find_region, predict_in_region
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, Region
+from cardiotrack.segment.region import Region
 from cardiotrack.segment.tracing import trace_borders
 
 REFERENCE = "reference"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.arrays import Array, Floats
 
-CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, LEFT_ATRIUM = 1, 2, 3, 4
 LABELS = {
     "background": 0,
     "cavity": CAVITY,

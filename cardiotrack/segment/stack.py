@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
@@ -19,7 +20,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.coverage import side_of_base
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 
 SliceChoices = Mapping[tuple[int, int | None], bool]
 """By slice and phase, or None for all phases: whether the user counts it as ventricle."""

@@ -7,14 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from cardiotrack.anatomy.contour import SURFACE, Contour
-from cardiotrack.anatomy.geometry import outward_normals
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, SURFACE, Contour
+from cardiotrack.anatomy.geometry import outward_normals, voxelise
 from cardiotrack.anatomy.vectors import dot, length
-from cardiotrack.anatomy.voxelise import voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.segment.outline import Outline, draw_outlines
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 
 _LENGTH_SCALE = 0.16  # The kernel's, as a share of the ventricle's length.
 _THINNEST = 0.025  # Of the ventricle's length.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import CAVITY, Contour
 from cardiotrack.anatomy.geometry import vertex_weights
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
@@ -27,7 +27,6 @@ from cardiotrack.segment.long_axis import (
 )
 from cardiotrack.segment.network import Network
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.segment.region import CAVITY
 from cardiotrack.segment.volume_fit import fit_to_planes, is_seen, through_clicks
 from cardiotrack.segment.wall_profiles import wall_contrast
 

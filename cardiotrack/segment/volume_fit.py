@@ -9,7 +9,7 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
-from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, SURFACE, Contour
+from cardiotrack.anatomy.contour import CAP_RINGS, CAVITY, LEVELS, MYOCARDIUM, SURFACE, Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import with_valve_on_rim
 from cardiotrack.anatomy.vectors import dot, length, unit
@@ -24,7 +24,6 @@ from cardiotrack.segment.long_axis import (
     predict_planes,
 )
 from cardiotrack.segment.network import Network
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 from cardiotrack.segment.wall_profiles import wall_steps
 
 _ANGLES = np.arange(24) * np.pi / 12

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cardiotrack.anatomy.axes import heart_frame
-from cardiotrack.anatomy.contour import Contour
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, Contour
 from cardiotrack.anatomy.masks import septum_from_labels
 from cardiotrack.anatomy.vectors import length
 from cardiotrack.arrays import Array, Floats
@@ -25,12 +25,11 @@ from cardiotrack.segment.atlas import (
     RADIUS_MM,
     TISSUE_COUNT,
     Atlas,
+    AtlasWarp,
     average_labels,
     default_atlas,
     save_atlas,
 )
-from cardiotrack.segment.atlas_registration import AtlasWarp
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.training.phantom import Build, draw_anatomy
 
 _PHANTOM_HEARTS = 100

@@ -9,17 +9,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.arrays import Array
 from cardiotrack.messages import InputError
-from cardiotrack.segment.region import (
-    CAVITY,
-    LABELS,
-    LEFT_ATRIUM,
-    MYOCARDIUM,
-    RIGHT_VENTRICLE,
-    Region,
-    heart_region,
-)
+from cardiotrack.segment.region import LABELS, Region, heart_region
 from cardiotrack.training.samples import Sample, to_bytes
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from numpy.random import Generator
 
-from cardiotrack.segment.region import RIGHT_VENTRICLE
+from cardiotrack.anatomy.contour import RIGHT_VENTRICLE
 from cardiotrack.training import phantom_echo
 from cardiotrack.training.loop import Mixture
 from cardiotrack.training.phantom_mr import mr_phantom

@@ -6,16 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from cardiotrack.anatomy.contour import ANGLES
-from cardiotrack.anatomy.geometry import cavity_size
+from cardiotrack.anatomy.geometry import cavity_size, ventricle_size
 from cardiotrack.arrays import Points
-from cardiotrack.echo.motion_model import (
-    STEPS,
-    MotionModel,
-    save_model,
-    train_motion_model,
-    turned,
-    ventricle_size,
-)
+from cardiotrack.echo.motion_model import STEPS, MotionModel, save_model, train_motion_model, turned
 from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.contour import open_contour_sequence
 from cardiotrack.io.source import PathLike

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.segment.region import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 
 Coordinates = tuple[Floats, Floats, Floats]
 Triple = tuple[float, float, float]

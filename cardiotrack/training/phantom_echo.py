@@ -10,16 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
+from cardiotrack.anatomy.contour import CAVITY, LEFT_ATRIUM, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.segment.region import (
-    CAVITY,
-    LEFT_ATRIUM,
-    MYOCARDIUM,
-    RIGHT_VENTRICLE,
-    Region,
-    heart_region,
-    unit_grid,
-)
+from cardiotrack.segment.region import Region, heart_region, unit_grid
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.heart import KINDS
 from cardiotrack.simulate.tissue import HeartAnatomy, TissueType

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 from cardiotrack.segment.wall_sides import side_features
 from cardiotrack.simulate.echo import cohort, simulate_echo
 from cardiotrack.training.datasets import camus_frames, hold_out

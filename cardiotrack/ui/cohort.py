@@ -12,6 +12,7 @@ import param
 
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
+from cardiotrack.measures.agreement import FEWEST_PAIRS
 from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe, interval_text
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
@@ -30,7 +31,6 @@ from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row,
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
 PLOT_PIXELS = 215
-FEWEST_PAIRS = 3
 _UNIT_WORDS = {"", "percent", "ml", "mm", "g", "ms"}
 _QUALIFIERS = {"rv", "la", "mid", "m2", "index", "low", "high", "peak", "automatic"}
 NO_REFERENCE = (

@@ -10,11 +10,10 @@ from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import Contour, template_of
 from cardiotrack.anatomy.vectors import area_vector, length, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.plots.style import ColourScale, line_colour
-from cardiotrack.plots.walls import KnownWalls, wall_name
+from cardiotrack.plots.style import ColourScale, KnownWalls, line_colour, wall_name
 from cardiotrack.result.chambers import aligned_chambers
+from cardiotrack.result.corrections import REACH
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.edits import REACH
 
 UNTIMED_FRAME_MS = 50.0
 VALVE_COLOUR = "#e69f00"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.axes import VIEW_NAMES, heart_frame
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
@@ -15,7 +15,7 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.timing import frame_positions
 from cardiotrack.plots.cuts import Cut, cut_images, grey_window, heart_cuts, to_grey
-from cardiotrack.plots.walls import KnownWalls
+from cardiotrack.plots.style import KnownWalls
 from cardiotrack.segment.views import Views
 
 SHORT_AXIS = "Short axis"
@@ -26,7 +26,6 @@ MOST_PIXELS = 640
 
 MARGINS = {"surface": 0.3, "apical": 0.4, "ring": 0.8}
 """What shows around a contour, as a share of its size."""
-LONG_AXIS_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +91,7 @@ def echo_views(
     """Cuts along the heart's axis, or the probe's own planes until a contour gives that axis."""
     grid = grid_of(sequence)
     if grid.is_plane:
-        name = LONG_AXIS_NAMES.get(sequence.attrs.get("view", ""), "Echo")
+        name = VIEW_NAMES.get(sequence.attrs.get("view", ""), "Echo")
         return [CineView(name, _acquired(list(_slices(sequence)), sequence, None))]
     stacks = _probe_cuts(grid) if contour is None else _heart_cuts(contour, grid, walls)
     greys = iter(_greys(sequence, [cut for cuts in stacks.values() for cut in cuts]))
@@ -111,7 +110,7 @@ def mr_views(
 ) -> list[CineView]:
     """The acquired slices. Alignment comes in as moved ``long_axis`` views and ``slice_shifts``."""
     reference = views.reference
-    stacks = {name: [long_axis[key]] for key, name in LONG_AXIS_NAMES.items() if key in long_axis}
+    stacks = {name: [long_axis[key]] for key, name in VIEW_NAMES.items() if key in long_axis}
     if views.short_axis:
         stacks[SHORT_AXIS] = list(_slices(reference))
     waves = {}

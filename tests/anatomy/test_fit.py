@@ -6,8 +6,13 @@ from hypothesis import strategies as st
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
 from cardiotrack.anatomy.contour import SURFACE
 from cardiotrack.anatomy.fit import fit_mask
-from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume, surface_distance
-from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.anatomy.geometry import (
+    dice,
+    enclosed_area,
+    enclosed_volume,
+    surface_distance,
+    voxelise,
+)
 from cardiotrack.image.grid import Grid
 from cardiotrack.messages import InputError
 from tests.shapes import bullet_labels, centred_grid, turn

@@ -9,15 +9,16 @@ from cardiotrack.anatomy.axes import (
 )
 from cardiotrack.anatomy.contour import SURFACE, template_of
 from cardiotrack.anatomy.geometry import (
+    dice,
     distance_to_contour,
     enclosed_volume,
     outward_normals,
     section,
     surface_distance,
     vertex_areas,
+    voxelise,
 )
 from cardiotrack.anatomy.vectors import align_shapes, area_vector, dot, fit_similarity, length, unit
-from cardiotrack.anatomy.voxelise import dice, voxelise
 from tests.shapes import (
     SEPTUM,
     centred_grid,

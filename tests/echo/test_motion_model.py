@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.geometry import enclosed_volume
+from cardiotrack.anatomy.geometry import enclosed_volume, ventricle_size
 from cardiotrack.echo.motion_model import (
     END_SYSTOLE,
     KIND,
@@ -10,7 +10,6 @@ from cardiotrack.echo.motion_model import (
     model_times,
     save_model,
     train_motion_model,
-    ventricle_size,
 )
 from cardiotrack.image.cycle import sizes_recur
 from cardiotrack.io.store import save_arrays

@@ -9,8 +9,7 @@ import pyvista
 from scipy import ndimage
 
 from cardiotrack.anatomy.contour import SURFACE
-from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume, section
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume, section, voxelise
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.io.contour import open_contour, open_contour_sequence

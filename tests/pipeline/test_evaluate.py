@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.cli.main import main
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.nifti import write_nifti, write_sequence

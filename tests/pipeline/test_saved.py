@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cardiotrack as ct
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.cli.main import main
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.pipeline import case as stages

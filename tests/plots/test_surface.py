@@ -3,7 +3,7 @@ import pytest
 
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.messages import InputError
-from cardiotrack.plots.surface import surface
+from cardiotrack.plots.bullseye import surface
 from tests.shapes import SEPTUM, half_ellipse, half_ellipsoid
 
 VERTICES = half_ellipsoid()

@@ -9,9 +9,8 @@ import pytest
 from distributed import Client, LocalCluster
 from scipy import ndimage
 
-from cardiotrack.image.filters import gradients
+from cardiotrack.image.filters import build_pyramid, gradients
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.pyramid import build_pyramid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.messages import InputError

@@ -9,8 +9,8 @@ from cardiotrack.anatomy.geometry import enclosed_volume, outward_normals
 from cardiotrack.anatomy.vectors import dot, length, unit
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.samples import sample
-from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.edits import LAYERS, Edit, aligned_hinges, apply_drags, hinge_views
+from cardiotrack.result.corrections import Edit, aligned_hinges, apply_drags, hinge_views
+from cardiotrack.result.dataset import LAYERS, image_grid_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.result.motion import move_points
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.plots.report import render_report

@@ -4,19 +4,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.messages import InputError
 from cardiotrack.segment.atlas import (
     GRID,
     LENGTH_MM,
     OTHER,
     RADIUS_MM,
+    STAGES,
+    AtlasWarp,
     default_atlas,
     load_atlas,
+    priors_at,
+    propagate,
     save_atlas,
 )
 from cardiotrack.segment.atlas_em import fit_mixture
-from cardiotrack.segment.atlas_registration import STAGES, AtlasWarp, priors_at, propagate
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.training.atlas import phantom_tissues
 
 # The first shipped atlas, with rounded probabilities and zeros for its network.

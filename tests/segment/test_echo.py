@@ -5,8 +5,13 @@ from scipy.ndimage import gaussian_filter
 from benchmarks.contour_finding import like_a_fetus
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import SURFACE
-from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
-from cardiotrack.anatomy.voxelise import dice, voxelise
+from cardiotrack.anatomy.geometry import (
+    dice,
+    distance_to_contour,
+    enclosed_volume,
+    surface_distance,
+    voxelise,
+)
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.sequence import open_sequence

@@ -4,8 +4,12 @@ from scipy.ndimage import gaussian_filter
 
 import cardiotrack as ct
 from benchmarks.echo_segmentation import as_video, pairs, scores, sequences
-from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
-from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.geometry import (
+    dice,
+    distance_to_contour,
+    enclosed_volume,
+    surface_distance,
+)
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.ventricle import wall_segments_of
 from cardiotrack.messages import InputError

@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 
 from cardiotrack.anatomy.axes import long_axis
-from cardiotrack.anatomy.geometry import distance_to_contour, enclosed_volume, surface_distance
-from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.geometry import (
+    dice,
+    distance_to_contour,
+    enclosed_volume,
+    surface_distance,
+)
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.io.study import Study

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from cardiotrack.anatomy.voxelise import dice
+from cardiotrack.anatomy.geometry import dice
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.stack import stack_slices

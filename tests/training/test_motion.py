@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.geometry import enclosed_volume
-from cardiotrack.anatomy.voxelise import voxelise
+from cardiotrack.anatomy.geometry import enclosed_volume, voxelise
 from cardiotrack.cli.main import main
 from cardiotrack.echo.motion_model import default_model, load_model
 from cardiotrack.io.nifti import write_nifti

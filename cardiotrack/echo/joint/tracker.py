@@ -35,7 +35,7 @@ from cardiotrack.echo.joint.shell import (
 from cardiotrack.echo.joint.visibility import site_weights, wall_visibility
 from cardiotrack.echo.region import HeartRegion
 from cardiotrack.echo.wall_motion import WallMotion
-from cardiotrack.image.pyramid import PyramidLevel
+from cardiotrack.image.filters import PyramidLevel
 from cardiotrack.progress import Progress, silent
 from cardiotrack.registration.flow_equation import (
     PatchMatch,

@@ -20,7 +20,7 @@ from cardiotrack.pipeline.evaluate.scoring import (
 from cardiotrack.plots import echo_paper, mr_steps
 from cardiotrack.plots.charts import agreement_plots, box_plot
 from cardiotrack.plots.saving import FORMATS, save_figure
-from cardiotrack.plots.walls import known_walls
+from cardiotrack.plots.style import known_walls
 
 TABLE = "errors.md"
 Figures = Iterator[tuple[str, Any]]

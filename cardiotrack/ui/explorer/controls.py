@@ -13,8 +13,8 @@ from cardiotrack.pipeline.record import OPTIONS, SWITCH
 from cardiotrack.pipeline.review import edits_in
 from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.pipeline.tracking import methods_for
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.edits import LAYERS, edits_of
+from cardiotrack.result.corrections import edits_of
+from cardiotrack.result.dataset import LAYERS, notes_of
 from cardiotrack.ui.components import Readout, Uploader
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.series import has_series

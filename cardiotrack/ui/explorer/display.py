@@ -18,10 +18,9 @@ from cardiotrack.pipeline.reference import Reference
 from cardiotrack.pipeline.review import basal_switches
 from cardiotrack.plots.bullseye_layout import LIMITS
 from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.style import ColourScale
-from cardiotrack.plots.walls import KnownWalls, known_walls
-from cardiotrack.result.dataset import contour_of, image_grid_of, placement_of
-from cardiotrack.result.edits import LAYERS, SEPTUM
+from cardiotrack.plots.style import ColourScale, KnownWalls, known_walls
+from cardiotrack.result.corrections import SEPTUM
+from cardiotrack.result.dataset import LAYERS, contour_of, image_grid_of, placement_of
 from cardiotrack.segment.stack import slice_numbers
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer import overlays

@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.arrays import Array, Points
 from cardiotrack.echo.combination import Combination
 from cardiotrack.image.grid import Grid
@@ -12,11 +13,11 @@ from cardiotrack.mr.tag_images import deformed_grid
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.reference import Reference
 from cardiotrack.pipeline.tracking import weights_of
+from cardiotrack.result.corrections import VALVE, aligned_hinges, hinge_views
 from cardiotrack.result.dataset import parameters_of
-from cardiotrack.result.edits import VALVE, aligned_hinges, hinge_views
 from cardiotrack.ui import layers
 from cardiotrack.ui.explorer.state import OVERLAYS, Review
-from cardiotrack.ui.planes import LONG_AXIS_NAMES, CinePlane, CineView
+from cardiotrack.ui.planes import CinePlane, CineView
 
 NONE: list = []
 ECHO_WEIGHT_PIXELS = 32
@@ -63,7 +64,7 @@ def hinge_marks(review: Review) -> list[dict]:
         return []
     hinges = aligned_hinges(review.analysis.result)
     return [
-        layers.mark(f"{VALVE}{n}", hinges[:, n], range(len(hinges)), view=LONG_AXIS_NAMES[view])
+        layers.mark(f"{VALVE}{n}", hinges[:, n], range(len(hinges)), view=VIEW_NAMES[view])
         for n, view in enumerate(views)
     ]
 

@@ -11,7 +11,7 @@ from cardiotrack.messages import InputError
 from cardiotrack.pipeline.record import parse_value
 from cardiotrack.pipeline.reference import Reference
 from cardiotrack.progress import Progress
-from cardiotrack.result.edits import Edit
+from cardiotrack.result.corrections import Edit
 from cardiotrack.ui.components import CineViewer, Tab
 from cardiotrack.ui.explorer.autosave import Autosave
 from cardiotrack.ui.explorer.controls import Controls, Status

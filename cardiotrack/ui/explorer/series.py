@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from PIL import Image
 
+from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.io.planning import series_name
 from cardiotrack.messages import with_plain_words
 from cardiotrack.mr.sorting import ROLES
@@ -17,10 +18,10 @@ from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.session import Session
 from cardiotrack.ui.explorer.state import Review, option_text
 from cardiotrack.ui.jobs import Worker
-from cardiotrack.ui.planes import LONG_AXIS_NAMES, SHORT_AXIS
+from cardiotrack.ui.planes import SHORT_AXIS
 
 PICTURE_PIXELS = 128
-_ROLE_NAMES = {"sa": SHORT_AXIS, **LONG_AXIS_NAMES}
+_ROLE_NAMES = {"sa": SHORT_AXIS, **VIEW_NAMES}
 
 
 def has_series(review: Review) -> bool:

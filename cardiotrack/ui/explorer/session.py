@@ -17,7 +17,7 @@ from cardiotrack.pipeline.images import READING_OPTIONS
 from cardiotrack.pipeline.review import after_drag, after_switch
 from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.edits import NEW_ED, Edit
+from cardiotrack.result.corrections import NEW_ED, Edit
 from cardiotrack.ui.explorer.state import (
     OFFERED_OPTIONS,
     PLACE_THE_IMAGES,

@@ -24,8 +24,8 @@ from cardiotrack.pipeline.samples import sample
 from cardiotrack.pipeline.saved import MODELS, check_tracked_on, record_of
 from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress
+from cardiotrack.result.corrections import Edit
 from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.edits import Edit
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
 
 AUTOMATIC = "automatic"

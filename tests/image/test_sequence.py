@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cardiotrack.anatomy.slices import in_usual_order, reordered
-from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.image.sequence import grid_of, in_usual_order, make_sequence, reordered
 from tests.io.writers import OBLIQUE, assert_same, voxels
 
 DIAGONAL = np.diag([1.0, 1.0, 8.0, 1.0])

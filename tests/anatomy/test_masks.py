@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.anatomy.masks import identify_labels
 from cardiotrack.image.grid import Grid
 from cardiotrack.messages import InputError
 from tests.shapes import bullet_labels, centred_grid
