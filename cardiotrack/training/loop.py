@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from cardiotrack.segment.region import CAVITY, LABELS, SIZE, unit_grid
+from cardiotrack.anatomy.contour import CAVITY
+from cardiotrack.segment.region import LABELS, SIZE, unit_grid
 from cardiotrack.training.augment import Augmentation
 from cardiotrack.training.samples import Sample
 from cardiotrack.training.unet import UNet
