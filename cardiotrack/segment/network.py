@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
+from cardiotrack.anatomy.contour import CAVITY
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.messages import InputError
 from cardiotrack.segment.region import (
-    CAVITY,
     LABELS,
     SIZE,
     Region,
