@@ -1,6 +1,7 @@
 """Track one case in a single call, to a result or to an output folder."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -57,7 +58,10 @@ def track(
     >>> result["positions"].dims
     ('phase', 'vertex', 'xyz')
     """
-    return Case(images).analyse({"contour": contour, **options}, progress).result
+    result = Case(images).analyse({"contour": contour, **options}, progress).result
+    if isinstance(images, str | PathLike):  # For `explore`. No file stores an encoding.
+        result.encoding["images"] = Path(images).absolute()
+    return result
 
 
 @lists_options

@@ -38,11 +38,13 @@ def explore(
     Parameters
     ----------
     source
-        A path, a sequence or a study, as for ``track``; or a result or its file. A result holds no
-        images, so to see it on them give it as their ``contour``.
+        A path, a sequence or a study, as for ``track``; or a result or its file. A result that
+        ``track`` has just made from a path shows on its images. Give any other as their ``contour``.
     reference
         A file of contours to compare with.
     """
+    if isinstance(source, xr.Dataset) and "images" in source.encoding:
+        source, options["contour"] = source.encoding["images"], options.get("contour", source)
     record, library = parse_record(options), Library()
     if refused := record.keys() - {*OFFERED_OPTIONS, "clicks"}:
         raise InputError(f"The explorer takes no `{min(refused)}`. Give it to track.")

@@ -9,7 +9,7 @@ def plane():
     return echo, ct.track(echo.sequence, echo.contour, bsa=2.0)
 
 
-@pytest.mark.parametrize("form", ["objects", "path and result", "result"])
+@pytest.mark.parametrize("form", ["objects", "path and result", "result", "result of a path"])
 def test_it_shows_what_track_gives_and_no_path(plane, settle, tmp_path, form):
     echo, result = plane
     if form == "objects":
@@ -17,8 +17,10 @@ def test_it_shows_what_track_gives_and_no_path(plane, settle, tmp_path, form):
     elif form == "result":
         explorer = ct.explore(result)
     else:
-        ct.write_sequence(tmp_path / "a.nii", echo.sequence)
-        explorer = ct.explore(tmp_path / "a.nii", contour=result)
+        ct.write_sequence(path := tmp_path / "a.nii", echo.sequence)
+        is_pair = form == "path and result"
+        explorer = ct.explore(path, contour=result) if is_pair else ct.explore(ct.track(path, result))
+    assert (explorer.analysis.sequence is None) == (form == "result")
     expected = pytest.approx(ct.measure(result)["ef_percent"])
     assert explorer.analysis.measures["ef_percent"] == expected
     explorer._on_key("drawn")
