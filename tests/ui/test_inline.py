@@ -19,7 +19,9 @@ def test_it_shows_what_track_gives_and_no_path(plane, settle, tmp_path, form):
     else:
         ct.write_sequence(path := tmp_path / "a.nii", echo.sequence)
         is_pair = form == "path and result"
-        explorer = ct.explore(path, contour=result) if is_pair else ct.explore(ct.track(path, result))
+        explorer = (
+            ct.explore(path, contour=result) if is_pair else ct.explore(ct.track(path, result))
+        )
     assert (explorer.analysis.sequence is None) == (form == "result")
     expected = pytest.approx(ct.measure(result)["ef_percent"])
     assert explorer.analysis.measures["ef_percent"] == expected
