@@ -11,7 +11,6 @@ from scipy.ndimage import uniform_filter1d
 
 from cardiotrack.anatomy.geometry import ventricle_size
 from cardiotrack.result.borders import follow_borders
-from cardiotrack.result.corrections import Corrections
 from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
 from cardiotrack.segment.echo_view import view_of, with_septum
 from cardiotrack.segment.phases import Segmentation
@@ -29,18 +28,16 @@ _MOST_MISSED = 0.1
 _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
 
 
-def with_borders(
-    result: xr.Dataset, segmentations: Sequence[Segmentation], corrections: Corrections
-) -> xr.Dataset:
+def with_borders(result: xr.Dataset, segmentations: Sequence[Segmentation]) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
     if len(segmentations) == 1:
         result = result.assign(segmentations[0].uncertainties())
     follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
     if result.sizes["phase"] > _MOST_PAIR_PHASES:
-        return follow(result, corrections=corrections, tracker_weight=_tracker_weight(result))
+        return follow(result, tracker_weight=_tracker_weight(result))
     # The track may end far from the border, with normals that are not the wall's: take two steps.
     near = follow(result, tracker_weight=_PAIR_WEIGHT)
-    result = follow(near, corrections=corrections, tracker_weight=_PAIR_WEIGHT)
+    result = follow(near, tracker_weight=_PAIR_WEIGHT)
     result = result.assign(tracked_size=near["tracked_size"])
     segmented, warnings = result["segmented_size"].values, warnings_of(result)
     missed = np.abs(result["tracked_size"].values - segmented).max()

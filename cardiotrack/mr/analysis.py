@@ -27,7 +27,11 @@ from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
 from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis, wall_of
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.corrections import Corrections, check_corrections, correct_deformation
+from cardiotrack.result.corrections import (
+    Corrections,
+    check_corrections,
+    with_corrections,
+)
 from cardiotrack.result.dataset import build_result
 from cardiotrack.segment.atlas import Atlas
 from cardiotrack.segment.mr import analyse_ed, segment_cines
@@ -181,25 +185,17 @@ def analyse_mr(
     plan = plan_tracking(images, wall, valve, settings)
     motion = track_wall(plan, ed_phase, full_cycle=full_cycle, progress=progress)
     evidence = gather_evidence(motion, wall, ed_phase)
-    # ``join_with_borders`` meets the corrections itself, after the borders.
-    deformation, positions = correct_deformation(
-        motion.deformation,
-        contour.endo,
-        {} if seen.borders else corrections,
-        ed_phase=ed_phase,
-        full_cycle=full_cycle,
-    )
+    of_wall = wall_warnings(motion.deformation, wall, images)
     result = build_result(
         views.reference,
         contour,
-        deformation,
+        motion.deformation,
         ed_phase=ed_phase,
         modality="tagged" if all(image.tagged for image in images) else "mr",
         method=method,
         full_cycle=full_cycle,
         confidence=evidence["visibility"] * (1 - evidence["residual"]),
         parameters=asdict(settings),
-        positions=positions,
         evidence=evidence,
         notes=[
             *views.notes,
@@ -207,12 +203,12 @@ def analyse_mr(
             *alignment_notes(alignment),
             *plan.notes,
         ],
-        warnings=[*(valve.warnings if valve else ()), *wall_warnings(deformation, wall, images)],
+        warnings=[*(valve.warnings if valve else ()), *of_wall],
     )
     result.attrs["long_axis_seen"] = int(shows_long_axis(images, wall))
     result.attrs["tags_seen"] = int(any(image.tagged for image in images))
     _record_alignment(result, alignment, valve)
     if seen.borders:
-        result = join_with_borders(result, seen, views.reference, contour, corrections)
-    result = with_seen_handedness(result, seen.stack)
+        result = join_with_borders(result, seen, views.reference, contour)
+    result = with_corrections(with_seen_handedness(result, seen.stack), corrections)
     return MrAnalysis(result, views, alignment, contour, plan.images, valve)

@@ -20,9 +20,8 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.alignment import Alignment
-from cardiotrack.mr.timing import frame_positions
+from cardiotrack.mr.timing import cine_positions
 from cardiotrack.result.borders import Borders, follow_borders
-from cardiotrack.result.corrections import Corrections
 from cardiotrack.result.dataset import (
     IMAGE_DIMS,
     SliceShifts,
@@ -104,7 +103,7 @@ def anatomy_seen(
         if not (is_surface and name in segmentations):
             continue
         matrix = alignment.placements.get(name, np.eye(4))
-        positions = frame_positions(cine, reference, whole=full_cycle)
+        positions = cine_positions(cine, reference, full_cycle=full_cycle)
         phases = np.rint(np.nan_to_num(positions)).astype(int) % len(cine)
         own = without_strays(segmentations[name])
         if _slices_alike(own, _placed(np.linalg.inv(matrix), endo), phases[ed_phase]).any():
@@ -134,13 +133,9 @@ def _slices_alike(segmentation: Segmentation, endo: Points, phase: int) -> Array
 
 
 def join_with_borders(
-    result: xr.Dataset,
-    seen: SeenAnatomy,
-    sequence: xr.DataArray,
-    contour: Contour,
-    corrections: Corrections,
+    result: xr.Dataset, seen: SeenAnatomy, sequence: xr.DataArray, contour: Contour
 ) -> xr.Dataset:
-    """The result with its wall on the borders, and through the corrections.
+    """The result with its wall on the borders.
 
     That of a lone stack gains ``basal_slice`` by phase, numbered as the option ``slices`` does. If
     it started from a mask, it also keeps the network's mask of each phase as ``segmented_labels``.
@@ -151,7 +146,7 @@ def join_with_borders(
         result = result.assign(basal_slice=("phase", slice_numbers(sequence)[stack.basal]))
     if stack is None or not (seen.is_base_chosen or _is_drawn_by_slice(contour)):
         tolerance = _BORDER_ERROR if contour.template is SURFACE else 0.0
-        return follow_borders(result, seen.borders, corrections=corrections, tolerance=tolerance)
+        return follow_borders(result, seen.borders, tolerance=tolerance)
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
     base = _base_heights(stack, heights, ed_phase)
     masks = np.stack([ventricle_labels(stack.segmentation, sequence, p) for p in range(len(base))])
@@ -159,7 +154,7 @@ def join_with_borders(
     volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
     tracked_size = enclosed_volume(result["positions"].values)
     result = _with_base_at(result, stack, base)
-    joined = follow_borders(result, seen.borders, corrections=corrections, sizes=volumes)
+    joined = follow_borders(result, seen.borders, sizes=volumes)
     if contour.labels is not None:
         is_start = np.array_equal(contour.labels.values, masks[ed_phase])
         is_below = stack.step_to_base * np.arange(masks.shape[1]) < base[:, np.newaxis] + 0.5

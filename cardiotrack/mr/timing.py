@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.image.cycle import duration_ms
+from cardiotrack.image.cycle import covers_cycle, duration_ms
 from cardiotrack.image.sequence import times_of
 
 
@@ -31,6 +31,11 @@ def frame_positions(series: xr.DataArray, reference: xr.DataArray, *, whole: boo
     half_frame = duration_ms(own) / count / 2
     reached = (wanted >= own[0] - half_frame) & (wanted <= own[-1] + half_frame)
     return np.where(reached, np.interp(wanted, own, np.arange(count)), np.nan)
+
+
+def cine_positions(cine: xr.DataArray, reference: xr.DataArray, *, full_cycle: bool) -> Floats:
+    """``frame_positions`` of a cine, which is whole if the reference is and its header agrees."""
+    return frame_positions(cine, reference, whole=full_cycle and covers_cycle(cine) is not False)
 
 
 def frames_at(frames: Array, positions: Floats, *, blend: bool = True) -> Floats:

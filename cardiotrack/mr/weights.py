@@ -15,7 +15,6 @@ from cardiotrack.anatomy.contour import Contour, Template, template_of
 from cardiotrack.anatomy.geometry import outward_normals, voxelise
 from cardiotrack.anatomy.vectors import across, length
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
@@ -23,7 +22,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import THROUGH_PLANE_MM
 from cardiotrack.messages import InputError
 from cardiotrack.mr.settings import MrSettings
-from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.mr.timing import cine_positions, frames_at
 from cardiotrack.segment.views import Views, is_volume
 
 _ADULT_RADIUS_MM = 20.0  # The cavity's at its widest, in a small adult.
@@ -177,8 +176,7 @@ def prepare_images(
         series = acquired if wall.template.geometry == "surface" else _in_plane_of(wall, acquired)
         if series is None:
             continue
-        whole = full_cycle and not tagged and covers_cycle(series) is not False
-        positions = frame_positions(series, views.reference, whole=whole)
+        positions = cine_positions(series, views.reference, full_cycle=full_cycle and not tagged)
         if acquired is views.reference:
             positions = np.arange(len(series), dtype=float)
         box = series.isel(grid_of(series).box_around(wall.epi, _BOX_MARGIN_MM * wall.scale))

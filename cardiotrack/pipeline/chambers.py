@@ -14,12 +14,11 @@ from cardiotrack.anatomy.geometry import dice, voxelise
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import area_vector, length, resample_line, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.mr.timing import cine_positions, frames_at
 from cardiotrack.pipeline.images import Images
 from cardiotrack.result.chambers import ATRIAL_WALL, ATRIUM, RIGHT, Chamber, with_chamber
 from cardiotrack.result.dataset import contour_of, shifts_of, withheld_of
@@ -70,8 +69,7 @@ def with_chambers(
     for name, cine in cines.items():
         if name in segmentations and name != view:
             atrium = _left_atrium(segmentations[name], cine, name, result)
-            whole = bool(result.attrs["full_cycle"]) and covers_cycle(cine) is not False
-            frames = frame_positions(cine, sequence, whole=whole)
+            frames = cine_positions(cine, sequence, full_cycle=bool(result.attrs["full_cycle"]))
             if atrium is not None and atrium.is_whole and np.isfinite(frames).all():
                 outlines = frames_at(atrium.outlines, frames)
                 result = with_chamber(result, replace(atrium, outlines=outlines))

@@ -22,6 +22,7 @@ from cardiotrack.pipeline.cache import StageCache, key_of
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import Images
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import with_corrections
 from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.coverage import unseen_parts
@@ -101,7 +102,8 @@ class Tracking:
             )
             key = self.contour, None if seen else key_of(self.record, ("correction",))
             result = self.cache.get("track", key, run)
-            result = with_borders(result, seen, self._corrections) if seen else result
+            if seen:
+                result = with_corrections(with_borders(result, seen), self._corrections)
         else:
             weights = weights_of(self.record)
             if method in _BALANCES:

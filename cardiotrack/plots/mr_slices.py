@@ -8,10 +8,9 @@ import xarray as xr
 
 from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.alignment import placed
-from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.mr.timing import cine_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 from cardiotrack.result.dataset import placement_of
 from cardiotrack.segment.views import Views
@@ -29,11 +28,10 @@ class AcquiredSlice:
 
 def positions_in(series: xr.DataArray, result: xr.Dataset, *, tagged: bool = False) -> Floats:
     """The series' fractional frame at each phase of a result."""
-    whole = bool(result.attrs["full_cycle"]) and not tagged and covers_cycle(series) is not False
     clock = xr.DataArray(result["phase"].values, {"time_ms": result["time_ms"].variable}, "phase")
     if np.isfinite(cycle_ms := result.attrs["cycle_ms"]):
         clock.attrs["cycle_ms"] = cycle_ms
-    return frame_positions(series, clock, whole=whole)
+    return cine_positions(series, clock, full_cycle=bool(result.attrs["full_cycle"]) and not tagged)
 
 
 def slice_of(

@@ -7,8 +7,7 @@ error, which is smoothed in time and removed. The gap at ED itself stays: it is 
 border convention.
 """
 
-import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,9 +27,7 @@ from cardiotrack.anatomy.geometry import (
 from cardiotrack.anatomy.vectors import dot, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.parallel import serial_algebra
-from cardiotrack.registration.bspline import DeformationFitter
-from cardiotrack.result.corrections import Corrections, check_corrections, offsets_to
-from cardiotrack.result.dataset import deformation_of, parameters_of
+from cardiotrack.result.corrections import with_layers
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
 _WALL_WIDTHS = (0.6, 0.3, 0.17, 0.17)
@@ -45,11 +42,6 @@ _THINNEST = 0.4
 _LEAST_SUPPORT = 0.03
 _SMOOTHING_TIME = 0.04
 """As a share of the sequence."""
-_FITTED_STRIDE = 5
-"""The deformation is fitted to every fifth vertex of a surface. Five does not divide a ring, so
-they lie in no columns."""
-_FIT_TOLERANCE = 0.03
-"""Looser than a tracker's, since a coarse lattice would ring if it had to meet both layers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +74,13 @@ def follow_borders(
     result: xr.Dataset,
     seen: Iterable[Borders],
     *,
-    corrections: Corrections | None = None,
     tracker_weight: Floats | float = 0.05,
     tolerance: float = 0.0,
     sizes: Floats | None = None,
 ) -> xr.Dataset:
-    """Move a result's wall onto segmented borders, and then through the user's corrections.
+    """Move a result's wall onto segmented borders.
 
-    The borders lie in the tracked frame and count the result's phases. Track without the
-    ``corrections``: each then changes only the vertices that it moved. ``tracker_weight``, one
+    The borders lie in the tracked frame and count the result's phases. ``tracker_weight``, one
     number or one a vertex, is what the track counts for beside a certain border. Gaps within
     ``tolerance``, a share of the wall's radius, are taken for the segmentation's own error.
     ``sizes`` are each phase's ``cavity_size``, where the segmentation measures that by itself.
@@ -98,8 +88,7 @@ def follow_borders(
     The result gains ``tracked_size`` and ``segmented_size``: the ``cavity_size`` of each alone.
     """
     tracked, ed_phase = result["positions"].values, int(result.attrs["ed_phase"])
-    corrections, is_cycle = corrections or {}, bool(result.attrs["full_cycle"])
-    check_corrections(corrections, tracked[ed_phase], ed_phase, len(tracked))
+    is_cycle = bool(result.attrs["full_cycle"])
     endo_border, epi_border, hinges = map(_concatenate, zip(*seen, strict=True))
 
     def smooth(gaps: Floats, certainty: Floats) -> Floats:
@@ -117,8 +106,7 @@ def follow_borders(
     endo = _with_valve(tracked + slide + smooth(gaps, certainty)[..., None] * normals, tracked)
     if sizes is not None:
         endo = segmented = _with_sizes(endo, sizes)
-    nudges = offsets_to({ed_phase: tracked[ed_phase], **corrections}, endo, full_cycle=is_cycle)
-    layers = {"positions": endo + nudges}
+    layers = {"positions": endo}
 
     if "epi_positions" in result:
         before = result["epi_positions"].values
@@ -127,18 +115,12 @@ def follow_borders(
         thickness = dot(carried - endo, normals)
         least = np.minimum(_THINNEST * thickness[ed_phase] - thickness, 0)
         shifts = np.maximum(smooth(gaps, certainty), least)
-        layers["epi_positions"] = (
-            _with_valve(carried + shifts[..., None] * normals, before) + nudges
-        )
+        layers["epi_positions"] = _with_valve(carried + shifts[..., None] * normals, before)
 
-    joined = _with_layers(result, layers).assign(
+    return with_layers(result, layers).assign(
         tracked_size=("phase", cavity_size(tracked)),
         segmented_size=("phase", cavity_size(segmented)),
     )
-    if corrections:
-        corrected = {"corrected_phases": sorted(map(int, corrections))}
-        joined.attrs["parameters"] = json.dumps(parameters_of(result) | corrected)
-    return joined
 
 
 def _concatenate(borders: Iterable[Border]) -> Border:
@@ -253,16 +235,3 @@ def _smooth_in_time(
     smoothed = np.zeros_like(gaps)
     smoothed[free] = np.linalg.solve(systems, (certainty * gaps)[free].T[..., np.newaxis])[..., 0].T
     return smoothed
-
-
-def _with_layers(result: xr.Dataset, layers: Mapping[str, Points]) -> xr.Dataset:
-    """The result with new positions, and a deformation that has changed as they have."""
-    deformation, ed_phase = deformation_of(result), int(result.attrs["ed_phase"])
-    template = template_of(layers["positions"])
-    some = np.flatnonzero(template.is_wall)[:: _FITTED_STRIDE if len(template.faces) else 1]
-    before = np.concatenate([result[name].values[:, some] for name in layers], axis=1)
-    after = np.concatenate([positions[:, some] for positions in layers.values()], axis=1)
-    fitter = DeformationFitter(before[ed_phase], deformation.lattice, tolerance=_FIT_TOLERANCE)
-    change = fitter.fit(before[ed_phase] + after - before).coefficients
-    layers = {**layers, "deformation": (deformation.coefficients + change).astype(np.float32)}
-    return result.assign({name: result[name].copy(data=data) for name, data in layers.items()})

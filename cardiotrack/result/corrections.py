@@ -1,10 +1,11 @@
 """What a person changes in a track: corrected contours at further phases, and drags.
 
-A tracker is made to pass through each correction. A drag displaces the finished track, and tracking
-never sees it. So the mask, the slices' alignment and the segmented borders stay as they were, and a
-small drag makes a small, local change, which tracking again would not promise.
+Both displace the finished track. So the mask, the slices' alignment and the segmented borders stay
+as they were, and a small edit makes a small, local change, which tracking again would not promise.
+Only an echo track without segmented borders is computed anew, from its corrected contours.
 """
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,17 +13,17 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import template_of
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import dot, length
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.messages import InputError
-from cardiotrack.registration.bspline import Basis, Deformation
-from cardiotrack.registration.optimiser import SplineLevel
-from cardiotrack.registration.penalties import Bending, Landmarks
+from cardiotrack.registration.bspline import Deformation, DeformationFitter
 from cardiotrack.result.dataset import (
     LAYERS,
     contour_of,
     deformation_of,
+    parameters_of,
     placement_of,
     stored_record,
 )
@@ -30,7 +31,6 @@ from cardiotrack.result.dataset import (
 Corrections = Mapping[int, Points]
 """Endocardial vertices at phases other than ED, which the track must pass through."""
 
-_STIFFNESS, _STEPS = 1.0, 150
 VALVE, SEPTUM, NEW_ED = "valve", "septum", "ed"
 UNEDITED = "unedited_"
 """Before the name of a layer's positions, as they were tracked."""
@@ -41,6 +41,11 @@ length, between two shares of the ventricle's size, so that a nudge stays local 
 leaves no spike."""
 THINNEST_WALL = 0.02
 """How near one layer comes before it pushes the other, as a share of the ventricle's size."""
+_FITTED_STRIDE = 5
+"""The deformation is fitted to every fifth vertex of a surface. Five does not divide a ring, so
+they lie in no columns."""
+_FIT_TOLERANCE = 0.03
+"""Looser than a tracker's, since a coarse lattice would ring if it had to meet both layers."""
 
 
 def check_corrections(corrections: Corrections, endo: Points, ed_phase: int, count: int) -> None:
@@ -71,29 +76,30 @@ def offsets_to(known: Mapping[int, Points], positions: Points, *, full_cycle: bo
     return interpolate_phases(misses, len(positions), full_cycle=full_cycle)
 
 
-def correct_deformation(
-    deformation: Deformation,
-    endo: Points,
-    corrections: Corrections,
-    *,
-    ed_phase: int,
-    full_cycle: bool,
-) -> tuple[Deformation, Points]:
-    """The positions of ``endo`` that meet each correction, and a smooth deformation near them."""
-    positions, lattice = deformation.trajectories(endo), deformation.lattice
+def with_corrections(result: xr.Dataset, corrections: Corrections) -> xr.Dataset:
+    """A finished track that meets each correction exactly. Both layers move alike."""
     if not corrections:
-        return deformation, positions
-    offsets = offsets_to({ed_phase: endo, **corrections}, positions, full_cycle=full_cycle)
-    spacing = float(lattice.spacing[0])
-    level = SplineLevel(lattice, spacing_mm=spacing, reach_mm=spacing)
-    basis, bending = Basis(lattice, endo), Bending(lattice, _STIFFNESS * spacing**2)
-    rest = np.zeros_like(deformation.coefficients[0])
-    changes = {
-        phase: level.minimise([Landmarks(basis, offsets[phase], 1.0), bending], rest, steps=_STEPS)
-        for phase in corrections
-    }
-    change = interpolate_phases({ed_phase: rest, **changes}, len(positions), full_cycle=full_cycle)
-    return Deformation(deformation.coefficients + change, lattice), positions + offsets
+        return result
+    endo, ed_phase = result["positions"].values, int(result.attrs["ed_phase"])
+    check_corrections(corrections, endo[ed_phase], ed_phase, len(endo))
+    known = {ed_phase: endo[ed_phase], **corrections}
+    offsets = offsets_to(known, endo, full_cycle=bool(result.attrs["full_cycle"]))
+    layers = {name: result[name].values + offsets for name in LAYERS.values() if name in result}
+    parameters = parameters_of(result) | {"corrected_phases": sorted(map(int, corrections))}
+    return with_layers(result, layers).assign_attrs(parameters=json.dumps(parameters))
+
+
+def with_layers(result: xr.Dataset, layers: Mapping[str, Points]) -> xr.Dataset:
+    """The result with new positions, and a deformation that has changed as they have."""
+    deformation, ed_phase = deformation_of(result), int(result.attrs["ed_phase"])
+    template = template_of(layers["positions"])
+    some = np.flatnonzero(template.is_wall)[:: _FITTED_STRIDE if len(template.faces) else 1]
+    before = np.concatenate([result[name].values[:, some] for name in layers], axis=1)
+    after = np.concatenate([positions[:, some] for positions in layers.values()], axis=1)
+    fitter = DeformationFitter(before[ed_phase], deformation.lattice, tolerance=_FIT_TOLERANCE)
+    change = fitter.fit(before[ed_phase] + after - before).coefficients
+    layers = {**layers, "deformation": (deformation.coefficients + change).astype(np.float32)}
+    return result.assign({name: result[name].copy(data=data) for name, data in layers.items()})
 
 
 class Edit(NamedTuple):

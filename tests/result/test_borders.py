@@ -8,6 +8,7 @@ from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.registration.bspline import DeformationFitter
 from cardiotrack.result.borders import Border, Borders, follow_borders
+from cardiotrack.result.corrections import with_corrections
 from cardiotrack.result.dataset import build_result, deformation_of
 
 SQUEEZE = np.sin(np.linspace(0, np.pi / 2, 8))[:, np.newaxis, np.newaxis] ** 2
@@ -120,6 +121,6 @@ def test_a_correction_is_met_exactly_and_moves_no_other_vertex():
     before = follow_borders(tracked, seen)["positions"].values
     drawn = before[5].copy()
     drawn[8:12] += 3 * unit(np.array([1.0, 1, 0]))
-    after = follow_borders(tracked, seen, corrections={5: drawn})["positions"].values
+    after = with_corrections(follow_borders(tracked, seen), {5: drawn})["positions"].values
     assert after[5] == pytest.approx(drawn)
     assert np.flatnonzero(length(after - before).max(axis=0) > 1e-6).tolist() == [8, 9, 10, 11]
