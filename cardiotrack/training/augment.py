@@ -66,7 +66,9 @@ def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats
 def augment_mr(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, Array]:
     uniform = rng.uniform
     reflect = rng.random() < 0.75
-    image, labels, _, zoom = _pose(rng, sample, offset, wide=0.27, widest=3.3, reflect=reflect, bent=0.026)
+    image, labels, _, zoom = _pose(
+        rng, sample, offset, wide=0.27, widest=3.3, reflect=reflect, bent=0.026
+    )
     if rng.random() < 0.2:
         return image, labels
     if rng.random() < 0.3:  # Gadolinium brightens muscle, and flow changes each chamber's blood.
@@ -94,7 +96,14 @@ def augment_mr(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats, 
 
 
 def _pose(
-    rng: Generator, sample: Sample, offset: Floats, *, wide: float, widest: float, reflect: bool, bent: float = 0.014
+    rng: Generator,
+    sample: Sample,
+    offset: Floats,
+    *,
+    wide: float,
+    widest: float,
+    reflect: bool,
+    bent: float = 0.014,
 ) -> tuple[Floats, Array, Floats, float]:
     """Resample as either pass of prediction would: a whole field of view, or the upright heart.
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, Region, heart_region, unit_grid
+from cardiotrack.segment.region import Region, heart_region, unit_grid
 from cardiotrack.training.phantom import Anatomy, blend, draw_slice
 from cardiotrack.training.samples import Sample, smooth_noise, to_bytes
 
@@ -125,7 +126,9 @@ def _paint_real_wall(
     radii += beyond * inner.mean() / build.radius
     real = read(ring.image / np.median(ring.image[ring.labels == CAVITY]), radii, bearing, 3)
     cover = np.clip((-heart.height[1] - rng.uniform(0, 8)) / 10, 0, 1)
-    cover *= np.clip(radii / inner * 4 - 0.6, 0, 1) * np.clip((rng.uniform(25, 55) - epi) / 12, 0, 1)
+    cover *= np.clip(radii / inner * 4 - 0.6, 0, 1) * np.clip(
+        (rng.uniform(25, 55) - epi) / 12, 0, 1
+    )
     # Fat that was painted negative must not cancel the real image.
     canvas.values = abs(canvas.values.mean(axis=0)) * (1 - cover) + real * cover
     is_right = (read(ring.labels, radii, bearing, 0) == RIGHT_VENTRICLE) * RIGHT_VENTRICLE
