@@ -7,11 +7,15 @@ from scipy import ndimage
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, HeartFrame, heart_frame, septum_across
 from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, Contour, Geometry
-from cardiotrack.anatomy.geometry import enclosed_area, enclosed_volume
-from cardiotrack.anatomy.labels import identify_labels
+from cardiotrack.anatomy.geometry import dice, enclosed_area, enclosed_volume, voxelise
 from cardiotrack.anatomy.landmarks import CavityLandmarks, find_landmarks, sample_points
-from cardiotrack.anatomy.masks import VentricleMask, neighbours, repair_mask, septum_from_labels
-from cardiotrack.anatomy.slices import thick_axis
+from cardiotrack.anatomy.masks import (
+    VentricleMask,
+    identify_labels,
+    neighbours,
+    repair_mask,
+    septum_from_labels,
+)
 from cardiotrack.anatomy.vectors import (
     across,
     any_perpendicular,
@@ -21,9 +25,9 @@ from cardiotrack.anatomy.vectors import (
     unit,
     without_sign,
 )
-from cardiotrack.anatomy.voxelise import dice, voxelise
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.grid import Grid
+from cardiotrack.image.grid import Grid, thick_axis
+from cardiotrack.image.sampling import sample
 from cardiotrack.messages import CaseWarning, InputError
 
 # The least length over width of a bare apical cavity. One real short-axis MR slice in seven is
@@ -192,9 +196,7 @@ class BorderLevelSet:
         reach = (room / np.maximum(np.abs(heading), 1e-12))[..., : 3 - self.grid.is_plane].min(-1)
         step = reach[..., np.newaxis] / (_RAY_STEPS - 1)
         index = start + (step * np.arange(_RAY_STEPS))[..., np.newaxis] * heading[..., None, :]
-        values = ndimage.map_coordinates(
-            self.field, np.moveaxis(index, -1, 0)[::-1], order=1, mode="nearest"
-        )
+        values = sample(self.field, Grid(self.grid.shape, np.eye(4)), index).astype(float)
         values[..., 0] = np.maximum(values[..., 0], 1e-6)
         last = _RAY_STEPS - 2 - (values[..., -2::-1] > 0).argmax(axis=-1, keepdims=True)
         inside, outside = (np.take_along_axis(values, last + n, axis=-1) for n in (0, 1))

@@ -9,7 +9,7 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
-from cardiotrack.anatomy.contour import CAP_RINGS, LEVELS, SURFACE, Contour
+from cardiotrack.anatomy.contour import CAP_RINGS, CAVITY, LEVELS, MYOCARDIUM, SURFACE, Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import with_valve_on_rim
 from cardiotrack.anatomy.vectors import dot, length, unit
@@ -24,7 +24,6 @@ from cardiotrack.segment.long_axis import (
     predict_planes,
 )
 from cardiotrack.segment.network import Network
-from cardiotrack.segment.region import CAVITY, MYOCARDIUM
 from cardiotrack.segment.wall_profiles import wall_steps
 
 _ANGLES = np.arange(24) * np.pi / 12
@@ -79,7 +78,7 @@ def _swept_labels(network: Network, axis: LongAxis, logits: Floats) -> tuple[Arr
     turn = np.arctan2(-z, x) / (2 * np.pi) % 1 * count
     places = np.stack([np.hypot(x, z) - 0.5, row, turn], axis=-1)
     closed = np.concatenate([halves, halves[:1]]).swapaxes(0, 1)
-    scores = [sample(one, Grid(one.shape, np.eye(4)), places) for one in closed]
+    scores = sample(closed, Grid(closed.shape[1:], np.eye(4)), places)
     labels = network.label_values[np.argmax(scores, axis=0)]
     return labels * (labels <= MYOCARDIUM), grid
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from numpy.random import Generator
 
-from cardiotrack.segment.region import RIGHT_VENTRICLE
+from cardiotrack.anatomy.contour import RIGHT_VENTRICLE
 from cardiotrack.training import phantom_echo
 from cardiotrack.training.loop import Mixture
 from cardiotrack.training.phantom_mr import mr_phantom
@@ -18,19 +19,19 @@ def echo_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     mr = [mr_phantom(rng, view) for view in ("sax", "4ch") * (1 + count // 100)]
     planes = [s for n in range(1 + count // 120) for s in phantom_echo.simulated_planes(n)]
     mixture = [
-        (0.08, planes),
-        (0.05, _draw(count / 4, lambda n: phantom_echo.echo_phantom(rng, _LONG_AXIS[n % 5]))),
-        (0.035, _draw(count / 4, lambda _: phantom_echo.echo_phantom(rng, "sax"))),
-        (0.02, _draw(count / 6, lambda _: phantom_echo.not_cardiac(rng, mr))),
+        (0.06, planes),
+        (0.03, _draw(count / 4, lambda n: phantom_echo.echo_phantom(rng, _LONG_AXIS[n % 5]))),
+        (0.03, _draw(count / 4, lambda _: phantom_echo.echo_phantom(rng, "sax"))),
+        (0.015, _draw(count / 6, lambda _: phantom_echo.not_cardiac(rng, mr))),
     ]
     if not real:
         return mixture
     order = rng.integers(len(real), size=(2, count + 1))
     return [
         *mixture,
-        (0.025, _draw(count / 6, lambda n: phantom_echo.ring_from(rng, real[order[0, n]]))),
-        (0.04, _draw(count / 6, lambda n: phantom_echo.rescanned(rng, real[order[1, n]]))),
-        (0.75, real),
+        (0.02, _draw(count / 6, lambda n: phantom_echo.ring_from(rng, real[order[0, n]]))),
+        (0.025, _draw(count / 6, lambda n: phantom_echo.rescanned(rng, real[order[1, n]]))),
+        (0.82, [sample for sample in real if sample.systole] or real),
     ]
 
 
@@ -47,14 +48,16 @@ def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
     complete = [sample for sample in real if not sample.unlabelled]
     partial = [sample for sample in real if sample.unlabelled]
     # Where a ventricle ends decides much of its volume, and few slices show it.
-    ends = [sample for sample in complete if RIGHT_VENTRICLE not in sample.labels]
+    has_right = np.array([RIGHT_VENTRICLE in sample.labels for sample in complete], bool)
+    is_first = np.diff([(sample.labels > 0).sum() for sample in complete], prepend=0) > 500
+    ends = [complete[n] for n in np.flatnonzero(~has_right | is_first)]
     chests = complete or partial
     mixture = [
-        (0.42, complete),
-        (0.06, ends),
-        (0.14, partial),
+        (0.38, complete),
+        (0.14, ends),
+        (0.12, partial),
         (0.26, _draw(0.66 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
-        (0.10, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
+        (0.08, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
         (0.02, _draw(0.04 * count, lambda _: mr_phantom(rng, "other"))),
     ]
     return [(share, samples) for share, samples in mixture if samples]
