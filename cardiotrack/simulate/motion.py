@@ -115,10 +115,10 @@ class HeartMotion:
     def _fill_atria(self, points: Floats, time: float, *, back: bool) -> Floats:
         filling = self.shortening * self.rhythm.contraction(time)
         x, y, z = points
-        lift = 2 * filling
+        lift = 3.2 * filling
         share = np.clip((z - _ATRIUM_FLOOR) / (_ATRIUM_HEIGHT + back * lift), 0, 1)
         # The left atrium also widens, within a ventricle's radius of the axis.
-        gain, area = 7 * filling * np.sin(np.pi * share), x * x + y * y + 1e-12
+        gain, area = 8 * filling * np.sin(np.pi * share), x * x + y * y + 1e-12
         added = -gain * np.minimum(area / (1 + gain), 1) if back else gain * np.minimum(area, 1)
         width = np.sqrt(1 + added / area)
         return np.stack([x * width, y * width, z + (-lift if back else lift) * share])
@@ -176,7 +176,7 @@ class HeartMotion:
         patch, (x, y, z) = self.regions[-1].patch, rays
         centre = rays_at(np.full_like(z, np.radians(patch.degrees)), z)
         own, dragged = (self._ejected_share(centre, time, dragged=one) for one in (False, True))
-        gain = np.sqrt((1 - own) / (1 - dragged)) - 1
+        gain = (np.sqrt((1 - own) / (1 - dragged)) - 1) * smoothstep(1 - z * z, 0.0, 0.3)
         apart = (np.arctan2(y, x) - float(np.radians(patch.degrees)) + np.pi) % (2 * np.pi) - np.pi
         turn = np.zeros_like(z)
         for _ in range(16 if back else 1):  # Fixed-point iteration, as the gain is far below 1.
@@ -248,6 +248,7 @@ def _shortening_tables(motion: HeartMotion, time: float) -> tuple[Floats, Floats
     """By ``(azimuth, height)``, the stretch along the axis and the height that results."""
     rays = rays_at(_AZIMUTHS[:, np.newaxis], np.minimum(_HEIGHTS, 1))
     contraction = motion.contraction(rays.reshape(3, -1), time).reshape(rays.shape[1:])
+    contraction[:, 1] = contraction[:-1, 1].mean()  # All meridians share the apex.
     in_atria = _HEIGHTS > RIM_HEIGHT + _HEIGHT_STEP
     lost = motion.shortening * contraction * ~in_atria
     # The atria make up for the differences between meridians, so that their roof moves as one.
