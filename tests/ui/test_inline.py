@@ -16,12 +16,12 @@ def test_it_shows_what_track_gives_and_no_path(plane, settle, tmp_path, form):
         explorer = ct.explore(echo.sequence, contour=echo.contour, bsa=2.0)
     elif form == "result":
         explorer = ct.explore(result)
+    elif form == "path and result":
+        ct.write_sequence(tmp_path / "a.nii", echo.sequence)
+        explorer = ct.explore(tmp_path / "a.nii", contour=result)
     else:
-        ct.write_sequence(path := tmp_path / "a.nii", echo.sequence)
-        is_pair = form == "path and result"
-        explorer = (
-            ct.explore(path, contour=result) if is_pair else ct.explore(ct.track(path, result))
-        )
+        ct.write_sequence(tmp_path / "a.nii", echo.sequence)
+        explorer = ct.explore(result := ct.track(tmp_path / "a.nii", echo.contour, bsa=2.0))
     assert (explorer.analysis.sequence is None) == (form == "result")
     expected = pytest.approx(ct.measure(result)["ef_percent"])
     assert explorer.analysis.measures["ef_percent"] == expected
