@@ -21,14 +21,13 @@ from cardiotrack.image.beats import (
     recurring_beats,
 )
 from cardiotrack.image.cycle import duration_ms, known_ed_phase
-from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
+from cardiotrack.image.sequence import grid_of, make_sequence, name_of, times_of, with_notes
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.images import (
     Images,
     classify,
     held,
     images_of,
-    name_of,
     sequence_of,
     with_modality,
 )
