@@ -69,6 +69,7 @@ from .registration.optical_flow import optical_flow as optical_flow
 from .result.labels import move_labels as move_labels
 from .result.motion import motion_field as motion_field
 from .result.motion import move_points as move_points
+from .result.views import views_of as views_of
 from .segment.echo import contour_from_clicks as contour_from_clicks
 from .segment.echo import find_contour as find_contour
 from .segment.mr import segment_ed as segment_ed

@@ -55,7 +55,7 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
     Parameters
     ----------
     input
-        An image sequence, or a folder or zip of frames or of MR DICOM.
+        An image sequence, or a folder or zip of frames, of MR DICOM or of an echo exam's loops.
     out
         The folder to write to.
     overwrite
@@ -85,6 +85,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
     print_table(rows)
     if any(interval for *_, interval in rows):
         print("In brackets: the 90 % interval.")
+    if "views" in summary:
+        print(f"Loops: {summary['views']}.")
     if not summary["reliable"]:
         print("This result is unreliable. Check the contours before using its numbers.")
     for note in summary["notes"]:
@@ -180,7 +182,7 @@ def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
 
 def _print_series(rows: list[dict[str, Any]]) -> None:
     if rows:
-        print_table((row.values() for row in rows), header=list(rows[0]))
+        print_table((map(_shown, row.values()) for row in rows), header=list(rows[0]))
 
 
 def _shown(value: object) -> str:

@@ -95,15 +95,26 @@ class DicomFile:
                 return (-1 if is_signed else 2 ** self.options["bits_stored"] - 1) - frames
             return grey(frames) if frames.ndim == 4 else frames
 
+    def colours(self, indices: Sequence[int]) -> Array:
+        """As ``frames``, with a last axis of red, green and blue if the file has colours."""
+        with reading(self.source, "DICOM pixel data"):
+            frames = self._decode(indices)
+            has_palette = self.options["photometric_interpretation"] == "PALETTE COLOR"
+            return self._colour_table[frames] if has_palette else frames
+
     @cached_property
     def _palette(self) -> Array:
         """The brightness of each stored value."""
+        return grey(self._colour_table)
+
+    @cached_property
+    def _colour_table(self) -> Array:
         values = np.arange(2 ** self.options["bits_allocated"])
         colours = pydicom.pixels.apply_color_lut(values, self.header)
         if not self.syntax.is_little_endian and "RedPaletteColorLookupTableData" in self.header:
             colours = colours.byteswap()  # pydicom heeds the byte order of segmented tables only.
         # Entries of 8 bits may be padded to 16 (PS3.3 C.7.6.3.1.5).
-        return grey(colours >> 8 * int(colours[..., :3].max() > 255)).astype(np.uint8)
+        return (colours >> 8 * int(colours[..., :3].max() > 255)).astype(np.uint8)
 
     def _decode(self, indices: Sequence[int]) -> Array:
         decoder = get_decoder(self.syntax)

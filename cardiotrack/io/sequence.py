@@ -69,11 +69,29 @@ def open_input(
     root: PathLike | None = None,
 ) -> xr.DataArray | Study:
     """Open MR DICOM as a ``Study`` with all its views, and anything else as a sequence."""
-    name = Path(path).absolute().name
-    sources = list_sources(path, root)
+    sources, name = list_sources(path, root), Path(path).absolute().name
+    return _open(sources, name, spacing, frame_ms, are_listed=is_collection(Path(path)))
+
+
+def open_source(
+    source: Source, spacing: Spacing | None = None, frame_ms: float | None = None
+) -> xr.DataArray:
+    """One file of a folder or zip, as it opens alone."""
+    opened = _open([source], source.name, spacing, frame_ms, are_listed=False)
+    return main_stack(opened, source.name) if isinstance(opened, Study) else opened
+
+
+def _open(
+    sources: list[Source],
+    name: str,
+    spacing: Spacing | None,
+    frame_ms: float | None,
+    *,
+    are_listed: bool,
+) -> xr.DataArray | Study:
     files = [DicomFile(source) for source in sources if is_dicom(source)]
     has_pixels = any(file.has_pixels for file in files)
-    numbered = image_series(sources) if is_collection(Path(path)) else [sources] * (not files)
+    numbered = image_series(sources) if are_listed else [sources] * (not files)
 
     def finished(sequence: xr.DataArray) -> xr.DataArray:
         credible = with_credible_header(sequence, spacing, is_dicom=has_pixels)

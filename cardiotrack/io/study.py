@@ -4,11 +4,12 @@ Series UIDs are unreliable: exports give one series to all slices, to each slice
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -49,7 +50,7 @@ def series_row(
 class SortingError(InputError):
     """A study that cannot be tracked, with the table of its ``series``."""
 
-    def __init__(self, message: str, series: Sequence[SeriesRow] = ()) -> None:
+    def __init__(self, message: str, series: Sequence[Mapping[str, Any]] = ()) -> None:
         super().__init__(message)
         self.series = list(series)
 
@@ -110,7 +111,7 @@ def study_of(files: Sequence[DicomFile], name: str) -> Study:
     if not files:
         raise InputError(f"{name} holds no DICOM images.")
     images = [image for file in files for image in images_of(file)]
-    _check_one_examination([image.file for image in images], name)
+    check_one_examination([image.file for image in images], name, by_uid=False)
     cines, copies = sort_into_cines(image for image in images if image.protocol.is_magnitude)
     stills = [cine.images[0] for cine in cines if len(cine.images) == 1]
     left_out = [
@@ -143,9 +144,21 @@ def _rows(images: list[DicomImage], reason: str) -> list[SeriesRow]:
     return rows
 
 
-def _check_one_examination(files: list[DicomFile], name: str) -> None:
-    """The message gives counts and file names, since it may end up in a cohort's table."""
+def states_examination(files: Sequence[DicomFile | None]) -> bool:
+    """Whether all are DICOM with an identifier by which another patient's would be told apart."""
+    return any(
+        all(file and file.header.get(keyword) for file in files)
+        for keyword in ("StudyInstanceUID", "PatientID")
+    )
+
+
+def check_one_examination(files: list[DicomFile], name: str, *, by_uid: bool = True) -> None:
+    """The message gives counts and file names, since it may end up in a cohort's table.
+
+    MR's slices show by their positions that they belong together, so it does without the UID.
+    """
     kinds = {"PatientID": "patients", "PatientName": "patients", "StudyDate": "study dates"}
+    kinds |= {"StudyInstanceUID": "studies"} if by_uid else {}
     for keyword, kind in kinds.items():
         examples = {}
         for file in dict.fromkeys(files):

@@ -13,6 +13,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.echo.combination import Combination
+from cardiotrack.io.source import Source
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.measures.measure import measure
@@ -51,6 +52,7 @@ from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
+    from cardiotrack.pipeline.exam import Exam
 
 
 _FOR_ALL_BEATS = (
@@ -82,13 +84,14 @@ class Case:
     """
 
     def __init__(
-        self, images: Input | Images, *, name: str = "", roots: Sequence[Path] = ()
+        self, images: Input | Images | Source, *, name: str = "", roots: Sequence[Path] = ()
     ) -> None:
-        if not isinstance(images, xr.DataArray | Study | Images):
+        if not isinstance(images, xr.DataArray | Study | Images | Source):
             images = Path(images)
         self.name = name or (images.absolute().name if isinstance(images, Path) else "")
         self._source, self._cache = images, StageCache()
         self._files = RecordFiles(roots, self._cache)
+        self._exam: Exam | None = None
 
     def __repr__(self) -> str:
         return f"<Case {self.name!r}>"
@@ -104,7 +107,9 @@ class Case:
         """Run all stages."""
         progress("Reading the images", 0.0)
         began = perf_counter()
-        record = self.complete(given)
+        record = self.complete_or_exam(given)
+        if not isinstance(record, dict):
+            return record.analyse(given, progress)
         images = self.images(record)
         result, mr_steps = self.tracking(record, progress).result()
         result = self._with_other_beats(result, record, progress)
@@ -146,6 +151,23 @@ class Case:
         return Analysis(
             result, measure(result), images.sequence, long_axis, self.name, record, mr_steps
         )
+
+    def complete_or_exam(self, given: Mapping[str, Any]) -> "dict[str, Any] | Exam":
+        """``complete``, or else the echo exam that the input is.
+
+        That is looked for only once the input has failed to open as one sequence or study, so that
+        no other input's headers are read twice.
+        """
+        try:
+            return self._exam or self.complete(given)
+        except InputError:
+            from cardiotrack.pipeline.exam import find_exam
+
+            if isinstance(self._source, Path):
+                self._exam = find_exam(self._source, self.name, self._files)
+            if self._exam is None:
+                raise
+            return self._exam
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The record checked, with each file read, and with all that a saved result brings."""
@@ -217,6 +239,8 @@ class Case:
         foreign = "MR" if images.modality == "echo" else "Echo"
         for name in (name for name in record if OPTIONS[name].group == foreign):
             raise InputError(f"`{name}` does not apply to {images.modality} images.")
+        for name in (name for name in ("per_loop", "standard_display") if record.get(name)):
+            raise InputError(f"`{name}` applies to an exam of several loops, and this is one.")
         return images
 
     def segmentations(

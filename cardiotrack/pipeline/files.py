@@ -24,7 +24,7 @@ from cardiotrack.pipeline.saved import (
 
 class RecordFiles:
     def __init__(self, roots: Sequence[Path], cache: StageCache) -> None:
-        self._roots, self._cache = roots, cache
+        self.roots, self._cache = roots, cache
 
     def open_small(self, option: str, value: Any) -> Any:
         """A point list or a trained model. Contours wait for the images."""
@@ -66,8 +66,8 @@ class RecordFiles:
 
     def root_of(self, path: Path) -> Path | None:
         """The root that holds the path, or else any root, with which the reader refuses it."""
-        holding = [root for root in self._roots if path.is_relative_to(root)]
-        return next(iter([*holding, *self._roots]), None)
+        holding = [root for root in self.roots if path.is_relative_to(root)]
+        return next(iter([*holding, *self.roots]), None)
 
 
 def _version(path: Path) -> tuple[Path, int | None]:

@@ -13,7 +13,8 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.image.grid import THINNEST_MR_MM
 from cardiotrack.image.sector import is_fan
 from cardiotrack.image.sequence import DIMS, grid_of, in_usual_order, name_of, with_notes
-from cardiotrack.io.sequence import open_input
+from cardiotrack.io.sequence import open_input, open_source
+from cardiotrack.io.source import Source
 from cardiotrack.io.study import Study
 from cardiotrack.io.units import with_units
 from cardiotrack.messages import InputError
@@ -67,7 +68,7 @@ class Images:
 
 
 def read(
-    source: Input | Images, record: Mapping[str, Any], *, root: Path | None = None
+    source: Input | Images | Source, record: Mapping[str, Any], *, root: Path | None = None
 ) -> xr.DataArray | Images:
     """A sorted study, or a sequence with all that the record and its own images say of it.
 
@@ -82,12 +83,14 @@ def read(
     elif isinstance(source, Study):
         series = (with_units(one, spacing, frame_ms) for one in source.series)
         opened = replace(source, series=tuple(series))
+    elif isinstance(source, Source):
+        opened = open_source(source, spacing, frame_ms)
     else:
         opened = open_input(source, spacing=spacing, frame_ms=frame_ms, root=root)
     if isinstance(opened, Study):
         return _sorted_study(opened, record)
     if record.get("series"):
-        raise InputError("`series` sorts a DICOM study, and this input is a single sequence.")
+        raise InputError("`series` sorts a study or an exam, and this input is a single sequence.")
     if record.get("view", "sa") != "sa" and not grid_of(opened).is_plane:
         raise InputError(f"`view` {record['view']} names one plane, and the input is a volume.")
     stated = {name: record[name] for name in ("modality", "view") if name in record}

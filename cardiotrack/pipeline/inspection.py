@@ -17,7 +17,8 @@ from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.beats import find_beats
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.images import Images, Input, sequence_of, with_modality
-from cardiotrack.pipeline.record import Record, lists_options
+from cardiotrack.pipeline.record import Record, lists_options, parse_record
+from cardiotrack.result.views import loops_of
 
 
 @lists_options
@@ -25,14 +26,19 @@ def inspect(path: Input, **record: Unpack[Record]) -> dict[str, Any]:
     """What is understood of an input, without tracking it, as ``cardiotrack inspect`` prints.
 
     Returns facts in plain types, with None for what is unknown, and a list of ``notes``. An MR
-    study has a row for each of its ``series``. For a ``result.nc`` it returns the summary.
+    study or an echo exam has a row for each of its ``series``. Of a ``result.nc`` it returns the
+    summary.
     """
     if isinstance(path, str | PathLike) and Path(path).suffix == ".nc":
         result = open_result(path)
         summary = Analysis(result, measure(result)).summary
-        return {key: value for key, value in summary.items() if key not in ("absent", "warnings")}
+        facts = {key: one for key, one in summary.items() if key not in ("absent", "warnings")}
+        return facts | ({"series": loops_of(result)} if loops_of(result) else {})
     case = Case(path)
-    completed = case.complete(record)
+    completed = case.complete_or_exam(record)
+    if not isinstance(completed, dict):
+        table = completed.table(parse_record(record).get("series", {}))
+        return {"modality": "echo", "series": table, "notes": []}
     opened, contour = case.opened(completed), completed.get("contour")
     if isinstance(opened, Images) and opened.views is not None:
         sequence, notes = opened.sequence, list(opened.views.notes)

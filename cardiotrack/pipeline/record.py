@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, TypeVar, cast, get_origin
 
 from cardiotrack.messages import InputError
 
@@ -127,6 +127,21 @@ def _edits(value: Any) -> tuple[str, ...]:
     return edits
 
 
+def _per_loop(given: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(given, Mapping):
+        texts, given = [given] if isinstance(given, str) else given, {}
+        for text in texts:
+            loop, name, value = (part.strip() for part in re.split("[:=]", text, maxsplit=2))
+            name, own = SPELLINGS[name.replace("-", "_")], given.setdefault(loop, {})
+            repeats = get_origin(OPTIONS[name].kind.as_text) is tuple
+            own[name] = [*own.get(name, ()), value] if repeats else value
+    parsed = {str(loop): parse_record(own) for loop, own in given.items()}
+    if any(name in own for own in parsed.values() for name in (*OF_AN_EXAM, *OF_THE_PATIENT, "view")):
+        raise ValueError
+    return parsed
+
+
+PER_LOOP = Kind(_per_loop, "LOOP:OPTION=VALUE with one loop's option, as in 2ch:ed_phase=3", tuple[str, ...])
 EDITS = Kind(_edits, "PART@PHASE:X:Y:Z:DX:DY:DZ or ed@PHASE", tuple[str, ...])
 NUMBER = Kind(_number, "a number")
 WHOLE = Kind(_whole, "a whole number")
@@ -176,6 +191,9 @@ class Options(TypedDict, total=False):
     mirrored: Annotated["bool | None", Option(
         "Images", SWITCH,
         "Whether the header's axes show a mirror image, where it cannot be trusted to say.")]
+    series: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
+        "Images", _pairs("SERIES=VIEW", str, str),
+        "SERIES=VIEW, to correct how inspect sorts an MR study or an echo exam. May repeat.")]
     method: Annotated["str | None", Option(
         "Images", WORD,
         "The tracker, by default the most accurate. Echo has joint, combined, local and global.")]
@@ -204,6 +222,12 @@ class Options(TypedDict, total=False):
     clicks: Annotated["FilePath | Points | None", Option(
         "Echo", FILE,
         "A point list of the apex and two opposite mitral hinges, in place of a contour.")]
+    per_loop: Annotated["Mapping[str, Mapping[str, Any]] | None", Option(
+        "Echo", PER_LOOP,
+        "LOOP:OPTION=VALUE, an option for one loop of an exam, as in 2ch:ed_phase=3. May repeat.")]
+    standard_display: Annotated["bool | None", Option(
+        "Echo", SWITCH,
+        "An exam's images are not flipped, so each wall is known from its side of the screen.")]
     model: Annotated["FilePath | MotionModel | Sequence[FilePath | MotionModel] | None", Option(
         "Echo", FILES, "A motion model for the combined tracker. Of several, the best fit wins.",
         also=("models",))]
@@ -219,9 +243,6 @@ class Options(TypedDict, total=False):
         "Echo", NUMBER,
         "How much more the combined tracker weights the model far from ED. 0 by default.")]
 
-    series: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
-        "MR", _pairs("NUMBER=VIEW", str, str),
-        "NUMBER=VIEW, to correct the sorting that inspect shows. Give several for more series.")]
     slices: Annotated["Mapping[str, str] | Mapping[int, str] | None", Option(
         "MR", _pairs("SLICE=in, SLICE=out or SLICE@PHASE=in", _slice_at_phase,
                      _choice("in", "out").parse),
@@ -268,6 +289,13 @@ class Record(Options, total=False):
 _DECLARED: dict[str, Any] = {"contour": None} | Record.__annotations__
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in _DECLARED.items()}
 SPELLINGS = {other: name for name, option in OPTIONS.items() for other in (name, *option.also)}
+OF_AN_EXAM = ("series", "per_loop", "standard_display")
+OF_THE_PATIENT = ("bsa", "height", "weight", "sex")
+OF_ONE_LOOP = (
+    *("contour", "labels", "clicks", "ed_phase", "correction", "edits", "septum"),
+    *("view", "beat", "points"),
+)
+"""An echo exam takes these in ``per_loop`` only."""
 
 
 def parse_record(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -305,6 +333,8 @@ def map_files(record: Mapping[str, Any], change: Callable[[str, Any], Any]) -> d
             changed[name] = tuple(change(name, one) for one in value)
         elif OPTIONS[name].kind is FILE_BY_PHASE:
             changed[name] = {phase: change(name, one) for phase, one in value.items()}
+        elif OPTIONS[name].kind is PER_LOOP:
+            changed[name] = {loop: map_files(own, change) for loop, own in value.items()}
     return changed
 
 

@@ -49,6 +49,7 @@ def track(
     Returns
     -------
     The result, for ``measure``, ``move_labels``, ``move_points`` and ``write_outputs``.
+    ``measure`` gives an echo exam's biplane values, and ``views_of`` its views' own results.
 
     Examples
     --------
