@@ -47,11 +47,16 @@ class Exam:
 
     def __init__(self, files: Sequence[ExamFile], name: str, allowed: RecordFiles) -> None:
         self.name, self.files, self._allowed = name, {file.name: file for file in files}, allowed
-        self.cases = {one.name: Case(one.source, name=one.name, roots=allowed.roots) for one in files}
+        self.cases = {
+            one.name: Case(one.source, name=one.name, roots=allowed.roots) for one in files
+        }
         self._surveyed: dict[str, Loop] = {}
 
     def table(
-        self, series: Mapping[str, str], saved: xr.Dataset | None = None, progress: Progress = silent
+        self,
+        series: Mapping[str, str],
+        saved: xr.Dataset | None = None,
+        progress: Progress = silent,
     ) -> Table:
         """The loops' roles: those of a ``saved`` result, unless the user's ``series`` has changed."""
         if saved is not None and series == record_of(saved).get("series", {}):
@@ -85,7 +90,9 @@ class Exam:
                 "`per_loop`, and the loops' views in `series`."
             )
         stored = {} if saved is None else record_of(saved)
-        record = {name: stored[name] for name in ("series", "standard_display") if name in stored} | record
+        record = {
+            name: stored[name] for name in ("series", "standard_display") if name in stored
+        } | record
         table = self.table(record.get("series", {}), saved, progress)
         chosen, views = chosen_in(table), {}
         own = _by_loop(record.get("per_loop", {}), chosen)
@@ -100,7 +107,11 @@ class Exam:
         return self.joined(views, table, record, seconds=perf_counter() - began)
 
     def joined(
-        self, views: Mapping[str, Analysis], table: Table, record: Mapping[str, Any], seconds: float = 0
+        self,
+        views: Mapping[str, Analysis],
+        table: Table,
+        record: Mapping[str, Any],
+        seconds: float = 0,
     ) -> Analysis:
         """The exam's analysis from those of its views."""
         headers = [self.files[name].dicom for name in chosen_in(table).values()]
@@ -194,9 +205,14 @@ def join_views(
         for loop, own in records.items()
         if (rest := {name: value for name, value in own.items() if name not in shared})
     }
-    stated = {name: record.get(name) or None for name in OF_AN_EXAM} | {"per_loop": per_loop or None}
+    stated = {name: record.get(name) or None for name in OF_AN_EXAM} | {
+        "per_loop": per_loop or None
+    }
     if len(views) == 1 and VOLUME not in views:
-        notes = [*notes, f"Only the {VIEW_NAMES[min(views)]} view is in use: results are single-plane."]
+        notes = [
+            *notes,
+            f"Only the {VIEW_NAMES[min(views)]} view is in use: results are single-plane.",
+        ]
     is_doubtful = len(views) == 1 and any(row["reason"] == NOT_ONE_STUDY for row in table)
     digests = "".join(result.attrs["pixel_digest"] for result in views.values())
     return with_record(with_views(views, table), parse_record(shared | stated)).assign_attrs(

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.anatomy.axes import heart_frame
+from cardiotrack.anatomy.contour import CAVITY
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.exam import ExamFile
 from cardiotrack.io.sequence import open_source
@@ -18,7 +19,6 @@ from cardiotrack.messages import InputError
 from cardiotrack.result.views import VIEW_NAMES
 from cardiotrack.segment.echo_view import contour_in_view, segment_view, shows_ventricle, view_of
 from cardiotrack.segment.network import load_network
-from cardiotrack.segment.region import CAVITY
 
 UNUSED, VOLUME = "unused", "3d"
 ROLES = (*VIEW_NAMES, UNUSED)
@@ -86,7 +86,9 @@ def _with_header(loop: Loop, sequence: xr.DataArray) -> Loop:
         loop,
         frames=len(sequence),
         frame_ms=frame_ms,
-        spacing_mm=round(float(grid_of(sequence).spacing[0]), 4) if attrs["spacing_known"] else None,
+        spacing_mm=round(float(grid_of(sequence).spacing[0]), 4)
+        if attrs["spacing_known"]
+        else None,
         is_readable=True,
         beat=min(len(sequence) * (frame_ms or _USUAL_FRAME_MS) / beat_ms, 1),
     )
@@ -125,7 +127,9 @@ def choose(loops: Sequence[Loop], series: Mapping[str, str], exam: str) -> list[
     named = _named(loops, series)
     check_one_examination([one.file.dicom for one in named.values() if one.file.dicom], exam)
     roles = {one: (role, "named by you") for role, one in named.items()}
-    roles |= {one: (UNUSED, "left out by you") for one in loops if series.get(one.file.name) == UNUSED}
+    roles |= {
+        one: (UNUSED, "left out by you") for one in loops if series.get(one.file.name) == UNUSED
+    }
     usable = [one for one in loops if one.is_readable and series.get(one.file.name) != UNUSED]
     is_doubtful = _may_be_several_hearts(usable, exam, refuse=not named)
     for view in VIEW_NAMES:
@@ -157,7 +161,9 @@ def _named(loops: Sequence[Loop], series: Mapping[str, str]) -> dict[str, Loop]:
         if named.setdefault(role, loop) is not loop:
             raise InputError(f"`series` names two loops as {role}. Name one.")
     if VOLUME in named and len(named) > 1:
-        raise InputError("A 3-D loop is tracked alone, so `series` cannot name 2-D views beside it.")
+        raise InputError(
+            "A 3-D loop is tracked alone, so `series` cannot name 2-D views beside it."
+        )
     return named
 
 

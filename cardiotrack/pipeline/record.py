@@ -136,12 +136,16 @@ def _per_loop(given: Any) -> dict[str, dict[str, Any]]:
             repeats = get_origin(OPTIONS[name].kind.as_text) is tuple
             own[name] = [*own.get(name, ()), value] if repeats else value
     parsed = {str(loop): parse_record(own) for loop, own in given.items()}
-    if any(name in own for own in parsed.values() for name in (*OF_AN_EXAM, *OF_THE_PATIENT, "view")):
+    if any(
+        name in own for own in parsed.values() for name in (*OF_AN_EXAM, *OF_THE_PATIENT, "view")
+    ):
         raise ValueError
     return parsed
 
 
-PER_LOOP = Kind(_per_loop, "LOOP:OPTION=VALUE with one loop's option, as in 2ch:ed_phase=3", tuple[str, ...])
+PER_LOOP = Kind(
+    _per_loop, "LOOP:OPTION=VALUE with one loop's option, as in 2ch:ed_phase=3", tuple[str, ...]
+)
 EDITS = Kind(_edits, "PART@PHASE:X:Y:Z:DX:DY:DZ or ed@PHASE", tuple[str, ...])
 NUMBER = Kind(_number, "a number")
 WHOLE = Kind(_whole, "a whole number")
