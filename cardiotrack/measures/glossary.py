@@ -138,6 +138,7 @@ SECTIONS = {
     "Beat and quality": {
         "ed_phase": Quantity("End-diastolic phase", digits=0),
         "es_phase": Quantity("End-systolic phase", digits=0),
+        "views": Quantity("Loops of the exam"),
         "beats": Quantity("Beats measured", digits=0),
         "heart_rate_bpm": Quantity("Heart rate", "1/min", 0, "rate"),
         "closure_error_mm": Quantity("Closure error", "mm", 2, "cycle spacing motion"),

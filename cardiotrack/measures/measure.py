@@ -102,6 +102,10 @@ def measure(
     >>> measures.absent["gcs_percent"]
     'An apical view does not show it.'
     """
+    if "views" in result.attrs:
+        from cardiotrack.measures.exam import measure_exam  # Which measures each view with this.
+
+        return measure_exam(result, bsa_m2, excluded)
     excluded = list(stored_record(result).get("exclude", ()) if excluded is None else excluded)
     measure_beat = partial(_measure_beat, bsa_m2=bsa_m2, excluded=excluded)
     measures = _over_beats(measure_beat(result), result, measure_beat)

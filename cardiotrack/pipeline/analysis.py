@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from shutil import make_archive
 from tempfile import TemporaryDirectory
@@ -26,11 +26,13 @@ from cardiotrack.measures.apical_views import CombinedViews, combine_apical_view
 from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.messages import InputError, with_flags
 from cardiotrack.pipeline.record import FilePath
+from cardiotrack.pipeline.saved import ABOUT_FILES_ONLY, record_of
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
 from cardiotrack.result.dataset import notes_of, stored_grid_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.result.motion import motion_field, move_points
+from cardiotrack.result.views import VIEW_NAMES, loops_of, views_of
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -43,6 +45,7 @@ MOVIE = "movie.gif"
 FIELD = "motion.nii.gz"
 POINTS = "points.csv"
 BEATS = "beats.csv"
+LOOPS = "loops.csv"
 TABLES = (SUMMARY, "curves.csv", "segments.csv")
 ALWAYS_WRITTEN = (*TABLES, LABELS, RESULT)
 
@@ -63,6 +66,8 @@ class Analysis:
     mr_steps: "MrAnalysis | None" = None
     review: Mapping[str, Any] = field(default_factory=dict)
     """A cohort reviewer's verdict, and the automatic values that a correction replaced."""
+    view_sequences: Mapping[str, xr.DataArray] = field(default_factory=dict)
+    """An echo exam's loops, by view."""
 
     def __repr__(self) -> str:
         ef = self.measures.summary.get("ef_percent")
@@ -92,6 +97,21 @@ class Analysis:
             "absent": {key: with_flags(why) for key, why in (measures.absent | undefined).items()},
         }
 
+    @cached_property
+    def views(self) -> dict[str, "Analysis"]:
+        """By view, the analyses of an echo exam's loops."""
+        files = {name: self.record[name] for name in ABOUT_FILES_ONLY if name in self.record}
+        return {
+            view: Analysis(
+                result,
+                measure(result),
+                self.view_sequences.get(view),
+                name=f"{self.name} {VIEW_NAMES[view]}".strip(),
+                record=record_of(result) | files,
+            )
+            for view, result in views_of(self.result).items()
+        }
+
     def write(
         self, out: FilePath, *, further: Mapping[str, bytes] | None = None, overwrite: bool = False
     ) -> dict[str, Any]:
@@ -104,9 +124,12 @@ class Analysis:
             REPORT: self.sequence is not None,
             MOVIE: self.sequence is not None and self.record.get("movie"),
         }
+        if self.views:  # What lies on one loop's pixels goes into that view's folder.
+            of_all = {name: wanted[name] for name in (*TABLES, RESULT, REPORT, MOVIE)}
+            wanted = of_all | dict.fromkeys([LOOPS, *self.views], True)
         with staged_output(Path(out), overwrite=overwrite) as stage:
             for name, content in (further or {}).items():
-                (stage / name).parent.mkdir(exist_ok=True)
+                (stage / name).parent.mkdir(parents=True, exist_ok=True)
                 (stage / name).write_bytes(content)
             for name in filter(wanted.get, wanted):
                 if not (stage / name).exists():
@@ -127,7 +150,11 @@ class Analysis:
             return Path(make_archive(str(folder), "zip", folder)).read_bytes()
 
     def _write_file(self, path: Path) -> None:
-        result, measures, long_axis = self.result, self.measures, self.long_axis
+        result, measures, long_axis = (
+            self.result,
+            self.measures,
+            self.view_sequences or self.long_axis,
+        )
 
         def images() -> xr.DataArray:
             if self.sequence is None:
@@ -142,6 +169,8 @@ class Analysis:
             SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),
             "curves.csv": lambda: write_table(measures.curves, path),
             "segments.csv": lambda: write_table(measures.segments, path),
+            LOOPS: lambda: write_table(_loops_table(result), path),
+            **{view: partial(one.write, path) for view, one in self.views.items()},
             BEATS: lambda: write_table(measures.beats, path),
             "surfaces": lambda: write_surfaces(result, path),
             LABELS: lambda: write_image(move_labels(result)),
@@ -205,6 +234,11 @@ def write_surfaces(result: xr.Dataset, folder: Path) -> None:
     for layer, name in (("endo", "positions"), ("epi", "epi_positions")):
         for phase, vertices in enumerate(result[name].values if name in result else ()):
             write_mesh(folder / f"{layer}_{phase:03d}.vtk", vertices, faces, closed=True)
+
+
+def _loops_table(result: xr.Dataset) -> pd.DataFrame:
+    table = pd.DataFrame(loops_of(result)).astype({"frames": "Int64"})
+    return table.assign(reason=table["reason"].map(with_flags))
 
 
 def _points_table(result: xr.Dataset, ed_points: Points) -> pd.DataFrame:

@@ -26,13 +26,10 @@ from cardiotrack.pipeline.files import RecordFiles
 from cardiotrack.pipeline.images import with_modality
 from cardiotrack.pipeline.loops import NOT_ONE_STUDY, UNUSED, VOLUME, Loop, choose, survey
 from cardiotrack.pipeline.record import OF_AN_EXAM, OF_ONE_LOOP, parse_record
-from cardiotrack.pipeline.saved import record_of, with_record
+from cardiotrack.pipeline.saved import ABOUT_FILES_ONLY, record_of, with_record
 from cardiotrack.progress import Progress, silent
-from cardiotrack.result.dataset import notes_of
-from cardiotrack.result.views import VIEW_NAMES, loops_of, views_of, with_views
-
-Table = list[dict[str, Any]]
-"""A row for each loop, as ``inspect`` prints it."""
+from cardiotrack.result.dataset import notes_of, warnings_of
+from cardiotrack.result.views import VIEW_NAMES, Table, chosen_in, loops_of, views_of, with_views
 
 _SEVERAL_HEARTS = CaseWarning(
     "several-hearts",
@@ -121,9 +118,9 @@ class Exam:
         if seconds:
             result = result.assign_attrs(track_seconds=round(seconds, 3))
         cines = {view: one.sequence for view, one in views.items() if one.sequence is not None}
-        kept = record_of(result) | {n: record[n] for n in ("field", "movie") if n in record}
+        kept = record_of(result) | {n: record[n] for n in ABOUT_FILES_ONLY if n in record}
         lead = next(iter(cines.values()), None)
-        return Analysis(result, measure(result), lead, cines, self.name, kept)
+        return Analysis(result, measure(result), lead, None, self.name, kept, view_sequences=cines)
 
 
 def find_exam(path: Path, name: str, allowed: RecordFiles) -> Exam | None:
@@ -141,12 +138,6 @@ def _is_echo_loop(file: ExamFile) -> bool:
     except InputError:
         return False
     return grid_of(sequence).is_plane and with_modality(sequence).attrs.get("modality") == "echo"
-
-
-def chosen_in(table: Table) -> dict[str, str]:
-    """By view, the name of its loop."""
-    names = {row["role"]: row["series"] for row in table}
-    return {view: names[view] for view in VIEW_NAMES if view in names}
 
 
 def as_view(view: str) -> dict[str, str]:
@@ -214,12 +205,13 @@ def join_views(
             f"Only the {VIEW_NAMES[min(views)]} view is in use: results are single-plane.",
         ]
     is_doubtful = len(views) == 1 and any(row["reason"] == NOT_ONE_STUDY for row in table)
+    warnings = [*warnings_of(next(iter(views.values()))), *[_SEVERAL_HEARTS] * is_doubtful]
     digests = "".join(result.attrs["pixel_digest"] for result in views.values())
     return with_record(with_views(views, table), parse_record(shared | stated)).assign_attrs(
         pixel_digest=hashlib.sha256(digests.encode()).hexdigest(),
         track_seconds=round(sum(result.attrs["track_seconds"] for result in views.values()), 3),
         notes=json.dumps([*notes, *_notes_by_view(views)]),
-        warnings=json.dumps([asdict(_SEVERAL_HEARTS)] * is_doubtful),
+        warnings=json.dumps([asdict(one) for one in warnings]),
     )
 
 

@@ -16,7 +16,7 @@ from cardiotrack.io.exam import ExamFile
 from cardiotrack.io.sequence import open_source
 from cardiotrack.io.study import check_one_examination, states_examination
 from cardiotrack.messages import InputError
-from cardiotrack.result.views import VIEW_NAMES
+from cardiotrack.result.views import VIEW_NAMES, Table
 from cardiotrack.segment.echo_view import contour_in_view, segment_view, shows_ventricle, view_of
 from cardiotrack.segment.network import load_network
 
@@ -118,7 +118,7 @@ def _frames_in_beat(loop: Loop, sequence: xr.DataArray) -> int:
     return max(int(beat_ms / (loop.frame_ms or _USUAL_FRAME_MS)), 2)
 
 
-def choose(loops: Sequence[Loop], series: Mapping[str, str], exam: str) -> list[dict[str, Any]]:
+def choose(loops: Sequence[Loop], series: Mapping[str, str], exam: str) -> Table:
     """The table of loops with each one's role. ``series`` holds the roles that the user gave.
 
     Where the loops may be of several hearts, only named ones are combined. A 3-D loop is tracked

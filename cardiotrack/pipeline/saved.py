@@ -23,7 +23,7 @@ from cardiotrack.pipeline.record import map_files, parse_record
 from cardiotrack.result.dataset import contour_of, image_grid_of, parameters_of
 
 MODELS: tuple[str, ...] = ("model", "atlas", "valve_model", "network")
-_ABOUT_FILES_ONLY = ("field", "movie")
+ABOUT_FILES_ONLY = ("field", "movie")
 
 
 def model_format(option: str) -> tuple[Callable[[Path], Any], Callable[[Any, Path], Any]]:
@@ -59,7 +59,7 @@ def with_record(result: xr.Dataset, record: Mapping[str, Any]) -> xr.Dataset:
             return [plain(one, f"{name}_{number}") for number, one in enumerate(value)]
         return value.item() if isinstance(value, np.generic) else value
 
-    kept = {name: value for name, value in record.items() if name not in _ABOUT_FILES_ONLY}
+    kept = {name: value for name, value in record.items() if name not in ABOUT_FILES_ONLY}
     text = json.dumps(plain(map_files(kept, _packed), "record"))
     earlier = [name for name in result.data_vars if str(name).startswith("record_")]
     return result.drop_vars(earlier).assign(variables).assign_attrs(record=text)

@@ -1,5 +1,6 @@
 """The cine loop with its contours: its frames for the report, a GIF and a thumbnail."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -25,6 +26,7 @@ from cardiotrack.plots.cuts import (
 from cardiotrack.plots.style import LINE_COLOURS, ON_IMAGE, PlotLine, pieces_of, to_rgb
 from cardiotrack.result.chambers import aligned_chambers
 from cardiotrack.result.dataset import image_grid_of
+from cardiotrack.result.views import VIEW_NAMES, matching_phases, views_of
 
 MOST_FRAMES = 32
 """More are thinned out, which keeps a report below 5 MB even if its images are pure noise."""
@@ -39,7 +41,7 @@ OVERSAMPLING = 2
 ANCHORS = {"left": "lm", "center": "mm", "right": "rm"}
 
 LongAxisViews = Mapping[str, xr.DataArray]
-"""An MR study's long-axis cines as acquired, by view."""
+"""An MR study's long-axis cines as acquired, or an echo exam's loops, by view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,8 @@ def loop_of(
     most_frames: int = MOST_FRAMES,
 ) -> CineLoop:
     """Frames that always hold ED and ES, and last as long as the recording did."""
+    if long_axis and (views := views_of(result)):
+        return _side_by_side(views, long_axis, most_frames)
     ed, es = int(result.attrs["ed_phase"]), or_end_systole(None, result)
     count = result.sizes["phase"]
     spread = np.linspace(0, count - 1, min(count, most_frames - 2)).round().astype(int)
@@ -91,6 +95,25 @@ def loop_of(
         ]
         frames[phase] = LoopFrame(phase, caption, float(duration), pictures)
     return CineLoop(frames, frames[ed], frames[es])
+
+
+def _side_by_side(
+    views: Mapping[str, xr.Dataset], cines: LongAxisViews, most_frames: int
+) -> CineLoop:
+    """An echo exam's first view, and beside it the others at the same stage of their own beats."""
+    loops = {view: loop_of(views[view], cines[view], most_frames=most_frames) for view in cines}
+    first = next(iter(loops))
+    lead, cuts = loops[first], defaultdict(list)
+    for view, own in loops.items():
+        matched = matching_phases(views[first], views[view], lead.es.phase, own.es.phase)
+        for phase in lead.frames:
+            wanted = np.nan_to_num(matched[phase], nan=own.ed.phase)
+            nearest = list(own.frames.values())[np.abs(list(own.frames) - wanted).argmin()]
+            for image in nearest.cuts:
+                named = replace(image.cut, name=image.cut.name or VIEW_NAMES[view])
+                cuts[phase].append(replace(image, cut=named))
+    frames = {phase: replace(frame, cuts=cuts[phase]) for phase, frame in lead.frames.items()}
+    return CineLoop(frames, frames[lead.ed.phase], frames[lead.es.phase])
 
 
 def render_movie(

@@ -21,7 +21,7 @@ from cardiotrack.measures.glossary import (
     leading_strains,
     strains_for,
 )
-from cardiotrack.measures.measure import Measures
+from cardiotrack.measures.measure import Measures, measure
 from cardiotrack.measures.normal_ranges import NORMAL_RANGES, range_text
 from cardiotrack.messages import with_plain_words
 from cardiotrack.plots.bullseye_layout import BullseyeLayout, measure_bullseye_layout
@@ -39,6 +39,7 @@ from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.chambers import chambers_of
 from cardiotrack.result.corrections import edits_of
 from cardiotrack.result.dataset import notes_of, parameters_of
+from cardiotrack.result.views import VIEW_NAMES, loops_of, views_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}
@@ -87,11 +88,15 @@ def render_report(
     ranges = {key: normal for key, normal in ranges.items() if key in summary}
     sources = list(dict.fromkeys(normal.source for normal in ranges.values()))
     layers = [*contours_of(result), *(chamber.name for chamber in chambers_of(result))]
+    views = {view: measure(one).summary for view, one in views_of(result).items()}
+    shows = " and ".join(map(VIEW_NAMES.__getitem__, views)) or GEOMETRIES[result.attrs["geometry"]]
     return _fill(
         "report.html",
+        views=views,
+        loops=loops_of(result),
         title=title,
         terms=result.attrs.get("model_terms", ""),
-        subject=f"{MODALITIES[result.attrs['modality']]}, {GEOMETRIES[result.attrs['geometry']]}",
+        subject=f"{MODALITIES[result.attrs['modality']]}, {shows}",
         measures=measures,
         review=review or {},
         edits=edits_of(result),
@@ -201,7 +206,7 @@ def _beat_columns(measures: Measures) -> dict[str, str]:
 def _segment_strains(measures: Measures) -> list[str]:
     """One layer of each direction."""
     strains = leading_strains(measures.segments.columns, measures.modality)
-    return [f"{one.local}_percent" for one in strains]
+    return [f"{one.local}_percent" for one in strains if len(measures.segments)]
 
 
 def _charts(measures: Measures) -> list[CurveLayout]:

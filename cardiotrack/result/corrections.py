@@ -6,7 +6,7 @@ small drag makes a small, local change, which tracking again would not promise.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -137,7 +137,10 @@ class Edit(NamedTuple):
 
 def edits_of(result: xr.Dataset) -> list[str]:
     """A sentence for each thing that a person changed by hand, from the result's record."""
-    record = stored_record(result)
+    return _edits_in_words(stored_record(result))
+
+
+def _edits_in_words(record: Mapping[str, Any]) -> list[str]:
     listed = {name: ", ".join(map(str, record.get(name, ()))) for name in ("exclude", "correction")}
     pairs = {
         name: ", ".join(f"{key} {value}" for key, value in record.get(name, {}).items())
@@ -153,6 +156,8 @@ def edits_of(result: xr.Dataset) -> list[str]:
         "exclude": f"Excluded segment {listed['exclude']}.",
     }
     drags = [Edit.parse(text).words for text in record.get("edits", ())]
+    for loop, own in record.get("per_loop", {}).items():
+        drags += [f"{loop}: {sentence}" for sentence in _edits_in_words(own)]
     return [sentence for name, sentence in sentences.items() if record.get(name)] + drags
 
 

@@ -4,13 +4,19 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
+
+from cardiotrack.arrays import Floats
+
+Table = list[dict[str, Any]]
+"""A row for each loop, as ``inspect`` prints it."""
 
 VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber", "3d": "3-D"}
 """In the order in which they lead an exam."""
 
 
-def with_views(views: Mapping[str, xr.Dataset], loops: list[dict[str, Any]]) -> xr.Dataset:
+def with_views(views: Mapping[str, xr.Dataset], loops: Table) -> xr.Dataset:
     """One result from those of the ``views``, with the table of the exam's ``loops``."""
     nested = [
         view.assign(attrs=((), 0, view.attrs)).rename(
@@ -37,6 +43,36 @@ def views_of(result: xr.Dataset) -> dict[str, xr.Dataset]:
     return views
 
 
-def loops_of(result: xr.Dataset) -> list[dict[str, Any]]:
+def loops_of(result: xr.Dataset) -> Table:
     """A row for each of the exam's loops, with its ``role`` and the ``reason`` for that."""
     return json.loads(result.attrs.get("loops", "[]"))
+
+
+def chosen_in(table: Table) -> dict[str, str]:
+    """By view, the name of its loop."""
+    names = {row["role"]: row["series"] for row in table}
+    return {view: names[view] for view in VIEW_NAMES if view in names}
+
+
+def matching_phases(lead: xr.Dataset, other: xr.Dataset, lead_es: int, other_es: int) -> Floats:
+    """For each of one view's phases, the other's at the same share of systole or diastole.
+
+    They are fractional, and NaN where the other view does not hold that part of the beat.
+    """
+
+    def from_ed(view: xr.Dataset, phases: Any) -> Any:
+        steps = phases - view.attrs["ed_phase"]
+        return steps % view.sizes["phase"] if view.attrs["full_cycle"] else steps
+
+    steps, count = from_ed(lead, np.arange(lead.sizes["phase"])), other.sizes["phase"]
+    systole, other_systole = from_ed(lead, lead_es), from_ed(other, other_es)
+    if lead.attrs["full_cycle"] and other.attrs["full_cycle"]:
+        matched = np.interp(steps, [0, systole, len(steps)], [0, other_systole, count])
+    else:
+        matched = steps * other_systole / (systole or 1)
+    if systole * other_systole <= 0:  # One runs from ES to ED, so they share only those two.
+        matched[~np.isin(steps, (0, systole))] = np.nan
+    phases = matched + other.attrs["ed_phase"]
+    if other.attrs["full_cycle"]:
+        return phases % count
+    return np.where((phases >= 0) & (phases <= count - 1), phases, np.nan)
