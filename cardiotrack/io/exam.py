@@ -30,7 +30,7 @@ _LEAST_FLOW = 0.001
 @dataclass(frozen=True, eq=False)
 class ExamFile:
     name: str
-    """The end of its path, as much as tells it from the others, in characters that need no quotes."""
+    """As much of its path's end as tells it from the others, in characters that need no quotes."""
     source: Source
     dicom: DicomFile | None = None
     damage: str = ""

@@ -55,7 +55,7 @@ class Exam:
         saved: xr.Dataset | None = None,
         progress: Progress = silent,
     ) -> Table:
-        """The loops' roles: those of a ``saved`` result, unless the user's ``series`` has changed."""
+        """The loops' roles: those of a ``saved`` result, unless ``series`` has changed."""
         if saved is not None and series == record_of(saved).get("series", {}):
             if not set(chosen_in(loops_of(saved)).values()) <= set(self.files):
                 raise InputError("The result was tracked on loops that this exam lacks.")
@@ -180,7 +180,7 @@ def _report(progress: Progress, view: str, count: int, total: int, step: str, do
 def join_views(
     views: Mapping[str, xr.Dataset], table: Table, record: Mapping[str, Any], notes: Sequence[str]
 ) -> xr.Dataset:
-    """The exam's result. Its record is read from the views' own, so every interface gets the same."""
+    """The exam's result. Its record comes from the views' own, the same in every interface."""
     chosen = chosen_in(table)
     records = {chosen[view]: record_of(result) for view, result in views.items()}
     for own in records.values():

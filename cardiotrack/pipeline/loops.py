@@ -30,6 +30,7 @@ _USUAL_FRAME_MS, _USUAL_RATE_BPM = 20.0, 60.0
 _CRITERIA = (
     ("beat", 0.85, "another holds more of a heartbeat"),
     ("is_plausible", 1.0, "its contour is doubtful"),
+    ("has_spacing", 1.0, "another states its spacing"),
     ("length_mm", 0.95, "its long axis is shorter than another's, so it may be foreshortened"),
     ("clarity", 1.0, "another shows the view and the wall more clearly"),
 )
@@ -48,12 +49,20 @@ class Loop:
     frame_ms: float | None = None
     spacing_mm: float | None = None
     is_readable: bool = False
-    beat: float = 0.0
-    """How much of a heartbeat it lasts, up to 1."""
+    frames_a_beat: float = np.inf
     is_plausible: bool = False
     length_mm: float = np.nan
     clarity: float = 0.0
     """The view's probability times the segmentation's certainty."""
+
+    @property
+    def beat(self) -> float:
+        """How much of a heartbeat it lasts, up to 1."""
+        return min((self.frames or 0) / self.frames_a_beat, 1)
+
+    @property
+    def has_spacing(self) -> bool:
+        return self.spacing_mm is not None
 
     def row(self, role: str, reason: str) -> dict[str, Any]:
         """A row of the table that ``inspect`` prints."""
@@ -62,10 +71,10 @@ class Loop:
 
 
 def survey(file: ExamFile) -> Loop:
-    loop = Loop(file, reason=file.damage, frames=file.frames)
-    if file.damage:
-        return loop
+    loop = Loop(file, frames=file.frames)
     try:
+        if file.damage:
+            raise InputError(file.damage)
         mode = file.mode()
         if file.frames == 1:
             return replace(loop, reason=f"a still picture{f' of {mode}' * bool(mode)}")
@@ -75,7 +84,9 @@ def survey(file: ExamFile) -> Loop:
             return replace(loop, view=VOLUME, reason=mode, clarity=len(sequence))
         return replace(loop, reason=mode) if mode else _with_anatomy(loop, sequence)
     except InputError as error:
-        return replace(loop, reason=str(error), is_readable=False)
+        # The folders of a zip are often named after the patient.
+        reason = str(error).replace(str(file.source), "It")
+        return replace(loop, reason=reason, is_readable=False)
 
 
 def _with_header(loop: Loop, sequence: xr.DataArray) -> Loop:
@@ -90,13 +101,13 @@ def _with_header(loop: Loop, sequence: xr.DataArray) -> Loop:
         if attrs["spacing_known"]
         else None,
         is_readable=True,
-        beat=min(len(sequence) * (frame_ms or _USUAL_FRAME_MS) / beat_ms, 1),
+        frames_a_beat=max(beat_ms / (frame_ms or _USUAL_FRAME_MS), 2),
     )
 
 
 def _with_anatomy(loop: Loop, sequence: xr.DataArray) -> Loop:
     # They span the first beat, so one is near ED however many beats follow.
-    span = len(sequence) if loop.beat < 1 else _frames_in_beat(loop, sequence)
+    span = min(len(sequence), loop.frames_a_beat)
     few = sequence[np.unique(np.linspace(0, span - 1, _SURVEYED_FRAMES).astype(int))].compute()
     few = few.chunk(phase=1)
     seen = segment_view(few, load_network("echo"))
@@ -111,11 +122,6 @@ def _with_anatomy(loop: Loop, sequence: xr.DataArray) -> Loop:
         length_mm = float(heart_frame(contour.endo).length) if loop.spacing_mm else np.nan
         loop = replace(loop, is_plausible=not contour.warnings, length_mm=length_mm)
     return loop
-
-
-def _frames_in_beat(loop: Loop, sequence: xr.DataArray) -> int:
-    beat_ms = 60_000 / sequence.attrs.get("heart_rate_bpm", _USUAL_RATE_BPM)
-    return max(int(beat_ms / (loop.frame_ms or _USUAL_FRAME_MS)), 2)
 
 
 def choose(loops: Sequence[Loop], series: Mapping[str, str], exam: str) -> Table:
@@ -155,7 +161,7 @@ def _named(loops: Sequence[Loop], series: Mapping[str, str]) -> dict[str, Loop]:
         if role == UNUSED:
             continue
         if not (loop := by_name[name]).is_readable:
-            raise InputError(f"Loop {name} cannot be used: {loop.reason.rstrip('.')}.")
+            raise InputError(f"Loop {name} cannot be used ({loop.reason.rstrip('.')}).")
         if (loop.view == VOLUME) != (role == VOLUME):
             raise InputError(f"Loop {name} is {'2' if role == VOLUME else '3'}-D, so not {role}.")
         if named.setdefault(role, loop) is not loop:

@@ -39,7 +39,7 @@ OVERLAYS = {
     "unaligned": "Before alignment",
     "reference": "Reference",
 }
-_NOT_OFFERED = ("correction", "clicks", "points", "field", "movie")
+_NOT_OFFERED = ("correction", "clicks", "points", "field", "movie", "per_loop")
 OFFERED_OPTIONS = [name for name in OPTIONS if name not in _NOT_OFFERED]
 _FILES = ("contour", *MODELS)
 
