@@ -24,7 +24,7 @@ _WALL = (0.12, 0.35)  # A thin and a normal wall, as the log of outer over inner
 _MOST_INSIDE = 0.19  # In ACDC's training masks: to 0.18 for one layer, from 0.19 for two at ED.
 
 
-def fit_mesh(vertices: Points, faces: Array, *, septum: Floats | None = None) -> Contour:
+def fit_mesh(vertices: Points, faces: Array) -> Contour:
     """The contour of a triangle mesh: an endocardium, open or closed, or the whole wall."""
     _check(vertices)
     vertices, merged = np.unique(np.asarray(vertices, dtype=float), axis=0, return_inverse=True)
@@ -34,13 +34,11 @@ def fit_mesh(vertices: Points, faces: Array, *, septum: Floats | None = None) ->
     mask = voxelise_mesh(vertices, faces, grid)
     if not mask.any():
         raise InputError("The mesh encloses no volume.")
-    contour = fit_mask(_with_cavity(mask, grid), grid, cavity=1, septum=septum, towards_base=valve)
+    contour = fit_mask(_with_cavity(mask, grid), grid, cavity=1, towards_base=valve)
     return replace(contour, labels=None)
 
 
-def fit_points(
-    points: Points, *, geometry: Geometry | None = None, septum: Floats | None = None
-) -> Contour:
+def fit_points(points: Points, *, geometry: Geometry | None = None) -> Contour:
     """The contour through endocardial points in any order: a curve if they lie in one plane."""
     _check(points)
     points = np.unique(np.asarray(points, dtype=float), axis=0)
@@ -61,7 +59,7 @@ def fit_points(
     else:
         grid = _grid_around(points, _VOXELS_ALONG)
         mask = voxelise_mesh(*_mesh_through(points), grid)
-    return replace(fit_mask(mask, grid, geometry=geometry, septum=septum), labels=None)
+    return replace(fit_mask(mask, grid, geometry=geometry), labels=None)
 
 
 def _share_inside(points: Points, dimensions: int) -> float:

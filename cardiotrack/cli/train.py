@@ -125,7 +125,7 @@ def atlas(
     labels
         The masks' values, as in cavity=3,myocardium=2.
     steps
-        Has no effect, since an atlas is an average. train network adapts the network.
+        Ignored, for earlier scripts. An atlas is an average; train network adapts the network.
     overwrite
         Replace the file if it exists.
     """
@@ -136,7 +136,7 @@ def atlas(
         if cases is None:
             train_default_atlas(out, progress=progress)
         else:
-            train_atlas(cases, out, labels=labels, steps=steps, progress=progress)
+            train_atlas(cases, out, labels=labels, progress=progress)
     print(f"Wrote {out}.")
 
 

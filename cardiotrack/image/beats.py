@@ -26,7 +26,7 @@ _SLACK = 0.1  # Of a beat: what a loop may lack or repeat, and still count as wh
 # Sizes are shares of the usual stroke.
 _LEAST_STROKE = 0.25  # An ectopic beat empties more, and the dip at diastasis less.
 _CLEAR_STROKE = 0.6
-_FULL, _NEARLY_FULL, _REFILLED = 0.02, 0.08, 0.18
+_FULL, _NEARLY_FULL, _REFILLED = 0.02, 0.08, 0.18  # How far below its peak the size may then lie.
 _MOST_NOISE = 0.15
 _SHORTEST_BEAT = 0.35  # Of the usual one. The muscle is refractory for longer.
 
@@ -108,7 +108,10 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
 
 
 def _closes(curve: Floats, beat: Beat, usual: float) -> bool:
-    """The ED after the recording's end is not seen. A beat of usual length returns to its own."""
+    """Whether the cavity's size at the next ED is about that at this beat's.
+
+    The next ED may lie beyond the recording. A beat of the usual length then counts as closed.
+    """
     start, stop = beat.frames.start, beat.frames.stop
     if stop == len(curve) and abs(beat.length - usual) <= _SLACK * usual:
         return True
@@ -146,7 +149,7 @@ def _systoles(curve: Floats) -> list[tuple[int, float]]:
 
 
 def _onsets(curve: Floats) -> tuple[Floats, float]:
-    """The fractional frames of the EDs that a systole follows, and their lead on ``_systoles``."""
+    """Each ED as a fractional frame, and the frames from ED to the fall that marks its systole."""
     systoles = _systoles(curve)
     if len(systoles) > 1:
         gaps = np.diff([fall for _, fall in systoles])
@@ -158,7 +161,8 @@ def _onsets(curve: Floats) -> tuple[Floats, float]:
     def since_full(peak: int, fall: float, lack: float) -> float:
         return float(fall - np.flatnonzero(curve[: int(fall) + 1] >= curve[peak] - lack)[-1])
 
-    # A sloping diastasis would lengthen the first. The second is a fall's, if it grows as a square.
+    # The time since the cavity was full is too long if diastasis slopes. So it is capped at twice
+    # the time since a tenth was ejected, about right for a fall that grows as the square of time.
     leads = [min(since_full(*one, _FULL), 2 * since_full(*one, 0.1)) for one in systoles]
     # The first systole may have begun before the recording did.
     lead = float(np.median(leads[1:] or leads))
@@ -196,6 +200,7 @@ def _repeat(curve: Floats) -> float | None:
 
 
 def _between(onsets: Sequence[float] | Floats, count: int) -> list[Beat]:
+    """The beats from each onset to the next, or none if one beat fills the whole recording."""
     starts = np.clip(np.floor(np.add(onsets, 0.5)), 0, count).astype(int).tolist()
     beats = [
         Beat(range(*ends), float(length), ends[0])

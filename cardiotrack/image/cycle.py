@@ -131,7 +131,7 @@ def missing_ends(
     clock = np.full(len(sizes), np.nan) if times is None else times
     brief = min(_BRIEF_MS * min(scale, 1), _BRIEF_SHARE * (cycle_ms or np.inf))
     empties_later = sizes.argmin() >= ed_phase
-    if not empties_later:
+    if not empties_later:  # A loop from ES to ED is judged backwards, as if it were a systole.
         sizes, clock, ed_phase = sizes[::-1], -clock[::-1], len(sizes) - 1 - ed_phase
     es_phase = ed_phase + int(sizes[ed_phase:].argmin())
     stroke = sizes[ed_phase] - sizes[es_phase]

@@ -93,8 +93,8 @@ def open_contour(
 
     Examples
     --------
-    >>> sequence = open_sequence("cine.nii.gz")  # doctest: +SKIP
-    >>> open_contour("ed.nii.gz", sequence, labels="cavity=3,myocardium=2")  # doctest: +SKIP
+    >>> sequence = ct.open_sequence("echo.nii.gz")
+    >>> contour = ct.open_contour("ed.nii.gz", sequence, labels="cavity=1,myocardium=2")
     """
     if isinstance(sequence, Study):
         sequence = main_stack(sequence)

@@ -151,6 +151,7 @@ def are_separate_cines(joined: Recording) -> bool:
 
 
 def _spread(count: int) -> Array:
+    """Up to six evenly spaced indices."""
     return np.unique(np.linspace(0, count - 1, 6).astype(int))
 
 

@@ -135,7 +135,10 @@ def _has_default_geometry(grid: Grid) -> bool:
 def contour_from_other_grid(
     values: Array, own: Grid, sequence: xr.DataArray, labels: LabelValues
 ) -> Contour:
-    """Fits on the mask's own grid where it can, since resampling would change its volume."""
+    """The contour of a mask whose grid is not the sequence's, with its labels resampled to that.
+
+    It is fitted on the mask's own grid where possible, since resampling would change its volume.
+    """
     grid = grid_of(sequence)
     to_own = (np.linalg.inv(own.affine) @ grid.affine)[[2, 1, 0, 3]][:, [2, 1, 0, 3]]
     resampled = ndimage.affine_transform(
@@ -232,7 +235,7 @@ def _merge_segments(segmentation: Recording) -> tuple[Array, dict[int, str]]:
 
 
 def _named_labels(values: Array, grid: Grid, names: dict[int, str]) -> LabelValues:
-    """The cavity by its name, where no wall shows it. "LV" may name the cavity or the wall."""
+    """The cavity's label from the segments' names, unless a wall around it identifies it."""
     if not names or enclosed_labels(*crop_to_content(values, grid)):
         return {}
     roles = {label: structure_named(name) for label, name in names.items()}

@@ -32,7 +32,7 @@ FRAME_MS = (0.2, 1000.0)  # From ultrafast imaging to an ED/ES pair of a slow he
 class Recording:
     """A file's ``(z, y, x)`` frames, read on demand, and what its header says of them.
 
-    It is a sequence before labelling, and may have a single frame, as a mask does. ``read`` takes a
+    Unlike a sequence it is no xarray, and may have one frame, as a mask does. ``read`` takes a
     phase and can be pickled. ``affine`` takes the voxel index ``(x, y, z, 1)`` to LPS mm.
     """
 

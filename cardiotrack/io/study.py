@@ -99,8 +99,8 @@ def open_study(path: PathLike, *, root: PathLike | None = None) -> Study:
 
     Examples
     --------
-    >>> study = open_study("dicom.zip")  # doctest: +SKIP
-    >>> [one.attrs["description"] for one in study.series]  # doctest: +SKIP
+    >>> ct.open_study("study.zip")
+    Study(slices=1, orientations=1, phases=4)
     """
     files = [DicomFile(source) for source in list_sources(path, root) if is_dicom(source)]
     return study_of(files, Path(path).name)

@@ -98,9 +98,8 @@ def _warnings(ventricle: TrackedVentricle) -> list[CaseWarning]:
         return [*warnings, CaseWarning("no-wall", cause, "Check the contour and the sequence.")]
     relative = ventricle.size / ventricle.size[ventricle.ed]
     if "first_phase" in ventricle.result.attrs and not ventricle.timing.full_cycle:
-        relative = relative[
-            : ventricle.es + 1
-        ]  # The pause after a premature beat fills it further.
+        # The pause after a premature beat fills the cavity further.
+        relative = relative[: ventricle.es + 1]
     if relative.max() > 1 + _MOST_GROWTH:
         cause = (
             f"The cavity is {relative.max() - 1:.0%} larger at phase {relative.argmax()} than at "

@@ -128,8 +128,8 @@ def analyse_mr(
 
     Examples
     --------
-    >>> analysis = ct.analyse_mr(ct.sort_study(ct.open_study("study.zip")))  # doctest: +SKIP
-    >>> ct.measure(analysis.result).summary["ef_percent"]  # doctest: +SKIP
+    >>> analysis = ct.analyse_mr(ct.sort_study(ct.open_study("study.zip")))
+    >>> ef_percent = ct.measure(analysis.result)["ef_percent"]
     """
     method = method or METHODS[0]
     if method not in METHODS:

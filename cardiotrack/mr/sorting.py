@@ -82,8 +82,8 @@ def sort_study(study: Study, *, overrides: Mapping[str, str] | None = None) -> V
 
     Examples
     --------
-    >>> views = ct.sort_study(ct.open_study("study.zip"), overrides={"7": "3ch"})  # doctest: +SKIP
-    >>> views.table()  # doctest: +SKIP
+    >>> ct.sort_study(ct.open_study("study.zip"), overrides={"2": "2ch"})
+    <Views of 4 phases: 2ch>
     """
     slices = [piece.assign_attrs(series_name=f"#{n}") for n, piece in enumerate(study.series)]
     unused: list[UnusedSlice] = []

@@ -43,8 +43,9 @@ def open_sequence(
 
     Examples
     --------
-    >>> sequence = open_sequence("loop.mp4", spacing=0.3, frame_ms=20)  # doctest: +SKIP
-    >>> sequence.isel(phase=0).values  # Reads one frame.  # doctest: +SKIP
+    >>> sequence = ct.open_sequence("echo.nii.gz", spacing=0.3, frame_ms=20)
+    >>> sequence.isel(phase=0).values.shape  # Reads one frame.
+    (1, 320, 384)
     """
     return _picked(readers.open_sequence(path, spacing=spacing, frame_ms=frame_ms, root=root), beat)
 

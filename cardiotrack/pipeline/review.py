@@ -87,7 +87,7 @@ def after_drag(analysis: Analysis, edits: list[Edit], drag: Edit, ed_phase: int)
 
 
 def basal_switches(analysis: Analysis, phase: int) -> dict[int, bool]:
-    """Whether the last slice that counts at a phase, and the next, are in. By their numbers."""
+    """The two slices that a reviewer may switch: the basal one, which is in, and the next, out."""
     if "basal_slice" not in analysis.result or analysis.sequence is None:
         return {}
     basal, count = int(analysis.result["basal_slice"][phase]), analysis.sequence.sizes["z"]

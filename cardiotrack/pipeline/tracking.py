@@ -188,7 +188,7 @@ def _without_notes(sequence: xr.DataArray) -> xr.DataArray:
 def _with_times_and_notes(
     result: xr.Dataset, images: Images, record: Mapping[str, Any]
 ) -> xr.Dataset:
-    """These come from the images as now read, since the track may be from an earlier reading."""
+    """The result with the images' current times and notes. A cached track may have older ones."""
     sequence, ed_phase = images.sequence, result.attrs["ed_phase"]
     notes = [*sequence.attrs.get("notes", ()), *notes_of(result)]
     if "points" in record and "ed_phase" not in record and ed_phase:

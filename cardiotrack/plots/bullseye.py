@@ -87,7 +87,7 @@ def measure_bullseye(
     vertex of a 3-D surface. The title, units, wall names and hatching follow from the measures.
     ``width`` and the ``options`` are those of ``bullseye``, and replace them.
 
-    >>> measure_bullseye(measures, "circumferential_percent", smooth=True)  # doctest: +SKIP
+    >>> figure = ct.measure_bullseye(measures, "longitudinal_percent", phase=3)
     """
     layout = measure_bullseye_layout(measures, key, phase=phase, smooth=smooth, **options)
     return bullseye_figure(layout, width)

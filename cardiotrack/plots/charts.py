@@ -49,7 +49,7 @@ def curves(
     ``keys`` are columns of ``measures.curves`` that share a unit; by default the cavity's volume,
     or its area in a short-axis slice. ``width`` and ``height`` are pixels inside the axes.
 
-    >>> curves(measures, "gls_percent", "gcs_percent")  # doctest: +SKIP
+    >>> figure = ct.curves(measures, "gls_percent", "gls_mid_percent")
     """
     layout = global_curve_layout(measures, keys or [size_key(measures)], title=title)
     return curve_figure(layout, width, height)

@@ -62,8 +62,8 @@ class Cut:
     up: Floats
     side_mm: float
     pixels: int = PIXELS
-    left_wall: str = ""
-    right_wall: str = ""
+    sides: tuple[str, str] = ("", "")
+    """The names of the walls on the left and on the right."""
 
     def __repr__(self) -> str:
         return f"<Cut {self.name!r}, {self.side_mm:.0f} mm in {self.pixels} pixels>"
@@ -108,7 +108,7 @@ class Cut:
         cut = replace(self, centre=_on_nearest_slice(self.centre, grid), right=right, up=up)
         # A wall spans 60 degrees, so a plane turned by over 30 cuts other walls.
         is_alike = abs(likeness) > np.cos(np.radians(30))
-        return cut if is_alike else replace(cut, left_wall="", right_wall="")
+        return cut if is_alike else replace(cut, sides=("", ""))
 
     def outline(self, vertices: Points) -> Floats:
         """One phase's contour in the cut, as ``(point, 2)``. A row of NaN ends each piece."""
@@ -128,11 +128,10 @@ class Cut:
         left, bottom, right, top = self.bounds
         text, rows = TEXT_SHARE * self.side_mm, round(1.6 * TEXT_SHARE * self.pixels)
         footer = rows * self.side_mm / self.pixels
+        y = bottom - footer / 2
         labels = [
-            PlotLabel(left + text / 2, bottom - footer / 2, self.left_wall, text, ON_IMAGE, "left"),
-            PlotLabel(
-                right - text / 2, bottom - footer / 2, self.right_wall, text, ON_IMAGE, "right"
-            ),
+            PlotLabel(left + text / 2, y, self.sides[0], text, ON_IMAGE, "left"),
+            PlotLabel(right - text / 2, y, self.sides[1], text, ON_IMAGE, "right"),
         ]
         return np.pad(grey, ((0, rows), (0, 0))), (left, bottom - footer, right, top), labels
 
@@ -212,8 +211,7 @@ def heart_cuts(
             frame.towards_apex,
             side,
             pixels,
-            wall_name(left, walls),
-            wall_name(right, walls),
+            (wall_name(left, walls), wall_name(right, walls)),
         )
         for number, (view, (degrees, left, right)) in enumerate(LONG_AXIS_VIEWS.items(), start=1)
     ]
@@ -221,17 +219,17 @@ def heart_cuts(
     for level in levels:
         centre = frame.base + SHORT_AXIS_DEPTHS[level] * (frame.apex - frame.base)
         up = turn * frame.anterior
-        cut = Cut(f"Short axis, {level}", centre, frame.lateral, up, side, pixels, *names)
+        cut = Cut(f"Short axis, {level}", centre, frame.lateral, up, side, pixels, names)
         is_stack = thick_axis(grid) == 2 and abs(grid.normal @ cut.normal) > 0.8
         cuts.append(cut.on_slice_of(grid) if is_stack else cut)
     return cuts
 
 
-def acquired_cut(grid: Grid, around: Points, *, name: str = "", pixels: int = PIXELS) -> Cut:
+def acquired_cut(grid: Grid, around: Points, *, pixels: int = PIXELS) -> Cut:
     """The plane of a one-slice image, the way up that it was stored, around some points."""
     right = grid.directions[:, 0]
     up = -unit(across(grid.directions[:, 1], right))
-    whole = Cut(name, grid.to_lps(np.zeros(3)), right, up, _side_for(around), pixels)
+    whole = Cut("", grid.to_lps(np.zeros(3)), right, up, _side_for(around), pixels)
     xy = whole.to_plane(around.reshape(-1, 3))
     return replace(whole, centre=whole.to_lps((xy.min(axis=0) + xy.max(axis=0)) / 2))
 

@@ -25,7 +25,7 @@ class CutViewer:
     ``cuts_of(result)``, or to a study's short-axis levels and acquired long-axis views. Each is
     shown ``width`` pixels wide. In a notebook the viewer shows itself, with a player.
 
-    >>> CutViewer(sequence, result).show(phase=8)  # doctest: +SKIP
+    >>> figure = ct.CutViewer(sequence, result).show(phase=3)
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class CutViewer:
 
     def show(self, phase: int, tracks: Mapping[str, Points] | None = None) -> hv.Layout:
         """One phase with the result's contours, or with named ``(phase, vertex, 3)`` tracks."""
-        return self._with_contours(phase, tracks, lambda _: None)
+        return self._with_contours(phase, tracks, {})
 
     def show_map(
         self,
@@ -86,9 +86,8 @@ class CutViewer:
     ) -> hv.Layout:
         """As ``show``, coloured between ``limits`` by a function of LPS points in mm."""
         scale = ColourScale(*limits)
-        return self._with_contours(
-            phase, tracks, lambda cut: ColourMap(value_at(cut.points), scale, units)
-        )
+        maps = {cut: ColourMap(value_at(cut.points), scale, units) for cut in self.cuts}
+        return self._with_contours(phase, tracks, maps)
 
     def show_arrows(self, phase: int, starts: Points, ends: Mapping[str, Points]) -> hv.Layout:
         """One phase, with arrows from ``starts`` to each named set of ``(point, 3)`` ends (LPS)."""
@@ -102,10 +101,7 @@ class CutViewer:
         return side_by_side(figures, columns=4)
 
     def _with_contours(
-        self,
-        phase: int,
-        tracks: Mapping[str, Points] | None,
-        map_in: "Callable[[Cut], ColourMap | None]",
+        self, phase: int, tracks: Mapping[str, Points] | None, maps: Mapping[Cut, "ColourMap"]
     ) -> hv.Layout:
         now = {name: track[phase] for name, track in (tracks or contours_of(self.result)).items()}
         figures = [
@@ -113,7 +109,7 @@ class CutViewer:
                 cut,
                 grey,
                 cut.contour_lines(now),
-                colours=map_in(cut),
+                colours=maps.get(cut),
                 legend=now if cut is self.cuts[0] and len(now) > 1 else (),
                 width=self.width,
             )

@@ -77,7 +77,7 @@ def render_report(
     headers. An MR study's ``long_axis`` cines, by view, are shown in place of reformatted cuts.
     ``review`` holds the summary's keys of a cohort reviewer's verdict.
 
-    >>> html = render_report(result, measures, sequence, title="case 7")  # doctest: +SKIP
+    >>> html = ct.render_report(result, measures, sequence, title="case 7")
     """
     warnings = [str(warning) for warning in measures.quality.warnings]
     notes = dict.fromkeys([*measures.notes, *notes_of(result)])

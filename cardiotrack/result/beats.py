@@ -16,7 +16,7 @@ from cardiotrack.anatomy.geometry import cavity_size
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.result.dataset import LAYERS
 
-_SAID_OF_ALL = ("record", "mirrored", "handedness_known")
+_SHARED_ATTRS = ("record", "mirrored", "handedness_known")
 
 
 def with_beats(
@@ -55,7 +55,7 @@ def other_beats(result: xr.Dataset) -> dict[int, xr.Dataset]:
             name: (dims, result[f"beat{number}_{name}"].values, attrs)
             for name, (dims, attrs) in kept["parts"].items()
         }
-        attrs = kept["attrs"] | {k: v for k, v in result.attrs.items() if k in _SAID_OF_ALL}
+        attrs = kept["attrs"] | {k: v for k, v in result.attrs.items() if k in _SHARED_ATTRS}
         other = xr.Dataset(variables, {"xyz": list("xyz")}, attrs).set_coords("time_ms")
         others[int(number)] = _corrected_alike(other, result)
     return others

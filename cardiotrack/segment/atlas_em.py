@@ -11,7 +11,7 @@ import numpy as np
 
 from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM
 from cardiotrack.arrays import Floats
-from cardiotrack.segment.atlas import GRID, STAGES, AtlasWarp, priors_at, propagate
+from cardiotrack.segment.atlas import GRID, AtlasWarp, priors_at, propagate
 from cardiotrack.segment.outline import SlicePrediction
 
 _STRIDE = 2  # Of the pixels that are registered and fitted.
@@ -45,12 +45,7 @@ class Labelling:
 
 
 def label_under_atlas(
-    predictions: Sequence[SlicePrediction],
-    tissues: Floats,
-    start: AtlasWarp,
-    *,
-    refine: bool,
-    stages: Sequence[str] = STAGES,
+    predictions: Sequence[SlicePrediction], tissues: Floats, start: AtlasWarp, *, refine: bool
 ) -> Labelling:
     """Register the atlas to all ``predictions``, of which the first may be a short-axis stack.
 
@@ -72,7 +67,7 @@ def label_under_atlas(
     holds = gathered([_breath_holds(prediction) for prediction in predictions])
     weight = _NETWORK_WEIGHT if refine else _INTENSITY_WEIGHT
     warp, moves = propagate(
-        tissues, start, gathered(points), holds, likelihoods, pixel_weight=weight, stages=stages
+        tissues, start, gathered(points), holds, likelihoods, pixel_weight=weight
     )
     shifts = [np.zeros((len(prediction.images), 3)) for prediction in predictions]
     shifts[0][: len(moves)] = moves

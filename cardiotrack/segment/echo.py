@@ -30,7 +30,7 @@ def find_contour(sequence: xr.DataArray, *, ed_phase: int | None = None) -> Cont
 
     Examples
     --------
-    >>> contour = ct.find_contour(ct.open_sequence("echo.nii.gz"))  # doctest: +SKIP
+    >>> contour = ct.find_contour(ct.open_sequence("echo.nii.gz"))
     """
     if grid_of(sequence).is_plane:
         return contour_in_view(sequence, segment_view(sequence, load_network("echo")), ed_phase)

@@ -4,7 +4,7 @@ One stack or one slice gives a mask, to which the template is fitted. Views in s
 are joined by registering the atlas to them, as the paper does for every study.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import tag_strength
 from cardiotrack.messages import InputError
 from cardiotrack.segment.atlas import (
-    STAGES,
     Atlas,
     atlas_surfaces,
     default_atlas,
@@ -153,7 +152,7 @@ def segment_ed(
 
     Examples
     --------
-    >>> contour = ct.segment_ed(ct.sort_study(ct.open_study("study.zip")))  # doctest: +SKIP
+    >>> contour = ct.segment_ed(ct.sort_study(ct.open_study("study.zip")))
     """
     return analyse_ed(views, ed_phase=ed_phase, atlas=atlas, refine=refine).contour
 
@@ -168,12 +167,10 @@ def analyse_ed(
     refine: bool = True,
     slices: Mapping[str, str] | None = None,
     network: Network | None = None,
-    stages: Sequence[str] = STAGES,
 ) -> EdSegmentation:
     """``segment_ed`` with every step's product.
 
-    ``segmentations`` are those of ``segment_cines``, ``network`` reads a tagged reference, and
-    ``stages`` limits the atlas's registration.
+    ``segmentations`` are those of ``segment_cines``, and ``network`` reads a tagged reference.
     """
     segmentations = segment_cines(views) if segmentations is None else segmentations
     reference, stack = views.reference, None
@@ -205,7 +202,7 @@ def analyse_ed(
         if len(predictions) > 1 or atlas or not refine:
             # EM has no model of tags' intensities.
             contour, labelling = _under_atlas(
-                views, predictions, atlas or default_atlas(), refine or is_tagged, stages
+                views, predictions, atlas or default_atlas(), refine or is_tagged
             )
         elif is_tagged:
             contour = _fitted(views, draw_outlines(main.found, grid_of(reference)), main)
@@ -306,17 +303,13 @@ def _fitted(views: Views, labels: Array, main: SlicePrediction) -> Contour:
 
 
 def _under_atlas(
-    views: Views,
-    predictions: list[SlicePrediction],
-    atlas: Atlas,
-    refine: bool,
-    stages: Sequence[str],
+    views: Views, predictions: list[SlicePrediction], atlas: Atlas, refine: bool
 ) -> tuple[Contour, Labelling]:
     """The paper's steps: register the atlas, label each pixel under it, and outline the labels."""
     grid, main = grid_of(views.reference), predictions[0]
     start, septum = initial_alignment(*_outlines(predictions), main)
     tissues = atlas.tissues if refine else atlas.tissues_for_em
-    labelling = label_under_atlas(predictions, tissues, start, refine=refine, stages=stages)
+    labelling = label_under_atlas(predictions, tissues, start, refine=refine)
     rings, long_axis = _outlines(labelling.posteriors)
     # The network has chosen the slices.
     rings = {z: one for z, one in rings.items() if main.outlines[z]}

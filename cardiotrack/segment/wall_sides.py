@@ -21,7 +21,7 @@ WEIGHTS = {
             -0.8, -3.8, -3.7, -0.6, 1.5, 0.6),
 }
 # fmt: on
-"""Log odds that the first wall is the septal or inferior one, from ``training.wall_sides``."""
+"""Log odds that the first wall is the septal or inferior one, from ``benchmarks.wall_sides``."""
 _LEAST_LOG_ODDS = 2.0
 _SAMPLES = 8
 """Along each side of a cell."""

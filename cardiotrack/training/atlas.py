@@ -38,12 +38,7 @@ _PRIOR_CASES = 3.0
 
 
 def train_atlas(
-    cases: PathLike,
-    out: PathLike,
-    *,
-    labels: Labels = None,
-    steps: int | None = None,
-    progress: Progress = silent,
+    cases: PathLike, out: PathLike, *, labels: Labels = None, progress: Progress = silent
 ) -> Atlas:
     """Adapt the MR atlas to labelled short-axis stacks.
 
@@ -57,8 +52,6 @@ def train_atlas(
         Where to save the atlas, such as ``atlas.npz``.
     labels
         The masks' values, as in ``{"cavity": 3, "myocardium": 2}``. By default they are inferred.
-    steps
-        Has no effect, since an atlas is an average. ``train network`` adapts the network.
     progress
         Called with each stage's name and the share of it that is done.
     """

@@ -48,11 +48,8 @@ class CohortChoices(param.Parameterized):
 class CohortPage(pn.viewable.Viewer):
     def __init__(self, data: Path | None = None) -> None:
         super().__init__()
-        self.choices, self.library, self.worker = (
-            CohortChoices(),
-            Library(data),
-            Worker(self._report),
-        )
+        self.choices, self.library = CohortChoices(), Library(data)
+        self.worker = Worker(self._report)
         self._tab, self._table = Tab(width=0, height=0, margin=0), pd.DataFrame()
         self._status, self._rows, self._hint = Readout(), Readout(), Readout()
         self._plots = pn.Column(align="center")
@@ -231,9 +228,9 @@ def _row(case: dict, keys: list[str]) -> dict:
     def words(*names: str) -> list[str]:
         return [case[name] for name in names if isinstance(case.get(name), str)]
 
-    review = [f"by {name}." for name in words("reviewer")] + words(
-        "review_reason", "review_changes"
-    )
+    is_failed = case.get("status") == FAILED
+    review = [f"by {name}." for name in words("reviewer")]
+    review += words("review_reason", "review_changes")
     return {
         "case": case["case"],
         "link": case["link"],
@@ -245,9 +242,7 @@ def _row(case: dict, keys: list[str]) -> dict:
             )
             for key in keys
         ],
-        "verdict": "Failed"
-        if case.get("status") == FAILED
-        else "".join(words("review")).capitalize(),
+        "verdict": "".join([FAILED] if is_failed else words("review")).capitalize(),
         "review": " ".join(review),
         "remarks": _remarks(case),
     }

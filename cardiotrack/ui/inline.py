@@ -32,8 +32,9 @@ def explore(
 
     Its visitors can open this study, the samples and their own uploads, and no other file.
 
-    >>> explore("study.zip", bsa=1.9)  # doctest: +SKIP
-    >>> explore("study.zip", contour=result)  # doctest: +SKIP
+    >>> ct.explore("study.zip", bsa=1.9)
+    <Explorer of study.zip>
+    >>> explorer = ct.explore("echo.nii.gz", contour=result)
 
     Parameters
     ----------

@@ -23,25 +23,24 @@ _LABELS = {"endo": "endocardium", "epi": "epicardium"}
 _WALL_DEGREES = {"lateral": 0, "anterior": 90, "septal": 180, "inferior": 270}
 
 
+def _layer(name: str, label: str, colour: str, positions: Points) -> dict[str, Any]:
+    """What every outline and mark tells the viewer. It cannot be dragged."""
+    positions = np.ascontiguousarray(positions, np.float32)
+    look = {"label": label, "colour": colour, "dash": _DASHES.get(name, [])}
+    return {"name": name, "positions": positions, "editable_at": [], **look}
+
+
 def outline(name: str, positions: Points, *, editable_at: Iterable[int] = ()) -> dict[str, Any]:
     """A ``(phase, vertex, 3)`` track. It is absent at phases that hold NaN."""
     template, label = template_of(positions), _LABELS.get(name, name)
-    count = template.vertex_count
-    shape = (
-        {"faces": template.faces.astype(np.int32).ravel()}
-        if template.geometry == "surface"
-        else {"order": [n % count for n in range(count + (template.geometry == "ring"))]}
-    )
+    layer, count = _layer(name, label, line_colour(label), positions), template.vertex_count
+    if template.geometry == "surface":
+        layer["faces"] = template.faces.astype(np.int32).ravel()
+    else:
+        layer["order"] = [n % count for n in range(count + (template.geometry == "ring"))]
     size = np.nanmax(np.ptp(positions, axis=1))
-    return shape | {
-        "name": name,
-        "label": label,
-        "colour": line_colour(label),
-        "dash": _DASHES.get(name, []),
-        "positions": np.ascontiguousarray(positions, np.float32),
-        "editable_at": list(editable_at),
-        "reach": REACH | {name: float(REACH[name] * size) for name in ("least", "most")},
-    }
+    reach = REACH | {name: float(REACH[name] * size) for name in ("least", "most")}
+    return layer | {"editable_at": list(editable_at), "reach": reach}
 
 
 def chamber_outlines(result: xr.Dataset) -> list[dict[str, Any]]:
@@ -57,46 +56,25 @@ def chamber_outlines(result: xr.Dataset) -> list[dict[str, Any]]:
         low, high = np.arange(bands[0, ..., 0].size).reshape(bands.shape[1:4]).swapaxes(0, 1)
         next_low, next_high = np.roll(low, -1, axis=1), np.roll(high, -1, axis=1)
         faces = np.stack([low, next_low, next_high, low, next_high, high], axis=-1)
-        is_named = any(one["label"] == chamber.name for one in drawn)
-        drawn.append(
-            {
-                "name": f"{chamber.name} {chamber.view}",
-                "label": "" if is_named else chamber.name,
-                "colour": line_colour(chamber.name),
-                "dash": [],
-                "positions": bands.reshape(len(bands), -1, 3).astype(np.float32),
-                "faces": faces.astype(np.int32).ravel(),
-                "editable_at": [],
-            }
-        )
+        label = "" if any(one["label"] == chamber.name for one in drawn) else chamber.name
+        positions, colour = bands.reshape(len(bands), -1, 3), line_colour(chamber.name)
+        layer = _layer(f"{chamber.name} {chamber.view}", label, colour, positions)
+        drawn.append(layer | {"faces": faces.astype(np.int32).ravel()})
     return drawn
 
 
 def valve_outline(points: Points, faces: Array) -> dict[str, Any]:
     """The open surface between ``(phase, hinge, 3)`` points."""
-    return {
-        "name": "valve",
-        "label": "valve",
-        "colour": VALVE_COLOUR,
-        "dash": [],
-        "positions": np.ascontiguousarray(points, np.float32),
-        "faces": faces.astype(np.int32).ravel(),
-        "editable_at": [],
-    }
+    layer = _layer("valve", "valve", VALVE_COLOUR, points)
+    return layer | {"faces": faces.astype(np.int32).ravel()}
 
 
 def mark(
     name: str, positions: Points, editable_at: Iterable[int], *, label: str = "", view: str = ""
 ) -> dict[str, Any]:
     """A ``(phase, 3)`` point. With a ``view``, it shows in each plane of that view and no other."""
-    return {
-        "name": name,
-        "label": label,
-        "view": view,
-        "colour": "#ffffff" if label else VALVE_COLOUR,
-        "positions": np.ascontiguousarray(positions, np.float32),
-        "editable_at": list(editable_at),
-    }
+    layer = _layer(name, label, "#ffffff" if label else VALVE_COLOUR, positions)
+    return layer | {"view": view, "editable_at": list(editable_at)}
 
 
 def septum_position(contour: Contour) -> Points:

@@ -97,7 +97,7 @@ def echo_views(
     greys = iter(_greys(sequence, [cut for cuts in stacks.values() for cut in cuts]))
     phases = np.arange(len(sequence))
     return [
-        CineView(name, [_plane_of(cut, next(greys), phases) for cut in cuts], _sides(cuts[0]))
+        CineView(name, [_plane_of(cut, next(greys), phases) for cut in cuts], cuts[0].sides)
         for name, cuts in stacks.items()
     ]
 
@@ -129,7 +129,7 @@ def blank_views(contour: Contour, grid: Grid, walls: KnownWalls, phases: int) ->
     blank, absent = np.zeros((1, 2, 2), np.uint8), np.full(phases, -1)
     return [
         CineView(
-            cut.name or "Contour", [_plane_of(replace(cut, pixels=2), blank, absent)], _sides(cut)
+            cut.name or "Contour", [_plane_of(replace(cut, pixels=2), blank, absent)], cut.sides
         )
         for cut in heart_cuts(contour.endo, grid, septum=contour.septum, walls=walls)
     ]
@@ -170,15 +170,9 @@ def _greys(sequence: xr.DataArray, cuts: list[Cut]) -> list[Array]:
 
 
 def _plane_of(cut: Cut, frames: Array, frame_of_phase: Array) -> CinePlane:
-    steps = np.column_stack([cut.right, -cut.up, -cut.normal]) * cut.side_mm / cut.pixels
-    grid = Grid.from_axes((1, cut.pixels, cut.pixels), steps, cut.points[0, 0])
     is_long_axis = not cut.name.startswith((SHORT_AXIS, "Probe"))
     field = (0.62 * cut.side_mm, 0.95 * cut.side_mm) if is_long_axis else None
-    return CinePlane(grid, frames, frame_of_phase, field)
-
-
-def _sides(cut: Cut) -> tuple[str, ...]:
-    return cut.left_wall, cut.right_wall
+    return CinePlane(cut.grid, frames, frame_of_phase, field)
 
 
 def _slices(stack: xr.DataArray) -> Iterator[xr.DataArray]:
@@ -212,7 +206,5 @@ def _frame_of_phase(piece: xr.DataArray, reference: xr.DataArray) -> Array:
 
 
 def _shifted(plane: CinePlane, shift: Floats) -> CinePlane:
-    affine = plane.grid.affine
-    return replace(
-        plane, grid=Grid.from_axes(plane.grid.shape, affine[:3, :3], affine[:3, 3] + shift)
-    )
+    steps, origin = plane.grid.affine[:3, :3], plane.grid.affine[:3, 3]
+    return replace(plane, grid=Grid.from_axes(plane.grid.shape, steps, origin + shift))

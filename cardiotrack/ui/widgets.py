@@ -9,28 +9,10 @@ import panel as pn
 import param
 
 from cardiotrack.messages import InputError
-from cardiotrack.ui.components import Tab
+from cardiotrack.ui.components import Tab, asset
 from cardiotrack.ui.library import Groups
 
-_STYLE = """
-:host(.solid) .bk-btn { height: 30px; padding: 0 4px; }
-:host(.solid) .bk-btn.bk-btn-default { background: #fff; border: 1px solid #c5ccd6; }
-:host(.solid) .bk-btn.bk-btn-default:hover:enabled { border-color: #0072b2; }
-:host(.solid) .bk-btn.bk-btn-primary { background: #0072b2; }
-select.bk-input { text-overflow: ellipsis; }
-:host(.headed) label { font-weight: 600; }
-:host(.unlabelled) label { position: absolute; opacity: 0; pointer-events: none; }
-:host(.wrapped) .bk-input-group { flex-wrap: wrap; gap: 2px 12px; }
-:host(.wrapped) .bk-input-group > label { margin: 0 !important; }
-"""
-# On a narrow screen the last column goes below the others.
-_NARROW = """
-@media (max-width: 1099px) {
-  :host { flex-wrap: wrap !important; overflow: hidden auto; }
-  :host > div { height: 100% !important; }
-  :host > div:last-of-type { flex: 1 0 100% !important; }
-}
-"""
+_STYLE = asset("widgets.css")
 LOOK: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": 0, "stylesheets": [_STYLE]}
 
 
@@ -103,7 +85,7 @@ def columns(*parts: Any) -> pn.Row:
         sizing_mode="stretch_both",
         min_height=560,
         styles={"gap": "8px", "padding": "8px"},
-        stylesheets=[_NARROW],
+        stylesheets=[asset("columns.css")],
     )
 
 

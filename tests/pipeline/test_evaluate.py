@@ -8,7 +8,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.evaluate import running
-from cardiotrack.pipeline.evaluate.patients import labelled_patients, simulated_echoes
+from cardiotrack.pipeline.evaluate.patients import labelled_patients, simulated_patient
 from cardiotrack.pipeline.evaluate.running import evaluate_patients
 from cardiotrack.pipeline.evaluate.scoring import (
     Evaluation,
@@ -70,7 +70,9 @@ def test_table_leaves_out_ed_and_tests_by_patient():
 
 
 def test_no_patient_trains_their_own_model(monkeypatch):
-    patients = simulated_echoes([each | {"size": "plane", "phases": 8} for each in cohort(4)])
+    patients = [
+        simulated_patient("echo", one | {"size": "plane", "phases": 8}) for one in cohort(4)
+    ]
     train, seen = running.train_motion_model, []
 
     def spy(trajectories):

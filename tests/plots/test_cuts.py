@@ -51,7 +51,7 @@ def test_the_short_axis_is_turned_like_the_bullseye(mirrored, anterior):
 
 def test_without_a_septum_no_cut_claims_a_view_or_a_wall():
     cuts = heart_cuts(half_ellipsoid(), GRID)
-    assert not any("chamber" in cut.name or cut.left_wall or cut.right_wall for cut in cuts)
+    assert not any("chamber" in cut.name or any(cut.sides) for cut in cuts)
 
 
 def test_an_outline_lies_on_the_border_in_the_image():
@@ -87,7 +87,7 @@ def test_an_acquired_slice_keeps_its_plane_and_gets_the_apex_on_top():
     cut = cut_on_slice(result_of(half_ellipsoid()[np.newaxis]), grid, "2ch")
     np.testing.assert_allclose(cut.points[..., 0], 3)
     np.testing.assert_allclose([cut.right, cut.up], [[0, 1, 0], [0, 0, 1]], atol=1e-9)
-    assert cut.right_wall == "anterior"
+    assert cut.sides[1] == "anterior"
 
 
 def test_slices_are_shown_where_the_alignment_put_them():

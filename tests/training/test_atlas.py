@@ -39,7 +39,7 @@ def test_training_moves_the_atlas_towards_the_users_labels(tmp_path, case):
     labels = np.where(
         ndimage.binary_dilation(labels == 2, np.ones((1, 5, 5))) & (labels < 2), 2, labels
     )
-    train_atlas(listed(tmp_path, cine, labels), tmp_path / "atlas.npz", steps=50)
+    train_atlas(listed(tmp_path, cine, labels), tmp_path / "atlas.npz")
     atlas = load_atlas(tmp_path / "atlas.npz")
     assert "1 labelled" in atlas.trained_on
     assert atlas.tissues[2].sum() > 1.05 * default_atlas().tissues[2].sum()

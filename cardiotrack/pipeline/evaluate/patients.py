@@ -1,8 +1,7 @@
 """Patients whose true contours are known: simulated ones, or a user's labelled cohort."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +18,10 @@ from cardiotrack.io.mesh import check_on_image
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import ListedCase, read_cohort
-from cardiotrack.pipeline.images import sequence_of
+from cardiotrack.pipeline.images import Input, sequence_of
 from cardiotrack.pipeline.record import FILE_BY_PHASE, OPTIONS, parse_value
 from cardiotrack.simulate.echo import simulate_echo
-from cardiotrack.simulate.heart import make_heart
+from cardiotrack.simulate.heart import SimulatedPatient, make_heart
 from cardiotrack.simulate.mr import simulate_mr
 
 
@@ -50,41 +49,27 @@ class Patient:
     """The true endocardium at every phase from ED, to train the other patients' motion models."""
 
 
-def simulated_echoes(cohort: Iterable[Mapping[str, Any]]) -> list[Patient]:
-    """A patient for each set of ``simulate_echo`` keywords, grouped by acoustic window."""
+def simulated_patient(modality: str, keywords: Mapping[str, Any]) -> Patient:
+    """A patient from ``simulate_echo``'s keywords. Echoes are grouped by their acoustic window."""
 
-    def trial(keywords: Mapping[str, Any]) -> Trial:
-        simulated = simulate_echo(**keywords)
-        record = {"contour": simulated.contour, "ed_phase": 0}
-        truth = dict(enumerate(map(Contour, simulated.positions)))
-        return Trial(Case(simulated.sequence), record, truth, dropout=simulated.dropout)
+    def trial() -> Trial:
+        if modality == "echo":
+            echo = simulate_echo(**keywords)
+            return replace(_with_truth(echo.sequence, echo), dropout=echo.dropout)
+        mr = simulate_mr(**{key: value for key, value in keywords.items() if key != "window"})
+        return replace(_with_truth(mr.study, mr), hinges=mr.valve_points)
 
-    def trajectory(keywords: Mapping[str, Any]) -> Points:
-        heart = make_heart(keywords["kind"], seed=keywords["seed"])
-        return heart.trajectories(heart.endo, np.arange(2 * STEPS) / (2 * STEPS))
-
-    return [
-        Patient(_name(each), f"{each['window']} window", partial(trial, each), trajectory(each))
-        for each in cohort
-    ]
-
-
-def simulated_studies(cohort: Iterable[Mapping[str, Any]]) -> list[Patient]:
-    """A patient for each set of ``simulate_mr`` keywords. An acoustic ``window`` is ignored."""
-
-    def trial(keywords: Mapping[str, Any]) -> Trial:
-        simulated = simulate_mr(
-            **{key: value for key, value in keywords.items() if key != "window"}
-        )
-        record = {"contour": simulated.contour, "ed_phase": 0}
-        truth = dict(enumerate(map(Contour, simulated.positions)))
-        return Trial(Case(simulated.study), record, truth, simulated.valve_points)
-
-    return [Patient(_name(each), "", partial(trial, each)) for each in cohort]
+    name = f"{keywords['seed']}-{keywords['kind']}"
+    if modality != "echo":
+        return Patient(name, "", trial)
+    heart = make_heart(keywords["kind"], seed=keywords["seed"])
+    trajectory = heart.trajectories(heart.endo, np.arange(2 * STEPS) / (2 * STEPS))
+    return Patient(name, f"{keywords['window']} window", trial, trajectory)
 
 
-def _name(keywords: Mapping[str, Any]) -> str:
-    return f"{keywords['seed']}-{keywords['kind']}"
+def _with_truth(images: Input, simulated: SimulatedPatient) -> Trial:
+    truth = dict(enumerate(map(Contour, simulated.positions)))
+    return Trial(Case(images), {"contour": simulated.contour, "ed_phase": 0}, truth)
 
 
 def labelled_patients(path: str | Path, *, modality: Modality) -> list[Patient]:
@@ -108,10 +93,8 @@ def _labelled_patient(case: ListedCase, home: Path) -> Patient:
             case.fault or "The case list must name its true contours under 'reference'."
         )
     for name in case.record:
-        if name in ("method", "correction") or OPTIONS[name].group in (
-            "Echo",
-            "Measures and files",
-        ):
+        is_foreign = OPTIONS[name].group in ("Echo", "Measures and files")
+        if is_foreign or name in ("method", "correction"):
             raise InputError(f"The column {name} does not apply to an evaluation.")
     sequence = sequence_of(Case(case.input).opened(case.record))
     truth = _references(case.columns["reference"], home, sequence, case.record.get("labels"))

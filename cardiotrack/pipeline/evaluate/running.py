@@ -24,8 +24,7 @@ from cardiotrack.pipeline.evaluate.patients import (
     Patient,
     Trial,
     labelled_patients,
-    simulated_echoes,
-    simulated_studies,
+    simulated_patient,
 )
 from cardiotrack.pipeline.evaluate.scoring import Evaluation, Score, score
 from cardiotrack.pipeline.record import FilePath
@@ -67,11 +66,9 @@ def evaluate(
     if cases is not None:
         patients = labelled_patients(Path(cases), modality=modality)
     else:
-        drawn = cohort(
-            _PATIENTS_IN_PAPER[modality] if count is None else count, first_seed=seed or 0
-        )
-        simulate = simulated_echoes if modality == "echo" else simulated_studies
-        patients = simulate([each | {"size": size or "paper"} for each in drawn])
+        count = _PATIENTS_IN_PAPER[modality] if count is None else count
+        drawn = (each | {"size": size or "paper"} for each in cohort(count, first_seed=seed or 0))
+        patients = [simulated_patient(modality, keywords) for keywords in drawn]
     evaluation = evaluate_patients(patients, modality, methods=methods, progress=progress)
     if cases is None:
         evaluation.notes.append("The patients are simulated.")
@@ -105,9 +102,8 @@ def evaluate_patients(
         others = [path for name, path in trajectories.items() if name != patient.name]
         model = train_motion_model(others) if can_train else None
         trial = patient.trial()
-        if (trial.case.images(trial.case.complete(trial.record)).views is None) != (
-            modality == "echo"
-        ):
+        images = trial.case.images(trial.case.complete(trial.record))
+        if (images.modality == "echo") != (modality == "echo"):
             raise InputError(f"Case {patient.name!r} is not {modality}. Evaluate it by itself.")
         analyses = {}
         for method in methods:

@@ -38,11 +38,8 @@ def write_evaluation(
         "phases": evaluation.phases,
         "segments": evaluation.segments,
     }
-    figures = (
-        _mr_figures(evaluation)
-        if evaluation.model is None
-        else _echo_figures(evaluation, evaluation.model)
-    )
+    model = evaluation.model
+    figures = _mr_figures(evaluation) if model is None else _echo_figures(evaluation, model)
     with staged_output(folder, overwrite=overwrite) as stage:
         (stage / TABLE).write_text(as_markdown(evaluation), "utf-8")
         for name, table in tables.items():
@@ -108,10 +105,8 @@ def _mr_figures(evaluation: Evaluation) -> Figures:
         yield "figure1_alignment", mr_steps.alignment(example)
     if evaluation.valve_mm:
         numbered = {f"{n}": errors for n, errors in enumerate(evaluation.valve_mm.values(), 1)}
-        yield (
-            "figure4_valve_errors",
-            box_plot(numbered, x_label="Patient", y_label="Valve error (mm)"),
-        )
+        boxes = box_plot(numbered, x_label="Patient", y_label="Valve error (mm)")
+        yield "figure4_valve_errors", boxes
     yield "figure5_deformed_grid", mr_steps.deformed_grid(example)
     yield "figure6_displacement", mr_steps.displacement(example)
     yield "errors_by_segment", _bullseyes(evaluation)

@@ -1,4 +1,4 @@
-"""Fit ``segment.wall_sides.WEIGHTS``: ``python -m cardiotrack.training.wall_sides DATA_FOLDER``."""
+"""Fit ``segment.wall_sides.WEIGHTS``: ``python -m benchmarks.wall_sides DATA_FOLDER``."""
 
 import sys
 from pathlib import Path
