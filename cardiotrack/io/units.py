@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Floats, Points
+from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.image.sequence import grid_of, make_sequence, times_of, with_notes
 from cardiotrack.messages import InputError
@@ -102,9 +103,14 @@ def _with_frame_time(sequence: xr.DataArray, frame_ms: float) -> xr.DataArray:
     counts = np.array(sequence.attrs.get("frame_numbers", range(sequence.sizes["phase"])))
     times = frame_ms * (counts - counts[0]) / (np.diff(counts).min() if len(counts) > 2 else 1)
     timed = sequence.assign_coords(time_ms=("phase", times)).assign_attrs(frame_ms_supplied=True)
-    if "r_waves_ms" in timed.attrs and (stated := times_of(sequence)) is not None:
-        waves = (np.array(timed.attrs["r_waves_ms"]) - stated[0]) * times[-1] / np.ptp(stated)
-        timed.attrs["r_waves_ms"] = tuple(waves.tolist())  # They stay with their frames.
+    if (stated := times_of(sequence)) is not None:
+        # R waves stay with their frames, and a whole cycle lasts as long as its frames do.
+        stretch = times[-1] / np.ptp(stated)
+        if "r_waves_ms" in timed.attrs:
+            waves = (np.array(timed.attrs["r_waves_ms"]) - stated[0]) * stretch
+            timed.attrs["r_waves_ms"] = tuple(waves.tolist())
+        if "cycle_ms" in timed.attrs and covers_cycle(sequence):
+            timed.attrs["cycle_ms"] *= float(stretch)
     return with_notes(timed, f"The frame time of {frame_ms:g} ms was supplied by the user.")
 
 

@@ -15,7 +15,7 @@ from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.saved import with_record
-from cardiotrack.result.corrections import NEW_ED, Edit, apply_drags, hinge_views
+from cardiotrack.result.corrections import NEW_ED, Edit, apply_drags, dragged_phases, hinge_views
 from cardiotrack.result.dataset import contour_of, placement_of, warnings_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.segment.stack import slice_numbers
@@ -41,7 +41,7 @@ def with_drags(
     """The result after the record's drags, of which it already holds the first ``done``."""
     drags = [edit._replace(phase=edit.phase - first_phase) for edit in edits_in(record)]
     corrected = [phase - first_phase for phase in record.get("correction", ())]
-    return apply_drags(result, drags[done:], [*corrected, *(drag.phase for drag in drags[:done])])
+    return apply_drags(result, drags[done:], [*corrected, *dragged_phases(drags[:done])])
 
 
 def restarted(analysis: Analysis, phase: int, first_phase: int) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def restarted(analysis: Analysis, phase: int, first_phase: int) -> dict[str, Any
         labels = replace(labels, values=mask.values, grid=grid_of(mask))
     note = " ".join(edit.words for edit in [*drags, Edit(NEW_ED, phase)])
     notes = (*getattr(record.get("contour"), "notes", ()), note)
-    corrected = {*record.get("correction", ()), *(drag.phase for drag in drags)} - {phase, ed_phase}
+    corrected = {*record.get("correction", ()), *dragged_phases(drags)} - {phase, ed_phase}
     for name in ("clicks", "correction", "edits", *["valve_points"] * (phase != ed_phase)):
         record.pop(name, None)
     if corrected:

@@ -141,6 +141,11 @@ class Edit(NamedTuple):
         return f"Dragged the {part} by {np.linalg.norm(self.shift):.1f} mm at phase {self.phase}."
 
 
+def dragged_phases(drags: Iterable[Edit]) -> set[int]:
+    """The phases whose wall was set by hand. Turning the septum's mark sets none."""
+    return {drag.phase for drag in drags if drag.part != SEPTUM}
+
+
 def edits_of(result: xr.Dataset) -> list[str]:
     """A sentence for each thing that a person changed by hand, from the result's record."""
     record = stored_record(result)
@@ -189,7 +194,7 @@ def apply_drags(
     settled = {int(result.attrs["ed_phase"]), *corrected}
     for drag in drags:
         result = _turned(result, drag) if drag.part == SEPTUM else _dragged(result, drag, settled)
-        settled.add(drag.phase)
+        settled |= dragged_phases([drag])
     return result
 
 

@@ -39,8 +39,8 @@ def explore(
     Parameters
     ----------
     source
-        A path, a sequence or a study, as for ``track``; or a result or its file. A result that
-        ``track`` has just made from a path shows on its images. Give any other as their ``contour``.
+        A path, a sequence or a study, as for ``track``; or a result or its file. One that
+        ``track`` has just made from a path shows on its images. Give others as their ``contour``.
     reference
         A file of contours to compare with.
     """

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from cardiotrack.image.grid import Grid
-from cardiotrack.image.sequence import grid_of, times_of
+from cardiotrack.image.sequence import grid_of, make_sequence, times_of
 from cardiotrack.io.sequence import open_sequence
-from cardiotrack.io.units import with_credible_units
+from cardiotrack.io.units import with_credible_units, with_units
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import Case
@@ -97,3 +97,10 @@ def test_a_converted_loop_gets_no_volumes_and_labels_on_its_own_axes(tmp_path):
     labels = nibabel.load(tmp_path / "labels.nii.gz")
     assert labels.shape == nibabel.load(tmp_path / "a.nii").shape
     assert np.mean(labels.dataobj[..., 0] == echo.contour.labels.values[0].T) > 0.99
+
+
+@pytest.mark.parametrize(("phases", "cycle_ms"), [(20, 500), (10, 1000)])
+def test_a_supplied_frame_time_sets_the_length_of_a_whole_cycle_only(phases, cycle_ms):
+    times = 50 * np.arange(phases)
+    cine = make_sequence(np.zeros((phases, 1, 4, 4)), np.eye(4), time_ms=times, cycle_ms=1000)
+    assert with_units(cine, None, 25).attrs["cycle_ms"] == pytest.approx(cycle_ms)

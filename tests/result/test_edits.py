@@ -88,3 +88,11 @@ def test_masks_and_points_follow_the_drags():
     track = dragged["positions"].values[:, 600]
     miss = move_points(dragged, track[:1]).values[0, 8] - track[8]
     assert abs(miss @ unit(np.array(drags[1].shift))) < 1
+
+
+def test_turning_the_septum_holds_no_phase_against_a_later_drag():
+    result = analysis_of("normal").result
+    mark = result["positions"].values[0].mean(axis=0) + 35 * result["septum"].values
+    turn, drag = Edit("septum", 4, tuple(mark), (0, 0, 0)), outwards(result, "endo", 8, 600, 4)
+    alone, after_turn = (apply_drags(result, [*first, drag]) for first in ([], [turn]))
+    np.testing.assert_allclose(after_turn["positions"], alone["positions"])

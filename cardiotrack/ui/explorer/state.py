@@ -24,7 +24,7 @@ from cardiotrack.pipeline.samples import sample
 from cardiotrack.pipeline.saved import MODELS, check_tracked_on, record_of
 from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress
-from cardiotrack.result.corrections import Edit
+from cardiotrack.result.corrections import Edit, dragged_phases
 from cardiotrack.result.dataset import contour_of
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
 
@@ -174,7 +174,7 @@ class Review:
 
     @property
     def corrected_phases(self) -> set[int]:
-        phases = {*self.record.get("correction", ()), *(e.phase for e in edits_in(self.record))}
+        phases = {*self.record.get("correction", ()), *dragged_phases(edits_in(self.record))}
         return {phase - self.first_phase for phase in phases}
 
     def combination(self) -> Combination:
