@@ -32,14 +32,15 @@ def explore(
 
     Its visitors can open this study, the samples and their own uploads, and no other file.
 
-    >>> explore("study.zip", bsa=1.9)  # doctest: +SKIP
-    >>> explore("study.zip", contour=result)  # doctest: +SKIP
+    >>> ct.explore("study.zip", bsa=1.9)
+    <Explorer of study.zip>
+    >>> explorer = ct.explore("echo.nii.gz", contour=result)
 
     Parameters
     ----------
     source
-        A path, a sequence or a study, as for ``track``; or a result or its file. A result that
-        ``track`` has just made from a path shows on its images. Give any other as their ``contour``.
+        A path, a sequence or a study, as for ``track``; or a result or its file. One that
+        ``track`` has just made from a path shows on its images. Give others as their ``contour``.
     reference
         A file of contours to compare with.
     """
