@@ -22,6 +22,7 @@ from cardiotrack.pipeline.cache import StageCache, key_of
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import Images
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.corrections import with_corrections
 from cardiotrack.result.dataset import notes_of, withhold
 from cardiotrack.result.intensities import with_image_evidence
 from cardiotrack.segment.coverage import unseen_parts
@@ -101,7 +102,8 @@ class Tracking:
             )
             key = self.contour, None if seen else key_of(self.record, ("correction",))
             result = self.cache.get("track", key, run)
-            result = with_borders(result, seen, self._corrections) if seen else result
+            if seen:
+                result = with_corrections(with_borders(result, seen), self._corrections)
         else:
             weights = weights_of(self.record)
             if method in _BALANCES:
@@ -186,7 +188,7 @@ def _without_notes(sequence: xr.DataArray) -> xr.DataArray:
 def _with_times_and_notes(
     result: xr.Dataset, images: Images, record: Mapping[str, Any]
 ) -> xr.Dataset:
-    """These come from the images as now read, since the track may be from an earlier reading."""
+    """The result with the images' current times and notes. A cached track may have older ones."""
     sequence, ed_phase = images.sequence, result.attrs["ed_phase"]
     notes = [*sequence.attrs.get("notes", ()), *notes_of(result)]
     if "points" in record and "ed_phase" not in record and ed_phase:
