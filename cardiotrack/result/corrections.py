@@ -7,7 +7,7 @@ Only an echo track without segmented borders is computed anew, from its correcte
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -141,9 +141,17 @@ class Edit(NamedTuple):
         return f"Dragged the {part} by {np.linalg.norm(self.shift):.1f} mm at phase {self.phase}."
 
 
+def dragged_phases(drags: Iterable[Edit]) -> set[int]:
+    """The phases whose wall was set by hand. Turning the septum's mark sets none."""
+    return {drag.phase for drag in drags if drag.part != SEPTUM}
+
+
 def edits_of(result: xr.Dataset) -> list[str]:
     """A sentence for each thing that a person changed by hand, from the result's record."""
-    record = stored_record(result)
+    return _edits_in_words(stored_record(result))
+
+
+def _edits_in_words(record: Mapping[str, Any]) -> list[str]:
     listed = {name: ", ".join(map(str, record.get(name, ()))) for name in ("exclude", "correction")}
     pairs = {
         name: ", ".join(f"{key} {value}" for key, value in record.get(name, {}).items())
@@ -159,6 +167,8 @@ def edits_of(result: xr.Dataset) -> list[str]:
         "exclude": f"Excluded segment {listed['exclude']}.",
     }
     drags = [Edit.parse(text).words for text in record.get("edits", ())]
+    for loop, own in record.get("per_loop", {}).items():
+        drags += [f"{loop}: {sentence}" for sentence in _edits_in_words(own)]
     return [sentence for name, sentence in sentences.items() if record.get(name)] + drags
 
 
@@ -189,7 +199,7 @@ def apply_drags(
     settled = {int(result.attrs["ed_phase"]), *corrected}
     for drag in drags:
         result = _turned(result, drag) if drag.part == SEPTUM else _dragged(result, drag, settled)
-        settled.add(drag.phase)
+        settled |= dragged_phases([drag])
     return result
 
 
