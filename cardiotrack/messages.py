@@ -43,7 +43,6 @@ CONCERNS = {
     "wall-folds": (*_EMPTYING, *_MOTION),
     "uncertain-valve": (*_EMPTYING, *_ALONG),
     "valve-lost": (*_EMPTYING, *_ALONG),
-    "uncertain-base": _EMPTYING,
     "wide-interval": _EMPTYING,
     "apex-moves": _ALONG,
 }

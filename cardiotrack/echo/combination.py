@@ -30,6 +30,7 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.messages import InputError
 from cardiotrack.registration.flow_equation import match_patches, patch_offsets, residual
 from cardiotrack.registration.optical_flow import FlowField, cells_over, lucas_kanade
+from cardiotrack.result.checks import with_checks
 from cardiotrack.result.corrections import Corrections
 
 _IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.5, 3.5)
@@ -234,6 +235,10 @@ class Combination:
 
     def result(self, **weighting: Any) -> xr.Dataset:
         """The track under these weights, as ``track`` would return it."""
+        return with_checks(self.unchecked_result(**weighting), self.region.sequence)
+
+    def unchecked_result(self, **weighting: Any) -> xr.Dataset:
+        """For the pipeline, which checks against units that may have changed since."""
         settings = Weighting(**weighting)
         positions, outer, evidence = self._track(settings)
         flows = [self.flows[min(phase, len(self.flows) - 1)] for phase in range(len(positions))]

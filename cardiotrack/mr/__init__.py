@@ -2,7 +2,7 @@
 
 ``sorting`` turns a study into views. ``analysis.analyse_mr`` then runs the rest, in this order:
 
-1. ``timing``: which frame of each series belongs to each phase.
+1. ``image.timing``: which frame of each series belongs to each phase.
 2. ``alignment``: undo shifts between breath-holds, by ``slice_registration`` and ``tag_images``.
 3. ``valve``: follow the mitral hinges that ``valve_detection`` finds.
 4. ``weights``: crop and normalise each image, and choose where it counts.

@@ -19,6 +19,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of, make_sequence
+from cardiotrack.image.timing import frame_positions
 from cardiotrack.mr.slice_registration import (
     CroppedSeries,
     align_to_anatomy,
@@ -27,7 +28,6 @@ from cardiotrack.mr.slice_registration import (
     intersection_shifts,
     outline_shifts,
 )
-from cardiotrack.mr.timing import frame_positions
 from cardiotrack.mr.weights import VentricleWall
 from cardiotrack.segment.views import Views, is_volume
 

@@ -27,14 +27,16 @@ from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
 from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis, wall_of
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.checks import with_checks
 from cardiotrack.result.corrections import (
     Corrections,
     check_corrections,
     with_corrections,
 )
-from cardiotrack.result.dataset import build_result
+from cardiotrack.result.dataset import build_result, withhold
 from cardiotrack.segment.atlas import Atlas
-from cardiotrack.segment.mr import analyse_ed, segment_cines
+from cardiotrack.segment.coverage import unseen_parts
+from cardiotrack.segment.mr import analyse_ed, checked_cines
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.stack import slice_choices
 from cardiotrack.segment.views import Views
@@ -122,7 +124,7 @@ def analyse_mr(
     slices
         Basal slices to count in or out, always or around a phase: ``{"7": "out", "6@12": "in"}``.
     segmentations
-        What ``segment_cines`` gives, if it has been run already.
+        What ``checked_cines`` gives, if it has been run already.
     progress
         Called with the step's name and the share done, from 0 to 1.
 
@@ -139,7 +141,7 @@ def analyse_mr(
     joins = settings.follows_borders and not views.tagged
     if segmentations is None:
         progress("Segmenting the heart", 0.0)
-        segmentations = segment_cines(views) if joins or contour is None else {}
+        segmentations = checked_cines(views)
     if contour is None:
         refine = method != "paper"
         contour = analyse_ed(
@@ -147,6 +149,7 @@ def analyse_mr(
         ).contour
     ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
     check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
+    unseen = unseen_parts(segmentations, views, contour)
     full_cycle = is_whole_cycle(views.reference, contour.endo)
 
     progress("Aligning the slices", 0.25)
@@ -211,4 +214,7 @@ def analyse_mr(
     if seen.borders:
         result = join_with_borders(result, seen, views.reference, contour)
     result = with_corrections(with_seen_handedness(result, seen.stack), corrections)
+    for need, reason in unseen.items():
+        result = withhold(result, need, reason)
+    result = with_checks(result, views.reference)
     return MrAnalysis(result, views, alignment, contour, plan.images, valve)

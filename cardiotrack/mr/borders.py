@@ -7,7 +7,7 @@ tracked base, and follows the borders only where the track has clearly left them
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,16 +18,14 @@ from cardiotrack.anatomy.contour import CAVITY, SURFACE, Contour
 from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.messages import CaseWarning
+from cardiotrack.image.timing import cine_positions
 from cardiotrack.mr.alignment import Alignment
-from cardiotrack.mr.timing import cine_positions
 from cardiotrack.result.borders import Borders, follow_borders
 from cardiotrack.result.dataset import (
     IMAGE_DIMS,
     SliceShifts,
     deformation_of,
     notes_of,
-    warnings_of,
 )
 from cardiotrack.segment.mr import ventricle_in, ventricle_labels
 from cardiotrack.segment.phases import REFERENCE, Segmentation
@@ -50,8 +48,8 @@ trabeculae close up and the wall passes through thick slices."""
 _APICAL_SHARE = 0.2
 """Of the long axis. Short-axis slices graze this part, so it is left to long-axis views."""
 _SAME_VOLUME = 0.02  # Repairs to a mask, and aligning its slices, change a little.
-_MOST_EF_DEFICIT = 5.0
-"""In points, against the track. It is about half the width of a stack's usual interval."""
+_EF_NOISE = 0.04  # The track's own EF is usually this far from the experts'.
+_MOST_WITHIN_SLICE = 0.95  # A base that descends further has left its slice.
 _MOST_LEAP_PHASES = 3  # So few phases are too far apart for the track to be a witness.
 _CLEAR_TURN = 20.0
 """Degrees. Real right ventricles turn by up to 60 the usual way, and hardly at all the other."""
@@ -148,11 +146,21 @@ def join_with_borders(
         tolerance = _BORDER_ERROR if contour.template is SURFACE else 0.0
         return follow_borders(result, seen.borders, tolerance=tolerance)
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
-    base = _base_heights(stack, heights, ed_phase)
-    masks = np.stack([ventricle_labels(stack.segmentation, sequence, p) for p in range(len(base))])
+    masks = np.stack(
+        [ventricle_labels(stack.segmentation, sequence, p) for p in range(len(sequence))]
+    )
     areas = (masks == CAVITY).sum(axis=(2, 3)) * grid_of(sequence).spacing[:2].prod()
-    volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
     tracked_size = enclosed_volume(result["positions"].values)
+    base = _base_heights(stack, heights, ed_phase)
+    volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
+    if not seen.is_base_chosen and len(base) > _MOST_LEAP_PHASES and np.ptp(base) == 0:
+        lowest = base - _emptied(stack, ed_phase) * min(np.ptp(heights), _MOST_WITHIN_SLICE)
+        least = _slice_volumes(stack, areas, lowest, contour.endo, ed_phase)
+        share = _share_of_descent(volumes, least, tracked_size, ed_phase)
+        base, lost = base + share * (lowest - base), share * (volumes - least)
+        volumes = volumes - lost
+        uncertainty = np.hypot(result["size_uncertainty"], lost / volumes)
+        result = result.assign(size_uncertainty=uncertainty)
     result = _with_base_at(result, stack, base)
     joined = follow_borders(result, seen.borders, sizes=volumes)
     if contour.labels is not None:
@@ -160,30 +168,20 @@ def join_with_borders(
         is_below = stack.step_to_base * np.arange(masks.shape[1]) < base[:, np.newaxis] + 0.5
         masks *= is_below[..., np.newaxis, np.newaxis]
         joined["segmented_labels"] = (("phase", *IMAGE_DIMS), masks, {"is_start": int(is_start)})
-    if not seen.is_base_chosen and len(base) > _MOST_LEAP_PHASES and np.ptp(stack.basal) == 0:
-        joined = _with_base_checked(joined, volumes, tracked_size)
     return joined.assign(tracked_size=("phase", tracked_size))
 
 
-def _with_base_checked(result: xr.Dataset, summed: Floats, tracked: Floats) -> xr.Dataset:
-    """A warning if the slices, whose base stays in place, empty clearly less than the track.
+def _share_of_descent(summed: Floats, least: Floats, tracked: Floats, ed_phase: int) -> float:
+    """How far from ``summed`` volumes to the ``least`` the track's own emptying asks to go.
 
-    A base can descend by nearly a slice's thickness and still be rounded to the same slice.
+    A base can descend by nearly a slice's thickness and still be rounded to the same slice. A small
+    deficit in EF is noise and changes nothing, as experts count whole slices too.
     """
-    ed_phase = int(result.attrs["ed_phase"])
-    by_slices, by_track = (100 * (1 - one.min() / one[ed_phase]) for one in (summed, tracked))
-    if by_track - by_slices <= _MOST_EF_DEFICIT:
-        return result
-    basal, es_phase = int(result["basal_slice"][summed.argmin()]), summed.argmin()
-    warning = CaseWarning(
-        "uncertain-base",
-        f"EF may be too low: the base stays in one slice, which gives {by_slices:.0f} %, but the "
-        f"tracked wall gives {by_track:.0f} %.",
-        f"Look at slice {basal} in phase {es_phase}, and at the next one at ED. Count them in or "
-        "out with `slices`, or add a long-axis view.",
-    )
-    warnings = [asdict(one) for one in (*warnings_of(result), warning)]
-    return result.assign_attrs(warnings=json.dumps(warnings))
+    by_slices, most, by_track = (1 - one.min() / one[ed_phase] for one in (summed, least, tracked))
+    if (deficit := by_track - by_slices) <= _EF_NOISE or most <= by_slices:
+        return 0.0
+    # Breiman's non-negative garrote, which has no jump and leaves a wide deficit whole.
+    return float(min((deficit - _EF_NOISE**2 / deficit) / (most - by_slices), 1))
 
 
 def with_seen_handedness(result: xr.Dataset, stack: VentricleSlices | None) -> xr.Dataset:
@@ -223,8 +221,13 @@ def _base_heights(stack: VentricleSlices, tracked: Floats, ed_phase: int) -> Flo
     start = np.rint(tracked[ed_phase] - 0.5) + 0.5
     ends_at_valve = abs(start - tops[ed_phase]) < _SAME_BASE
     descent = (start if ends_at_valve else tops[ed_phase]) - tops[es_phase]
-    emptied = stack.sizes[ed_phase] - stack.sizes
-    return start - max(descent, 0) * np.maximum(emptied, 0) / (emptied[es_phase] or 1)
+    return start - max(descent, 0) * _emptied(stack, ed_phase)
+
+
+def _emptied(stack: VentricleSlices, ed_phase: int) -> Floats:
+    """By phase, from 0 at ED to 1 at end-systole."""
+    emptied = np.maximum(stack.sizes[ed_phase] - stack.sizes, 0)
+    return emptied / (emptied.max() or 1)
 
 
 def _slice_volumes(

@@ -21,8 +21,8 @@ from cardiotrack.image.filters import blur
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.timing import frame_positions, frames_at
 from cardiotrack.mr.tag_images import pseudo_anatomical, remove_tags
-from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.registration.rigid import register_rigidly
 
 _VOXEL_MM = 1.6

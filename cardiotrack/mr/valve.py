@@ -23,8 +23,8 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.timing import frame_positions, frames_at
 from cardiotrack.messages import CaseWarning, InputError
-from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.mr.valve_detection import (
     DERIVED,
     Cascade,

@@ -20,9 +20,9 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import THROUGH_PLANE_MM
+from cardiotrack.image.timing import cine_positions, frames_at
 from cardiotrack.messages import InputError
 from cardiotrack.mr.settings import MrSettings
-from cardiotrack.mr.timing import cine_positions, frames_at
 from cardiotrack.segment.views import Views, is_volume
 
 _ADULT_RADIUS_MM = 20.0  # The cavity's at its widest, in a small adult.

@@ -18,10 +18,10 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.timing import cine_positions, frames_at
+from cardiotrack.image.timing import cine_positions, frames_at
 from cardiotrack.pipeline.images import Images
 from cardiotrack.result.chambers import ATRIAL_WALL, ATRIUM, RIGHT, Chamber, with_chamber
-from cardiotrack.result.dataset import contour_of, shifts_of, withheld_of
+from cardiotrack.result.dataset import contour_of, image_grid_of, shifts_of, withheld_of
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 _POINTS = 64
@@ -29,6 +29,10 @@ _PIECES = 2  # Near the base, a slice cuts the right ventricle's inflow and outf
 _ABOVE_VALVE = 0.2  # Of the long axis. Beyond it lie the right atrium and the pulmonary artery.
 _MOST_UNCERTAIN = 0.15  # The expected share of a chamber's pixels that are misclassified.
 _SAME_CHAMBER, _SAME_BORDER = 0.5, 0.85  # Dice of a mask's label and the prediction at ED.
+_SAME_VOLUME = (
+    0.1  # A mask further from the prediction at ED does not compare with its other phases.
+)
+_ODDS = np.exp(np.linspace(-6, 6, 49)).tolist()  # They move a border by up to about 3 mm.
 _MOST_CUT_OFF = 0.1  # Of the atrium's wall.
 _MOST_JUMP = 0.12  # Of the largest area: a phase's distance from the mean of its neighbours.
 _FEWEST_TO_SMOOTH = 12
@@ -57,15 +61,18 @@ def with_chambers(
         named = [name for name, cine in cines.items() if grid_of(cine).matches(grid_of(sequence))]
         views = [*named, result.attrs["view"], reference.view]
         view = next((name for name in views if name in VIEW_DEGREES), "apical")
-    found = {RIGHT_VENTRICLE: _right_ventricle(result, reference, view)}
-    if view != "sa":
-        found[LEFT_ATRIUM] = _left_atrium(reference, sequence, view, result)
-    for value, chamber in found.items():
-        if chamber is not None:
-            chamber = replace(chamber, label=0 if own_labels else value)
-            if start is not None:
-                chamber = _as_labelled(chamber, start, reference, value, result.attrs["ed_phase"])
-            result = with_chamber(result, chamber)
+    label, _ = _label_in(start, reference, RIGHT_VENTRICLE, result.attrs["ed_phase"])
+    drawn = start.values == label if start and label else None
+    if right := _right_ventricle(result, reference, view, drawn):
+        result = with_chamber(
+            result, replace(right, label=label or (0 if own_labels else RIGHT_VENTRICLE))
+        )
+    if view != "sa" and (atrium := _left_atrium(reference, sequence, view, result)):
+        label, overlap = _label_in(start, reference, LEFT_ATRIUM, result.attrs["ed_phase"])
+        # Its strain compares lengths with ED's, whose outline must therefore stay the network's.
+        is_whole = atrium.is_whole and (not label or overlap >= _SAME_BORDER)
+        label = label or (0 if own_labels else LEFT_ATRIUM)
+        result = with_chamber(result, replace(atrium, label=label, is_whole=is_whole))
     for name, cine in cines.items():
         if name in segmentations and name != view:
             atrium = _left_atrium(segmentations[name], cine, name, result)
@@ -121,8 +128,33 @@ def _beats_like_an_atrium(areas: Floats, cavity_areas: Floats) -> bool:
     return bool(is_opposed and jumps.max() < _MOST_JUMP * areas.max())
 
 
-def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) -> Chamber | None:
+def _drawn_alike(segmentation: Segmentation, drawn: Floats, ed_phase: int) -> Floats:
+    """The right ventricle's probability in every phase, by the convention of its mask at ED.
+
+    The odds against the background shift by what best matches the slices' areas at ED, which moves
+    the free wall. A slice that the mask leaves out is left out throughout.
+    """
+    right, outside = (segmentation.probability(label) for label in (RIGHT_VENTRICLE, 0))
+
+    def shifted(odds: float, phases: int | slice) -> Floats:
+        inside, other = right[phases], outside[phases]
+        return (inside + other) * odds * inside / (odds * inside + other + 1e-30)
+
+    def misfit(odds: float) -> float:
+        return float(np.abs((shifted(odds, ed_phase) - drawn).sum(axis=(1, 2))).sum())
+
+    return shifted(min(_ODDS, key=misfit), slice(None)) * drawn.any(axis=(1, 2), keepdims=True)
+
+
+def _right_ventricle(
+    result: xr.Dataset, segmentation: Segmentation, view: str, drawn: Array | None
+) -> Chamber | None:
+    """``drawn`` is the user's mask of it at ED, on the result's grid."""
     grid, probability = segmentation.grid, segmentation.probability(RIGHT_VENTRICLE)
+    ed_phase, own_grid = result.attrs["ed_phase"], image_grid_of(result)
+    if drawn is not None:
+        on_square = sample(drawn.astype(np.float32), own_grid, grid.centres(), outside=0)
+        probability = _drawn_alike(segmentation, on_square * (on_square > 1e-3), ed_phase)
     is_stack = result.attrs["geometry"] == "surface" and not grid.is_plane
     if is_stack:
         base, apex = (grid.to_index(end)[:, 2:] for end in long_axis(result["positions"].values))
@@ -139,6 +171,10 @@ def _right_ventricle(result: xr.Dataset, segmentation: Segmentation, view: str) 
         return None
     outlines = np.stack([_outlines(phase, grid) for phase in probability])
     is_whole = is_stack and segmentation.view == "sax" and _is_certain(probability)
+    if drawn is not None:
+        seen = probability[ed_phase].sum() * grid.voxel_volume
+        is_whole &= bool(abs(seen / (drawn.sum() * own_grid.voxel_volume) - 1) < _SAME_VOLUME)
+        outlines[ed_phase] = _outlines(drawn.astype(float), own_grid)
     return Chamber(RIGHT, view, outlines, is_whole=is_whole)
 
 
@@ -200,18 +236,13 @@ def _beyond_view(walls: Points, square: Grid, cine: xr.DataArray, result: xr.Dat
     return ~shown
 
 
-def _as_labelled(
-    chamber: Chamber, start: LabelMap, segmentation: Segmentation, value: int, ed_phase: int
-) -> Chamber:
-    """Under the label that the starting mask gives it, if any."""
+def _label_in(
+    start: LabelMap | None, segmentation: Segmentation, value: int, ed_phase: int
+) -> tuple[int, float]:
+    """The starting mask's label for a chamber, or 0, and its Dice with the prediction."""
+    if start is None:
+        return 0, 0.0
     predicted = segmentation.labels_on(start.grid, ed_phase) == value
     labels = set(np.unique(start.values[predicted]).tolist()) - {0, start.cavity, *start.wall}
     overlap, label = max(((dice(start.values == n, predicted), n) for n in labels), default=(0, 0))
-    if overlap < _SAME_CHAMBER:
-        return chamber
-    outlines = chamber.outlines.copy()
-    # The atrium's strain compares lengths with ED's, which must therefore be the network's too.
-    if chamber.name == RIGHT:
-        outlines[ed_phase] = _outlines((start.values == label).astype(float), start.grid)
-    is_whole = chamber.is_whole and overlap >= _SAME_BORDER
-    return replace(chamber, outlines=outlines, label=label, is_whole=is_whole)
+    return label * (overlap >= _SAME_CHAMBER), overlap

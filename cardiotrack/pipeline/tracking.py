@@ -15,17 +15,15 @@ from cardiotrack.echo.anatomy import with_borders, with_view
 from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
-from cardiotrack.io.units import with_credible_units
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cache import StageCache, key_of
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import Images
 from cardiotrack.progress import Progress, silent
+from cardiotrack.result.checks import with_checks
 from cardiotrack.result.corrections import with_corrections
-from cardiotrack.result.dataset import notes_of, withhold
-from cardiotrack.result.intensities import with_image_evidence
-from cardiotrack.segment.coverage import unseen_parts
+from cardiotrack.result.dataset import notes_of
 from cardiotrack.segment.echo_view import shows_ventricle
 from cardiotrack.segment.network import load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation
@@ -33,17 +31,10 @@ from cardiotrack.segment.phases import REFERENCE, Segmentation
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
 
-from cardiotrack.anatomy.geometry import cavity_size, ventricle_size
-from cardiotrack.image.cycle import covers_cycle, missing_ends
-from cardiotrack.image.sequence import times_of
-from cardiotrack.result.dataset import withheld_of
 
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
 _BALANCES = {"local": 1.0, "global": 0.0}
-_SMALL_ADULT_MM = {"surface": 28.0, "apical": 26.0, "ring": 18.0}
-_NO_ES = "The sequence stops before end-systole: the cavity is still emptying."
-_NO_ED = "The sequence does not show end-diastole: it starts in systole, or stops in filling."
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +99,7 @@ class Tracking:
             weights = weights_of(self.record)
             if method in _BALANCES:
                 weights["balance"] = _BALANCES[method]
-            result = self.combination().result(**weights)
+            result = self.combination().unchecked_result(**weights)
         return with_view(result, self.images.sequence, view) if view else result
 
     def _track_mr(self) -> "MrAnalysis":
@@ -131,14 +122,12 @@ class Tracking:
     def _with_findings(self, result: xr.Dataset) -> xr.Dataset:
         """Add the other chambers, and withhold what these images cannot give."""
         images, record, segmentations = self.images, self.record, self.segmentations
-        result = with_credible_units(_with_times_and_notes(result, images, record), images.sequence)
+        result = _with_notes(result, images.sequence, record)
+        if images.views is None:  # MR's analysis has made these checks.
+            result = with_checks(_with_times(result, images.sequence), images.sequence)
         if "mirrored" in record:
             result = with_handedness(result, mirrored=record["mirrored"])
-        result = with_image_evidence(result, images.sequence)
         result = result.assign_attrs(start="given" if "contour" in record else "found")
-        if images.views is not None:
-            for need, reason in unseen_parts(segmentations, images.sequence, self.contour).items():
-                result = withhold(result, need, reason)
         own_labels = "contour" in record and record["contour"].labels is not None
         result = with_chambers(result, images, segmentations, own_labels=own_labels)
         networks = [one.network for one in segmentations.values()]
@@ -146,7 +135,7 @@ class Tracking:
             networks.append(record.get("network") or load_network("tagged"))
         if terms := sorted({network.terms for network in networks}):
             result = result.assign_attrs(model_terms=" ".join(terms))
-        return _with_ends_judged(result, images)
+        return result
 
 
 def methods_for(modality: str) -> tuple[str, ...]:
@@ -185,11 +174,16 @@ def _without_notes(sequence: xr.DataArray) -> xr.DataArray:
     return sequence.assign_attrs(notes=())
 
 
-def _with_times_and_notes(
-    result: xr.Dataset, images: Images, record: Mapping[str, Any]
+def _with_times(result: xr.Dataset, sequence: xr.DataArray) -> xr.Dataset:
+    """The result with the images' current times. A cached track may have older ones."""
+    result = result.assign_coords(time_ms=("phase", sequence["time_ms"].values))
+    return result.assign_attrs(cycle_ms=float(sequence.attrs.get("cycle_ms", np.nan)))
+
+
+def _with_notes(
+    result: xr.Dataset, sequence: xr.DataArray, record: Mapping[str, Any]
 ) -> xr.Dataset:
-    """The result with the images' current times and notes. A cached track may have older ones."""
-    sequence, ed_phase = images.sequence, result.attrs["ed_phase"]
+    ed_phase = result.attrs["ed_phase"]
     notes = [*sequence.attrs.get("notes", ()), *notes_of(result)]
     if "points" in record and "ed_phase" not in record and ed_phase:
         notes.append(
@@ -197,30 +191,4 @@ def _with_times_and_notes(
         )
     if "first_phase" in sequence.attrs:
         result = result.assign_attrs(first_phase=sequence.attrs["first_phase"])
-    return result.assign_coords(time_ms=("phase", sequence["time_ms"].values)).assign_attrs(
-        cycle_ms=float(sequence.attrs.get("cycle_ms", np.nan)),
-        notes=dumps(list(dict.fromkeys(notes))),
-    )
-
-
-def _with_ends_judged(result: xr.Dataset, images: Images) -> xr.Dataset:
-    """The result, less the measures that need an ED or ES which its sizes do not reach."""
-    attrs, sequence = result.attrs, images.sequence
-    if covers_cycle(sequence) or "first_phase" in attrs or "motion" in withheld_of(result):
-        return result
-    positions, ed_phase, times = result["positions"].values, attrs["ed_phase"], times_of(result)
-    size = float(ventricle_size(positions[ed_phase])) / _SMALL_ADULT_MM[attrs["geometry"]]
-    no_ed, no_es = missing_ends(
-        cavity_size(positions),
-        ed_phase,
-        times,
-        cycle_ms=None if times is None else sequence.attrs.get("cycle_ms"),
-        scale=size if attrs["spacing_known"] else 1.0,
-        is_gated=images.modality != "echo",
-    )
-    if no_ed:
-        # Its ends may look alike, at the same size in systole and in diastole.
-        result = result.assign_attrs(full_cycle=0)
-        for need in ("end-diastole", "end-systole", "strain"):
-            result = withhold(result, need, _NO_ED)
-    return withhold(result, "end-systole", _NO_ES) if no_es else result
+    return result.assign_attrs(notes=dumps(list(dict.fromkeys(notes))))

@@ -9,8 +9,8 @@ import xarray as xr
 from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.timing import cine_positions, frames_at
 from cardiotrack.mr.alignment import placed
-from cardiotrack.mr.timing import cine_positions, frames_at
 from cardiotrack.plots.cuts import Cut, cut_images, cut_on_slice, to_grey
 from cardiotrack.result.dataset import placement_of
 from cardiotrack.segment.views import Views

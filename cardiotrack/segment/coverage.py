@@ -15,10 +15,14 @@ from scipy import fft, ndimage
 
 from cardiotrack.anatomy.axes import SEGMENTS, long_axis
 from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour
+from cardiotrack.anatomy.geometry import voxelise
+from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats
+from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.segment.phases import REFERENCE, Segmentation
+from cardiotrack.segment.views import Views
 
 _SURE = 0.7  # The Dice that the widest cavity expects against its own probabilities.
 _IN_VENTRICLE = 0.25  # Of the largest area inside the epicardium.
@@ -31,6 +35,8 @@ _WALL_LEAVES = 0.15  # How much more of its wall the basal slice loses by ES tha
 # width. It is 0.48 to 1.05 in whole stacks, and about 0.4 in their apical halves.
 _USUAL_ELONGATION = 0.84
 _SHORT, _SHORT_IF_OPEN, _SHORT_IF_BROKEN, _SHORT_IF_NO_APEX = 0.44, 0.52, 0.62, 0.72
+
+_USUAL_WIDTHS, _FEWEST_WIDTHS = 1.6, 1.15  # The cavity's length. A dilated one has about 1.3.
 
 _WIDEST_GAP, _WIDEST_GAP_WITH_LONG_AXIS = 0.42, 0.6  # Between imaged slices, of the length.
 _WIDEST_END_GAP_MM = 25.0
@@ -205,15 +211,18 @@ def side_of_base(seen: Segmentation) -> int | None:
 
 
 def unseen_parts(
-    segmentations: Mapping[str, Segmentation], sequence: xr.DataArray, contour: Contour
+    segmentations: Mapping[str, Segmentation], views: Views, contour: Contour
 ) -> dict[str, str]:
-    """What the slices or the contour miss, as needs and reasons for ``result.dataset.withhold``.
-
-    Segments are thirds of the contour's length. Those stay that were imaged, and lie at their true
-    level of the ventricle.
-    """
-    stack = _Stack.of(segmentations[REFERENCE], sequence) if REFERENCE in segmentations else None
-    if stack is None or contour.template.geometry != "surface":
+    """What the slices or the contour miss, as needs and reasons for ``result.dataset.withhold``."""
+    sequence = views.reference
+    if contour.template.geometry != "surface":
+        return {}
+    if REFERENCE not in segmentations:
+        has_planes = views.long_axis or any(len(one.slices) == 1 for one in views.tagged)
+        return (
+            _unseen_in_tags(grid_of(sequence), contour) if views.tagged and not has_planes else {}
+        )
+    if (stack := _Stack.of(segmentations[REFERENCE], sequence)) is None:
         return {}
     grid, slices = grid_of(sequence), stack.slices
     base, apex = grid.to_index(np.array(long_axis(contour.endo)))[:, 2]
@@ -238,6 +247,34 @@ def unseen_parts(
         return right
     if any(part.gap):
         part = replace(part, base=true_base, apex=true_apex)
+    return _unseen(part, base, apex, slices)
+
+
+def _unseen_in_tags(grid: Grid, contour: Contour) -> dict[str, str]:
+    """Tags hide the borders, so here the contour's own shape tells where the slices stop."""
+    ends = np.array(long_axis(contour.endo))
+    base, apex = grid.to_index(ends)[:, 2]
+    areas = voxelise(contour.endo, grid).sum(axis=(1, 2)) * grid.spacing[:2].prod()
+    if abs(unit(ends[0] - ends[1]) @ grid.normal) < np.sqrt(0.5) or not areas.any():
+        return {}
+    widths = length(ends[0] - ends[1]) / np.sqrt(4 * areas.max() / np.pi)
+    slices = np.flatnonzero(areas)
+    no_base, no_apex = (areas[[0, -1]] > _OPEN * areas.max())[:: 1 if base < apex else -1]
+    is_beyond = abs(base - np.clip(base, -0.5, len(areas) - 0.5)) > _SAME_LEVEL * abs(base - apex)
+    if not (no_apex or is_beyond or widths < _FEWEST_WIDTHS):
+        return {}
+    lacking = (apex - base) * max(_USUAL_WIDTHS / widths - 1, 0) * (not is_beyond)
+    at_apex = no_apex / (1 + no_base)
+    reason = _MISSED.format(f"it ends before the {'apex' if no_apex else 'base'}")
+    part = MissingPart(reason, base - (1 - at_apex) * lacking, apex + at_apex * lacking)
+    return _unseen(part, base, apex, slices)
+
+
+def _unseen(part: MissingPart, base: float, apex: float, slices: Array) -> dict[str, str]:
+    """The volume, and each segment that was not imaged or is not at its true level.
+
+    Segments are thirds of the contour, which runs from ``base`` to ``apex``.
+    """
     unseen = ["volume"]
     for segment in SEGMENTS:
         depth = _LEVEL_DEPTHS[segment.level]

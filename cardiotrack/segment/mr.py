@@ -14,10 +14,11 @@ from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Array, Floats
-from cardiotrack.image.cycle import choose_ed, known_ed_phase
+from cardiotrack.image.cycle import choose_ed, covers_cycle, known_ed_phase
 from cardiotrack.image.parallel import serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import tag_strength
+from cardiotrack.image.timing import cine_positions
 from cardiotrack.messages import InputError
 from cardiotrack.segment.atlas import (
     Atlas,
@@ -27,6 +28,7 @@ from cardiotrack.segment.atlas import (
 )
 from cardiotrack.segment.atlas_em import Labelling, label_under_atlas
 from cardiotrack.segment.checks import disagreement_warnings, mr_warnings
+from cardiotrack.segment.coverage import check_stack
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.outline import (
     RECOGNISED,
@@ -79,6 +81,14 @@ def segment_cines(views: Views, network: Network | None = None) -> dict[str, Seg
     if views.reference.attrs.get("modality") != "tagged":
         cines = {REFERENCE: views.reference, **cines}
     return {name: segment_phases(one, network or load_network("mr")) for name, one in cines.items()}
+
+
+def checked_cines(views: Views) -> dict[str, Segmentation]:
+    """``segment_cines``, after refusing slices that are no stack."""
+    segmentations = segment_cines(views)
+    if REFERENCE in segmentations:
+        check_stack(segmentations[REFERENCE], views.reference)
+    return segmentations
 
 
 def predict_first_phase(
@@ -172,7 +182,7 @@ def analyse_ed(
 
     ``segmentations`` are those of ``segment_cines``, and ``network`` reads a tagged reference.
     """
-    segmentations = segment_cines(views) if segmentations is None else segmentations
+    segmentations = checked_cines(views) if segmentations is None else segmentations
     reference, stack = views.reference, None
     ed_phase = known_ed_phase(reference, ed_phase)
     view = "sa" if reference.sizes["z"] > 1 else reference.attrs.get("view")
@@ -249,11 +259,11 @@ def _side_views(
     def crosses(series: xr.DataArray) -> bool:
         return bool(abs(grid_of(series).normal @ main.grid.normal) < limit)
 
-    sides = []
+    sides, is_whole = [], covers_cycle(views.reference) is not False
     for name, cine in views.long_axis.items():
-        if name in segmentations and crosses(cine):
-            phase = round(ed_phase * len(cine) / len(views.reference)) % len(cine)
-            own = without_strays(segmentations[name])
+        position = cine_positions(cine, views.reference, full_cycle=is_whole)[ed_phase]
+        if name in segmentations and crosses(cine) and np.isfinite(position):
+            own, phase = without_strays(segmentations[name]), round(position) % len(cine)
             sides.append(SlicePrediction.of(own, cine, phase, short_axis=False))
     if not segmentations:
         planes = [one for one in views.tagged if len(one.slices) == 1 and crosses(one.sequence)]

@@ -13,7 +13,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.timing import frame_positions
+from cardiotrack.image.timing import frame_positions
 from cardiotrack.plots.cuts import Cut, cut_images, grey_window, heart_cuts, to_grey
 from cardiotrack.plots.style import KnownWalls
 from cardiotrack.segment.views import Views

@@ -11,14 +11,12 @@ from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
-from cardiotrack.mr.alignment import Alignment
-from cardiotrack.mr.borders import _with_base_checked, anatomy_seen
+from cardiotrack.mr.borders import _share_of_descent
 from cardiotrack.pipeline.case import Case as Images
-from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
+from cardiotrack.result.dataset import deformation_of, notes_of
 from cardiotrack.segment.network import load_network
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.stack import _basal_slices, _without_apical_cap
-from cardiotrack.segment.views import Views
 from cardiotrack.simulate.mr import simulate_mr
 
 
@@ -158,21 +156,7 @@ def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_bright(is_bright,
     assert areas[:, 1:] == pytest.approx(seen.areas(1)[:, 1:])
 
 
-@pytest.mark.parametrize(("tracked_es", "codes"), [(48, []), (38, ["uncertain-base"])])
-def test_slices_that_empty_less_than_the_track_are_warned_of(found, tracked_es, codes):
-    start = found.assign_attrs(warnings="[]")
-    result = _with_base_checked(start, np.array([100, 50]), np.array([100, tracked_es]))
-    assert [one.code for one in warnings_of(result) if "`slices`" in one.remedy] == codes
-    assert ct.measure(result).summary["reliable"] == (not codes)
-
-
-def test_a_long_axis_cine_that_stops_early_is_not_stretched_over_the_cycle():
-    simulated = simulate_mr(size="small", series=("sa", "4ch"), phases=5, shift_mm=0)
-    *short_axis, long_axis = simulated.study.series
-    views = Views(stack_slices(short_axis), long_axis={"4ch": long_axis[:4]})
-    seen = {"4ch": ct.segment_phases(long_axis[:4], load_network("mr"))}
-    anatomy = anatomy_seen(
-        views, Alignment(views), seen, simulated.contour.endo, 0, full_cycle=True
-    )
-    [borders] = anatomy.borders
-    assert set(borders.endo.phases[borders.endo.weights > 0]) == {0, 1, 2}
+@pytest.mark.parametrize(("tracked_es", "es"), [(55, 50), (47, 50), (42, 44), (20, 38)])
+def test_a_base_descends_within_its_slice_as_far_as_the_track_clearly_asks(tracked_es, es):
+    share = _share_of_descent(*np.array([[100, 50], [100, 38], [100, tracked_es]]), 0)
+    assert 50 - 12 * share == pytest.approx(es)

@@ -69,9 +69,14 @@ def test_a_users_right_ventricle_keeps_its_value_and_its_voxels_and_beats():
     result = analysed(positions, STACK, depths, mask=mask)
     labels = move_labels(result).values
     assert np.array_equal(labels[0], mask)
-    assert (labels[2] == 1).sum() == pytest.approx((depths[2][1] > 0).sum(), rel=0.02)
+    assert (labels[2] == 1).sum() == pytest.approx((depths[2][1] > 1).sum(), rel=0.02)
     drawn_ml = (mask == 1).sum() * STACK.voxel_volume / 1000
     assert measure(result)["rv_edv_ml"] == pytest.approx(drawn_ml, rel=0.01)
+    assert measure(result)["rv_ef_percent"] == pytest.approx(100 * (1 - (19 / 24) ** 2), abs=1)
+
+    beyond = mask.copy()
+    beyond[7] = np.maximum(mask[7], mask[6] == 1)
+    assert "rv_ef_percent" in measure(analysed(positions, STACK, depths, mask=beyond)).absent
 
     unlabelled = analysed(positions, STACK, depths, mask=mask * cavity)
     assert np.unique(move_labels(unlabelled)).tolist() == [0, 3]

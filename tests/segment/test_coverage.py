@@ -9,9 +9,12 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
-from cardiotrack.segment.coverage import check_stack, missing_part
+from cardiotrack.mr.sorting import views_of_sequence
+from cardiotrack.result.dataset import withheld_of
+from cardiotrack.segment.coverage import check_stack, missing_part, unseen_parts
 from cardiotrack.segment.network import load_network
 from cardiotrack.segment.phases import segment_phases
+from cardiotrack.segment.views import TaggedStack, Views
 
 EVERY = np.arange(12)
 
@@ -93,6 +96,30 @@ def test_the_basal_half_keeps_its_basal_segments_though_it_tapers_to_the_valve(s
     assert "before the apex" in measures.absent["edv_ml"]
     measured = measures.segments.dropna(subset="circumferential_percent")["segment"]
     assert set(measured) == {1, 2, 3, 4, 5, 6}
+
+
+def test_the_steps_own_functions_make_the_same_checks(slices):
+    half = stack_slices(slices[:6])
+    tenfold = make_sequence(half.data, np.diag([10, 10, 10, 1]) @ grid_of(half).affine)
+    result = ct.analyse_mr(views_of_sequence(tenfold, "mr")).result
+    assert "before the base" in withheld_of(result)["volume"]
+    assert not result.attrs["spacing_known"]
+    twice = make_sequence(half.data[:, np.tile(range(6), 2)], grid_of(half).affine)
+    with pytest.raises(InputError, match="same image"):
+        ct.segment_ed(views_of_sequence(twice, "mr"))
+
+
+@pytest.mark.parametrize(
+    ("first", "count", "cause"), [(5, 9, None), (5, 4, "the apex"), (45, 5, "the base")]
+)
+def test_tags_alone_give_no_volume_for_part_of_a_heart(first, count, cause):
+    grid = Grid.from_axes((count, 50, 50), np.diag([2.0, 2, 10]), np.array([-50.0, -50, first]))
+    sequence = make_sequence(np.zeros((2, *grid.shape)), grid.affine)
+    views = Views(sequence, tagged=(TaggedStack(sequence, (sequence,) * count, np.eye(3)[:2]),))
+    x, y, z = np.moveaxis(grid.centres(), -1, 0)
+    mask = (x**2 + y**2) / 27**2 + z**2 / 88**2 < 1
+    unseen = unseen_parts({}, views, ct.fit_mask(mask.astype(np.uint8), grid))
+    assert cause in unseen["volume"] if cause else not unseen
 
 
 def test_a_mask_of_half_the_imaged_ventricle_gives_no_volume(real_data, tmp_path):

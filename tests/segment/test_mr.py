@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,15 @@ def test_the_apical_cap_is_no_ring():
 @pytest.mark.parametrize(("phases", "ed_phase"), [([3, 0], 1), ([5, 6, 0, 2, 3, 4], 2)])
 def test_ed_is_the_phase_of_the_largest_cavity(stack, phases, ed_phase):
     assert segment_ed(views_of_sequence(stack[phases])).phase == ed_phase
+
+
+def test_a_long_axis_view_that_starts_later_is_read_at_the_same_moment(beating):
+    views = sort_study(Study(tuple(slices(beating, "2ch", "4ch"))))
+    cine = views.long_axis["2ch"]
+    later = cine.roll(phase=-3).assign_coords(time_ms=cine["time_ms"] + cine["time_ms"][3].item())
+    both = views, replace(views, long_axis={**views.long_axis, "2ch": later})
+    first, second = (enclosed_volume(segment_ed(one, ed_phase=0).endo) for one in both)
+    assert second == pytest.approx(first, rel=0.03)
 
 
 def test_a_stated_ed_phase_is_kept(stack):

@@ -3,7 +3,7 @@ import pytest
 
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.sequence import make_sequence
-from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.image.timing import frame_positions, frames_at
 
 
 def series(count, first=None, step=None, **facts):
