@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.interpolate import RBFInterpolator
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, KDTree
 
 from cardiotrack.anatomy.contour import Contour, Geometry
@@ -102,7 +101,7 @@ def _closed(vertices: Points, faces: Array) -> tuple[Points, Array, Floats | Non
     if not len(free):
         return vertices, faces, None
     graph = coo_array((np.ones(len(free)), free.T), shape=(len(vertices),) * 2)
-    hole_of_vertex = connected_components(graph, directed=False)[1]
+    hole_of_vertex = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
     _, hole = np.unique(hole_of_vertex[free[:, 0]], return_inverse=True)
     centres = np.stack([vertices[free[hole == n]].mean(axis=(0, 1)) for n in range(hole.max() + 1)])
     closed = np.vstack([vertices, centres])
@@ -134,7 +133,7 @@ def _mesh_through(points: Points) -> tuple[Points, Array]:
     # Fill each triangle between neighbouring points with further ones.
     shares = np.array([[4, 1, 1], [1, 4, 1], [1, 1, 4], [3, 3, 0], [0, 3, 3], [3, 0, 3]]) / 6
     flat = np.unique((shares @ round_points[corners]).reshape(-1, 3).round(9), axis=0)
-    radius = RBFInterpolator(
+    radius = scipy.interpolate.RBFInterpolator(
         known, length(round_points), smoothing=1e-3, neighbors=min(len(known), 30)
     )(unit(flat))
     filled = np.vstack([round_points, unit(flat) * radius[:, np.newaxis]])

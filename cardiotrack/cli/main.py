@@ -4,7 +4,8 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
@@ -55,6 +56,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. Whatever was finished is kept.", file=sys.stderr)
         return INTERRUPTED
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Libraries' objects live for ever, so the garbage collector need not search them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # They are now in the oldest generation, which is seldom searched.
+        gc.enable()
 
 
 def serve(

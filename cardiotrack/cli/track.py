@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 from cyclopts import Group, Parameter
 
 from cardiotrack.cli.display import print_table, show_progress
+from cardiotrack.cli.main import importing
 from cardiotrack.messages import with_flags
 from cardiotrack.pipeline.record import DIRECTION, OPTIONS
 
@@ -62,9 +63,10 @@ def track(input: Path, /, *, out: Path, overwrite: bool = False, **options: Any)
         Replace an earlier result in that folder.
     """
     with show_progress() as progress:
-        import dask.threaded
+        with importing():
+            import dask.threaded
 
-        from cardiotrack.pipeline.run import run_case
+            from cardiotrack.pipeline.run import run_case
 
         # Left to choose, dask would import its distributed scheduler just to look for a client.
         with dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get):
@@ -122,8 +124,9 @@ def batch(
         Track finished cases again too, and replace cases of the same names from other inputs.
     """
     with show_progress(log_steps=True) as progress:
-        from cardiotrack.pipeline.batch import run_batch
-        from cardiotrack.pipeline.case_list import FAILED, INDEX, TABLE
+        with importing():
+            from cardiotrack.pipeline.batch import run_batch
+            from cardiotrack.pipeline.case_list import FAILED, INDEX, TABLE
 
         table = run_batch(
             cases,

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
+from uuid import uuid4
 
-import dask
+import dask.threaded
+from dask.base import get_scheduler
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
@@ -17,5 +19,7 @@ serial_algebra = threadpool_limits.wrap(1, "blas")
 def map_tasks(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """Call ``work`` on each item, a dask task an item, and return the outcomes in order."""
     # Bound inside the callable, the arguments' large arrays are neither hashed nor searched.
-    tasks = [dask.delayed(partial(work, item), pure=False)() for item in items]
-    return list(dask.compute(*tasks))
+    name = f"task-{uuid4().hex}"
+    graph = {(name, n): (partial(work, item),) for n, item in enumerate(items)}
+    # Solvers call this in their loops, and ``dask.delayed`` would take six times as long.
+    return list((get_scheduler() or dask.threaded.get)(graph, list(graph)))

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from io import BytesIO
 from math import prod
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 from cardiotrack.messages import InputError, without_folders
@@ -26,6 +26,7 @@ WHOLE_FILE_BYTES = 2 * GIB
 PathLike = str | os.PathLike[str]
 
 SMALL_MEMBER_BYTES = 2**20
+_KEPT_ZIP_BYTES = 2**28
 
 _CONSULTED: ContextVar[dict[Path, str]] = ContextVar("consulted")
 
@@ -123,6 +124,8 @@ class Archive:
         check_limit(path.name, len(members), FILES, "files")
         unpacked = sum(member.file_size for member in members)
         check_limit(path.name, unpacked, UNPACKED_BYTES, "bytes once unpacked")
+        self.keeps_members = unpacked <= _KEPT_ZIP_BYTES
+        self.unpacked: dict[PurePath, bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive, (self.path,)
@@ -153,10 +156,16 @@ class Source:
         return self.name.lower().endswith(suffixes)
 
     def open(self) -> IO[bytes]:
-        """A small member is unpacked at once, which verifies it and makes small reads fast."""
-        if self.archive and self.size < SMALL_MEMBER_BYTES:
-            return BytesIO(self.head(-1))
-        return self._stream()
+        """A small member is unpacked at once, which verifies it and makes small reads fast.
+
+        A small zip keeps it, since a DICOM file is opened for its header and again for its pixels.
+        """
+        if not self.archive or self.size >= SMALL_MEMBER_BYTES:
+            return self._stream()
+        content = self.archive.unpacked.get(self.path) or self.head(-1)
+        if self.archive.keeps_members:
+            self.archive.unpacked[self.path] = content
+        return BytesIO(content)
 
     def _stream(self) -> IO[bytes]:
         if self.archive:

@@ -50,8 +50,11 @@ def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
         notes.append(f"Slice {listed} (from 0) is missing. The gap was filled from its neighbours.")
     if len(regular) < len(kept):
         notes.append(f"{len(kept) - len(regular)} slices were resampled to {phases} phases.")
+    layers = [_plane_or_interpolated(z, planes).rechunk({0: 1}) for z in range(grid.shape[0])]
+    meta = np.empty((0,) * 4, np.result_type(*(layer.dtype for layer in layers)))
     return make_sequence(
-        da.concatenate([_plane_or_interpolated(z, planes) for z in range(grid.shape[0])], axis=1),
+        # One task a phase. ``da.concatenate`` would have one a slice, and need rechunking.
+        da.map_blocks(_joined, *layers, chunks=(1, *grid.shape), meta=meta),
         grid.affine,
         notes=dict.fromkeys([*(note for one in kept for note in one.attrs["notes"]), *notes]),
         **_shared_attrs(kept, regular),
@@ -60,6 +63,10 @@ def stack_slices(slices: Sequence[xr.DataArray]) -> xr.DataArray:
             for z in range(grid.shape[0])
         ),
     )
+
+
+def _joined(*slices: Array) -> Array:
+    return np.concatenate(slices, axis=1)
 
 
 def _commonest(grids: list[Grid]) -> Grid:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,19 @@ RESULT_PARTS = ("positions", "deformation", "confidence", "time_ms")
 
 def save_result(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as NetCDF-4."""
+    import h5netcdf
+
     stamped = result.drop_encoding().assign_attrs(format=RESULT, format_version=RESULT_VERSION)
     # Masks shrink a hundredfold at little cost; floating-point numbers hardly shrink.
     masks = [name for name, values in result.data_vars.items() if values.dtype.kind in "ui"]
     encoding = {name: {"zlib": True, "complevel": 1} for name in masks if result[name].ndim}
     # Built in memory, since HDF5 does not survive a full disk.
-    content = stamped.to_netcdf(engine="h5netcdf", encoding=encoding)
+    content = BytesIO()
+    # ``to_netcdf`` would import dask's distributed scheduler to choose a lock, which takes 0.1 s.
+    with h5netcdf.File(content, "w") as file:
+        stamped.dump_to_store(xr.backends.H5NetCDFStore(file), encoding=encoding)
     with atomic_file(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(content.getbuffer())
 
 
 def open_result(path: PathLike, *, root: PathLike | None = None) -> xr.Dataset:

@@ -17,6 +17,7 @@ from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import CAVITY, SURFACE, Contour
 from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning
 from cardiotrack.mr.alignment import Alignment
@@ -149,8 +150,12 @@ def join_with_borders(
         return follow_borders(result, seen.borders, tolerance=tolerance)
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
     base = _base_heights(stack, heights, ed_phase)
-    masks = np.stack([ventricle_labels(stack.segmentation, sequence, p) for p in range(len(base))])
-    areas = (masks == CAVITY).sum(axis=(2, 3)) * grid_of(sequence).spacing[:2].prod()
+    masks = np.stack(
+        map_tasks(partial(ventricle_labels, stack.segmentation, sequence), range(len(base)))
+    )
+    areas = (masks == CAVITY).sum(axis=(2, 3), dtype=np.int32) * grid_of(sequence).spacing[
+        :2
+    ].prod()
     volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
     tracked_size = enclosed_volume(result["positions"].values)
     result = _with_base_at(result, stack, base)

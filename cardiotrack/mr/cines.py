@@ -8,12 +8,12 @@ through one beat while every tissue keeps its brightness.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import dask
 import numpy as np
 import xarray as xr
 
 from cardiotrack.arrays import Floats
 from cardiotrack.image.cycle import duration_ms
-from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of, times_of
 from cardiotrack.io.planning import UnusedSlice, same_protocol, series_name
 from cardiotrack.io.study import LONGEST_GATED_MS
@@ -51,11 +51,12 @@ class _Changes:
 
     @classmethod
     def of(cls, piece: xr.DataArray) -> "_Changes":
-        frames = piece.data.compute(scheduler="synchronous")[:, 0]
+        frames = piece.data.compute(scheduler=dask.get)[:, 0]
         size = max(1, min(max(frames.shape[1:]) // _BLOCKS, *frames.shape[1:]))
         rows, columns = (count // size for count in frames.shape[1:])
         tiles = frames[:, : rows * size, : columns * size].reshape(-1, rows, size, columns, size)
-        blocks = np.nan_to_num(tiles.mean(axis=(2, 4), dtype=np.float32)).reshape(len(frames), -1)
+        sums = tiles.sum(axis=2, dtype=np.float32) @ np.ones(size, np.float32)
+        blocks = np.nan_to_num(sums).reshape(len(frames), -1)
         blocks -= blocks.min()
         blocks /= np.percentile(blocks, 98) or 1
         ranges = np.ptp(blocks, axis=0)
@@ -96,9 +97,7 @@ def split_cines(
     """
     if not slices:
         return [], []
-    # Later steps read the cines again, and need not decode them twice.
-    loaded = map_tasks(lambda piece: piece.persist(scheduler="synchronous"), slices)
-    changes = map_tasks(_Changes.of, loaded)
+    changes = [_Changes.of(piece) for piece in slices]
     reasons = [one.why_no_cine for one in changes]
     beats = np.array([not one.why_no_cine and one.motion > _LEAST_MOTION for one in changes])
     least_phases = min(_FEW_PHASES, np.max(beats * list(map(len, slices))) / 2)
@@ -125,7 +124,7 @@ def split_cines(
         if reason and series_name(piece) not in named:
             unused.append(UnusedSlice(piece, reason))
         else:
-            cines.append(loaded[n].assign_attrs(contrast=changes[n].contrast))
+            cines.append(piece.assign_attrs(contrast=changes[n].contrast))
     return cines, unused
 
 

@@ -8,15 +8,17 @@ then named by the angle at which they cut that.
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import dask
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES, HeartFrame
 from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Floats, Points
-from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.planning import (
     REPLANNED,
@@ -107,8 +109,9 @@ def _sort(
     unused += [UnusedSlice(piece, "left out on request") for piece in assigned["unused"]]
     unused += [UnusedSlice(piece, _why_no_cine(piece)) for piece in assigned["no cine"]]
     said_tagged, said_short = ({*map(series_name, assigned[role])} for role in ("tagged", "sa"))
-    untagged, tagged, repeats = split_tagged([*assigned["any"], *assigned["tagged"]], said_tagged)
-    cine, no_cines = split_cines([*assigned["sa"], *untagged], said_short)
+    unknown, short = map(_decoded, ([*assigned["any"], *assigned["tagged"]], assigned["sa"]))
+    untagged, tagged, repeats = split_tagged(unknown, said_tagged)
+    cine, no_cines = split_cines([*short, *untagged], said_short)
     unused += no_cines
     chosen = {name: _only(assigned[name], name) for name in VIEW_DEGREES if assigned[name]}
     if not (cine or tagged or chosen):
@@ -128,7 +131,7 @@ def _sort(
     short_axis = () if stack.tagged else stack.slices
     if stack.tagged:
         tagged = [stack.tagged, *(one for one in tagged if one.slices is not stack.slices)]
-    reference = stack.stacked() if stack.slices else _fallback(long_axis, tagged)
+    reference = stack.stacked if stack.slices else _fallback(long_axis, tagged)
     notes = list(study.notes)
     if any(UNTIMED in view.attrs["notes"] for view in long_axis.values()):
         notes.append(UNTIMED)
@@ -143,6 +146,11 @@ def _sort(
         tuple(notes),
         study.left_out,
     )
+
+
+def _decoded(slices: Sequence[xr.DataArray]) -> list[xr.DataArray]:
+    """Many steps read each slice, and need not decode it again."""
+    return map_tasks(lambda piece: piece.persist(scheduler=dask.get), slices)
 
 
 def _why_no_cine(piece: xr.DataArray) -> str:
@@ -283,12 +291,12 @@ class _ShortAxis:
     def holds(self, piece: xr.DataArray) -> bool:
         return any(piece is own for own in [*self.slices, *(u.sequence for u in self.unused)])
 
+    @cached_property
     def stacked(self) -> xr.DataArray:
-        return (
-            self.tagged.sequence
-            if self.tagged
-            else stack_slices(self.slices).assign_attrs(view="sa")
-        )
+        if self.tagged:
+            return self.tagged.sequence
+        # Joined once, since a task for each slice and phase would slow every later read.
+        return stack_slices(self.slices).assign_attrs(view="sa").persist(scheduler=dask.get)
 
 
 def _find_short_axis(
@@ -310,6 +318,8 @@ def _find_short_axis(
         # A globular ventricle looks round along its axis too, so few slices need a possible angle.
         if one.is_stack or one.cosine_to_usual_axis > _POSSIBLE or len(candidates) == 1:
             is_known = one.is_stack and one.cosine_to_usual_axis > _USUAL and not one.tagged
+            if is_known and len(candidates) == 1:
+                return one, _locate_in_short_axis(one.stacked, None)  # No view is to be named.
             if found := _if_short_axis(one, is_known=is_known):
                 return found
     usual = [one for one in candidates if one.is_stack and one.cosine_to_usual_axis > _POSSIBLE]
@@ -323,7 +333,7 @@ def _if_short_axis(
     if one.tagged:
         named = one.tagged.sequence.assign_attrs(view="sa")
         one = replace(one, tagged=replace(one.tagged, sequence=named))
-    stack = one.stacked()
+    stack = one.stacked
     waves = one.tagged.waves if one.tagged else None
     detection = _detect(stack, waves, short_axis=is_known or None)
     if is_known or (detection and detection.short_axis):
@@ -366,6 +376,8 @@ def _name_long_axis(
     ]
     # Of slices that suit equally the first is chosen, and that should be the latest.
     fitting = [piece for piece in slices if not location.rejection(piece)][::-1]
+    if not fitting:
+        return {}, unused
     names = [name for name in VIEW_DEGREES if name not in taken]
     angles = np.array([_cut_degrees(piece, location) for piece in fitting])
     wanted = np.array([VIEW_DEGREES[name][0] for name in names])
@@ -378,7 +390,7 @@ def _name_long_axis(
         is_unlike |= ~same_protocol([cines[0], *fitting])[0, 1:]
     is_unlike |= np.array([piece.attrs.get("derived", False) for piece in fitting], bool)
     costs = turns**2 + misses**2 + 0.5 * is_unlike[:, np.newaxis]
-    rows, columns = linear_sum_assignment(np.where(turns < 1, costs, 2))
+    rows, columns = scipy.optimize.linear_sum_assignment(np.where(turns < 1, costs, 2))
     chosen = {row: names[n] for row, n in zip(rows, columns, strict=True) if turns[row, n] < 1}
     unused += [
         UnusedSlice(piece, "another series is closer to the standard long-axis view")

@@ -10,10 +10,10 @@ from functools import cached_property
 from itertools import pairwise, product
 
 import numpy as np
+import scipy
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter, map_coordinates, shift
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial import Delaunay
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES, heart_frame, septum_from_patient_axes
@@ -22,6 +22,7 @@ from cardiotrack.anatomy.vectors import across, any_perpendicular, length, unit
 from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.grid import Grid
+from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import CaseWarning, InputError
 from cardiotrack.mr.timing import frame_positions, frames_at
@@ -122,9 +123,9 @@ class Hinge:
     def match(self, frame: int, ed_frame: int, last_frame: int, last: Floats) -> Floats:
         """The templates' correlation for each step (y, x) from the pixel ``last``."""
         area = _patch(self.movie[frame], last, _TEMPLATE + _SEARCH)
-        with_ed = _correlate(area, _patch(self.movie[ed_frame], self.start, _TEMPLATE))
-        with_last = _correlate(area, _patch(self.movie[last_frame], last, _TEMPLATE))
-        return _ED_SHARE * with_ed + (1 - _ED_SHARE) * with_last
+        at_ed = _patch(self.movie[ed_frame], self.start, _TEMPLATE)
+        templates = np.stack([at_ed, _patch(self.movie[last_frame], last, _TEMPLATE)])
+        return _correlate(area, templates) @ (_ED_SHARE, 1 - _ED_SHARE)
 
     def vote(self, frame: int, last: Floats) -> Floats | float:
         """The classifier's margin for each step, smoothed, since it varies from pixel to pixel."""
@@ -237,7 +238,7 @@ def _given_pixels(
     index = np.stack([box.to_index(points) for box in boxes], axis=1)
     # A point's plane says which view it was put in, more surely than the detection near it does.
     costs = (3 * index[..., 2]) ** 2 + length(index[..., :2] - detected) ** 2
-    numbers, hinges = linear_sum_assignment(costs)
+    numbers, hinges = scipy.optimize.linear_sum_assignment(costs)
     pixels, off_plane = index[numbers, hinges, :2], abs(index[numbers, hinges, 2])
     is_inside = np.all((pixels >= 0) & (pixels < boxes[0].size[:2]), axis=1)
     for number in np.flatnonzero((off_plane > _OFF_PLANE) | ~is_inside):
@@ -302,16 +303,14 @@ def _patch(image: Floats, centre: Floats, half_width: int) -> Floats:
     return map_coordinates(image, at, order=1, mode="nearest")
 
 
-def _correlate(area: Floats, template: Floats) -> Floats:
-    """The normalised cross-correlation at every step, weighted to the template's middle."""
-    template = template - np.sum(_WINDOW * template)
-
-    def weighted(values: Floats, weights: Floats) -> Floats:
-        return np.tensordot(sliding_window_view(values, weights.shape), weights)
-
-    variance = weighted(area**2, _WINDOW) - weighted(area, _WINDOW) ** 2
-    spread = np.sqrt(np.maximum(variance * np.sum(_WINDOW * template**2), 1e-12))
-    return weighted(area, _WINDOW * template) / spread
+def _correlate(area: Floats, templates: Floats) -> Floats:
+    """The normalised cross-correlation by ``(y, x, template)``, weighted to the middle."""
+    weights, flat = _WINDOW.ravel(), templates.reshape(len(templates), -1)
+    flat = flat - (flat @ weights)[:, np.newaxis]
+    windows = sliding_window_view(area.astype(float), _WINDOW.shape).reshape(-1, weights.size)
+    variance = windows**2 @ weights - (windows @ weights) ** 2
+    spread = np.sqrt(np.maximum(np.outer(variance, flat**2 @ weights), 1e-12))
+    return (windows @ (weights * flat).T / spread).reshape(len(_STEPS), len(_STEPS), -1)
 
 
 def _peak(score: Floats) -> Floats:
@@ -333,8 +332,8 @@ def detection_offsets(
     frames = np.unique(
         (ed_frame + np.arange(_CHECKED_FRAMES) * len(track) // _CHECKED_FRAMES) % len(track)
     )
-    offsets, margins = [], []
-    for frame in frames:
+
+    def check(frame: int) -> tuple[Floats, Sequence[float]]:
         # The prior on position holds at ED, so the ring's descent is taken out of the images.
         descent = np.rint((track[frame] - track[ed_frame])[:, 1].mean())
         pictures = {
@@ -343,6 +342,7 @@ def detection_offsets(
         }
         chosen = choose_pairs({v: hypotheses(one, v, detector[v]) for v, one in pictures.items()})
         pairs, votes = zip(*chosen.values(), strict=True)
-        offsets.append(np.concatenate(pairs) + np.array([0, descent]) - track[frame])
-        margins.append(votes)
+        return np.concatenate(pairs) + np.array([0, descent]) - track[frame], votes
+
+    offsets, margins = zip(*map_tasks(check, frames), strict=True)
     return np.median(offsets, axis=0), np.mean(margins, axis=0)

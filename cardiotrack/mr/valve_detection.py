@@ -42,6 +42,7 @@ _CONTOUR_WEIGHT = 0.1  # Against 1 for each view. It decides only what the views
 _HAAR_SIZES = (3, 7)
 _HAAR_OFFSETS = np.array(list(product((-14, -8, -4, -2, 0, 2, 4, 8, 14), repeat=2)))
 _MARGIN = 14
+_HAAR_REACH = 3 * max(_HAAR_SIZES) // 2  # From a feature's centre to its furthest pixel.
 
 # Along the line between the hinges: a share of its length, plus pixels.
 _ALONG = np.array(
@@ -220,7 +221,10 @@ def haar_features(picture: Floats, pixels: Array, side: int) -> Floats:
     """``(pixel, feature)``. Side 1 is mirrored, so that one classifier serves both hinges."""
     if side:
         picture, pixels = picture[:, ::-1], pixels * [-1, 1] + [picture.shape[1] - 1, 0]
-    padded = np.pad(picture, _MARGIN, mode="edge")
+    # Only the part that the features reach is filtered.
+    first = np.maximum(pixels.min(axis=0) - _HAAR_REACH, 0)
+    stop = pixels.max(axis=0) + 2 * _MARGIN + _HAAR_REACH + 1
+    padded = np.pad(picture, _MARGIN, mode="edge")[first[1] : stop[1], first[0] : stop[0]]
     responses = []
     for size in _HAAR_SIZES:
         mean = uniform_filter(padded, size)
@@ -228,24 +232,39 @@ def haar_features(picture: Floats, pixels: Array, side: int) -> Floats:
         for axis in (0, 1):
             before, after = (np.roll(mean, step, axis) for step in (size - 1, 1 - size))
             responses += [after - before, before + after - 2 * mean]  # An edge and a line.
-    x, y = np.moveaxis(pixels[:, np.newaxis] + _HAAR_OFFSETS + _MARGIN, -1, 0)
-    return np.stack(responses, axis=-1)[y, x].reshape(len(pixels), -1)
+    flat = (1, padded.shape[1])
+    places = np.add.outer((pixels - first + _MARGIN) @ flat, _HAAR_OFFSETS @ flat)
+    by_pixel = np.stack(responses, axis=-1).reshape(padded.size, -1)
+    return by_pixel.take(places, axis=0).reshape(len(pixels), -1)
 
 
 def steerable_features(picture: Floats, pairs: Floats) -> Floats:
     """``(pair, feature)``, sampled on a pattern that turns and stretches with each pair."""
-    chord = pairs[:, 0] - pairs[:, 1]
-    along = chord / length(chord)[:, np.newaxis]
-    up = along[:, ::-1] * [-1, 1]
-    stations = pairs[:, 1:] + _ALONG[:, :1] * chord[:, np.newaxis] + _ALONG[:, 1:] * along[:, None]
-    pattern = stations[:, :, np.newaxis] + _ACROSS[:, np.newaxis] * up[:, np.newaxis, np.newaxis]
-    limits = np.array(picture.shape[::-1]) - 1
-    x, y = np.moveaxis(np.clip(np.rint(pattern), 0, limits).astype(int), -1, 0)
     orders = ((0, 0), (0, 1), (1, 0), (2, 0))
-    maps = np.stack([gaussian_filter(picture, 1.5, order) for order in orders])
-    value, d_x, d_y, ridge = maps[:, y, x].reshape(4, len(pairs), -1)
-    directional = [d_x * axis[:, :1] + d_y * axis[:, 1:] for axis in (along, up)]
-    return np.hstack([value, *directional, np.hypot(d_x, d_y), ridge], dtype=np.float32)
+    value, d_x, d_y, ridge = (gaussian_filter(picture, 1.5, order) for order in orders)
+    maps = np.stack([value, d_x, d_y, np.hypot(d_x, d_y), ridge], axis=-1, dtype=np.float32)
+    return _read_pattern(maps, np.ascontiguousarray(pairs, float)).reshape(len(pairs), -1)
+
+
+@njit(nogil=True, cache=True)
+def _read_pattern(maps: Floats, pairs: Floats) -> Floats:
+    """``(pair, map, along, across)``, with the gradient turned along and across each pair."""
+    features = np.empty((len(pairs), maps.shape[2], len(_ALONG), len(_ACROSS)), np.float32)
+    for n in range(len(pairs)):
+        chord_x, chord_y = pairs[n, 0, 0] - pairs[n, 1, 0], pairs[n, 0, 1] - pairs[n, 1, 1]
+        cos, sin = chord_x / np.hypot(chord_x, chord_y), chord_y / np.hypot(chord_x, chord_y)
+        for a in range(len(_ALONG)):
+            x = pairs[n, 1, 0] + _ALONG[a, 0] * chord_x + _ALONG[a, 1] * cos
+            y = pairs[n, 1, 1] + _ALONG[a, 0] * chord_y + _ALONG[a, 1] * sin
+            for b in range(len(_ACROSS)):
+                i = min(max(round(x - _ACROSS[b] * sin), 0), maps.shape[1] - 1)
+                j = min(max(round(y + _ACROSS[b] * cos), 0), maps.shape[0] - 1)
+                d_x, d_y = maps[j, i, 1], maps[j, i, 2]
+                features[n, 1, a, b] = d_x * cos + d_y * sin
+                features[n, 2, a, b] = d_y * cos - d_x * sin
+                for unturned in (0, 3, 4):
+                    features[n, unturned, a, b] = maps[j, i, unturned]
+    return features
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ bull's-eye. Positions in a cut are millimetres from its centre, to the right and
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
@@ -19,7 +19,7 @@ from cardiotrack.arrays import Array, Floats, Points
 from cardiotrack.image.grid import Grid, thick_axis
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sector import sector_mask, without_text
-from cardiotrack.image.sequence import grid_of
+from cardiotrack.image.sequence import grid_of, whole_phases
 from cardiotrack.measures.ventricle import wall_segments_of
 from cardiotrack.plots.style import (
     ON_IMAGE,
@@ -256,18 +256,19 @@ def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool
     """
     grid = grid_of(sequence)
     points = np.stack([cut.points for cut in cuts])
-    shown = grid.contains(points)
-    if grid.is_plane:
-        sequence = sequence.compute()  # Small enough to read at once, which is faster.
-    if sector_only and grid.is_plane:
-        sector = sector_mask(sequence.values)
-        shown &= sample(sector.astype(np.uint8), grid, points) > 0.99
-        sequence = sequence.copy(data=without_text(sequence.values, sector))
-    images = np.full((len(cuts), len(sequence), *points.shape[1:3]), np.nan, np.float32)
-    inside = points[shown]
-    for phase, volume in enumerate(sequence):
-        images[:, phase][shown] = sample(volume.values, grid, inside)
-    return images
+    if not grid.is_plane:
+        by_phase = whole_phases(sequence).map_blocks(
+            partial(sample, grid=grid, points=points, outside=np.nan),
+            chunks=(1, *points.shape[:3]),
+            meta=np.empty((0,) * 4, np.float32),
+        )
+        return by_phase.compute().swapaxes(0, 1)
+    frames, shown = sequence.values, True
+    if sector_only:
+        sector = sector_mask(frames)
+        shown = sample(sector.astype(np.uint8), grid, points) > 0.99
+        frames = without_text(frames, sector)
+    return np.where(shown, sample(frames, grid, points, outside=np.nan), np.nan).swapaxes(0, 1)
 
 
 def grey_window(images: Floats) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
@@ -180,7 +181,13 @@ def shown(value: Any, key: str) -> str:
 
 
 def _fill(template: str, **context: Any) -> str:
-    """A page from its template, in which all text is escaped."""
+    page = _templates().get_template(template)
+    return page.render(version=__version__, describe=describe, **context)
+
+
+@cache
+def _templates() -> Environment:
+    """The pages' templates, in which all text is escaped. Each is compiled once."""
     environment = Environment(
         loader=PackageLoader("cardiotrack.plots"),
         autoescape=True,
@@ -189,8 +196,7 @@ def _fill(template: str, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(shown=shown, plain=with_plain_words, interval=interval_text)
-    page = environment.get_template(template)
-    return page.render(version=__version__, describe=describe, **context)
+    return environment
 
 
 def _beat_columns(measures: Measures) -> dict[str, str]:

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.interpolate import make_interp_spline
 from scipy.spatial import KDTree
 
 from cardiotrack.anatomy.geometry import cavity_size
@@ -73,7 +73,9 @@ def _corrected_alike(other: xr.Dataset, result: xr.Dataset) -> xr.Dataset:
     for name, change in changes.items():
         around = change[[*order, order[0]]][:, nearest]
         moved = other[name].values.copy()
-        moved[own_order] += make_interp_spline([*stages, 2], around, k=1)(own_stages)
+        moved[own_order] += scipy.interpolate.make_interp_spline([*stages, 2], around, k=1)(
+            own_stages
+        )
         other = other.assign({name: other[name].copy(data=moved)})
     return other
 

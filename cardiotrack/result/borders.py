@@ -26,7 +26,7 @@ from cardiotrack.anatomy.geometry import (
 )
 from cardiotrack.anatomy.vectors import dot, unit
 from cardiotrack.arrays import Array, Floats, Points
-from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.result.corrections import with_layers
 
 # Lengths are shares of the wall's root-mean-square radius, which is 36 mm in an adult.
@@ -186,12 +186,13 @@ def _closest_point_gaps(
     phases, count = positions.shape[:2]
     squares = cdist(positions[ed_phase], positions[ed_phase], "sqeuclidean").astype(np.float32)
     in_phase = [np.flatnonzero(border.phases == phase) for phase in range(phases)]
+    points = [border.points[rows] for rows in in_phase]
     gaps, supports = np.zeros((phases, count)), []
     nearest = np.zeros(len(border.points), int)
     for width in radius * np.array(widths):
         moved = positions + gaps[..., np.newaxis] * directions
-        for vertices, rows in zip(moved, in_phase, strict=True):
-            nearest[rows] = KDTree(vertices).query(border.points[rows])[1]
+        found = map_tasks(_nearest_vertices, zip(moved, points, strict=True))
+        nearest[np.concatenate(in_phase)] = np.concatenate(found)
         offsets = border.points - moved[border.phases, nearest]
         outwards = directions[border.phases, nearest]
         # A border that faces another way is the wall's cut end, or a slice that grazes the apex.
@@ -212,6 +213,11 @@ def _closest_point_gaps(
     certainty = np.mean(supports[1:], axis=0)
     same_border = np.exp(-((gaps[ed_phase] / (_OTHER_BORDER * radius)) ** 4))
     return gaps - gaps[ed_phase], np.minimum(certainty, certainty[ed_phase]) * same_border
+
+
+def _nearest_vertices(vertices_and_points: tuple[Points, Points]) -> Array:
+    vertices, points = vertices_and_points
+    return KDTree(vertices, balanced_tree=False, compact_nodes=False).query(points)[1]
 
 
 def _smooth_in_time(

@@ -188,10 +188,12 @@ def _linear(posed: Floats) -> Floats:
 
 def _regional(posed: Floats) -> Floats:
     """An affine basis for each region, which fades into the others'."""
-    offsets = (posed[..., np.newaxis, :] - _REGIONS) / _REGION_MM
-    nearness = np.exp(-0.5 * (offsets**2).sum(axis=-1, keepdims=True)) + 1e-9
-    shares = nearness / nearness.sum(axis=-2, keepdims=True)
-    return np.concatenate([shares, shares * offsets], axis=-1).reshape(*posed.shape[:-1], -1)
+    # The points run along the last axis, since NumPy is slow over a short one.
+    offsets = (posed.reshape(-1, 3).T.copy() - _REGIONS[..., np.newaxis]) / _REGION_MM
+    nearness = np.exp(-0.5 * (offsets**2).sum(axis=1, keepdims=True)) + 1e-9
+    shares = nearness / nearness.sum(axis=0)
+    basis = np.concatenate([shares, shares * offsets], axis=1)
+    return basis.reshape(4 * len(_REGIONS), -1).T.reshape(*posed.shape[:-1], -1)
 
 
 @njit(nogil=True, cache=True, fastmath=True)

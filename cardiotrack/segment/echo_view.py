@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 import xarray as xr
 from scipy import ndimage
-from scipy.interpolate import RBFInterpolator
 
 from cardiotrack.anatomy.contour import CAVITY, LEVELS, MYOCARDIUM, Contour, Geometry
 from cardiotrack.anatomy.fit import fit_mask
@@ -97,7 +97,9 @@ def clicked_in_view(
         ends = found.endo[_LANDMARKS]
         misses = min(clicks - ends, clicks[[0, 2, 1]] - ends, key=lambda one: length(one).sum())
         if length(misses).max() < MISSED_CLICK * size:
-            bend = RBFInterpolator(ends, misses, kernel="gaussian", epsilon=3 / size, degree=-1)
+            bend = scipy.interpolate.RBFInterpolator(
+                ends, misses, kernel="gaussian", epsilon=3 / size, degree=-1
+            )
             epi = None if found.epi is None else found.epi + bend(found.epi)
             bent = Contour(found.endo + bend(found.endo), epi, phase=phase, notes=(note,))
             return with_septum(bent, sequence, segmentation)

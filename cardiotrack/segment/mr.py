@@ -15,7 +15,7 @@ from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
-from cardiotrack.image.parallel import serial_algebra
+from cardiotrack.image.parallel import map_tasks, serial_algebra
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.tags import tag_strength
 from cardiotrack.messages import InputError
@@ -78,7 +78,10 @@ def segment_cines(views: Views, network: Network | None = None) -> dict[str, Seg
     cines = {name: cine for name, cine in views.long_axis.items() if cine is not views.reference}
     if views.reference.attrs.get("modality") != "tagged":
         cines = {REFERENCE: views.reference, **cines}
-    return {name: segment_phases(one, network or load_network("mr")) for name, one in cines.items()}
+    found = map_tasks(
+        lambda one: segment_phases(one, network or load_network("mr")), cines.values()
+    )
+    return dict(zip(cines, found, strict=True))
 
 
 def predict_first_phase(

@@ -238,15 +238,17 @@ def _spread(stack: Array, count: int) -> Array:
 def _crops(stack: Array, region: Region, pixel_aspect: float) -> Floats:
     """``(image, 1, SIZE, SIZE)`` from 0 to 1, averaged over each pixel's area against aliasing."""
     fine = int(np.clip(np.ceil(region.side / SIZE / 1.4), 1, 4))
-    images = stack.astype(np.float32)
-    if stack.dtype.kind == "f":
-        np.nan_to_num(images, copy=False, nan=0, posinf=0, neginf=0)
-    images -= images.min(axis=(1, 2), keepdims=True)
-    pixels = Grid((1, *stack.shape[1:]), np.diag([1.0, pixel_aspect, 1, 1]))
+    if stack.dtype.kind == "f" and not np.isfinite(stack).all():
+        stack = np.nan_to_num(stack, nan=0, posinf=0, neginf=0)
+    # A black border, which then stands for all that lies outside.
+    images = np.zeros((len(stack), 1, stack.shape[1] + 2, stack.shape[2] + 2), np.float32)
+    darkest = stack.min(axis=(1, 2), keepdims=True)
+    np.subtract(stack, darkest, out=images[:, 0, 1:-1, 1:-1], dtype=np.float32)
+    steps = np.array([1.0, pixel_aspect, 1.0])
+    pixels = Grid.from_axes(images.shape[1:], np.diag(steps), -steps * (1, 1, 0))
     crops = np.zeros((len(stack), 1, SIZE, SIZE), np.float32)
     for offset in unit_grid(fine).reshape(-1, 2):
-        square = _square(region, SIZE, offset)
-        crops += sample(images[:, np.newaxis], pixels, square.centres(), outside=0)
+        crops += sample(images, pixels, _square(region, SIZE, offset).centres())
     # A few very bright pixels, of fat or flow, would otherwise set the contrast. Sorting is much
     # faster than np.partition where many pixels are equally black.
     whites = np.sort(crops.reshape(len(stack), -1))[:, -_SATURATED]

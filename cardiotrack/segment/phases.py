@@ -71,11 +71,17 @@ class Segmentation:
 
     @cached_property
     def _probabilities(self) -> Floats:
-        return softmax(self.logits, axis=1)
+        shares = np.empty_like(self.logits)
+        for phase, logits in enumerate(self.logits):  # One phase stays in the processor's cache.
+            shares[phase] = softmax(logits, axis=0)
+        return shares
 
     def probability(self, *labels: int) -> Floats:
         """``(phase, z, y, x)``: that a pixel belongs to any of these structures."""
-        return self._probabilities[:, np.isin(self.network.label_values, labels)].sum(axis=1)
+        total = np.zeros_like(self.logits[:, 0])
+        for own in np.flatnonzero(np.isin(self.network.label_values, labels)):
+            total += self._probabilities[:, own]
+        return total
 
     def areas(self, *labels: int) -> Floats:
         """``(phase, z)`` expected areas in mm²."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
 from cardiotrack.anatomy.axes import COLUMN_DEGREES, heart_frame
@@ -157,7 +157,9 @@ def through_clicks(found: Contour | None, clicks: Points) -> Contour:
     if found is None or length(clicks - landmarks(found.endo)).max() > MISSED_CLICK * size:
         found = Contour(_standard_surface(clicks))
     ends = landmarks(found.endo)
-    bend = RBFInterpolator(ends, clicks - ends, kernel="gaussian", epsilon=4 / size, degree=-1)
+    bend = scipy.interpolate.RBFInterpolator(
+        ends, clicks - ends, kernel="gaussian", epsilon=4 / size, degree=-1
+    )
     epi = None if found.epi is None else found.epi + bend(found.epi)
     return replace(found, endo=found.endo + bend(found.endo), epi=epi)
 
