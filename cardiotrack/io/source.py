@@ -28,7 +28,8 @@ PathLike = str | os.PathLike[str]
 SMALL_MEMBER_BYTES = 2**20
 _KEPT_ZIP_BYTES = 2**28
 
-_CONSULTED: ContextVar[dict[Path, str]] = ContextVar("consulted")
+_CONSULTED: ContextVar[tuple[dict[Path, str], ...]] = ContextVar("consulted", default=())
+"""The stamps of each open ``consulted_paths`` block."""
 
 
 def check_limit(name: str, count: int, limit: int, unit: str) -> None:
@@ -71,9 +72,10 @@ def reading(name: object, form: str) -> Iterator[None]:
 @contextmanager
 def consulted_paths() -> Iterator[dict[Path, str]]:
     """Each file and folder that readers look for in this block, with its ``stamp`` at that time."""
-    token = _CONSULTED.set({})
+    stamps: dict[Path, str] = {}
+    token = _CONSULTED.set((*_CONSULTED.get(), stamps))
     try:
-        yield _CONSULTED.get()
+        yield stamps
     finally:
         _CONSULTED.reset(token)
 
@@ -94,8 +96,9 @@ def _consult(path: Path, root: PathLike | None) -> None:
     with reading(path.name, "a path"):
         if root is not None and not path.resolve().is_relative_to(Path(root).resolve()):
             raise InputError(f"{path.name} lies outside the folder that may be read.")
-    if (consulted := _CONSULTED.get(None)) is not None and path not in consulted:
-        consulted[path] = stamp(path)
+    for stamps in _CONSULTED.get():
+        if path not in stamps:
+            stamps[path] = stamp(path)
 
 
 def confine(path: PathLike, root: PathLike | None = None) -> Path:

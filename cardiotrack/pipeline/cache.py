@@ -30,9 +30,18 @@ class StageCache:
         self._answers: dict[str, dict[Hashable, Any]] = {stage: {} for stage in _REMEMBERED}
         self._locks = {stage: Lock() for stage in _REMEMBERED}
 
-    def get(self, stage: str, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def get(
+        self,
+        stage: str,
+        key: Hashable,
+        compute: Callable[[], Value],
+        *,
+        is_stale: Callable[[Value], bool] | None = None,
+    ) -> Value:
         with self._locks[stage]:
             answers = self._answers[stage]
+            if is_stale and key in answers and is_stale(answers[key]):
+                del answers[key]
             answers[key] = answer = answers.pop(key) if key in answers else compute()
             if len(answers) > _REMEMBERED[stage]:
                 del answers[next(iter(answers))]

@@ -1,6 +1,6 @@
 """Read the files that a record names, once each, and only from the allowed folders."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
-from cardiotrack.io.source import file_source
+from cardiotrack.io.source import confine, consulted_paths, file_source, stamp
 from cardiotrack.io.tables import read_points
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cache import StageCache, key_of
@@ -34,7 +34,7 @@ class RecordFiles:
             return value if option in MODELS else np.asarray(value, float)
         file_source(value, self.root_of(value))  # Refuses a file outside the roots.
         load = model_format(option)[0] if option in MODELS else read_points
-        return self._cache.get("file", (option, *_version(value)), partial(load, value))
+        return self._read(value, option, partial(load, value))
 
     def open_contours(self, record: dict[str, Any], sequence: xr.DataArray) -> None:
         """Replace the record's contour files by what they hold on ``sequence``."""
@@ -45,14 +45,10 @@ class RecordFiles:
         def opened(path: Any, phase: int | None) -> Any:
             if not isinstance(path, Path):
                 return path
-            key = (
-                _version(path),
-                phase,
-                key_of(record, ("labels", "spacing", "beat", "view", "series")),
-            )
+            key = phase, key_of(record, ("labels", "spacing", "beat", "view", "series"))
             root = self.root_of(path)
             load = partial(open_contour, path, sequence, labels=labels, phase=phase, root=root)
-            return self._cache.get("file", key, load)
+            return self._read(path, key, load)
 
         if "contour" in record:
             record["contour"] = opened(record["contour"], record.get("ed_phase"))
@@ -69,10 +65,18 @@ class RecordFiles:
         holding = [root for root in self.roots if path.is_relative_to(root)]
         return next(iter([*holding, *self.roots]), None)
 
+    def _read(self, path: Path, key: Hashable, load: Callable[[], Any]) -> Any:
+        """What ``load`` gives. It is read anew once any file that it looked for has changed."""
 
-def _version(path: Path) -> tuple[Path, int | None]:
-    """A file that has been written anew is read anew."""
-    return path, path.stat().st_mtime_ns if path.exists() else None
+        def read() -> tuple[Any, dict[Path, str]]:
+            with consulted_paths() as stamps:
+                confine(path, self.root_of(path))
+                return load(), stamps
+
+        def is_stale(answer: tuple[Any, dict[Path, str]]) -> bool:
+            return any(stamp(one) != text for one, text in answer[1].items())
+
+        return self._cache.get("file", (path, key), read, is_stale=is_stale)[0]
 
 
 def check_points(points: Points, sequence: xr.DataArray) -> None:

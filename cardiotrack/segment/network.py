@@ -22,6 +22,7 @@ from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
+from cardiotrack.io.source import stamp
 from cardiotrack.messages import InputError
 from cardiotrack.segment.region import (
     LABELS,
@@ -111,11 +112,11 @@ def load_network(model: str | Path) -> Network:
     if not path.is_file():
         raise InputError(f"There is no network file {path}.")
     with _LOADING:
-        return _load(path.resolve(), path.stat().st_mtime_ns)
+        return _load(path.resolve(), stamp(path))
 
 
 @lru_cache(maxsize=8)
-def _load(path: Path, _modified: int) -> Network:
+def _load(path: Path, _stamp: str) -> Network:
     # Unless told, ONNX Runtime keeps a device ID and reports its use over the network.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime  # Only commands that segment pay for the import.

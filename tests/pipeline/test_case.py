@@ -17,6 +17,7 @@ from cardiotrack.result.dataset import notes_of
 from cardiotrack.result.motion import motion_field
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.simulate.mr import simulate_mr
+from tests.io import writers
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +156,14 @@ def test_turning_a_real_stack_leaves_its_ef(real_data):
         result = track(turned, fit_mask(labels, grid_of(turned)), modality="mr", ed_phase=0)
         efs.append(measure(result)["ef_percent"])
     assert np.ptp(efs) < 0.5
+
+
+def test_a_mask_is_read_anew_once_the_voxels_behind_its_header_change(echo, tmp_path):
+    header, labels = tmp_path / "ed.mhd", echo.contour.labels
+    writers.write_itk(header, labels.values, labels.grid)
+    case = Case(echo.sequence)
+    first = case.complete({"contour": header})["contour"]
+    assert case.complete({"contour": header})["contour"] is first
+    np.roll(labels.values, 10, axis=2).tofile(tmp_path / "ed.raw")
+    moved = case.complete({"contour": header})["contour"].endo - first.endo
+    assert np.linalg.norm(moved.mean(axis=0)) == pytest.approx(10 * labels.grid.spacing[0], abs=0.2)
