@@ -54,9 +54,10 @@ def sector_mask(frames: Array) -> Array:
     Blood can be as black as the surround, so whatever the sector encloses belongs to it.
     """
     frames = np.asarray(frames)
-    lit = frames.max(axis=0) > frames.min()
+    darkest, brightest = frames.min(axis=0), frames.max(axis=0)
+    lit = brightest > darkest.min()
     if frames.shape[1] == 1:
-        change = np.ptp(frames.astype(np.float32), axis=0)
+        change = np.subtract(brightest, darkest, dtype=np.float32)
         picture = _moving_picture(change > 0)
         # Where only the picture is lit, its faintest change is echo, as in a dark near field.
         if np.count_nonzero(lit & ~picture) > _STRAY_SHARE * picture.sum():
@@ -71,7 +72,8 @@ def without_text(frames: Array, sector: Array) -> Array:
     Text is thin, stands out in every phase and stays the same, where speckle changes.
     """
     frames = np.array(frames, np.float32)
-    darkest, brightest, span = frames.min(axis=0), frames.max(axis=0), np.ptp(frames)
+    darkest, brightest = frames.min(axis=0), frames.max(axis=0)
+    span = brightest.max() - darkest.min()
     stroke = 3 + 2 * round(_WIDEST_STROKE * frames.shape[-2] / 2)
     window, change = (1, stroke, stroke), brightest - darkest
     contrast = np.maximum(
@@ -84,11 +86,14 @@ def without_text(frames: Array, sector: Array) -> Array:
     strokes &= sector & (np.bincount(regions.ravel())[regions] > stroke // 2)
     # A margin takes in soft edges and missed letters of a line, and leaves no outline to read.
     text = ndimage.maximum_filter(strokes, (1, stroke, 2 * stroke + 1))
-    if text.any():
-        blur = (1, 4 * stroke, 4 * stroke)
-        weight = ndimage.uniform_filter((~text).astype(np.float32), blur)[text]
-        for frame in frames:
-            frame[text] = ndimage.uniform_filter(frame * ~text, blur)[text] / (weight + 1e-3)
+    blur = 4 * stroke
+    # Only the surroundings of text are filtered, which is much faster than whole frames.
+    near_text = ndimage.maximum_filter(text, (1, blur + 1, blur + 1))
+    for box in ndimage.find_objects(ndimage.label(near_text)[0]):
+        part, covered = frames[:, *box], text[box]
+        weight = ndimage.uniform_filter((~covered).astype(np.float32), blur, axes=(-2, -1))
+        mean = ndimage.uniform_filter(part * ~covered, blur, axes=(-2, -1))
+        part[:, covered] = mean[:, covered] / (weight[covered] + 1e-3)
     return frames
 
 
