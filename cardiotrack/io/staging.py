@@ -128,6 +128,12 @@ def _publish(stage: Path, folder: Path, *, overwrite: bool) -> None:
         previous.rename(stage / PREVIOUS)
     finally:
         _restore_previous(folder)
+    tidy_output(folder)
+
+
+def tidy_output(folder: Path) -> None:
+    """Undo and remove whatever a killed run left in a folder."""
+    _restore_previous(folder)
     for leftover in folder.glob(f"{PARTIAL}*/"):
         shutil.rmtree(leftover, ignore_errors=True)
 

@@ -4,14 +4,15 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
+from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, TypeVar
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from cardiotrack.messages import InputError
@@ -20,6 +21,14 @@ Item = TypeVar("Item")
 
 _BYTES_PER_WORKER = 2 * 2**30  # What a whole MR study may take.
 _CONNECT_SECONDS = 10
+_QUIET_SECONDS = 5  # After so long without a finished case, the workers are counted.
+_LOST = "The dask scheduler was lost. Run again to do the remaining cases."
+_LOCAL_WORKERS = {
+    # The profiler, which only a dashboard shows, keeps more the longer a batch runs.
+    "distributed.worker.profile.enabled": False,
+    # Returning each freed array to the system at once makes an MR stack take 1.4 times as long.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
 _SETTINGS: list[dask.config.set] = []  # One for each case that runs in this process.
 _SETTINGS_LOCK = Lock()
 
@@ -31,8 +40,7 @@ def connect(scheduler: str | None, *, workers: int | None, most: int) -> Iterato
         cluster: Any = scheduler
         if scheduler is None:
             count = min(workers or min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_WORKER or 1), most)
-            # The profiler, which only a dashboard shows, keeps more the longer a batch runs.
-            stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+            stack.enter_context(dask.config.set(_LOCAL_WORKERS))
             with _interrupts_held():
                 cluster = stack.enter_context(
                     LocalCluster(
@@ -69,32 +77,57 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def run_each(
-    client: Client, work: Callable[[Item], Any], items: Sequence[Item]
+    client: Client,
+    work: Callable[[Item], Any],
+    items: Sequence[Item],
+    *,
+    on_idle: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[Item, Any]]:
     """Each item with its outcome or its exception, as they finish.
 
     Dask runs a lost worker's tasks again, and gives up on all that were at a worker too often when
-    it died. So those get a last try alone, which only the guilty one fails.
+    it died. So those get a last try alone, which only the guilty one fails. With no worker at all,
+    as while a cluster's jobs are queued, it calls ``on_idle`` and waits.
     """
     suspects = []
-    for item, outcome in _submit(client, work, items):
+    for item, outcome in _submit(client, work, items, on_idle):
         if isinstance(outcome, KilledWorker):
             suspects.append(item)
         else:
             yield item, outcome
     for item in suspects:
-        yield from _submit(client, work, [item])
+        yield from _submit(client, work, [item], on_idle)
 
 
 def _submit(
-    client: Client, work: Callable[[Item], Any], items: Sequence[Item]
+    client: Client, work: Callable[[Item], Any], items: Sequence[Item], on_idle: Callable[[], None]
 ) -> Iterator[tuple[Item, Any]]:
     waiting = {client.submit(_in_own_thread, work, item, pure=False): item for item in items}
-    for future in as_completed(waiting, loop=client.loop):
-        if future.status not in ("finished", "error", "lost", "pending"):
-            raise InputError("The dask scheduler was lost. Run again to do the remaining cases.")
-        yield waiting.pop(future), future.exception() or future.result()
+    done: SimpleQueue[Future] = SimpleQueue()
+    for future in waiting:
+        future.add_done_callback(done.put)
+    while waiting:
+        future = _next_done(client, done, on_idle)
+        try:
+            outcome = future.result()
+        except Exception as error:
+            if future.status != "error":
+                raise InputError(_LOST) from error
+            outcome = error
+        yield waiting.pop(future), outcome
         future.release()
+
+
+def _next_done(client: Client, done: SimpleQueue[Future], on_idle: Callable[[], None]) -> Future:
+    is_told = False
+    while True:
+        with suppress(Empty):
+            return done.get(timeout=_QUIET_SECONDS)
+        # A scheduler that does not answer is lost, and its futures are then cancelled.
+        with suppress(OSError):
+            if not is_told and client.status == "running" and not client.nthreads():
+                is_told = True
+                on_idle()
 
 
 def _in_own_thread(work: Callable[[Item], Any], item: Item) -> Any:
