@@ -131,6 +131,11 @@ def _publish(stage: Path, folder: Path, *, overwrite: bool) -> None:
     tidy_output(folder)
 
 
+def is_cut_short(folder: Path) -> bool:
+    """Whether a run that wrote to this folder was killed, or is still writing."""
+    return (folder / PREVIOUS).is_dir() or any(folder.glob(f"{PARTIAL}*/"))
+
+
 def tidy_output(folder: Path) -> None:
     """Undo and remove whatever a killed run left in a folder."""
     _restore_previous(folder)

@@ -15,7 +15,14 @@ from filelock import FileLock, Timeout
 
 from cardiotrack import __version__
 from cardiotrack.io.source import consulted_paths, stamp
-from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
+from cardiotrack.io.staging import (
+    RECORD,
+    check_output,
+    is_cut_short,
+    staged_output,
+    tidy_output,
+    written_files,
+)
 from cardiotrack.io.tables import write_table
 from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
@@ -141,10 +148,17 @@ def _track(
         progress("Starting the workers", 0.0)
         with connect(scheduler, workers=workers, most=len(due)) as client:
             progress(f"Tracked 0 of {len(due)} cases", 0.0)
-            outcomes = run_each(client, partial(_run, out=out, overwrite=overwrite), due)
-            for count, (case, outcome) in enumerate(outcomes, 1):
+            count, work = 0, partial(_run, out=out, overwrite=overwrite)
+
+            def on_idle() -> None:
+                progress("Waiting for a worker to join the scheduler", count / len(due))
+
+            for case, outcome in run_each(client, work, due, on_idle=on_idle):
                 if outcome:
                     faults[case.name] = _reason(outcome)
+                if isinstance(outcome, KilledWorker):
+                    _tidy(out / case.folder)
+                count += 1
                 progress(f"Tracked {count} of {len(due)} cases", count / len(due))
     return faults
 
@@ -153,6 +167,10 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     """Track a case on a worker. Returns why it failed, or nothing."""
     folder = out / case.folder
     try:
+        # A worker that died may have left this case half written, or done but not reported.
+        _tidy(folder)
+        if not overwrite and _is_done(case, out):
+            return ""
         replaces = overwrite or RECEIPT in written_files(folder)
         check_output(folder, overwrite=replaces)
         check_inputs_stay(case.record, folder)
@@ -170,6 +188,12 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     except Exception as error:  # Whatever goes wrong with one case must not stop the others.
         return _reason(error)
     return ""
+
+
+def _tidy(folder: Path) -> None:
+    if is_cut_short(folder):
+        with lock_of(folder):
+            tidy_output(folder)
 
 
 def _reason(outcome: str | BaseException) -> str:

@@ -253,7 +253,7 @@ def _shortening_tables(motion: HeartMotion, time: float) -> tuple[Floats, Floats
     lost = motion.shortening * contraction * ~in_atria
     # The atria make up for the differences between meridians, so that their roof moves as one.
     unevenness = lost.sum(axis=1, keepdims=True) - lost.sum(axis=1).mean()
-    lost[:, in_atria & (_HEIGHTS < _HEIGHTS[-1])] = -unevenness / (in_atria.sum() - 1)
+    lost[:, in_atria & (_HEIGHTS[-1] > _HEIGHTS)] = -unevenness / (in_atria.sum() - 1)
     return 1 - lost, _HEIGHTS[0] + cumulative_trapezoid(1 - lost, _HEIGHTS, initial=0)
 
 

@@ -193,6 +193,28 @@ def test_a_worker_killed_midway_loses_nothing(cohort, first_run, scheduler, tmp_
     assert not list(tmp_path.glob("*/.cardiotrack-partial-*"))
 
 
+def test_a_swap_of_files_that_a_killed_worker_left_halfway_is_undone(finished):
+    cases, out = finished
+    folder, before = out / "plain", written_times(out)
+    (folder / ".cardiotrack-previous").mkdir()
+    (folder / "case.json").rename(folder / ".cardiotrack-previous" / "case.json")
+    (folder / ".cardiotrack-partial-0").mkdir()
+    assert batch._run(read_cohort(cases, {}, out=out)[0], out=out, overwrite=False) == ""
+    assert written_times(out) == before
+    assert not [*folder.glob(".cardiotrack-p*")]
+
+
+def test_a_scheduler_without_workers_is_said_to_have_none(monkeypatch):
+    monkeypatch.setattr("cardiotrack.pipeline.cluster._QUIET_SECONDS", 0.05)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        LocalCluster(n_workers=0, protocol="tcp://", **local) as cluster,
+        connect(cluster.scheduler_address, workers=None, most=1) as client,
+    ):
+        outcomes = run_each(client, abs, [-1, -2], on_idle=lambda: cluster.scale(1))
+        assert dict(outcomes) == {-1: 1, -2: 2}
+
+
 def test_a_case_that_kills_its_workers_fails_alone_and_all_listen_on_loopback():
     def work(number):
         return os._exit(1) if number == 2 else dask.config.get("scheduler")
