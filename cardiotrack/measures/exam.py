@@ -1,5 +1,6 @@
 """An echo exam's measures, in the tables of a single result."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -22,8 +23,15 @@ def measure_exam(
     result: xr.Dataset, bsa_m2: float | None, excluded: Iterable[int] | None
 ) -> Measures:
     """The views' combined measures. Phases and maps are those of the first view."""
-    views, excluded = views_of(result), None if excluded is None else tuple(excluded)
-    named = ", ".join(f"{name} as {view}" for view, name in chosen_in(loops_of(result)).items())
+    record, chosen = stored_record(result), chosen_in(loops_of(result))
+    own = {view: record | record.get("per_loop", {}).get(name, {}) for view, name in chosen.items()}
+    # The exam's record may have been revised since its views were tracked.
+    views = {
+        view: one.assign_attrs(record=json.dumps(own[view]))
+        for view, one in views_of(result).items()
+    }
+    excluded = None if excluded is None else tuple(excluded)
+    named = ", ".join(f"{name} as {view}" for view, name in chosen.items())
     if len(views) == 1:
         [view] = views.values()
         view = view.assign_attrs(warnings=result.attrs["warnings"])
@@ -32,7 +40,7 @@ def measure_exam(
     lead = measure(next(iter(views.values())), bsa_m2=bsa_m2, excluded=excluded)
     combined = combine_apical_views(
         views,
-        standard_display=stored_record(result).get("standard_display", False),
+        standard_display=record.get("standard_display", False),
         bsa_m2=lead.summary.get("bsa_m2"),
         excluded=excluded,
     )

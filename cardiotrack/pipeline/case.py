@@ -91,7 +91,8 @@ class Case:
         self.name = name or (images.absolute().name if isinstance(images, Path) else "")
         self._source, self._cache = images, StageCache()
         self._files = RecordFiles(roots, self._cache)
-        self._exam: Exam | None = None
+        self.exam: Exam | None = None
+        """Set once the input has proved to be an echo exam of several loops."""
 
     def __repr__(self) -> str:
         return f"<Case {self.name!r}>"
@@ -153,21 +154,21 @@ class Case:
         )
 
     def complete_or_exam(self, given: Mapping[str, Any]) -> "dict[str, Any] | Exam":
-        """``complete``, or else the echo exam that the input is.
-
-        That is looked for only once the input has failed to open as one sequence or study, so that
-        no other input's headers are read twice.
-        """
+        """``complete``, or else the echo exam that the input is."""
         try:
-            return self._exam or self.complete(given)
+            return self.exam or self.complete(given)
         except InputError:
-            from cardiotrack.pipeline.exam import find_exam
-
-            if isinstance(self._source, Path):
-                self._exam = find_exam(self._source, self.name, self._files)
-            if self._exam is None:
+            if (exam := self.find_exam()) is None:
                 raise
-            return self._exam
+            return exam
+
+    def find_exam(self) -> "Exam | None":
+        """For an input that has failed to open. Asking earlier would read every header twice."""
+        from cardiotrack.pipeline.exam import find_exam
+
+        if isinstance(self._source, Path):
+            self.exam = find_exam(self._source, self.name, self._files)
+        return self.exam
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The record checked, with each file read, and with all that a saved result brings."""

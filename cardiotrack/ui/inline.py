@@ -18,7 +18,8 @@ from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.plots.images import notebook_bundle
 from cardiotrack.progress import silent
 from cardiotrack.ui.explorer import Explorer
-from cardiotrack.ui.explorer.state import OFFERED_OPTIONS, open_review, option_text
+from cardiotrack.ui.explorer.exam import open_study_or_exam
+from cardiotrack.ui.explorer.state import OFFERED_OPTIONS, option_text
 from cardiotrack.ui.library import Library, clicks_key
 
 HEIGHT_PIXELS = 720
@@ -105,11 +106,11 @@ class InlineExplorer(Explorer):
         session, choices = self.session, self.choices
         review = session.review
         if review.contour is None or session.is_behind:
-            review, problem = open_review(
+            review, problem = open_study_or_exam(
                 session.library, choices.texts(), choices.cleared, None, silent
             )
             if problem is not None:
                 raise problem
-        analysis = review.analysis or review.tracked(silent).analysis
+        analysis = review.whole or review.tracked(silent).whole
         assert analysis is not None
         return analysis

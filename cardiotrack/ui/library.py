@@ -184,4 +184,9 @@ def _is_visible(name: str) -> bool:
 
 
 def _may_be_dicom(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in ("", ".dcm", ".ima", ".dicom")
+    return name != "DICOMDIR" and PurePosixPath(name).suffix.lower() in (
+        "",
+        ".dcm",
+        ".ima",
+        ".dicom",
+    )

@@ -10,7 +10,7 @@ import panel as pn
 
 from cardiotrack.ui.components import Tab
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.state import OFFERED_OPTIONS, Review, Texts
+from cardiotrack.ui.explorer.state import OF_THE_CASE, Review, Texts
 from cardiotrack.ui.library import CLICKS, is_result
 
 BY_HAND = ("edits", "valve_points", "exclude", "slices")
@@ -42,7 +42,7 @@ class Autosave:
             self._restore()
         elif _by_hand(review.texts):
             self._may_restore = False
-            texts = {name: review.texts[name] for name in OFFERED_OPTIONS}
+            texts = {name: review.texts[name] for name in OF_THE_CASE}
             self._tab.keep(self._key, {n: t for n, t in texts.items() if "upload:" not in t})
             self._opened = review
         elif _by_hand(self._opened.texts):
@@ -61,11 +61,12 @@ class Autosave:
         if not (kept and self._may_restore and session.review is self._opened):
             return
         self._may_restore = False
-        texts = {name: str(kept[name]) for name in OFFERED_OPTIONS if name in kept}
+        texts = {name: str(kept[name]) for name in OF_THE_CASE if name in kept}
         if any(session.review.texts[name] != text for name, text in texts.items()):
             session.choose(texts)
             session.notice = "Your earlier edits are back. Undo takes them away."
 
 
 def _by_hand(texts: Texts) -> bool:
-    return texts["contour"].startswith(CLICKS) or any(map(texts.get, BY_HAND))
+    in_others = any(f'"{word}' in texts["others"] for word in (CLICKS, *BY_HAND))
+    return in_others or texts["contour"].startswith(CLICKS) or any(map(texts.get, BY_HAND))

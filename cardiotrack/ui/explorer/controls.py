@@ -138,7 +138,9 @@ class Controls:
         self._clicks.disabled = not review.is_echo
         self._undo.disabled = not self._session.can_undo
         self._redo.disabled = not self._session.can_redo
-        self._series.visible = has_series(review)
+        self._series.param.update(
+            visible=has_series(review), label="Loops" if review.exam else "Series"
+        )
         dragged = (edit for edit in edits_in(review.record) if edit.part in LAYERS)
         self._anew.visible = any(e.phase == review.first_phase + review.ed_phase for e in dragged)
         is_due = (
@@ -154,7 +156,7 @@ class Controls:
             options={OVERLAYS[name]: name for name in display.overlays}, value=chosen
         )
         self._updating = False
-        analysis = display.analysis
+        analysis = display.whole or display.analysis
         notes = [*analysis.measures.notes, *notes_of(analysis.result)] if analysis else []
         edits = edits_of(analysis.result) if analysis else []
         self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits)
@@ -173,8 +175,10 @@ class Controls:
         applies = {"Echo": review.is_echo, "MR": review.images is not None and not review.is_echo}
         for slider in self._sliders.values():
             slider.visible = review.is_echo
+        applies |= {"series": has_series(review), "standard_display": review.exam is not None}
         for name, widget in self._further_by_name.items():
-            widget.visible = applies.get(OPTIONS[name].group, True) or bool(getattr(choices, name))
+            is_of_use = applies.get(name, applies.get(OPTIONS[name].group, True))
+            widget.visible = is_of_use or bool(getattr(choices, name))
 
     def _slider(self, name: str, hint: str, *, end: float, step: float) -> LiveSlider:
         choices = self._session.choices
@@ -283,7 +287,9 @@ def _advice(display: Display) -> tuple[str, str]:
             "ready",
             "A saved result, without its images. Open those, then choose it as the contour.",
         )
-    quality = display.analysis.measures.quality
+    if display.whole is None:
+        return "pending", "Another view has no contour, so the numbers are this view's alone."
+    quality = display.whole.measures.quality
     if quality.warnings:
         return "warning", " ".join(map(with_plain_words, quality.warnings))
     return "ready", "Tracked. Play the loop to check it, and use Edit to correct any phase."

@@ -44,6 +44,10 @@ class Display:
     """Those that can be chosen."""
     viewer: dict[str, Any] = field(default_factory=dict)
     """Parameters of the viewer. One that has not changed is the same object as before."""
+    whole: Analysis | None = None
+    """For an echo exam that of all its views, and else ``analysis``."""
+    beside: dict[str, "Display"] = field(default_factory=dict)
+    """An echo exam's other views."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,7 @@ class Presenter:
         remember = lru_cache(maxsize=2)  # One may be a cohort's next case.
         self._backdrop, self._turned = remember(_backdrop), remember(_turned)
         self._plane_overlays = lru_cache(maxsize=1)(_plane_overlays)
+        self._beside = remember(_plain_display)
 
     def display(
         self,
@@ -91,7 +96,20 @@ class Presenter:
             + overlays.outlines(review, chosen, reference),
             "marks": _septum_mark(review) + overlays.hinge_marks(review),
         }
-        return Display(whole, clicking, analysis, measure, shown, compared, offered, viewer)
+        others = whole.exam.others if whole.exam else {}
+        beside = {view: self._beside(other) for view, other in others.items()}
+        return Display(
+            whole,
+            clicking,
+            analysis,
+            measure,
+            shown,
+            compared,
+            offered,
+            viewer,
+            review.whole,
+            beside,
+        )
 
     def backdrop_of(self, review: Review, *, aligned: bool = True) -> Backdrop:
         contour, analysis = None, review.analysis
@@ -111,6 +129,10 @@ class Presenter:
             shifts = analysis.result["slice_shifts"].values
             alignment = tuple(tuple(one.ravel()) for one in (shifts, *matrices))
         return self._backdrop(review.images, contour, walls, alignment)
+
+
+def _plain_display(review: Review) -> Display:
+    return Presenter().display(review, None, wanted=frozenset(), measure="", clicking=False)
 
 
 def _shown_contour(review: Review) -> Contour | None:

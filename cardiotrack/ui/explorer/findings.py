@@ -74,7 +74,12 @@ class Findings:
             self._numbers.fill("prose", "", ["The measures appear here once a contour is tracked."])
             return
         measures, key, segment = display.analysis.measures, display.measure, self._choices.segment
-        self._numbers.fill("numbers", _headlines(measures))
+        whole = (display.whole or display.analysis).measures
+        self._numbers.fill("numbers", _headlines(whole))
+        if display.review.exam or "views" in whole.summary:
+            self._title.fill(
+                "caption", f"{title}: {whole.summary.get('volume_method', 'one view')}"
+            )
         is_doubtful = display.reference is not None and display.reference.is_doubtful
         self._compared.fill("compared", _comparison(display), is_doubtful)
         chosen = [segment] if segment in measures.segments["segment"].values else []
@@ -89,7 +94,9 @@ class Findings:
         self, display: Display, measures: Measures, chosen: list[int], smooth: bool
     ) -> None:
         key = display.measure
-        self._bullseye.show(measure_bullseye_layout(measures, key, smooth=smooth, selected=chosen))
+        whole = display.whole.measures if display.whole else measures
+        mapped = whole if key in whole.segments and len(whole.segments) else measures
+        self._bullseye.show(measure_bullseye_layout(mapped, key, smooth=smooth, selected=chosen))
         size = size_key(measures)
         size_curve = replace(global_curve_layout(measures, [size]), x_label="")
         if display.reference is not None:

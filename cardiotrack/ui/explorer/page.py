@@ -14,6 +14,7 @@ from cardiotrack.progress import Progress
 from cardiotrack.result.corrections import Edit
 from cardiotrack.ui.components import CineViewer, Tab
 from cardiotrack.ui.explorer.autosave import Autosave
+from cardiotrack.ui.explorer.beside import SideBySide
 from cardiotrack.ui.explorer.controls import Controls, Status
 from cardiotrack.ui.explorer.display import Display, Presenter
 from cardiotrack.ui.explorer.findings import Findings
@@ -61,6 +62,7 @@ class Explorer(pn.viewable.Viewer):
             ReviewBar(session, self._presenter.backdrop_of),
             SeriesTable(session),
         )
+        self._views = SideBySide(viewer, choices)
         self._autosave = Autosave(session, self.tab)
         self._keys = {"ctrl+z": session.undo, "ctrl+shift+z": session.redo, "ctrl+y": session.redo}
         self._controls = Controls(
@@ -83,7 +85,8 @@ class Explorer(pn.viewable.Viewer):
             self.bar.panel,
             self._status.panel,
             self._series.panel,
-            self.viewer,
+            self._views.switch,
+            self._views.row,
             self.tab,
             sizing_mode="stretch_both",
             styles={"min-width": "0"},
@@ -158,6 +161,7 @@ class Explorer(pn.viewable.Viewer):
         if display.reference and display.reference is not before.reference:
             changed |= self._phase_with(display.reference, changed.get("phase", self.viewer.phase))
         self.viewer.param.update(changed, segment=self.choices.segment)
+        self._views.show(display, before)
         self._findings.show(display, self.session.title)
         self._findings.show_phase(self.viewer.phase)
         self._controls.show(display)
@@ -184,7 +188,8 @@ class Explorer(pn.viewable.Viewer):
 
     def _on_opened(self, _: object) -> None:
         review = self.session.review
-        self.viewer.tool = "clicks" if review.is_echo and review.contour is None else "move"
+        tool, self._views.wants_to_edit = "edit" if self._views.wants_to_edit else "move", False
+        self.viewer.tool = "clicks" if review.is_echo and review.contour is None else tool
         self._list_files()
 
     def _on_reference(self, _: object) -> None:
@@ -233,5 +238,7 @@ class Explorer(pn.viewable.Viewer):
             self._repaint()
 
     def _download(self, name: str) -> None:
-        if self.display.analysis is not None:
-            self.session.export(self.display.analysis, name, self.tab.download)
+        """Of an echo exam, masks and meshes are those of the view that is being corrected."""
+        is_of_view = name.startswith(("labels", "masks", "surfaces", "dicom"))
+        if analysis := self.display.analysis if is_of_view else self.display.whole:
+            self.session.export(analysis, name, self.tab.download)

@@ -24,8 +24,9 @@ from cardiotrack.pipeline.verdicts import (
 from cardiotrack.progress import silent
 from cardiotrack.ui.cohort import case_choices, open_cohort
 from cardiotrack.ui.components import Readout
+from cardiotrack.ui.explorer.exam import open_study_or_exam
 from cardiotrack.ui.explorer.session import Session
-from cardiotrack.ui.explorer.state import OFFERED_OPTIONS, Review, open_review
+from cardiotrack.ui.explorer.state import OF_THE_CASE, Review
 from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.widgets import LOOK, button, row
 
@@ -139,7 +140,7 @@ class ReviewBar:
         try:
             if review.images is None or review.study != self._texts_of(case)["study"]:
                 raise InputError("A verdict needs the case's own images, under the data folder.")
-            if review.analysis is None or review is not session.review or session.is_behind:
+            if review.whole is None or review is not session.review or session.is_behind:
                 raise InputError("Wait until the case is on show, then give the verdict.")
             if verdict == "rejected" and not reason.strip():
                 raise InputError("Give a reason for the rejection.")
@@ -208,7 +209,9 @@ class ReviewBar:
             return
 
         def fetch() -> tuple[Review, InputError | None]:
-            opened = open_review(self._session.library, self._texts_of(case), "", None, silent)
+            opened = open_study_or_exam(
+                self._session.library, self._texts_of(case), "", None, silent
+            )
             self._prepare(opened[0])
             return opened
 
@@ -224,7 +227,7 @@ class ReviewBar:
         return self._cases[place] if 0 <= place < len(self._cases) else None
 
     def _texts_of(self, case: str) -> dict[str, str]:
-        return dict.fromkeys(OFFERED_OPTIONS, "") | case_choices(self._session.library, case)
+        return dict.fromkeys(OF_THE_CASE, "") | case_choices(self._session.library, case)
 
     def _folder(self, case: str) -> Path:
         return self._session.library.locate(case)[0]

@@ -18,7 +18,9 @@ from cardiotrack.pipeline.review import after_drag, after_switch
 from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.corrections import NEW_ED, Edit
+from cardiotrack.ui.explorer.exam import open_study_or_exam
 from cardiotrack.ui.explorer.state import (
+    OF_THE_CASE,
     OFFERED_OPTIONS,
     PLACE_THE_IMAGES,
     SLIDERS,
@@ -26,7 +28,6 @@ from cardiotrack.ui.explorer.state import (
     Review,
     Texts,
     changed_between,
-    open_review,
     option_text,
 )
 from cardiotrack.ui.jobs import Worker, plain_words
@@ -202,6 +203,8 @@ class Session(param.Parameterized):
         loses_edits = (
             self.choices.texts()["edits"] and "edits" not in chosen and texts.get("edits") == ""
         )
+        if self.review.exam and "study" not in chosen and chosen.keys() & {"view", "series"}:
+            texts |= self.review.exam.put_aside(self.choices.texts())
         self.choose(texts)
         if loses_edits and "study" not in chosen:
             self.notice = "The drags belonged to the earlier contour. Undo brings both back."
@@ -213,8 +216,9 @@ class Session(param.Parameterized):
         if not review.can_follow(texts):
             if review.saved and not changed & {"study", "case", "contour"}:
                 self._note_cleared()
-            case = None if "study" in changed else review.case
-            opening = partial(open_review, self.library, texts, self.choices.cleared, case)
+            opened = review.exam.case if review.exam else review.case
+            case = None if "study" in changed else opened
+            opening = partial(open_study_or_exam, self.library, texts, self.choices.cleared, case)
             self.worker.forget()
             self.worker.submit(opening, lambda opened: self._show_opened(*opened))
         elif review.is_tracked and not self.worker.busy and _is_quick(review.texts, texts):
@@ -227,7 +231,9 @@ class Session(param.Parameterized):
     def _show_opened(self, review: Review, problem: InputError | None) -> None:
         changed = changed_between(self.review.texts, review.texts)
         is_new = bool(changed & PLACE_THE_IMAGES)
-        if problem is not None and not is_new:
+        # Roles that cannot be sorted leave the exam on show as it was.
+        is_unsorted = review.exam and not review.images and "study" not in changed
+        if problem is not None and (not is_new or (is_unsorted and self.review.images)):
             raise problem
         self._set_choices(review.texts)
         self._show(review, is_other_case=bool(changed & {"study", "case"}))
@@ -265,6 +271,8 @@ class Session(param.Parameterized):
         if case is None:
             return {"study": key}
         stated = {name: record.get(name) for name in READING_OPTIONS}
+        if self.review.exam:  # Each view checks its own part of the result.
+            return {"contour": key}
         try:
             case.complete(stated | {"contour": self.library.locate(key)[0]})
         except InputError:
@@ -287,11 +295,9 @@ def _is_quick(before: Texts, after: Texts) -> bool:
 def _implied_by(chosen: Mapping[str, str]) -> dict[str, Any]:
     """The other choices that a choice changes."""
     if "study" in chosen:
-        return dict.fromkeys([*OFFERED_OPTIONS, "reference", "case", "cleared"], "") | {
-            "segment": 0
-        }
+        return dict.fromkeys([*OF_THE_CASE, "reference", "case", "cleared"], "") | {"segment": 0}
     if is_result(chosen.get("contour", "")):  # It brings its own options.
-        return {name: "" for name in [*OFFERED_OPTIONS, "cleared"] if name not in READING_OPTIONS}
+        return {name: "" for name in [*OF_THE_CASE, "cleared"] if name not in READING_OPTIONS}
     if not _MOVE_THE_WALL.isdisjoint(chosen):
         return {"edits": ""} | ({"ed_phase": ""} if "contour" in chosen else {"valve_points": ""})
     return {"method": "combined"} if any(map(chosen.get, COMBINED_OPTIONS)) else {}

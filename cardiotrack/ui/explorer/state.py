@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, get_origin
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_origin
 
 import numpy as np
 import param
@@ -17,7 +18,13 @@ from cardiotrack.mr.analysis import MrAnalysis
 from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.images import READING_OPTIONS, Images
-from cardiotrack.pipeline.record import OPTIONS, numbers_kind, parse_record, parse_value
+from cardiotrack.pipeline.record import (
+    OF_THE_PATIENT,
+    OPTIONS,
+    numbers_kind,
+    parse_record,
+    parse_value,
+)
 from cardiotrack.pipeline.reference import Reference, open_reference
 from cardiotrack.pipeline.review import MEASURING_OPTIONS, can_revise, edits_in, last_new_ed, revise
 from cardiotrack.pipeline.samples import sample
@@ -26,7 +33,11 @@ from cardiotrack.pipeline.tracking import COMBINED_OPTIONS
 from cardiotrack.progress import Progress
 from cardiotrack.result.corrections import Edit, dragged_phases
 from cardiotrack.result.dataset import contour_of
+from cardiotrack.result.views import views_of
 from cardiotrack.ui.library import CLICKS, Library, clicks_of, is_result, sample_name
+
+if TYPE_CHECKING:
+    from cardiotrack.ui.explorer.exam import ExamReview
 
 AUTOMATIC = "automatic"
 OVERLAYS = {
@@ -41,6 +52,7 @@ OVERLAYS = {
 }
 _NOT_OFFERED = ("correction", "clicks", "points", "field", "movie", "per_loop")
 OFFERED_OPTIONS = [name for name in OPTIONS if name not in _NOT_OFFERED]
+OF_THE_CASE = [*OFFERED_OPTIONS, "others"]
 _FILES = ("contour", *MODELS)
 
 _PLAIN = [name for name in OFFERED_OPTIONS if name not in _FILES]
@@ -48,6 +60,7 @@ SLIDERS = ("balance", "exponent")
 PLACE_THE_IMAGES = {"study", "case", "modality", "view", "spacing", "beat", "series"}
 _PLACE_THE_CONTOUR = {*PLACE_THE_IMAGES, "contour", "ed_phase", "labels", "atlas", "towards_base"}
 """Changing one of these opens the contour again. The edits then apply to that one."""
+_OF_ALL_VIEWS = {*OF_THE_PATIENT, "standard_display", "others"}
 _REVISED = {*MEASURING_OPTIONS, "edits"}
 _COORDINATES = numbers_kind(*range(3, 19, 3))
 
@@ -61,6 +74,7 @@ class ExplorerChoices(param.Parameterized):
     study = param.String("sample:normal")
     case = param.String(doc="The folder of the cohort's case that is under review.")
     cleared = param.String(doc="The options that a saved result brings, and that are now unsaid.")
+    others = param.String(doc="As JSON, the choices for an echo exam's other loops.")
     contour = param.String(doc="A file, clicks or AUTOMATIC. Empty is the true one for a sample.")
     reference = param.String(doc="A file. Empty is the truth for a sample.")
     overlays = param.ListSelector([], objects=list(OVERLAYS))
@@ -69,10 +83,10 @@ class ExplorerChoices(param.Parameterized):
     segment = param.Integer(0, bounds=(0, APEX))
 
     def texts(self) -> dict[str, str]:
-        return {name: getattr(self, name) for name in ("study", "case", *OFFERED_OPTIONS)}
+        return {name: getattr(self, name) for name in ("study", "case", *OF_THE_CASE)}
 
     def value_of(self, name: str, default: Any) -> Any:
-        return _parsed(name, text) if (text := getattr(self, name)) else default
+        return parsed_option(name, text) if (text := getattr(self, name)) else default
 
     def clear_invalid(self) -> list[InputError]:
         """Clear each option that cannot be parsed, and say why. The others get their usual form."""
@@ -107,7 +121,7 @@ def option_text(value: Any) -> str:
     return "" if value is None else str(value).removesuffix(".0")
 
 
-def _parsed(name: str, text: str) -> Any:
+def parsed_option(name: str, text: str) -> Any:
     if name == "valve_points":
         return np.reshape(parse_value(name, text, _COORDINATES), (-1, 3))
     is_list = get_origin(OPTIONS[name].kind.as_text) is tuple
@@ -118,7 +132,7 @@ def _entries(library: Library, texts: Texts, names: Iterable[str]) -> dict[str, 
     """The record's entries for some options, with None for each that is unsaid."""
 
     def value(name: str, text: str) -> Any:
-        return library.value_of(text) if name in _FILES else _parsed(name, text)
+        return library.value_of(text) if name in _FILES else parsed_option(name, text)
 
     return {name: value(name, texts[name]) if texts[name] else None for name in names}
 
@@ -137,6 +151,13 @@ class Review:
     saved: Analysis | None = None
     """The result that was reopened."""
     analysis: Analysis | None = None
+    exam: "ExamReview | None" = None
+    """If all else here is one view of an echo exam."""
+
+    @cached_property
+    def whole(self) -> Analysis | None:
+        """The analysis whose numbers count: for an echo exam, that of all its views."""
+        return self.exam.joined(self.analysis) if self.exam else self.analysis
 
     @property
     def study(self) -> str:
@@ -185,6 +206,8 @@ class Review:
         """Whether ``with_options`` will do. A contour from a new ED depends on the track before."""
         changed = changed_between(self.texts, texts)
         if self.contour is None or changed & _PLACE_THE_CONTOUR:
+            return False
+        if self.exam and changed & _OF_ALL_VIEWS:
             return False
         before, after = (_up_to_new_ed(one["edits"]) for one in (self.texts, texts))
         return before == after and (not before or changed <= _REVISED)
@@ -238,7 +261,7 @@ def open_review(
     progress("Reading the images", 0.0)
     if is_result(texts["study"]):
         return _reopened(library, texts, cleared, None), None
-    case = case or _case_of(library, texts["study"], progress)
+    case = case or case_of(library, texts["study"], progress)
     try:
         if is_result(texts["contour"]):
             return _reopened(library, texts, cleared, case), None
@@ -253,7 +276,7 @@ def open_review(
     return Review(texts, case, record, case.images(record), contour), None
 
 
-def _case_of(library: Library, key: str, progress: Progress) -> Case:
+def case_of(library: Library, key: str, progress: Progress) -> Case:
     if name := sample_name(key):
         return sample(name, progress).own_case(library.roots, progress)
     # Several uploaded files lie in a folder whose name means nothing.
@@ -277,6 +300,8 @@ def _reopened(library: Library, texts: Texts, cleared: str, case: Case | None) -
     """A saved result shows as it was tracked, unless the record now asks for another track."""
     path, root = library.locate(texts["contour" if case else "study"])
     result = open_result(path, root=root)
+    if case:
+        result = views_of(result).get(texts["view"] or "3d", result)
     stored = record_of(result)
     as_saved = {name: option_text(stored.get(name)) for name in _PLAIN}
     if case is None:
