@@ -123,7 +123,8 @@ def batch(
     """
     with show_progress(log_steps=True) as progress:
         from cardiotrack.pipeline.batch import run_batch
-        from cardiotrack.pipeline.case_list import FAILED, INDEX, TABLE
+        from cardiotrack.pipeline.case_list import BY_PATIENT, FAILED, INDEX, TABLE
+        from cardiotrack.pipeline.patients import PATIENTS
 
         table = run_batch(
             cases,
@@ -141,6 +142,8 @@ def batch(
     print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
     if copy := table.attrs["edited_copy"]:
         print(f"The earlier table may hold changes that the new one lacks. It is kept as {copy}.")
+    if (patients := out / BY_PATIENT / PATIENTS).exists():
+        print(f"Wrote {patients}, which joins each patient's apical views.")
     print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
     return SOME_CASES_FAILED if len(failed) else 0
 

@@ -143,8 +143,13 @@ def _as_view(result: xr.Dataset, view: str, *, standard_display: bool) -> xr.Dat
     if result.attrs["view"] != view and result.attrs.get("walls_seen"):
         result = result.drop_vars("septum")  # It was read for another view.
     result = result.assign_attrs(view=view)
-    if not standard_display:
-        return result
+    return with_standard_display(result) if standard_display else result
+
+
+def with_standard_display(result: xr.Dataset) -> xr.Dataset:
+    """An apical view's result, with each wall named by its side of the screen."""
+    if (view := result.attrs["view"]) not in _LEFT_WALL or result.attrs["geometry"] != "apical":
+        raise InputError("`standard_display` needs a 2-D apical view. Name it with `view`.")
     axis = heart_frame(result["positions"].values[int(result.attrs["ed_phase"])]).towards_apex
     # With rows running down the screen, the slice's normal points away from the viewer.
     left = np.cross(axis, image_grid_of(result).normal)

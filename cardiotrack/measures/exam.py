@@ -40,7 +40,6 @@ def measure_exam(
     lead = measure(next(iter(views.values())), bsa_m2=bsa_m2, excluded=excluded)
     combined = combine_apical_views(
         views,
-        standard_display=record.get("standard_display", False),
         bsa_m2=lead.summary.get("bsa_m2"),
         excluded=excluded,
     )

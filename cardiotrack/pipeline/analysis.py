@@ -32,7 +32,7 @@ from cardiotrack.plots.report import render_report
 from cardiotrack.result.dataset import notes_of, stored_grid_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.result.motion import motion_field, move_points
-from cardiotrack.result.views import VIEW_NAMES, loops_of, views_of
+from cardiotrack.result.views import EXAM_VIEWS, loops_of, views_of
 
 if TYPE_CHECKING:
     from cardiotrack.mr.analysis import MrAnalysis
@@ -106,7 +106,7 @@ class Analysis:
                 result,
                 measure(result),
                 self.view_sequences.get(view),
-                name=f"{self.name} {VIEW_NAMES[view]}".strip(),
+                name=f"{self.name} {EXAM_VIEWS[view]}".strip(),
                 record=record_of(result) | files,
             )
             for view, result in views_of(self.result).items()
@@ -263,7 +263,12 @@ def combine_files(
         view: open_result(path / RESULT if path.is_dir() else path) for view, path in paths.items()
     }
     combined = combine_apical_views(results, standard_display=standard_display, bsa_m2=bsa_m2)
-    summary = combined.summary | {"notes": combined.notes, "absent": combined.absent}
+    summary = combined.summary | {
+        "warnings": [with_flags(warning) for warning in combined.quality.warnings],
+        "warning_codes": [warning.code for warning in combined.quality.warnings],
+        "notes": list(map(with_flags, combined.notes)),
+        "absent": combined.absent,
+    }
     segments = combined.segments
     with staged_output(out, overwrite=overwrite) as stage:
         (stage / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", "utf-8")

@@ -22,6 +22,7 @@ from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.pipeline.patients import group_patients
 from cardiotrack.pipeline.record import FilePath, Record, lists_options
 from cardiotrack.pipeline.run import check_inputs_stay
 from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
@@ -95,6 +96,7 @@ def run_batch(
             write_table(table, stage / TABLE)
             (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
             added, copy = carry_edits(out, stage)
+        group_patients(out, cohort, faults)
     table = table.join(added)
     table.attrs["edited_copy"] = copy
     return table

@@ -62,6 +62,7 @@ _FOR_ALL_BEATS = (
     "atlas",
     "valve_model",
     "septum",
+    "standard_display",
     "towards_base",
     "slices",
 )
@@ -240,8 +241,8 @@ class Case:
         foreign = "MR" if images.modality == "echo" else "Echo"
         for name in (name for name in record if OPTIONS[name].group == foreign):
             raise InputError(f"`{name}` does not apply to {images.modality} images.")
-        for name in (name for name in ("per_loop", "standard_display") if record.get(name)):
-            raise InputError(f"`{name}` applies to an exam of several loops, and this is one.")
+        if record.get("per_loop"):
+            raise InputError("`per_loop` applies to an exam of several loops, and this is one.")
         return images
 
     def segmentations(

@@ -29,7 +29,7 @@ from cardiotrack.pipeline.record import OF_AN_EXAM, OF_ONE_LOOP, parse_record
 from cardiotrack.pipeline.saved import ABOUT_FILES_ONLY, record_of, with_record
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import notes_of, warnings_of
-from cardiotrack.result.views import VIEW_NAMES, Table, chosen_in, loops_of, views_of, with_views
+from cardiotrack.result.views import EXAM_VIEWS, Table, chosen_in, loops_of, views_of, with_views
 
 _SEVERAL_HEARTS = CaseWarning(
     "several-hearts",
@@ -86,21 +86,19 @@ class Exam:
                 f"`{stray[0]}` describes one loop, and {self.name} holds several. Give it in "
                 "`per_loop`, and the loops' views in `series`."
             )
-        stored = {} if saved is None else record_of(saved)
-        record = {
-            name: stored[name] for name in ("series", "standard_display") if name in stored
-        } | record
+        if saved is not None:
+            record.setdefault("series", record_of(saved).get("series", {}))
         table = self.table(record.get("series", {}), saved, progress)
         chosen, views = chosen_in(table), {}
         own = _by_loop(record.get("per_loop", {}), chosen)
         shared = {name: value for name, value in record.items() if name not in OF_AN_EXAM}
         for count, (view, name) in enumerate(chosen.items()):
             options = {"contour": saved_view(saved, view, name)} | shared | own.get(name, {})
-            report = partial(_report, progress, VIEW_NAMES[view], count, len(chosen))
+            report = partial(_report, progress, EXAM_VIEWS[view], count, len(chosen))
             try:
                 views[view] = self.cases[name].analyse(options | as_view(view), report)
             except InputError as error:
-                raise InputError(f"In the {VIEW_NAMES[view]} loop, {name}: {error}") from error
+                raise InputError(f"In the {EXAM_VIEWS[view]} loop, {name}: {error}") from error
         return self.joined(views, table, record, seconds=perf_counter() - began)
 
     def joined(
@@ -196,13 +194,11 @@ def join_views(
         for loop, own in records.items()
         if (rest := {name: value for name, value in own.items() if name not in shared})
     }
-    stated = {name: record.get(name) or None for name in OF_AN_EXAM} | {
-        "per_loop": per_loop or None
-    }
+    stated = {"series": record.get("series") or None, "per_loop": per_loop or None}
     if len(views) == 1 and VOLUME not in views:
         notes = [
             *notes,
-            f"Only the {VIEW_NAMES[min(views)]} view is in use: results are single-plane.",
+            f"Only the {EXAM_VIEWS[min(views)]} view is in use: results are single-plane.",
         ]
     is_doubtful = len(views) == 1 and any(row["reason"] == NOT_ONE_STUDY for row in table)
     warnings = [*warnings_of(next(iter(views.values()))), *[_SEVERAL_HEARTS] * is_doubtful]

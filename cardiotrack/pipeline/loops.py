@@ -16,12 +16,12 @@ from cardiotrack.io.exam import ExamFile
 from cardiotrack.io.sequence import open_source
 from cardiotrack.io.study import check_one_examination, states_examination
 from cardiotrack.messages import InputError
-from cardiotrack.result.views import VIEW_NAMES, Table
+from cardiotrack.result.views import EXAM_VIEWS, Table
 from cardiotrack.segment.echo_view import contour_in_view, segment_view, shows_ventricle, view_of
 from cardiotrack.segment.network import load_network
 
 UNUSED, VOLUME = "unused", "3d"
-ROLES = (*VIEW_NAMES, UNUSED)
+ROLES = (*EXAM_VIEWS, UNUSED)
 NOT_ONE_STUDY = "the headers do not show that the loops are of one patient and study"
 
 _SURVEYED_FRAMES = 8
@@ -113,7 +113,7 @@ def _with_anatomy(loop: Loop, sequence: xr.DataArray) -> Loop:
     seen = segment_view(few, load_network("echo"))
     if not shows_ventricle(seen):
         return replace(loop, reason="no left ventricle was recognised")
-    if (view := view_of(few, seen)) not in VIEW_NAMES:
+    if (view := view_of(few, seen)) not in EXAM_VIEWS:
         reason = "a short-axis view" if view == "sa" else "no clear 4- or 2-chamber view"
         return replace(loop, view="sa" * (view == "sa"), reason=reason)
     loop = replace(loop, view=view, clarity=seen.views.get(view, 1.0) * seen.certainty)
@@ -138,7 +138,7 @@ def choose(loops: Sequence[Loop], series: Mapping[str, str], exam: str) -> Table
     }
     usable = [one for one in loops if one.is_readable and series.get(one.file.name) != UNUSED]
     is_doubtful = _may_be_several_hearts(usable, exam, refuse=not named)
-    for view in VIEW_NAMES:
+    for view in EXAM_VIEWS:
         rivals = [one for one in usable if one.view == view and not one.reason and one not in roles]
         taken = {role for role, _ in roles.values()} - {UNUSED}
         if view in taken:
@@ -181,7 +181,7 @@ def _may_be_several_hearts(loops: list[Loop], exam: str, *, refuse: bool) -> boo
         if refuse:
             raise
         return True
-    apical = [one for one in loops if one.view in VIEW_NAMES and one.view != VOLUME]
+    apical = [one for one in loops if one.view in EXAM_VIEWS and one.view != VOLUME]
     is_identified = states_examination([one.file.dicom for one in apical])
     return not is_identified and len({one.view for one in apical}) < len(apical)
 

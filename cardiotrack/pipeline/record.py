@@ -231,7 +231,7 @@ class Options(TypedDict, total=False):
         "LOOP:OPTION=VALUE, an option for one loop of an exam, as in 2ch:ed_phase=3. May repeat.")]
     standard_display: Annotated["bool | None", Option(
         "Echo", SWITCH,
-        "An exam's images are not flipped, so each wall is known from its side of the screen.")]
+        "An apical view is not flipped, so each wall is known from its side of the screen.")]
     model: Annotated["FilePath | MotionModel | Sequence[FilePath | MotionModel] | None", Option(
         "Echo", FILES, "A motion model for the combined tracker. Of several, the best fit wins.",
         also=("models",))]
@@ -293,7 +293,7 @@ class Record(Options, total=False):
 _DECLARED: dict[str, Any] = {"contour": None} | Record.__annotations__
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in _DECLARED.items()}
 SPELLINGS = {other: name for name, option in OPTIONS.items() for other in (name, *option.also)}
-OF_AN_EXAM = ("series", "per_loop", "standard_display")
+OF_AN_EXAM = ("series", "per_loop")
 OF_THE_PATIENT = ("bsa", "height", "weight", "sex")
 OF_ONE_LOOP = (
     *("contour", "labels", "clicks", "ed_phase", "correction", "edits", "septum"),

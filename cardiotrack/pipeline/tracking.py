@@ -16,6 +16,7 @@ from cardiotrack.echo.combination import Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.io.units import with_credible_units
+from cardiotrack.measures.apical_views import with_standard_display
 from cardiotrack.measures.ventricle import with_handedness
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cache import StageCache, key_of
@@ -60,7 +61,9 @@ class Tracking:
     def result(self) -> tuple[xr.Dataset, "MrAnalysis | None"]:
         """The result, and for MR what each step made on the way."""
         if self.images.views is None:
-            return self._with_findings(self._track_echo()), None
+            result = self._with_findings(self._track_echo())
+            is_standard = self.record.get("standard_display") and "septum" not in self.record
+            return (with_standard_display(result) if is_standard else result), None
         options = key_of(self.record, ("method", "correction", "valve_points", "valve_model"))
         steps = self.cache.get("track", (self.contour, options), self._track_mr)
         return self._with_findings(steps.result), steps

@@ -101,6 +101,8 @@ def give_verdict(
     -------
     The new revision.
     """
+    from cardiotrack.pipeline.patients import update_patients  # It reads verdicts.
+
     folder = Path(folder)
     if verdict == REJECTED and not reason.strip():
         raise InputError("Give a reason for the rejection.")
@@ -126,6 +128,7 @@ def give_verdict(
             further = {name: (folder / name).read_bytes() for name in kept} | further
         analysis.write(folder, further=further, overwrite=True)
         _replace_row(folder, dict.fromkeys(before) | row_of(folder))
+        update_patients(folder.parent)
         return revision_of(folder)
 
 

@@ -26,7 +26,7 @@ from cardiotrack.plots.cuts import (
 from cardiotrack.plots.style import LINE_COLOURS, ON_IMAGE, PlotLine, pieces_of, to_rgb
 from cardiotrack.result.chambers import aligned_chambers
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.views import VIEW_NAMES, matching_phases, views_of
+from cardiotrack.result.views import EXAM_VIEWS, matching_phases, views_of
 
 MOST_FRAMES = 32
 """More are thinned out, which keeps a report below 5 MB even if its images are pure noise."""
@@ -110,7 +110,7 @@ def _side_by_side(
             wanted = np.nan_to_num(matched[phase], nan=own.ed.phase)
             nearest = list(own.frames.values())[np.abs(list(own.frames) - wanted).argmin()]
             for image in nearest.cuts:
-                named = replace(image.cut, name=image.cut.name or VIEW_NAMES[view])
+                named = replace(image.cut, name=image.cut.name or EXAM_VIEWS[view])
                 cuts[phase].append(replace(image, cut=named))
     frames = {phase: replace(frame, cuts=cuts[phase]) for phase, frame in lead.frames.items()}
     return CineLoop(frames, frames[lead.ed.phase], frames[lead.es.phase])

@@ -39,7 +39,7 @@ from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.chambers import chambers_of
 from cardiotrack.result.corrections import edits_of
 from cardiotrack.result.dataset import notes_of, parameters_of
-from cardiotrack.result.views import VIEW_NAMES, loops_of, views_of
+from cardiotrack.result.views import EXAM_VIEWS, loops_of, views_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}
@@ -89,7 +89,7 @@ def render_report(
     sources = list(dict.fromkeys(normal.source for normal in ranges.values()))
     layers = [*contours_of(result), *(chamber.name for chamber in chambers_of(result))]
     views = {view: measure(one).summary for view, one in views_of(result).items()}
-    shows = " and ".join(map(VIEW_NAMES.__getitem__, views)) or GEOMETRIES[result.attrs["geometry"]]
+    shows = " and ".join(map(EXAM_VIEWS.__getitem__, views)) or GEOMETRIES[result.attrs["geometry"]]
     return _fill(
         "report.html",
         views=views,

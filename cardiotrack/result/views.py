@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.arrays import Floats
 
 Table = list[dict[str, Any]]
 """A row for each loop, as ``inspect`` prints it."""
 
-VIEW_NAMES = {"4ch": "4-chamber", "2ch": "2-chamber", "3ch": "3-chamber", "3d": "3-D"}
+EXAM_VIEWS = VIEW_NAMES | {"3d": "3-D"}
 """In the order in which they lead an exam."""
 
 
@@ -51,7 +52,7 @@ def loops_of(result: xr.Dataset) -> Table:
 def chosen_in(table: Table) -> dict[str, str]:
     """By view, the name of its loop."""
     names = {row["role"]: row["series"] for row in table}
-    return {view: names[view] for view in VIEW_NAMES if view in names}
+    return {view: names[view] for view in EXAM_VIEWS if view in names}
 
 
 def matching_phases(lead: xr.Dataset, other: xr.Dataset, lead_es: int, other_es: int) -> Floats:

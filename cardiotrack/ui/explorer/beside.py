@@ -5,7 +5,7 @@ from typing import Any
 
 import panel as pn
 
-from cardiotrack.result.views import VIEW_NAMES
+from cardiotrack.result.views import EXAM_VIEWS
 from cardiotrack.ui.components import CineViewer
 from cardiotrack.ui.explorer.display import Display
 from cardiotrack.ui.explorer.state import ExplorerChoices
@@ -28,8 +28,8 @@ class SideBySide:
     def show(self, display: Display, before: Display) -> None:
         exam = display.review.exam
         self._view = exam.view if exam else ""
-        views = [view for view in VIEW_NAMES if view == self._view or view in display.beside]
-        labels = {f"Correct the {VIEW_NAMES[view]} view": view for view in views}
+        views = [view for view in EXAM_VIEWS if view == self._view or view in display.beside]
+        labels = {f"Correct the {EXAM_VIEWS[view]} view": view for view in views}
         self.switch.param.update(options=labels, value=self._view or None, visible=len(views) > 1)
         for view, other in display.beside.items():
             if view not in self._others:

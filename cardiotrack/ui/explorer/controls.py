@@ -175,7 +175,7 @@ class Controls:
         applies = {"Echo": review.is_echo, "MR": review.images is not None and not review.is_echo}
         for slider in self._sliders.values():
             slider.visible = review.is_echo
-        applies |= {"series": has_series(review), "standard_display": review.exam is not None}
+        applies |= {"series": has_series(review)}
         for name, widget in self._further_by_name.items():
             is_of_use = applies.get(name, applies.get(OPTIONS[name].group, True))
             widget.visible = is_of_use or bool(getattr(choices, name))

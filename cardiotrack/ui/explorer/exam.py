@@ -18,7 +18,7 @@ from cardiotrack.pipeline.exam import Exam, as_view, saved_view
 from cardiotrack.pipeline.record import OF_ONE_LOOP, OF_THE_PATIENT
 from cardiotrack.pipeline.saved import record_of
 from cardiotrack.progress import Progress
-from cardiotrack.result.views import VIEW_NAMES, Table, chosen_in, loops_of
+from cardiotrack.result.views import EXAM_VIEWS, Table, chosen_in, loops_of
 from cardiotrack.ui.explorer.state import (
     OFFERED_OPTIONS,
     Review,
@@ -30,8 +30,7 @@ from cardiotrack.ui.explorer.state import (
 )
 from cardiotrack.ui.library import Library, is_result
 
-_OF_THE_EXAM = ("series", "standard_display")
-_SHARED = (*_OF_THE_EXAM, *OF_THE_PATIENT, "view", "modality")
+_SHARED = ("series", *OF_THE_PATIENT, "view", "modality")
 _OWN = [name for name in OFFERED_OPTIONS if name not in _SHARED]
 
 
@@ -40,7 +39,7 @@ class ExamReview:
     case: Case
     exam: Exam
     table: Table
-    record: Mapping[str, object] = field(default_factory=dict)
+    series: Mapping[str, str] = field(default_factory=dict)
     view: str = ""
     """The one that is being corrected."""
     others: Mapping[str, Review] = field(default_factory=dict)
@@ -48,8 +47,12 @@ class ExamReview:
     def joined(self, analysis: Analysis | None) -> Analysis | None:
         """The exam's analysis with this one for ``view``, if every view is tracked."""
         each = {view: one.analysis for view, one in self.others.items()} | {self.view: analysis}
-        views = {view: one for view in VIEW_NAMES if (one := each.get(view))}
-        return self.exam.joined(views, self.table, self.record) if len(views) == len(each) else None
+        views = {view: one for view in EXAM_VIEWS if (one := each.get(view))}
+        return (
+            self.exam.joined(views, self.table, {"series": self.series})
+            if len(views) == len(each)
+            else None
+        )
 
     def put_aside(self, texts: Texts) -> dict[str, str]:
         """The choices that make room for another view's, and keep this one's in ``others``."""
@@ -82,11 +85,11 @@ def _open_exam(
     kept = _kept(texts)
     keys = [texts["contour"], *(own.get("contour", "") for own in kept.values())]
     key, saved = _saved_exam(library, keys)
-    stored = {} if saved is None else record_of(saved)
-    texts |= {name: texts[name] or option_text(stored.get(name)) for name in _OF_THE_EXAM}
-    record = {name: parsed_option(name, texts[name]) for name in _OF_THE_EXAM if texts[name]}
+    if saved is not None and not texts["series"]:
+        texts["series"] = option_text(record_of(saved).get("series"))
+    series = parsed_option("series", texts["series"])
     try:
-        table = case.exam.table(record.get("series", {}), saved, progress)
+        table = case.exam.table(series, saved, progress)
     except SortingError as error:
         return Review(texts, exam=ExamReview(case, case.exam, list(map(dict, error.series)))), error
     chosen = chosen_in(table)
@@ -102,15 +105,15 @@ def _open_exam(
             own["contour"], unsaid = key, ",".join({*cleared.split(",")} - {*_OWN})
         if own["contour"] == key and saved_view(saved, view, name) is None:
             own["contour"] = ""
-        own |= dict.fromkeys((*_OF_THE_EXAM, "view"), "") | as_view(view)
+        own |= {"series": "", "view": ""} | as_view(view)
         review, problem = open_review(library, own, unsaid, case.exam.cases[name], progress)
         reviews[view] = review if problem or review.is_tracked else review.tracked(progress)
-        problems += [InputError(f"In the {VIEW_NAMES[view]} view: {problem}")] * bool(problem)
+        problems += [InputError(f"In the {EXAM_VIEWS[view]} view: {problem}")] * bool(problem)
     kept |= {chosen[view]: _own(review.texts) for view, review in reviews.items()}
     del kept[chosen[shown]]
     review = reviews.pop(shown)
-    texts = {**review.texts, **{name: texts[name] for name in (*_OF_THE_EXAM, "modality")}}
-    exam = ExamReview(case, case.exam, table, record, shown, reviews)
+    texts = {**review.texts, **{name: texts[name] for name in ("series", "modality")}}
+    exam = ExamReview(case, case.exam, table, series, shown, reviews)
     review = replace(review, texts=texts | {"others": _as_text(kept)}, exam=exam)
     return review, next(iter(problems), None)
 

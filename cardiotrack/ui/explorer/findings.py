@@ -101,7 +101,8 @@ class Findings:
         size_curve = replace(global_curve_layout(measures, [size]), x_label="")
         if display.reference is not None:
             size_curve = _with_reference(size_curve, measures, display.reference)
-        self._size_curve.show(size_curve, axis_label(size))
+        alone = f", {exam.view} alone" if (exam := display.review.exam) and exam.others else ""
+        self._size_curve.show(size_curve, axis_label(size) + alone)
         curve = key if key in measures.segment_curves else _related_curve(measures, key)
         self._segment_curves.show(segment_curve_layout(measures, curve, chosen), axis_label(curve))
 

@@ -154,7 +154,7 @@ class ReviewBar:
             session.report(error)
             return False
         said = {"reviewer": pn.state.user or getpass.getuser(), "reason": reason}
-        analysis, revision = review.analysis, self._revisions[case]
+        analysis, revision = review.whole, self._revisions[case]
         self._may_write = may_write = Event()
 
         def write(_: object) -> str:

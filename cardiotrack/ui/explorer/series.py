@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cardiotrack.anatomy.axes import VIEW_NAMES
 from cardiotrack.arrays import Array
 from cardiotrack.io.exam import ExamFile
 from cardiotrack.io.planning import series_name
@@ -16,7 +15,7 @@ from cardiotrack.messages import InputError, with_plain_words
 from cardiotrack.mr.sorting import ROLES
 from cardiotrack.pipeline import loops
 from cardiotrack.plots.cuts import grey_window, to_grey
-from cardiotrack.result.views import VIEW_NAMES
+from cardiotrack.result.views import EXAM_VIEWS
 from cardiotrack.segment.views import Views
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.explorer.session import Session
@@ -25,7 +24,7 @@ from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.planes import SHORT_AXIS
 
 PICTURE_PIXELS = 128
-_ROLE_NAMES = {"sa": SHORT_AXIS, **VIEW_NAMES}
+_ROLE_NAMES = {"sa": SHORT_AXIS, **EXAM_VIEWS}
 
 
 def has_series(review: Review) -> bool:
@@ -53,7 +52,7 @@ class SeriesTable:
         choices = self._session.choices
         roles = choices.value_of("series", {})
         if self._session.review.exam and value != loops.UNUSED:  # The new choice displaces others.
-            rivals = {value, loops.VOLUME} if value != loops.VOLUME else set(VIEW_NAMES)
+            rivals = {value, loops.VOLUME} if value != loops.VOLUME else set(EXAM_VIEWS)
             roles = {loop: role for loop, role in roles.items() if role not in rivals}
         choices.param.update(series=option_text(roles | {name: value}))
 
@@ -89,7 +88,8 @@ def _series_rows(views: Views) -> list[dict[str, Any]]:
     for row in views.table():
         own = [piece for piece in pieces if series_name(piece) == row["series"]]
         picture = _picture(own[len(own) // 2][0, 0].values) if own else ""
-        remark = f"{row['slices']} × {row['phases']} images. {with_plain_words(row['reason'])}"
+        size = f"{row['slices']} \N{MULTIPLICATION SIGN} {row['phases']} images"
+        remark = f"{size}. {with_plain_words(row['reason'])}"
         rows.append({**row, "role": row["view"], "picture": picture, "remark": remark})
     return rows
 

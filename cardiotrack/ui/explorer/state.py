@@ -60,7 +60,7 @@ SLIDERS = ("balance", "exponent")
 PLACE_THE_IMAGES = {"study", "case", "modality", "view", "spacing", "beat", "series"}
 _PLACE_THE_CONTOUR = {*PLACE_THE_IMAGES, "contour", "ed_phase", "labels", "atlas", "towards_base"}
 """Changing one of these opens the contour again. The edits then apply to that one."""
-_OF_ALL_VIEWS = {*OF_THE_PATIENT, "standard_display", "others"}
+_OF_ALL_VIEWS = {*OF_THE_PATIENT, "others"}
 _REVISED = {*MEASURING_OPTIONS, "edits"}
 _COORDINATES = numbers_kind(*range(3, 19, 3))
 
