@@ -17,7 +17,7 @@ from cardiotrack.io.staging import RECORD, staged_output, written_files
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import check_one_examination
 from cardiotrack.io.tables import write_table
-from cardiotrack.messages import InputError, with_flags
+from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT, SUMMARY, combine_files
 from cardiotrack.pipeline.case_list import (
     BY_PATIENT,
@@ -60,7 +60,7 @@ def group_patients(out: Path, cohort: Sequence[ListedCase], failed: Collection[s
     folders = folder_names([" ".join(value for _, value in key) for key in cases])
     groups = [
         {
-            "folder": folder,
+            "folder": f"{BY_PATIENT}/{folder}",
             "key": dict(key),
             "cases": {one.name: "" if one.name in failed else one.folder for one in own},
             "columns": {
@@ -85,7 +85,7 @@ def update_patients(out: Path, groups: list[Group] | None = None) -> None:
         shown = [group for group in groups if group["row"]]
         joined = {group["row"].get("folder") for group in shown}
         for name in known.keys() - joined:
-            _remove(home / name)
+            _remove(out / name)
         if not shown:
             _remove(home)
             return
@@ -95,16 +95,14 @@ def update_patients(out: Path, groups: list[Group] | None = None) -> None:
 
 
 def _updated(out: Path, group: Group, earlier: Group) -> Group:
-    revisions = {
-        name: folder and revision_of(out / folder) for name, folder in group["cases"].items()
-    }
-    row = earlier.get("row")
-    is_whole = row and (out / BY_PATIENT / row.get("folder", "") / SUMMARY).exists()
-    if revisions != earlier.get("revisions") or not is_whole:
-        try:
+    row, revisions = earlier.get("row", {}), None
+    is_there = "folder" in row and (out / row["folder"] / SUMMARY).exists()
+    try:
+        revisions = {name: one and revision_of(out / one) for name, one in group["cases"].items()}
+        if revisions != earlier.get("revisions") or not is_there:
             row = _row(out, group)
-        except InputError as error:
-            row = {"status": FAILED, "reason": with_flags(error)}
+    except InputError as error:
+        row = {"status": FAILED, "reason": without_folders(with_flags(error))}
     return group | {"revisions": revisions, "row": row}
 
 
@@ -141,7 +139,7 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
     folder = _joined(out, group, views)
     summary = {
         key: one
-        for key, one in _summary(out / BY_PATIENT / folder).items()
+        for key, one in _summary(out / folder).items()
         if key not in _OF_ONE_RUN
     }
     texts = {key: " ".join(one) for key, one in summary.items() if isinstance(one, list)}
@@ -151,16 +149,16 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
 
 
 def _joined(out: Path, group: Group, views: Mapping[str, tuple[str, Path]]) -> str:
-    """The folder with the patient's summary, relative to the table. One case has its own."""
+    """The folder with the patient's summary, in ``out``. One case has its own."""
     cases = [
         out / folder for folder in dict.fromkeys(group["cases"][name] for name, _ in views.values())
     ]
     if len(cases) == 1:
-        return f"../{cases[0].name}"
+        return cases[0].name
     check_one_examination([file for case in cases for file in _headers(case)], "This patient")
     bsa_m2 = next(filter(None, (_summary(case).get("bsa_m2") for case in cases)), None)
     paths = {view: views[view][1] for view in VIEW_NAMES if view in views}
-    combine_files(paths, out / BY_PATIENT / group["folder"], bsa_m2=bsa_m2, overwrite=True)
+    combine_files(paths, out / group["folder"], bsa_m2=bsa_m2, overwrite=True)
     return str(group["folder"])
 
 
