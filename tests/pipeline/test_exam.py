@@ -44,7 +44,9 @@ def test_an_exam_gives_what_combine_makes_of_its_views_and_no_identifier(case, t
         [summary["esv_ml"], summary["gls_percent"]], abs=0.06
     )
     assert len(pd.read_csv(out / "segments.csv")) == 13
-    assert (out / "2ch/labels.nii.gz").exists() and "colour Doppler" in (out / "report.html").read_text()
+    assert (out / "2ch/labels.nii.gz").exists() and "colour Doppler" in (
+        out / "report.html"
+    ).read_text()
     assert not any(b"secret" in path.read_bytes().lower() for path in out.glob("*.*"))
 
 

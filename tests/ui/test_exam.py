@@ -32,7 +32,9 @@ def patients(data):
 
 def review(open_explorer, study, case):
     result = f"data:out/{case}/result.nc"
-    return open_explorer(study[0], study=f"data:{study[1]}", contour=result, case=f"data:out/{case}")
+    return open_explorer(
+        study[0], study=f"data:{study[1]}", contour=result, case=f"data:out/{case}"
+    )
 
 
 def widen(explorer, drag):
@@ -51,7 +53,10 @@ def test_a_batch_gives_a_row_for_each_patient_and_visit(data):
 
 
 def test_each_view_of_an_exam_is_corrected_and_saved(data, open_explorer, drag, settle):
-    explorer, before = review(open_explorer, (data, "exam"), "exam"), patients(data)["ef_percent"][0]
+    explorer, before = (
+        review(open_explorer, (data, "exam"), "exam"),
+        patients(data)["ef_percent"][0],
+    )
     assert list(explorer.display.beside) == ["2ch"]
     assert explorer.display.whole.measures["ef_percent"] == pytest.approx(before, abs=0.06)
     efs = [before]
@@ -73,7 +78,9 @@ def test_each_view_of_an_exam_is_corrected_and_saved(data, open_explorer, drag, 
     explorer._series.set_role("B", "4ch")
     settle()
     whole = explorer.display.whole
-    assert whole.summary["views"] == "B as 4ch, C as 2ch" and list(whole.record["per_loop"]) == ["C"]
+    assert whole.summary["views"] == "B as 4ch, C as 2ch" and list(whole.record["per_loop"]) == [
+        "C"
+    ]
 
 
 def test_a_patients_row_follows_the_review_of_its_cases(data, open_explorer, drag, settle):
