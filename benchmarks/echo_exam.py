@@ -33,7 +33,10 @@ def experts(views: list[CamusCase]) -> dict[str, float]:
 
 def exported(views: list[CamusCase], folder: Path) -> Path:
     for number, view in enumerate(views):
-        frames, cm = view.sequence.values[:, 0].astype(np.uint8), ct.grid_of(view.sequence).spacing[0] / 10
+        frames, cm = (
+            view.sequence.values[:, 0].astype(np.uint8),
+            ct.grid_of(view.sequence).spacing[0] / 10,
+        )
         frame_ms = round(float(view.sequence["time_ms"][1]), 2)
         write_loop(folder / f"IM_{number}", frames, cm=float(cm), FrameTime=frame_ms)
     return folder
@@ -50,7 +53,8 @@ def main() -> None:
                 ours = ct.measure(ct.track(path))
                 errors = {key: ours[key] - truth[key] for key in TARGETS}
                 numbers = [
-                    f"{ours[key]:.1f} / {truth[key]:.1f} ({error:+.1f})" for key, error in errors.items()
+                    f"{ours[key]:.1f} / {truth[key]:.1f} ({error:+.1f})"
+                    for key, error in errors.items()
                 ]
                 meets = all(abs(errors[key]) <= most for key, most in TARGETS.items())
                 method = ours["volume_method"].split()[0]
