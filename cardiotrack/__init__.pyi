@@ -40,6 +40,7 @@ from .pipeline.batch import run_batch as run_batch
 from .pipeline.beats import find_beats as find_beats
 from .pipeline.beats import select_beat as select_beat
 from .pipeline.case import Case as Case
+from .pipeline.cohort import Cohort as Cohort
 from .pipeline.evaluate.running import evaluate as evaluate
 from .pipeline.inspection import inspect as inspect
 from .pipeline.opening import open_input as open_input

@@ -115,7 +115,7 @@ def batch(
     cases
         A CSV or .xlsx file with the columns case, input and any options, or a folder of studies.
     out
-        The folder for cohort.csv, index.html and a folder a case.
+        The folder for cohort.csv, the long tables, cohort.xlsx, index.html and a folder a case.
     scheduler
         The address of a dask scheduler whose workers see the same files.
     workers
@@ -123,10 +123,10 @@ def batch(
     overwrite
         Track finished cases again too, and replace cases of the same names from other inputs.
     """
-    with show_progress(log_steps=True) as progress:
+    with show_progress() as progress:
         with importing():
             from cardiotrack.pipeline.batch import run_batch
-            from cardiotrack.pipeline.case_list import BY_PATIENT, FAILED, INDEX, TABLE
+            from cardiotrack.pipeline.case_list import BY_PATIENT, FAILED, INDEX, TABLE, WORKBOOK
             from cardiotrack.pipeline.patients import PATIENTS
 
         table = run_batch(
@@ -143,11 +143,11 @@ def batch(
         print(f"Case {name!r} failed: {reason}", file=sys.stderr)
     tracked, unreliable = len(table) - len(failed), table["reliable"].eq(False).sum()
     print(f"{tracked} of {len(table)} cases are tracked, {unreliable} of them unreliably.")
-    if copy := table.attrs["edited_copy"]:
-        print(f"The earlier table may hold changes that the new one lacks. It is kept as {copy}.")
+    for copy in table.attrs["edited_copies"]:
+        print(f"An earlier table may hold changes that the new one lacks. It is kept as {copy}.")
     if (patients := out / BY_PATIENT / PATIENTS).exists():
         print(f"Wrote {patients}, which joins each patient's apical views.")
-    print(f"Wrote {out / TABLE}. Open {out / INDEX} to see the worst cases first.")
+    print(f"Wrote {out / TABLE} and {WORKBOOK}. Open {out / INDEX} for the worst cases first.")
     return SOME_CASES_FAILED if len(failed) else 0
 
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -68,11 +69,19 @@ def read_mesh(source: Source) -> Mesh:
     return Mesh(np.array(surface.points, float), np.array(surface.regular_faces), space)
 
 
-def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool = False) -> None:
+def write_mesh(
+    path: PathLike,
+    vertices: Points,
+    faces: Array,
+    *,
+    closed: bool = False,
+    point_data: Mapping[str, Array] | None = None,
+) -> None:
     """Write legacy VTK polydata, with the mark by which 3D Slicer knows that it is in LPS.
 
-    Without faces the vertices are joined into one line, which ``closed`` makes a loop. PyVista is
-    not used, since its import alone would add 0.2 s to every run.
+    Without faces the vertices are joined into one line, which ``closed`` makes a loop. Each array
+    of ``point_data`` has a number or a vector for each vertex. PyVista is not used, since its
+    import alone would add 0.2 s to every run.
     """
     if len(faces):
         keyword, cells = "POLYGONS", np.asarray(faces)
@@ -86,9 +95,23 @@ def write_mesh(path: PathLike, vertices: Points, faces: Array, *, closed: bool =
         f"\n{keyword} {len(cells)} {counted.size}\n".encode(),
         counted.astype(">i4").tobytes(),
         b"\n",
+        *(_point_data(point_data, len(vertices)) if point_data else ()),
     ]
     with atomic_file(path) as temporary:
         temporary.write_bytes(b"".join(parts))
+
+
+def _point_data(arrays: Mapping[str, Array], count: int) -> Iterator[bytes]:
+    """Readers take only the first of several SCALARS, but all arrays of a FIELD.
+
+    VECTORS turn with the mesh, as when 3D Slicer takes it to RAS.
+    """
+    vectors = [name for name, values in arrays.items() if values.ndim == 2]
+    yield f"POINT_DATA {count}\nFIELD measures {len(arrays) - len(vectors)}\n".encode()
+    for name in sorted(arrays, key=vectors.__contains__):
+        kind, dtype = ("int", ">i4") if arrays[name].dtype.kind == "i" else ("float", ">f4")
+        heading = f"VECTORS {name}" if name in vectors else f"{name} 1 {count}"
+        yield f"{heading} {kind}\n".encode() + arrays[name].astype(dtype).tobytes() + b"\n"
 
 
 def read_point_list(source: Source) -> Mesh:

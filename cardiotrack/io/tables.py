@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from io import StringIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -32,6 +32,10 @@ FILE_NAME = re.compile(
 
 _AXIS_COLUMN = re.compile(r"([a-z])(?:_(\w+))?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]{2})?")
+"""As Python writes one. A spreadsheet keeps 15 digits."""
+_GUARD = re.compile(r"^'(?=\s*[=+@-])")
+_WIDEST_COLUMN = 60
 _SUMMARY = re.compile(r"((grand|sub)_?)?totals?|sum|mean|average|avg|median|sd|std|stdev|count")
 
 
@@ -201,4 +205,49 @@ def _as_text(cell: object) -> object:
         return cell
     # The csv module leaves a lone carriage return unquoted, where it would start a new row.
     text = cell.replace("\r", "\n")
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+    is_formula = text.lstrip().startswith(FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
+
+
+def typed_cells(cells: pd.DataFrame, texts: Collection[str] = ()) -> pd.DataFrame:
+    """Undo ``write_table``, given each cell's text. The columns named in ``texts`` stay text.
+
+    So does any column that numbers would change, such as one of codes like 007.
+    """
+
+    def typed(name: str, column: list[str]) -> Any:
+        filled = set(column) - {""}
+        if name not in texts and all(map(_PLAIN_NUMBER.fullmatch, filled)):
+            return pd.to_numeric(column)
+        if name not in texts and all(text.lower() in ("true", "false") for text in filled):
+            return [text.lower() == "true" if text else np.nan for text in column]
+        return [_GUARD.sub("", text) or np.nan for text in column]
+
+    return pd.DataFrame({name: typed(name, cells[name].tolist()) for name in cells})
+
+
+def write_workbook(sheets: Mapping[str, pd.DataFrame], path: PathLike) -> None:
+    """Write ``.xlsx``, in which text is text. pandas would make ``=A1`` a formula."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.utils import get_column_letter
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        text.data_type = "s"
+        return text
+
+    book = Workbook(write_only=True)
+    for title, table in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.freeze_panes = "B2"
+        rows = [table.columns, *table.astype(object).where(table.notna(), None).to_numpy()]
+        for number, column in enumerate(zip(*rows[:1000], strict=True), 1):
+            width = min(max(len(str(value)) for value in column), _WIDEST_COLUMN)
+            sheet.column_dimensions[get_column_letter(number)].width = width + 2
+        for row in rows:
+            sheet.append([cell(value) for value in row])
+    with atomic_file(path) as temporary:
+        book.save(temporary)

@@ -4,7 +4,7 @@ An entry here is all that a measure needs to show in the report, the cohort tabl
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 _SIZE_UNITS = ("mL", "mL/s", "L/min", "g", "mm²")
@@ -24,10 +24,19 @@ class Quantity(NamedTuple):
         >>> [describe("esv_ml").number(value) for value in (36.75001, 0.0871, 0.0)]
         ['36.8', '0.087', '0.0']
         """
-        digits = self.digits
-        if self.unit in _SIZE_UNITS and 1e-6 < abs(value) < 1:
-            digits = 1 - math.floor(math.log10(abs(value)))
-        return f"{value:z.{digits}f}"
+        return f"{value:z.{self._places(value)}f}"
+
+    def rounded(self, value: float) -> float:
+        """For a table: one place more than is shown, so that rounding biases no statistic.
+
+        >>> describe("ef_percent").rounded(55.23456)
+        55.23
+        """
+        return round(value, self._places(value) + 1) + 0.0
+
+    def _places(self, value: float) -> int:
+        is_small = self.unit in _SIZE_UNITS and 1e-6 < abs(value) < 1
+        return 1 - math.floor(math.log10(abs(value))) if is_small else self.digits
 
 
 _VOLUME = "length spacing volume"
@@ -286,6 +295,11 @@ def strains_for(modality: str) -> list[Strain]:
     """``STRAINS`` in the order to show them. MR tools and tagging quote the mid-wall first."""
     first = "" if modality == "echo" else "mid-wall"
     return sorted(STRAINS, key=lambda strain: strain.layer != first)
+
+
+def leading_modality(modalities: Iterable[object]) -> str:
+    """Whose layer of strain a cohort shows first. Mixed with echo, MR's layer is echo's."""
+    return "echo" if "echo" in list(modalities) else "mr"
 
 
 def leading_strains(keys: Collection[str], modality: str) -> list[Strain]:

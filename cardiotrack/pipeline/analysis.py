@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from shutil import make_archive
@@ -14,21 +14,23 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from cardiotrack.anatomy.contour import TEMPLATES
 from cardiotrack.arrays import Points
-from cardiotrack.image.sequence import times_of
-from cardiotrack.io.mesh import write_mesh
+from cardiotrack.image.sequence import grid_of, times_of
+from cardiotrack.io.dicom_sources import Origin
 from cardiotrack.io.nifti import write_nifti
 from cardiotrack.io.staging import staged_output
 from cardiotrack.io.store import open_result, save_result
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.apical_views import CombinedViews, combine_apical_views
 from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError, with_flags
+from cardiotrack.pipeline.meshes import write_surfaces
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import ABOUT_FILES_ONLY, record_of
 from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
+from cardiotrack.plots.style import known_walls
 from cardiotrack.result.dataset import notes_of, stored_grid_of
 from cardiotrack.result.labels import move_labels
 from cardiotrack.result.motion import motion_field, move_points
@@ -45,6 +47,7 @@ MOVIE = "movie.gif"
 FIELD = "motion.nii.gz"
 POINTS = "points.csv"
 BEATS = "beats.csv"
+DICOM = "dicom"
 LOOPS = "loops.csv"
 TABLES = (SUMMARY, "curves.csv", "segments.csv")
 ALWAYS_WRITTEN = (*TABLES, LABELS, RESULT)
@@ -68,6 +71,8 @@ class Analysis:
     """A cohort reviewer's verdict, and the automatic values that a correction replaced."""
     view_sequences: Mapping[str, xr.DataArray] = field(default_factory=dict)
     """An echo exam's loops, by view."""
+    inputs: Mapping[str, Origin] = field(default_factory=dict)
+    """The files that DICOM output refers to: an exam's by view, and any other case's under ""."""
 
     def __repr__(self) -> str:
         ef = self.measures.summary.get("ef_percent")
@@ -86,8 +91,11 @@ class Analysis:
             for key, value in plain.items()
             if isinstance(value, float) and not math.isfinite(value)
         }
+        long_axis = "seen" if TrackedVentricle.of(self.result).sees_long_axis else "assumed"
         return {
             **{key: value for key, value in plain.items() if key not in undefined},
+            **({} if attrs["geometry"] == "ring" else {"long_axis_motion": long_axis}),
+            "walls_known": known_walls(measures.walls_named, measures.handed),
             **self.review,
             "warnings": [with_flags(warning) for warning in measures.quality.warnings],
             "warning_codes": [warning.code for warning in measures.quality.warnings],
@@ -95,6 +103,19 @@ class Analysis:
                 dict.fromkeys(map(with_flags, [*measures.notes, *notes_of(self.result)]))
             ),
             "absent": {key: with_flags(why) for key, why in (measures.absent | undefined).items()},
+        }
+
+    @cached_property
+    def view_masks(self) -> dict[str, xr.DataArray]:
+        """By view, the labels on each long-axis cine other than the tracked sequence."""
+        if self.sequence is None or not self.long_axis:
+            return {}
+        from cardiotrack.pipeline.long_axis_masks import long_axis_labels
+
+        return {
+            view: long_axis_labels(self.result, self.sequence, view, cine)
+            for view, cine in self.long_axis.items()
+            if not grid_of(cine).matches(grid_of(self.sequence))
         }
 
     @cached_property
@@ -107,25 +128,30 @@ class Analysis:
                 measure(result),
                 self.view_sequences.get(view),
                 name=f"{self.name} {EXAM_VIEWS[view]}".strip(),
-                record=record_of(result) | files,
+                record=record_of(result) | files | {"dicom": False},  # The exam writes it for all.
             )
             for view, result in views_of(self.result).items()
         }
+
+    @property
+    def _view_files(self) -> dict[str, xr.DataArray]:
+        return {f"labels_{view}.nii.gz": masks for view, masks in self.view_masks.items()}
 
     def write(
         self, out: FilePath, *, further: Mapping[str, bytes] | None = None, overwrite: bool = False
     ) -> dict[str, Any]:
         """Write all files or none, with any ``further`` ones, and return the summary."""
         wanted = {
-            **dict.fromkeys([*ALWAYS_WRITTEN, "surfaces"], True),
+            **dict.fromkeys([*ALWAYS_WRITTEN, "surfaces", *self._view_files], True),
             BEATS: len(self.measures.beats),
             POINTS: "points" in self.record,
             FIELD: self.record.get("field"),
+            DICOM: self.record.get("dicom"),
             REPORT: self.sequence is not None,
             MOVIE: self.sequence is not None and self.record.get("movie"),
         }
         if self.views:  # What lies on one loop's pixels goes into that view's folder.
-            of_all = {name: wanted[name] for name in (*TABLES, RESULT, REPORT, MOVIE)}
+            of_all = {name: wanted[name] for name in (*TABLES, RESULT, REPORT, MOVIE, DICOM)}
             wanted = of_all | dict.fromkeys([LOOPS, *self.views], True)
         with staged_output(Path(out), overwrite=overwrite) as stage:
             for name, content in (further or {}).items():
@@ -137,7 +163,10 @@ class Analysis:
         return self.summary
 
     def export(self, name: str) -> bytes:
-        """The content of one of ``write``'s files, or of ``tables.zip`` or ``surfaces.zip``."""
+        """The content of one of ``write``'s files, or of several as a zip.
+
+        The zips are ``tables.zip``, ``masks.zip``, ``surfaces.zip`` and ``dicom.zip``.
+        """
         with TemporaryDirectory(prefix="cardiotrack-") as scratch:
             path = Path(scratch, name)
             if path.suffix != ".zip":
@@ -145,8 +174,9 @@ class Analysis:
                 return path.read_bytes()
             (folder := path.with_suffix("")).mkdir()
             tables = [*TABLES, BEATS] if len(self.measures.beats) else TABLES
-            for part in [folder / table for table in tables] if path.stem == "tables" else [folder]:
-                self._write_file(part)
+            parts = {"tables": tables, "masks": [LABELS, *self._view_files]}
+            for part in parts.get(path.stem, ["."]):
+                self._write_file(folder / part)
             return Path(make_archive(str(folder), "zip", folder)).read_bytes()
 
     def _write_file(self, path: Path) -> None:
@@ -158,12 +188,17 @@ class Analysis:
 
         def images() -> xr.DataArray:
             if self.sequence is None:
-                raise InputError("The report and the movie need the images. Open them first.")
+                raise InputError("This file needs the images. Open them first.")
             return self.sequence
 
         def write_image(values: xr.DataArray) -> None:
             axes = result.attrs.get("file_axes", "xyzt")
             write_nifti(path, values, stored_grid_of(result), time_ms=times_of(result), axes=axes)
+
+        def write_as_dicom() -> None:
+            from cardiotrack.pipeline.dicom_export import write_dicom
+
+            write_dicom(replace(self, sequence=images()), path)
 
         writers: dict[str, Callable[[], object]] = {
             SUMMARY: lambda: path.write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8"),
@@ -172,7 +207,7 @@ class Analysis:
             LOOPS: lambda: write_table(_loops_table(result), path),
             **{view: partial(one.write, path) for view, one in self.views.items()},
             BEATS: lambda: write_table(measures.beats, path),
-            "surfaces": lambda: write_surfaces(result, path),
+            "surfaces": lambda: write_surfaces(result, path, measures.maps),
             LABELS: lambda: write_image(move_labels(result)),
             RESULT: lambda: save_result(result, path),
             POINTS: lambda: write_table(_points_table(result, self.record["points"]), path),
@@ -188,9 +223,13 @@ class Analysis:
                 ),
                 "utf-8",
             ),
+            DICOM: write_as_dicom,
             MOVIE: lambda: path.write_bytes(render_movie(result, images(), long_axis=long_axis)),
         }
-        writers[path.name]()
+        if (masks := self._view_files.get(path.name)) is not None:
+            write_nifti(path, masks, grid_of(masks), time_ms=times_of(masks))
+        else:
+            writers[path.name]()
 
 
 def write_outputs(
@@ -204,6 +243,7 @@ def write_outputs(
     points: Points | None = None,
     field: bool = False,
     movie: bool = False,
+    dicom: FilePath | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write a result's files as ``cardiotrack track`` does, and return its summary.
@@ -220,20 +260,16 @@ def write_outputs(
         ``(point, 3)`` LPS mm at ED, whose tracks go to ``points.csv``.
     field, movie
         Also write ``motion.nii.gz``, and ``movie.gif``.
+    dicom
+        The DICOM input that ``sequence`` was read from. Also write SEG and SR that refer to it.
     overwrite
         Replace an earlier result in the folder.
     """
-    record = {"field": field, "movie": movie} | ({} if points is None else {"points": points})
+    record: dict[str, Any] = {"field": field, "movie": movie, "dicom": dicom is not None}
+    record |= {} if points is None else {"points": points}
     analysis = Analysis(result, measures or measure(result), sequence, long_axis, title, record)
+    analysis = replace(analysis, inputs={"": Origin(dicom)})
     return analysis.write(folder, overwrite=overwrite)
-
-
-def write_surfaces(result: xr.Dataset, folder: Path) -> None:
-    """A mesh for each phase and layer. For a 2-D view it is a closed outline."""
-    faces = TEMPLATES[result.attrs["geometry"]].faces
-    for layer, name in (("endo", "positions"), ("epi", "epi_positions")):
-        for phase, vertices in enumerate(result[name].values if name in result else ()):
-            write_mesh(folder / f"{layer}_{phase:03d}.vtk", vertices, faces, closed=True)
 
 
 def _loops_table(result: xr.Dataset) -> pd.DataFrame:
@@ -276,7 +312,7 @@ def combine_files(
             write_table(segments, stage / "segments.csv")
             figure = bullseye(
                 combined.bullseye_values,
-                title="Longitudinal strain at end-systole",
+                title="Longitudinal strain, endocardial",
                 units="%",
                 unreliable=segments["segment"][~segments["reliable"]].tolist(),
             )

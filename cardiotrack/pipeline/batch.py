@@ -17,35 +17,24 @@ from cardiotrack import __version__
 from cardiotrack.io.source import consulted_paths, stamp
 from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
 from cardiotrack.io.tables import write_table
+from cardiotrack.measures.glossary import leading_modality
 from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.pipeline.cohort import row_of, table_columns
+from cardiotrack.pipeline.cohort_files import lock_of, update_tables
 from cardiotrack.pipeline.patients import group_patients
 from cardiotrack.pipeline.record import FilePath, Record, lists_options
 from cardiotrack.pipeline.run import check_inputs_stay
 from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
-from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
+from cardiotrack.pipeline.verdicts import keep_review
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
 _PACKAGE = Path(__file__).parents[1]
-_FIRST_COLUMNS = (
-    "case",
-    "status",
-    "reason",
-    "confidence",
-    "reliable",
-    *(
-        key + end
-        for key in ("edv_ml", "esv_ml", "ef_percent", "gls_percent")
-        for end in ("", "_low", "_high")
-    ),
-    "ed_phase",
-    "es_phase",
-)
 
 
 @lists_options
@@ -69,7 +58,8 @@ def run_batch(
     cases
         A table with the columns ``case``, ``input`` and any options, or a folder of studies.
     out
-        The folder for ``cohort.csv``, ``index.html`` and a folder a case.
+        The folder for ``cohort.csv``, the long tables, ``cohort.xlsx``, ``index.html`` and a
+        folder a case.
     scheduler, workers
         The address of a dask scheduler, or else how many processes to start on this machine.
     overwrite
@@ -96,9 +86,11 @@ def run_batch(
             write_table(table, stage / TABLE)
             (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
             added, copy = carry_edits(out, stage)
+        copies = update_tables(out)
         group_patients(out, cohort, faults)
     table = table.join(added)
     table.attrs["edited_copy"] = copy
+    table.attrs["edited_copies"] = [copy, *copies] if copy else copies
     return table
 
 
@@ -214,7 +206,12 @@ def _table(cohort: list[ListedCase], faults: dict[str, str], out: Path) -> pd.Da
             row |= row_of(out / case.folder)
         rows.append(row)
     table = pd.DataFrame(rows)
-    table = table.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *table])))
+    is_mr = leading_modality(table.get("modality", ())) == "mr"
+    mid_wall = [key for key in ("gls_mid_percent", "gcs_mid_percent") if is_mr and key in table]
+    main = ("edv_ml", "esv_ml", "ef_percent", *mid_wall, "gls_percent")
+    first = ["case", "status", "reason", "confidence", "reliable"]
+    first += [key + end for key in main for end in ("", "_low", "_high")]
+    table = table.reindex(columns=table_columns([*first, "ed_phase", "es_phase", *table]))
     table = table.astype({"ed_phase": "Int64", "es_phase": "Int64"})
     listed = pd.DataFrame([dict(case.columns) for case in cohort])
     return table.join(listed.rename(columns={name: f"listed_{name}" for name in table}))

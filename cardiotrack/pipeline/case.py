@@ -13,6 +13,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.echo.combination import Combination
+from cardiotrack.io.dicom_sources import Origin, source_frames
 from cardiotrack.io.source import Source
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
@@ -113,6 +114,8 @@ class Case:
         if not isinstance(record, dict):
             return record.analyse(given, progress)
         images = self.images(record)
+        if record.get("dicom"):  # What cannot be referred to is refused before the wait.
+            source_frames(images.sequence, self._origin().dicom_files())
         result, mr_steps = self.tracking(record, progress).result()
         result = self._with_other_beats(result, record, progress)
         result = with_drags(result, record, images.first_phase)
@@ -150,9 +153,13 @@ class Case:
         """Measure a result of these images, such as a saved one, without tracking again."""
         images = self.images(record)
         long_axis = images.views.long_axis if images.views else None
-        return Analysis(
-            result, measure(result), images.sequence, long_axis, self.name, record, mr_steps
-        )
+        parts = result, measure(result), images.sequence, long_axis, self.name, record, mr_steps
+        return Analysis(*parts, inputs={"": self._origin()})
+
+    def _origin(self) -> Origin:
+        if isinstance(source := self._source, Path):
+            return Origin(source, self._files.root_of(source))
+        return Origin(source if isinstance(source, Source) else None)
 
     def complete_or_exam(self, given: Mapping[str, Any]) -> "dict[str, Any] | Exam":
         """``complete``, or else the echo exam that the input is."""

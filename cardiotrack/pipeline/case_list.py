@@ -17,6 +17,7 @@ from cardiotrack.pipeline.record import OPTIONS, SPELLINGS, map_files, parse_rec
 
 TABLE = "cohort.csv"
 INDEX = "index.html"
+SEGMENTS_TABLE, CURVES_TABLE, WORKBOOK = "segments.csv", "curves.csv", "cohort.xlsx"
 BY_PATIENT = "by-patient"
 RECEIPT = "case.json"
 """In each case's folder: its name, a fingerprint of its options and files, and the paths of its
@@ -28,7 +29,7 @@ _NO_STUDY = re.compile(
     r"\..*|__MACOSX|Thumbs\.db|.*\.(z?raw|txt|md|csv|cfg|json|pdf|xlsx?)", re.IGNORECASE
 )
 _RESERVED = re.compile(
-    rf"{TABLE}|{INDEX}|{BY_PATIENT}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE
+    rf".*\.(csv|xlsx)|{INDEX}|{BY_PATIENT}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE
 )
 _NO_OPTION = re.compile(r"case|input|reference|listed_.*")  # The reference is for evaluation.
 _ED, _PHASE = r"(ed|end_?diastol[ei]c?|diastol[ei]c?)", r"(frame|phase|index|idx|number|time)"

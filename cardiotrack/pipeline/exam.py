@@ -13,6 +13,7 @@ from typing import Any
 import xarray as xr
 
 from cardiotrack.image.sequence import grid_of
+from cardiotrack.io.dicom_sources import Origin
 from cardiotrack.io.exam import ExamFile, exam_files
 from cardiotrack.io.sequence import open_source
 from cardiotrack.io.store import open_result
@@ -118,7 +119,17 @@ class Exam:
         cines = {view: one.sequence for view, one in views.items() if one.sequence is not None}
         kept = record_of(result) | {n: record[n] for n in ABOUT_FILES_ONLY if n in record}
         lead = next(iter(cines.values()), None)
-        return Analysis(result, measure(result), lead, None, self.name, kept, view_sequences=cines)
+        inputs = {view: one.inputs.get("", Origin()) for view, one in views.items()}
+        return Analysis(
+            result,
+            measure(result),
+            lead,
+            None,
+            self.name,
+            kept,
+            view_sequences=cines,
+            inputs=inputs,
+        )
 
 
 def find_exam(path: Path, name: str, allowed: RecordFiles) -> Exam | None:

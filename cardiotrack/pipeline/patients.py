@@ -27,7 +27,9 @@ from cardiotrack.pipeline.case_list import (
     ListedCase,
     folder_names,
 )
-from cardiotrack.pipeline.verdicts import REJECTED, lock_of, revision_of
+from cardiotrack.pipeline.cohort import REJECTED, rounded_cell
+from cardiotrack.pipeline.cohort_files import lock_of
+from cardiotrack.pipeline.verdicts import revision_of
 from cardiotrack.result.views import views_of
 
 PATIENTS = "patients.csv"
@@ -137,7 +139,11 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
     if not views:
         raise InputError(" ".join(left_out))
     folder = _joined(out, group, views)
-    summary = {key: one for key, one in _summary(out / folder).items() if key not in _OF_ONE_RUN}
+    summary = {
+        key: rounded_cell(one, key)
+        for key, one in _summary(out / folder).items()
+        if key not in _OF_ONE_RUN
+    }
     texts = {key: " ".join(one) for key, one in summary.items() if isinstance(one, list)}
     named = ", ".join(f"{views[view][0]} as {view}" for view in VIEW_NAMES if view in views)
     about = {"status": DONE, "reason": with_flags(" ".join(left_out)), "views": named}

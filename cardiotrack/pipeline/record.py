@@ -277,6 +277,9 @@ class Options(TypedDict, total=False):
         "Measures and files", SWITCH, "Also write every voxel's displacement as motion.nii.gz.")]
     movie: Annotated["bool | None", Option(
         "Measures and files", SWITCH, "Also write the tracked loop as movie.gif.")]
+    dicom: Annotated["bool | None", Option(
+        "Measures and files", SWITCH,
+        "For DICOM input, also write SEG and SR in dicom/. They carry the patient's identifiers.")]
 
 
 class Record(Options, total=False):

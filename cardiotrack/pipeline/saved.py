@@ -23,7 +23,7 @@ from cardiotrack.pipeline.record import map_files, parse_record
 from cardiotrack.result.dataset import contour_of, image_grid_of, parameters_of
 
 MODELS: tuple[str, ...] = ("model", "atlas", "valve_model", "network")
-ABOUT_FILES_ONLY = ("field", "movie")
+ABOUT_FILES_ONLY = ("field", "movie", "dicom")
 
 
 def model_format(option: str) -> tuple[Callable[[Path], Any], Callable[[Any, Path], Any]]:

@@ -14,7 +14,7 @@ from cardiotrack.anatomy.axes import VIEW_DEGREES
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.tables import write_table
-from cardiotrack.pipeline.analysis import write_surfaces
+from cardiotrack.pipeline.meshes import write_surfaces
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import POSITION_DIMS
 from cardiotrack.simulate.echo import SimulatedEcho, simulate_echo

@@ -42,13 +42,14 @@ def carry_edits(out: Path, stage: Path) -> tuple[pd.DataFrame, Path | None]:
         names = [name for name in edited if name not in written and name not in new]
         added = edited[names].reindex(new["case"], fill_value="").reset_index(drop=True)
     except (InputError, KeyError, ValueError):  # Unreadable, without names, or with one twice.
-        return new[[]], _copy_of(out / TABLE)
+        return new[[]], keep_copy(out / TABLE)
     write_cells(new.join(added), stage / TABLE)
     is_lost = edited.ne("") & edited.ne(written.reindex_like(edited))
     is_lost.loc[edited.index.isin(new["case"]), names] = False
-    return added, _copy_of(out / TABLE) if is_lost.any(axis=None) else None
+    return added, keep_copy(out / TABLE) if is_lost.any(axis=None) else None
 
 
-def _copy_of(table: Path) -> Path:
+def keep_copy(table: Path) -> Path:
+    """Copy a table that holds a person's work to the first free name beside it."""
     copies = (table.with_stem(f"{table.stem}-edited-{number}") for number in count(1))
     return shutil.copyfile(table, next(path for path in copies if not path.exists()))

@@ -10,6 +10,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -17,17 +18,18 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import xarray as xr
-from filelock import FileLock
 
-from cardiotrack.io.source import Source, file_source, reading
+from cardiotrack.io.source import file_source, reading
 from cardiotrack.io.staging import staged_output, written_files
 from cardiotrack.io.store import open_result, save_result
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
-from cardiotrack.pipeline.analysis import FIELD, MOVIE, REPORT, RESULT, SUMMARY, Analysis
+from cardiotrack.pipeline.analysis import DICOM, FIELD, MOVIE, REPORT, RESULT, SUMMARY, Analysis
 from cardiotrack.pipeline.case import Case
-from cardiotrack.pipeline.case_list import DONE, INDEX, RECEIPT, TABLE
+from cardiotrack.pipeline.case_list import INDEX, RECEIPT, TABLE
+from cardiotrack.pipeline.cohort import REJECTED, read_cohort_table, row_of, table_columns
+from cardiotrack.pipeline.cohort_files import lock_of, update_tables
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import changed_options, record_of
 from cardiotrack.pipeline.table_edits import AS_WRITTEN, read_cells, write_cells
@@ -36,21 +38,18 @@ from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.result.corrections import edits_of
 
 HISTORY, AUTOMATIC = "review.json", "automatic.nc"
-ACCEPTED, CORRECTED, REJECTED, RECHECK = "accepted", "corrected", "rejected", "recheck"
+ACCEPTED, CORRECTED, RECHECK = "accepted", "corrected", "recheck"
 COMPARED = ("edv_ml", "esv_ml", "ef_percent", "gls_percent", "gcs_percent", "mass_g", "confidence")
 """The measures whose automatic values stand beside the corrected ones."""
 _SAME_WITHIN = 0.05
 """In each measure's own unit: half of the last digit that a reviewer sees."""
+FEW_CASES = 10
+"""The workbook of so many takes less time to write than a process takes to start."""
 _PLACE_THE_EDITS = ("contour", "clicks", "labels", "ed_phase", "spacing", "beat")
 
 
 class ReviewConflict(InputError):
     """A case changed after its reviewer had opened it."""
-
-
-def lock_of(folder: Path) -> FileLock:
-    """Held while a case's files, or a cohort's table, are read in order to be replaced."""
-    return FileLock(folder / ".cardiotrack-review.lock")
 
 
 def history_of(folder: Path) -> list[dict[str, Any]]:
@@ -82,8 +81,9 @@ def give_verdict(
     reviewer: str,
     revision: str,
     reason: str = "",
+    wait: bool = True,
 ) -> str:
-    """Save an analysis as a cohort's case, and bring the table and the index up to date.
+    """Save an analysis as a cohort's case, and bring the tables and the index up to date.
 
     Parameters
     ----------
@@ -96,6 +96,8 @@ def give_verdict(
     revision
         ``revision_of(folder)`` from before the case was opened. If it has changed since,
         ``ReviewConflict`` is raised and nothing is written.
+    wait
+        If false, a large cohort's long tables and workbook follow in a process of their own.
 
     Returns
     -------
@@ -116,6 +118,7 @@ def give_verdict(
         )
         receipt, before = (folder / RECEIPT).read_bytes(), row_of(folder)
         record = {**analysis.record, "movie": MOVIE in files, "field": FIELD in files}
+        record["dicom"] = any(name.startswith(f"{DICOM}/") for name in files)
         analysis = replace(analysis, name=json.loads(receipt)["case"], record=record)
         analysis, further = _with_review(analysis, automatic, history_of(folder), entry)
         if is_changed:
@@ -127,9 +130,14 @@ def give_verdict(
             kept = set(files) - {SUMMARY, REPORT}
             further = {name: (folder / name).read_bytes() for name in kept} | further
         analysis.write(folder, further=further, overwrite=True)
-        _replace_row(folder, dict.fromkeys(before) | row_of(folder))
+        case_count = _replace_row(folder, dict.fromkeys(before) | row_of(folder))
         update_patients(folder.parent)
-        return revision_of(folder)
+        revision = revision_of(folder)
+    if wait or case_count <= FEW_CASES:
+        update_tables(folder.parent)
+    else:  # A large workbook takes many seconds, for which a thread would hold the interpreter.
+        get_context("spawn").Process(target=update_tables, args=(folder.parent,)).start()
+    return revision
 
 
 def keep_review(case: Case, automatic: Analysis, folder: Path) -> tuple[Analysis, dict[str, bytes]]:
@@ -192,38 +200,21 @@ def _with_review(
     return replace(analysis, review=entry), files
 
 
-def row_of(folder: Path) -> dict[str, Any]:
-    """A finished case's cells in the cohort's table."""
-    summary = json.loads((folder / SUMMARY).read_bytes())
-    del summary["absent"]
-    texts = {key: " ".join(summary[key]) for key in ("warnings", "warning_codes", "notes")}
-    status = REJECTED if summary.get("review") == REJECTED else DONE
-    return {**summary, **texts, "status": status, "folder": folder.name}
+def _replace_row(folder: Path, cells: Mapping[str, Any]) -> int:
+    """Every other cell keeps its text, since people add columns and notes to the table.
 
-
-def read_cohort_table(source: Source) -> pd.DataFrame:
-    """A ``cohort.csv``, in which only an empty cell is missing."""
-    with reading(source, "a cohort's table"), source.open() as stream:
-        texts = dict.fromkeys(("case", "folder", "reviewer", "review_reason"), str)
-        table = pd.read_csv(stream, dtype=texts, keep_default_na=False, na_values="").copy()
-        table["confidence"] = pd.to_numeric(table.get("confidence"))
-    if not {"case", "status"} <= set(table):
-        raise InputError(
-            f"{source} is not a table from cardiotrack batch: it lacks case or status."
-        )
-    return table
-
-
-def _replace_row(folder: Path, cells: Mapping[str, Any]) -> None:
-    """Every other cell keeps its text, since people add columns and notes to the table."""
+    Returns the number of rows.
+    """
     out = folder.parent
     with lock_of(out), staged_output(out, overwrite=True) as stage:
         write_table(pd.DataFrame([cells]), stage / TABLE)
         [new] = read_cells(stage / TABLE).to_dict("records")
         for name in {TABLE, AS_WRITTEN} & {TABLE, *written_files(out)}:
             rows = read_cells(out / name).to_dict("records")
-            rows = [one | new if one.get("folder") == folder.name else one for one in rows]
+            own = {key: new[key] for key in table_columns([*rows[0], *new]) if key in new}
+            rows = [one | own if one.get("folder") == folder.name else one for one in rows]
             write_cells(pd.DataFrame(rows), stage / name)
         table = read_cohort_table(file_source(stage / TABLE))
         folders = table.dropna(subset="folder").set_index("case")["folder"].to_dict()
         (stage / INDEX).write_text(render_cohort_page(table, folders), "utf-8")
+    return len(table)

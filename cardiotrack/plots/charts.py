@@ -143,7 +143,7 @@ def regression(
     identity, fitted = np.c_[ends, ends], np.c_[ends, fit.slope * ends + fit.intercept]
     lines = [PlotLine(identity, MUTED, 2.0, dashed=True), PlotLine(fitted, WARNING, 2.0)]
     return as_chart(
-        [*map(line_element, lines), *_case_dots(np.c_[x, y], names, doubtful, ends.mean())],
+        [*map(line_element, lines), *_labelled_dots(np.c_[x, y], names, doubtful, ends.mean())],
         title=f"y = {fit.slope:.2f} x {fit.intercept:+.1f}\nr = {fit.r:.3f}, n = {fit.count}",
         xlabel=f"Reference {label}",
         ylabel=f"Measured {label}",
@@ -182,7 +182,7 @@ def bland_altman(
     return as_chart(
         [
             line_element(PlotLine(rules, MUTED, 1.0, dashed=True)),
-            *_case_dots(np.c_[(x + y) / 2, y - x], names, doubtful, (left + right) / 2),
+            *_labelled_dots(np.c_[(x + y) / 2, y - x], names, doubtful, (left + right) / 2),
             labels_element(labels),
         ],
         title=f"Bias {fit.bias:+.1f}\nLimits {low:+.1f} to {high:+.1f}",
@@ -219,17 +219,14 @@ def box_plot(groups: Mapping[str, ArrayLike], *, x_label: str, y_label: str) -> 
     )
 
 
-def _case_dots(
+def _labelled_dots(
     xy: Floats, names: Sequence[str], doubtful: Sequence[bool], middle: float
 ) -> list[hv.Element]:
     """Names lie towards the ``middle`` of the x axis, where there is room."""
     if not len(names):
         return [dots_element(xy)]
     is_doubtful = np.array(doubtful if len(doubtful) else [False] * len(names))
-    colours = np.where(is_doubtful, WARNING, ACCENT)
-    dots = hv.Scatter((*xy.T, list(names), colours), "x", ["y", "case", "colour"]).opts(
-        color="colour", size=8, alpha=0.8, tools=["tap"], hover_tooltips="@case"
-    )
+    dots = case_dots(xy, names, is_doubtful.tolist())
     written = np.flatnonzero(is_doubtful | (len(names) <= MOST_NAMES))[:MOST_NAMES]
     labels = [
         PlotLabel(
@@ -243,6 +240,14 @@ def _case_dots(
         for n in written
     ]
     return [dots, labels_element(labels)] if labels else [dots]
+
+
+def case_dots(xy: Floats, names: Sequence[str], doubtful: Sequence[bool]) -> hv.Scatter:
+    """Dots that show their ``names`` on hovering, of which the ``doubtful`` ones are orange."""
+    colours = np.where(doubtful, WARNING, ACCENT)
+    return hv.Scatter((*xy.T, list(names), colours), "x", ["y", "case", "colour"]).opts(
+        color="colour", size=8, alpha=0.8, tools=["tap"], hover_tooltips="@case"
+    )
 
 
 def dots_element(xy: Floats, name: str = "") -> hv.Scatter:

@@ -19,6 +19,7 @@ from cardiotrack.measures.glossary import (
     describe,
     headlines,
     interval_text,
+    leading_modality,
     leading_strains,
     strains_for,
 )
@@ -159,9 +160,8 @@ def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath
 
 
 def cohort_columns(table: pd.DataFrame) -> list[str]:
-    """The measures that an overview of a cohort shows. Mixed with echo, MR's layer is echo's."""
-    modalities = set(table["modality"].dropna()) if "modality" in table else set()
-    keys = headlines(table.columns, "echo" if "echo" in modalities else "mr")
+    """The measures that an overview of a cohort shows."""
+    keys = headlines(table.columns, leading_modality(table.get("modality", ())))
     return ["confidence", *keys[:COHORT_COLUMN_COUNT]]
 
 

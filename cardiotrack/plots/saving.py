@@ -1,4 +1,4 @@
-"""Save a figure as PNG or SVG.
+"""Save a figure as PNG, SVG or PDF.
 
 Bokeh needs a browser to export, so the HoloViews elements are drawn with matplotlib here, from the
 options that they already have. HoloViews' own matplotlib backend needs all options restated, took
@@ -18,9 +18,8 @@ from matplotlib.figure import Figure
 from cardiotrack.messages import InputError
 from cardiotrack.plots.style import ACCENT, INK, MUTED, WARNING
 
-FORMATS = (".png", ".svg")
+FORMATS = (".png", ".svg", ".pdf")
 SCREEN_DPI = 96
-PRINT_DPI = 200
 POINTS_PER_PIXEL = 72 / SCREEN_DPI
 AXES_MARGIN_PIXELS, TITLE_MARGIN_PIXELS = 70, 30
 STYLE: Any = {
@@ -34,19 +33,23 @@ STYLE: Any = {
     "text.color": INK,
     "text.parse_math": False,
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # TrueType. Journals refuse matplotlib's default, Type 3.
 }
 
 Options = Mapping[str, Any]
 
 
-def save_figure(figure: hv.Overlay | hv.Layout, path: str | Path) -> None:
+def save_figure(figure: hv.Overlay | hv.Layout, path: str | Path, *, dpi: float = 200) -> None:
     """Write any figure of this package, or a layout of them, with no browser.
 
-    ``path`` ends in ``.png``, for 200 dots an inch, or in ``.svg``, which keeps words as text.
+    ``path`` ends in ``.png``, ``.svg`` or ``.pdf``. The last two keep lines as vectors and words
+    as text. ``dpi`` is the dots an inch of a PNG, and of the pictures within the others.
     """
     path = Path(path)
     if path.suffix.lower() not in FORMATS:
-        raise InputError(f"Cannot save a figure as {path.name}: the name must end in .png or .svg.")
+        raise InputError(f"Cannot save {path.name}: a figure's name ends in {', '.join(FORMATS)}.")
+    if not 10 <= dpi <= 2400:
+        raise InputError(f"`dpi` takes a number from 10 to 2400, not {dpi}.")
     panels = list(figure) if isinstance(figure, hv.Layout) else [figure]
     rows, columns = figure.shape if isinstance(figure, hv.Layout) else (1, 1)
     cell = np.max([_pixel_size(panel) for panel in panels], axis=0)
@@ -54,7 +57,8 @@ def save_figure(figure: hv.Overlay | hv.Layout, path: str | Path) -> None:
         page = Figure(figsize=tuple(cell * (columns, rows) / SCREEN_DPI), layout="constrained")
         for place, panel in enumerate(panels, start=1):
             _draw_panel(page.add_subplot(rows, columns, place), panel)
-        page.savefig(path, dpi=PRINT_DPI, metadata={"Date": None})
+        date_key = "CreationDate" if path.suffix.lower() == ".pdf" else "Date"
+        page.savefig(path, dpi=dpi, metadata={date_key: None})
 
 
 def _options(item: hv.Element | hv.Overlay) -> Options:
@@ -104,7 +108,7 @@ def _scatter(axes: Axes, dots: hv.Scatter, options: Options, depth: int) -> None
         dots.dimension_values(0),
         dots.dimension_values(1),
         s=(options["size"] * POINTS_PER_PIXEL) ** 2,
-        color=options["color"],
+        color=dots["colour"] if options["color"] == "colour" else options["color"],
         alpha=options.get("alpha"),
         edgecolors=options.get("line_color", "none"),
         linewidths=0.5,

@@ -125,6 +125,12 @@ class _LabelPainter:
         return labels
 
 
+def ventricle_labels(result: xr.Dataset) -> tuple[int, int]:
+    """The values of the cavity and the myocardium in the masks. The latter is 0 if it has none."""
+    start = contour_of(result).labels
+    return (CAVITY, MYOCARDIUM) if start is None else (start.cavity, start.myocardium or 0)
+
+
 def untracked_labels(result: xr.Dataset) -> list[int]:
     """The starting mask's labels that neither move with the ventricle nor are another chamber."""
     start, chambers = contour_of(result).labels, {one.label for one in chambers_of(result)}

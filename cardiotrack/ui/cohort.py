@@ -1,7 +1,8 @@
-"""The cohort's page: which cases to look at first, and how the measures agree with a reference."""
+"""The cohort's page: which cases to look at first, its groups, and agreement with a reference."""
 
 import json
 import re
+from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlencode
 
@@ -13,23 +14,40 @@ import param
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.measures.agreement import FEWEST_PAIRS
+from cardiotrack.measures.columns import is_users
 from cardiotrack.measures.glossary import HEADLINES, QUANTITIES, describe, interval_text
 from cardiotrack.messages import InputError, from_flags, with_plain_words
 from cardiotrack.pipeline.analysis import RESULT
-from cardiotrack.pipeline.case_list import FAILED, RECEIPT, TABLE
+from cardiotrack.pipeline.case_list import (
+    CURVES_TABLE,
+    FAILED,
+    RECEIPT,
+    SEGMENTS_TABLE,
+    TABLE,
+    WORKBOOK,
+)
+from cardiotrack.pipeline.cohort import REJECTED, Cohort, cells_of, table_columns
+from cardiotrack.pipeline.cohort_files import export_table
 from cardiotrack.pipeline.samples import SAMPLES, SMALL_ECHOES, sample
-from cardiotrack.pipeline.verdicts import ACCEPTED, CORRECTED, REJECTED, read_cohort_table
+from cardiotrack.pipeline.verdicts import ACCEPTED, CORRECTED
 from cardiotrack.plots.charts import bland_altman, regression
 from cardiotrack.plots.curve_layout import axis_label
 from cardiotrack.plots.report import cohort_columns, shown
 from cardiotrack.progress import Progress, silent
 from cardiotrack.ui.components import Readout, Tab, Uploader
+from cardiotrack.ui.groups import GROUP_FIELDS, GroupComparison
 from cardiotrack.ui.jobs import Worker, plain_words
 from cardiotrack.ui.library import Groups, Library
 from cardiotrack.ui.widgets import Address, Chooser, button, card, columns, row, when_loaded
 
 COLUMN_COUNT = 5
 SIMULATED = "sample:cohort"
+TABLES = {
+    "Workbook (.xlsx)": WORKBOOK,
+    "Cases (.csv)": TABLE,
+    "Segments (.csv)": SEGMENTS_TABLE,
+    "Curves (.csv)": CURVES_TABLE,
+}
 PLOT_PIXELS = 215
 _UNIT_WORDS = {"", "percent", "ml", "mm", "g", "ms"}
 _QUALIFIERS = {"rv", "la", "mid", "m2", "index", "low", "high", "peak", "automatic"}
@@ -43,6 +61,10 @@ class CohortChoices(param.Parameterized):
     cohort = param.String(doc="Empty is the first that the server offers.")
     measure = param.String("ef_percent")
     reference = param.String()
+    view = param.Selector(objects=["Cases", "Groups"])
+    group = param.String(doc="Empty is the first of the user's columns that forms groups.")
+    compared = param.String()
+    bullseye = param.String()
 
 
 class CohortPage(pn.viewable.Viewer):
@@ -51,11 +73,18 @@ class CohortPage(pn.viewable.Viewer):
         self.choices, self.library = CohortChoices(), Library(data)
         self.worker = Worker(self._report)
         self._tab, self._table = Tab(width=0, height=0, margin=0), pd.DataFrame()
+        self._key = ""
         self._status, self._rows, self._hint = Readout(), Readout(), Readout()
         self._plots = pn.Column(align="center")
         fields = {name: self.choices.param[name] for name in ("cohort", "measure", "reference")}
         self._choosers = {name: Chooser(field, name.capitalize()) for name, field in fields.items()}
+        self._cohort, self._groups = (
+            Cohort(self._table),
+            GroupComparison(self.choices, self._report),
+        )
+        fields |= {name: self.choices.param[name] for name in ("view", *GROUP_FIELDS)}
         Address(self._tab, fields).read()
+        self.choices.param.watch(self._show_view, "view")
         self.choices.param.watch(self._open, "cohort")
         self.choices.param.watch(self._on_measure, "measure")
         self.choices.param.watch(self._plot, "reference")
@@ -83,8 +112,11 @@ class CohortPage(pn.viewable.Viewer):
             align="end",
             color="primary",
         )
+        views = pn.widgets.RadioButtonGroup.from_param(self.choices.param.view, width=160, margin=0)
+        downloads = (button(label, partial(self.download, name)) for label, name in TABLES.items())
+        lists = self._rows, self._groups.panel, self._tab
         return columns(
-            card(row(cohort, uploader, begin), self._status, self._rows, self._tab),
+            card(row(cohort, uploader, begin), self._status, row(views, *downloads), *lists),
             card(
                 row(measure, reference), self._hint, self._plots, width="clamp(420px, 28vw, 560px)"
             ),
@@ -92,7 +124,23 @@ class CohortPage(pn.viewable.Viewer):
 
     def close(self) -> None:
         self.worker.close()
+        self._groups.worker.close()
         self.library.close()
+
+    def download(self, name: str) -> None:
+        """Hand over one of the ``TABLES``, made from the cohort as it is now."""
+        key = self._key
+
+        def write(progress: Progress) -> bytes:
+            progress(f"Writing {name}", 0.0)
+            return export_table(cohort_of(self.library, key, progress), name)
+
+        def save(content: bytes) -> None:
+            self._tab.download(name, content)
+            self._show_counts()
+
+        if key:
+            self.worker.submit(write, save)
 
     def begin_review(self) -> None:
         """Open the least certain case that still needs a verdict."""
@@ -113,29 +161,44 @@ class CohortPage(pn.viewable.Viewer):
     def _open(self, *_: object) -> None:
         chosen = self.choices.cohort
 
-        def read(progress: Progress) -> tuple[Groups, str, pd.DataFrame]:
+        def read(progress: Progress) -> tuple[Groups, str, Cohort]:
             progress("Reading the table", 0.0)
             groups = self.library.uploaded() | cohorts(self.library)
             key = chosen or next(key for entries in groups.values() for key in entries.values())
-            return groups, key, open_cohort(self.library, key, progress)
+            return groups, key, cohort_of(self.library, key, progress)
 
         self.worker.cancel()
         self.worker.submit(read, lambda found: self._show(*found))
 
-    def _show(self, groups: Groups, key: str, table: pd.DataFrame) -> None:
-        self._table = table
+    def _show(self, groups: Groups, key: str, cohort: Cohort) -> None:
+        self._key, self._cohort = key, cohort
+        self._table = table = _in_review_order(self.library, key, cohort.table)
         self._choosers["cohort"].offer(groups, default=key)
         numbers = table.select_dtypes("number")
         keys = [key for key in cohort_columns(table) if key in numbers][:COLUMN_COUNT]
         rows = [_row(case, keys) for case in table.to_dict("records")]
         self._rows.fill("cases", list(map(_heading, keys)), rows)
-        flagged = sum(bool(row["remarks"]) for row in rows)
-        reviewed = table["review"].isin([ACCEPTED, CORRECTED, REJECTED]).sum()
-        counts = f"{len(rows)} cases, {flagged} with remarks, {reviewed} reviewed."
-        self._status.fill(
-            "status", "ready", f"{counts} The least certain come first. Click a name."
-        )
+        self._show_counts()
+        self._show_view()
         self._plot()
+
+    def _show_counts(self) -> None:
+        table = self._table
+        flagged = sum(bool(_remarks(case)) for case in table.to_dict("records"))
+        reviewed = table["review"].isin([ACCEPTED, CORRECTED, REJECTED]).sum()
+        text = f"{len(table)} cases, {flagged} with remarks, {reviewed} reviewed."
+        text += " The least certain come first. Click a name."
+        if self._key != SIMULATED:
+            folder = self.library.locate(self._key)[0].parent
+            if copies := sorted(path.name for path in folder.glob("*-edited-*.*")):
+                text += f" Tables that were edited by hand are kept as {', '.join(copies)}."
+        self._status.fill("status", "ready", text)
+
+    def _show_view(self, *_: object) -> None:
+        self._groups.panel.visible = shows_groups = self.choices.view == "Groups"
+        self._rows.visible = not shows_groups
+        if shows_groups and self._key:
+            self._groups.show(self._cohort)
 
     def _plot(self, *_: object) -> None:
         if self._table.empty:
@@ -147,7 +210,7 @@ class CohortPage(pn.viewable.Viewer):
             .dropna(axis=1, how="all")
         )
         measures = {describe(key).label: key for key in table if key in QUANTITIES}
-        others = {key: key for key in table if key not in QUANTITIES and key != "track_seconds"}
+        others = {key: key for key in table if is_users(key) or key.startswith("automatic_")}
         likely = next((key for key in others if _is_reference_for(measure, key)), "")
         reference = self.choices.reference if self.choices.reference in others else likely
         self._choosers["measure"].offer({"Measured": measures})
@@ -257,19 +320,32 @@ def cohorts(library: Library) -> Groups:
     return {"Data": found, "Samples": {"Simulated 3-D echoes": SIMULATED}}
 
 
+def cohort_of(library: Library, key: str, progress: Progress = silent) -> Cohort:
+    if key == SIMULATED:
+        return Cohort(_simulated(progress))
+    path, root = library.locate(key)
+    return Cohort(path, root=root)
+
+
 def open_cohort(library: Library, key: str, progress: Progress = silent) -> pd.DataFrame:
+    return _in_review_order(library, key, cohort_of(library, key, progress).table)
+
+
+def _in_review_order(library: Library, key: str, table: pd.DataFrame) -> pd.DataFrame:
     """The table, failures first and then by rising automatic confidence, which a review leaves be.
 
     It gains the ``key`` of each case's folder, and a ``link`` to the case in the explorer.
     """
-    table = _simulated(progress) if key == SIMULATED else _stored(library, key)
+    if key == SIMULATED:
+        table = table.assign(link=[_explorer(study=f"sample:{name}") for name in SMALL_ECHOES])
+    else:
+        table = _with_links(library, key, table)
     table = table.reindex(columns=list(dict.fromkeys([*table, "review", "automatic_confidence"])))
     confidence = table["automatic_confidence"].fillna(table["confidence"])
     return table.loc[confidence.sort_values(na_position="first", kind="stable").index]
 
 
-def _stored(library: Library, key: str) -> pd.DataFrame:
-    table = read_cohort_table(file_source(*library.locate(key)))
+def _with_links(library: Library, key: str, table: pd.DataFrame) -> pd.DataFrame:
     place, _, path = key.partition(":")
     keys, links = [], []
     for folder in table.reindex(columns=["folder"])["folder"].fillna(""):
@@ -307,13 +383,8 @@ def _simulated(progress: Progress) -> pd.DataFrame:
         made = sample(name)
         summary = made.case.analyse({"contour": made.contour}).summary
         volumes = enclosed_volume(made.truth) / 1000
-        rows.append(
-            summary
-            | {"case": SAMPLES[name], "warnings": " ".join(summary["warnings"])}
-            | {
-                "true_ef_percent": 100 * (1 - volumes.min() / volumes[0]),
-                "true_esv_ml": volumes.min(),
-            }
-            | {"link": _explorer(study=f"sample:{name}")}
-        )
-    return pd.DataFrame(rows)
+        truth = {"true_ef_percent": 100 * (1 - volumes.min() / volumes[0])}
+        truth["true_esv_ml"] = volumes.min()
+        rows.append({"case": SAMPLES[name], **cells_of(summary), **truth})
+    table = pd.DataFrame(rows)
+    return table[table_columns(table)]

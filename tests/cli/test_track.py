@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import nibabel
 import numpy as np
@@ -179,6 +180,18 @@ def test_help_imports_no_numerical_library(command):
     done = subprocess.run(line, capture_output=True, text=True, encoding="utf-8")
     assert "Usage: cardiotrack" in done.stdout
     assert " numpy\n" not in done.stderr
+
+
+def test_progress_without_a_terminal_is_a_few_plain_lines(capsys, monkeypatch):
+    monkeypatch.setattr("cardiotrack.cli.display.SHORTEST_PAUSE_S", 0.05)
+    with show_progress() as progress:
+        for step in range(1000):
+            progress("Counting", step / 1000)
+        time.sleep(0.3)
+        assert "Counting (100%)" in (said := capsys.readouterr().err)
+        progress("Writing", 0.0)
+    assert len(said.splitlines()) < 10
+    assert capsys.readouterr().err.startswith("Writing, after ")
 
 
 def test_compilation_is_announced_once(capsys):

@@ -168,7 +168,7 @@ def test_a_second_batch_is_refused_and_ctrl_c_stops_the_first_cleanly(cohort, tm
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as first:
-        next(said for said in first.stderr if said.startswith("Tracked 1"))
+        next(said for said in first.stderr if said.startswith(("Tracked 0", "Tracked 1")))
         with pytest.raises(InputError, match="Another batch"):
             run_batch(cohort / "cases.csv", tmp_path)
         os.killpg(first.pid, signal.SIGINT)  # As a terminal does.

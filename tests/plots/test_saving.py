@@ -43,6 +43,19 @@ def test_every_cut_of_a_layout_is_saved_with_its_contour(small_echo, small_resul
     assert np.histogram(across, 4, (0, 1))[0].min() > 200
 
 
+def test_a_pdf_is_vector_and_dpi_sets_a_pngs_size(tmp_path):
+    figure = agreement_plots([1, 2, 4], [1, 2, 3], label="EF")[0]
+    save_figure(figure, tmp_path / "a.pdf")
+    content = (tmp_path / "a.pdf").read_bytes()
+    assert (content[:4], b"/FontFile2" in content) == (b"%PDF", True)
+    assert b"/Subtype /Image" not in content
+    widths = []
+    for dpi in (48, 96):
+        save_figure(figure, tmp_path / "a.png", dpi=dpi)
+        widths.append(Image.open(tmp_path / "a.png").width)
+    assert widths[1] == 2 * widths[0]
+
+
 def test_other_formats_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"figure\.tiff"):
         save_figure(bullseye(range(17)), tmp_path / "figure.tiff")

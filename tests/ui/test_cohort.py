@@ -1,4 +1,5 @@
 import json
+from io import BytesIO
 
 import pandas as pd
 import pytest
@@ -23,6 +24,7 @@ def page(tmp_path, settle):
         "confidence": [0.9, 0.3, 0.6, None],
         "ef_percent": [60.0, 41.0, 52.0, None],
         "reference_ef": [58, "45,5", 50, "NA"],
+        "group": ["<i>A</i>", "<i>A</i>", "B", "B"],
         "edv_ml": [100, 120, 140, None],
         "expert_edv": [101, 119, 150, 90],
         "folder": [*inputs, None],
@@ -64,3 +66,17 @@ def test_agreement_finds_the_reference_column_or_says_how_to_add_one(page):
     page.choices.measure = "confidence"
     assert len(page._plots) == 0
     assert "reference values" in page._hint.html
+
+
+def test_groups_are_compared_by_the_users_column_and_tables_download(page, settle, monkeypatch):
+    page.choices.view = "Groups"
+    settle()
+    html = page._groups._table.html
+    assert ("&lt;i&gt;A" in html, "50.5 ± 13.4" in html) == (True, True)
+    assert sorted(page._groups._figures[0].object.Scatter.I["y"]) == [41, 52, 60]
+
+    saved = {}
+    monkeypatch.setattr(type(page._tab), "download", lambda _, *file: saved.update([file]))
+    page.download("cohort.xlsx")
+    settle()
+    assert pd.read_excel(BytesIO(saved["cohort.xlsx"]), dtype=str)["case"][0] == "007"

@@ -26,6 +26,11 @@ def table_in(data):
     return pd.read_csv(data / "out/cohort.csv", dtype={"note": str}).set_index("case")
 
 
+def rounded(value):
+    """As in the cohort's table."""
+    return round(value, 2)
+
+
 def correct(explorer, drag):
     grip = explorer.display.analysis.result["positions"].values[3, 10]
     drag(explorer, "endo", 3, grip, (5, 0, 0))
@@ -38,8 +43,8 @@ def test_a_correction_reaches_every_file_and_outlives_reruns(open_first, data, d
     explorer._on_key("s")
     settle()
     row = table_in(data).loc[name]
-    assert (row["review"], row["ef_percent"]) == ("corrected", pytest.approx(ef))
-    assert row["automatic_ef_percent"] == before.loc[name, "ef_percent"] != pytest.approx(ef)
+    assert (row["review"], row["ef_percent"]) == ("corrected", rounded(ef))
+    assert row["automatic_ef_percent"] == before.loc[name, "ef_percent"] != rounded(ef)
     assert row["corrected_by"] == row["reviewer"]
     assert table_in(data)["note"].equals(before["note"])
     assert json.loads((data / "out" / name / "summary.json").read_text())["ef_percent"] == ef
@@ -48,10 +53,14 @@ def test_a_correction_reaches_every_file_and_outlives_reruns(open_first, data, d
         assert "Dragged the endocardium by 5.0 mm at phase 3" in text
         assert f"automatic: {row['automatic_ef_percent']:.1f}" in text
 
+    sheets = pd.read_excel(data / "out/cohort.xlsx", sheet_name=None, index_col=0)
+    assert sheets["cohort"].loc[name, "ef_percent"] == rounded(ef)
+    assert sheets["curves"].loc[name, "size_percent"].min() == pytest.approx(100 - ef, abs=0.01)
+
     for options in ({}, {"overwrite": True, "bsa": 2}):
         again = run_batch(data, **options).loc[name]
-        assert (again["review"], again["ef_percent"]) == ("corrected", pytest.approx(ef))
-    assert again["edv_ml_m2"] == pytest.approx(again["edv_ml"] / 2)
+        assert (again["review"], again["ef_percent"]) == ("corrected", rounded(ef))
+    assert again["edv_ml_m2"] == pytest.approx(again["edv_ml"] / 2, abs=0.01)
     assert run_batch(data, method="global").loc[name, "review"] == "recheck"
 
 
@@ -75,8 +84,11 @@ def test_keys_accept_and_go_to_a_prefetched_case_with_its_own_options(open_first
         "rejected",
         "'=foreshortened",
     ]
+    assert set(pd.read_csv(data / "out/segments.csv", index_col=0)["status"][second]) == {
+        "rejected"
+    }
     for name in (second, first):
-        assert explorer.display.analysis.measures["edv_ml"] == pytest.approx(table["edv_ml"][name])
+        assert table["edv_ml"][name] == rounded(explorer.display.analysis.measures["edv_ml"])
         assert (explorer.choices.frame_ms, explorer.session.error) == ("31" * (name == "b"), "")
         explorer._on_key("p")
         settle()
@@ -92,8 +104,8 @@ def test_a_second_reviewer_is_told_before_replacing_a_verdict(open_first, data, 
     loser = one if one.bar._failure.html else other
     loser.bar.save()
     assert "after you opened it" in loser.session.error
-    assert (table_in(data)["ef_percent"][name] == pytest.approx(ef)) == (loser is other)
+    assert (table_in(data)["ef_percent"][name] == rounded(ef)) == (loser is other)
     loser.bar.save()
     settle()
-    assert (table_in(data)["ef_percent"][name] == pytest.approx(ef)) == (loser is one)
+    assert (table_in(data)["ef_percent"][name] == rounded(ef)) == (loser is one)
     assert len(json.loads((data / "out" / name / "review.json").read_text())) == 2

@@ -7,12 +7,14 @@ from typing import Any, get_args
 import panel as pn
 
 from cardiotrack.echo.combination import Weighting
+from cardiotrack.measures.glossary import describe
 from cardiotrack.messages import label_of, with_plain_words
 from cardiotrack.pipeline.analysis import LABELS, MOVIE, REPORT, RESULT
 from cardiotrack.pipeline.record import OPTIONS, SWITCH
 from cardiotrack.pipeline.review import edits_in
 from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.pipeline.tracking import methods_for
+from cardiotrack.plots.report import shown
 from cardiotrack.result.corrections import edits_of
 from cardiotrack.result.dataset import LAYERS, notes_of
 from cardiotrack.ui.components import Readout, Uploader
@@ -30,6 +32,7 @@ DOWNLOADS = {
     "Masks": LABELS,
     "Movie": MOVIE,
     "Result": RESULT,
+    "DICOM": "dicom.zip",
 }
 FURTHER_OPTIONS = [
     name
@@ -102,8 +105,8 @@ class Controls:
             *self._sliders.values(),
             self._overlays,
             Readout().fill("heading", "4. Download"),
-            row(*self._downloads[:3]),
-            row(*self._downloads[3:]),
+            row(*self._downloads[:4]),
+            row(*self._downloads[4:]),
             button("More options", self._toggle_further),
             self._further,
             self._notes,
@@ -159,7 +162,13 @@ class Controls:
         analysis = display.whole or display.analysis
         notes = [*analysis.measures.notes, *notes_of(analysis.result)] if analysis else []
         edits = edits_of(analysis.result) if analysis else []
-        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits)
+        summary = analysis.measures.summary if analysis else {}
+        rows = [
+            (describe(key), shown(value, key))
+            for key, value in summary.items()
+            if not isinstance(value, str)
+        ]
+        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits, rows)
 
     def _choose(self, **choice: object) -> None:
         if not self._updating:

@@ -8,6 +8,7 @@ import numpy as np
 import panel as pn
 
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.analysis import LABELS
 from cardiotrack.pipeline.record import parse_value
 from cardiotrack.pipeline.reference import Reference
 from cardiotrack.progress import Progress
@@ -239,6 +240,7 @@ class Explorer(pn.viewable.Viewer):
 
     def _download(self, name: str) -> None:
         """Of an echo exam, masks and meshes are those of the view that is being corrected."""
-        is_of_view = name.startswith(("labels", "masks", "surfaces", "dicom"))
+        is_of_view = name.startswith(("labels", "surfaces"))
         if analysis := self.display.analysis if is_of_view else self.display.whole:
+            name = "masks.zip" if name == LABELS and analysis.view_masks else name
             self.session.export(analysis, name, self.tab.download)

@@ -159,7 +159,7 @@ class ReviewBar:
 
         def write(_: object) -> str:
             may_write.wait(_HEAD_START_S)
-            return give_verdict(folder, analysis, verdict, revision=revision, **said)
+            return give_verdict(folder, analysis, verdict, revision=revision, wait=False, **said)
 
         # A worker of its own, since a later request must not take this one's place.
         writer = Worker(partial(self._on_written, case))

@@ -50,7 +50,7 @@ OVERLAYS = {
     "unaligned": "Before alignment",
     "reference": "Reference",
 }
-_NOT_OFFERED = ("correction", "clicks", "points", "field", "movie", "per_loop")
+_NOT_OFFERED = ("correction", "clicks", "points", "field", "movie", "dicom", "per_loop")
 OFFERED_OPTIONS = [name for name in OPTIONS if name not in _NOT_OFFERED]
 OF_THE_CASE = [*OFFERED_OPTIONS, "others"]
 _FILES = ("contour", *MODELS)
