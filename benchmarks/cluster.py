@@ -10,27 +10,28 @@ import json
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.running import CARDIOTRACK
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.staging import PARTIAL, PREVIOUS
+from cardiotrack.pipeline.batch import run_batch
 
-DASK = (sys.executable, "-m", "dask")
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard")
 STRIDE = 4
 
 
 def write_cases(folder: Path, count: int) -> pd.DataFrame:
-    """One tiny 2-D echo with its mask. Each row's body surface tells its result from the others."""
+    """One tiny 2-D echo with its mask. Each row's body surface tells it from its neighbours."""
     echo = cached_echo(size="plane", phases=4)
     small = echo.sequence[..., ::STRIDE, ::STRIDE]
     write_sequence(folder / "echo.nii", small)
@@ -38,52 +39,51 @@ def write_cases(folder: Path, count: int) -> pd.DataFrame:
         folder / "ed.nii", echo.contour.labels.values[:, ::STRIDE, ::STRIDE], grid_of(small)
     )
     cases = pd.DataFrame({"case": [f"p{n}" for n in range(count)], "input": "echo.nii"})
-    cases = cases.assign(contour="ed.nii", bsa=(1 + np.arange(count) / count).round(4))
+    cases = cases.assign(contour="ed.nii", bsa=(100 + np.arange(count) % 150) / 100)
     cases.to_csv(folder / "cases.csv", index=False)
     return cases
 
 
 def run_with_losses(folder: Path, count: int, stack: ExitStack) -> list[tuple[str, object]]:
-    def start(*line: object, stderr: int = subprocess.DEVNULL) -> subprocess.Popen:
-        command = [str(part) for part in line]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=stderr, text=True)
-        stack.enter_context(process)
+    def start(*arguments: object) -> subprocess.Popen:
+        command = [sys.executable, "-m", "dask", *map(str, arguments), *LOOPBACK]
+        process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
         stack.callback(process.kill)
         return process
 
     contact, out = folder / "scheduler.json", folder / "out"
-    start(*DASK, "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", contact)
+    start("scheduler", "--port", 0, "--scheduler-file", contact)
     while not (contact.exists() and contact.stat().st_size):
         time.sleep(0.2)
     address = json.loads(contact.read_text())["address"]
-    worker = (*DASK, "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny")
-    batch = (*CARDIOTRACK, "batch", folder / "cases.csv", "--out", out, "--scheduler", address)
-    tenths = {f"Tracked {count * n // 10} of {count} cases\n": n for n in range(1, 10)}
-    workers, kills, waits, began = [], 0, 0, time.perf_counter()
-    first = start(*batch, stderr=subprocess.PIPE)
-    for said in first.stderr:
-        if said.startswith("Waiting") and not workers:
-            waits += 1
-            workers = [start(*worker) for _ in range(2)]
-        elif said in tenths and workers:
-            while first.poll() is None and not any(out.glob(f"*/{PARTIAL}*")):
-                time.sleep(0.01)
-            for _ in range(2 if tenths[said] == 5 else 1):
+    join = partial(start, "worker", address, "--nthreads", 1, "--no-nanny")
+    tenths = {f"Tracked {count * n // 10} of {count} cases": n for n in range(1, 10)}
+    workers, events, times = [], Counter(), [time.perf_counter()]
+
+    def disturb(step: str, _: float) -> None:
+        times.append(time.perf_counter())
+        if step.startswith("Waiting") and not workers:
+            events["Times that it waited with no worker"] += 1
+            workers.extend([join(), join()])
+        elif step in tenths and workers:
+            while not any(out.glob(f"*/{PARTIAL}*")) and time.perf_counter() < times[-1] + 10:
+                time.sleep(0.02)
+            for _ in range(2 if tenths[step] == 5 else 1):
                 workers.pop(0).kill()
-                kills += 1
+                events["Workers killed"] += 1
             if workers:
-                workers.append(start(*worker))
-        elif said.startswith(f"Tracked {count} "):
-            tracked = time.perf_counter()
-    status, ended = first.wait(), time.perf_counter()
-    again = start(*batch, stderr=subprocess.PIPE).stderr.read()
+                workers.append(join())
+
+    batch = partial(run_batch, folder / "cases.csv", out, scheduler=address)
+    batch(progress=disturb)
+    ended, again = time.perf_counter(), []
+    batch(progress=lambda step, _: again.append(step))
     return [
-        ("Exit status", status),
-        ("Workers killed", kills),
-        ("Times that it waited with no worker", waits),
-        ("Seconds in all", round(ended - began)),
-        ("Seconds for the tables", round(ended - tracked, 1)),
-        ("Cases that a second run tracks", max(again.count("Tracked") - 1, 0)),
+        *events.items(),
+        ("Seconds in all", round(ended - times[0])),
+        ("Seconds for the tables", round(ended - times[-1], 1)),
+        ("Cases that a second run tracks", sum(step.startswith("Tracked") for step in again[2:])),
+        ("Seconds for the second run", round(time.perf_counter() - ended, 1)),
     ]
 
 
