@@ -127,8 +127,8 @@ def _choose_sequence(series: list[list[Source]], name: str, *, is_time: bool) ->
     [files] = candidates
     if len(files) == 1:
         return _with_sidecar(singles[files[0]], files[0])
-    joined = join_frames(files)
-    if are_separate_cines(joined):
+    views = {_view_in_name(source) for source in files}  # 2CH and 4CH count no frames.
+    if len(views) > 1 or are_separate_cines(joined := join_frames(files)):
         raise several_sequences(name, files)
     return _with_sidecar(joined, files[0])
 
@@ -140,10 +140,14 @@ def _check_not_constant(recording: Recording) -> None:
         raise InputError(f"{recording.name} is a constant image: it shows nothing to track.")
 
 
+def _view_in_name(source: Source) -> str | None:
+    named = _VIEW.search(source.name.casefold())
+    return f"{named[1] or named[2]}ch" if named else None
+
+
 def _with_sidecar(recording: Recording, source: Source) -> Recording:
     """Add the view from the file's name, and ED, ES and timing from ACDC's or CAMUS's Info.cfg."""
-    named = _VIEW.search(source.name.casefold())
-    view = f"{named[1] or named[2]}ch" if named and recording.grid.is_plane else None
+    view = _view_in_name(source) if recording.grid.is_plane else None
     if view and "view" not in recording.attrs:
         recording = recording.annotated(view=view)
     sidecar = source.beside(f"Info_{view.upper()}.cfg" if view else "Info.cfg")

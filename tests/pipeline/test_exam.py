@@ -131,3 +131,8 @@ def test_a_volume_is_used_alone_if_named_or_if_no_view_is(real_data, tmp_path):
     save(volume, tmp_path / "B")
     for series, used in (({}, "A"), ({"B": "3d"}, "B"), ({"A": "unused"}, "B")):
         assert list(roles(ct.inspect(tmp_path, series=series)["series"])) == [used]
+
+
+def test_files_of_one_size_that_name_their_views_are_loops_and_no_frames(real_data):
+    table = ct.inspect(real_data / "camus/patient0005")["series"]
+    assert [row["role"] for row in table] == ["2ch", "4ch"]
