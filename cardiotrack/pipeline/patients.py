@@ -82,15 +82,14 @@ def update_patients(out: Path, groups: list[Group] | None = None) -> None:
         groups = earlier if groups is None else groups
         known = {group["folder"]: group for group in earlier}
         groups = [_updated(out, group, known.get(group["folder"], {})) for group in groups]
-        shown = [group for group in groups if group["row"]]
-        joined = {group["row"].get("folder") for group in shown}
+        joined = {group["row"].get("folder") for group in groups}
         for name in known.keys() - joined:
             _remove(out / name)
-        if not shown:
+        if not any(group["row"] for group in groups):
             _remove(home)
             return
         with staged_output(home, overwrite=True) as stage:
-            write_table(_table(shown), stage / PATIENTS)
+            write_table(_table(groups), stage / PATIENTS)
             (stage / _GROUPS).write_text(json.dumps(groups), "utf-8")
 
 
@@ -171,6 +170,8 @@ def _headers(case: Path) -> list[DicomFile]:
 
 
 def _table(groups: list[Group]) -> pd.DataFrame:
+    lacking = {"status": FAILED, "reason": "None of the patient's cases gave an apical echo view."}
+    groups = [group | {"row": group["row"] or lacking} for group in groups]
     keys, rows, listed = (
         pd.DataFrame([one[part] for one in groups]) for part in ("key", "row", "columns")
     )

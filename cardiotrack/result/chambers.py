@@ -51,7 +51,7 @@ def chambers_of(result: xr.Dataset) -> list[Chamber]:
             bool(facts["is_whole"]),
         )
         for one in result.data_vars.values()
-        if "chamber" in (facts := one.attrs)
+        if "chamber" in (facts := one.attrs) and "phase" in one.dims  # Not those of nested views.
     ]
 
 

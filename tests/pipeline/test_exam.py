@@ -6,6 +6,7 @@ import pytest
 import cardiotrack as ct
 from cardiotrack.cli.main import main
 from cardiotrack.pipeline.record import parse_record
+from cardiotrack.result.chambers import chambers_of
 from tests.exams import IDENTITY, camus_frames, write_exam, write_loop
 from tests.io.writers import save, ultrasound_volumes, voxels, write_zip
 
@@ -44,6 +45,7 @@ def test_an_exam_gives_what_combine_makes_of_its_views_and_no_identifier(case, t
         [summary["esv_ml"], summary["gls_percent"]], abs=0.06
     )
     assert len(pd.read_csv(out / "segments.csv")) == 13
+    assert len(chambers_of(ct.open_result(out / "result.nc"))) == len(chambers_of(views["4ch"]))
     assert (out / "2ch/labels.nii.gz").exists() and "colour Doppler" in (
         out / "report.html"
     ).read_text()

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import cardiotrack as ct
+from cardiotrack.pipeline import batch
+from cardiotrack.pipeline.case_list import read_cohort
 from tests.exams import camus_frames, write_exam, write_loop
 from tests.ui.conftest import run_batch
 
@@ -74,6 +76,12 @@ def test_each_view_of_an_exam_is_corrected_and_saved(data, open_explorer, drag, 
     assert patients(data)["ef_percent"][0] == pytest.approx(efs[-1], abs=0.06)
     again = ct.track(data / "exam", data / "out/exam/result.nc")
     assert ct.measure(again)["ef_percent"] == pytest.approx(efs[-1])
+
+    (data / "exam.csv").write_text("case,input\nexam,exam")
+    listed = read_cohort(data / "exam.csv", {}, out=data / "out")[0]
+    assert batch._run(listed, out=data / "out", overwrite=True) == ""
+    rerun = json.loads((data / "out/exam/summary.json").read_text())
+    assert (rerun["review"], rerun["ef_percent"]) == ("corrected", summary["ef_percent"])
 
     explorer._series.set_role("B", "4ch")
     settle()
