@@ -10,6 +10,7 @@ import panel as pn
 import param
 
 from cardiotrack.measures.columns import define, is_users, quantity_of
+from cardiotrack.measures.glossary import Quantity
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cohort import Cohort
 from cardiotrack.plots.curve_layout import axis_label
@@ -38,7 +39,7 @@ class GroupComparison:
         self._table, self._figures = Readout(), pn.FlexBox(sizing_mode="stretch_width", gap="4px")
         self._cohort = Cohort(pd.DataFrame(columns=["case", "status"]))
         choosers = row(*(chooser.widget for chooser in self._choosers.values()))
-        self.panel = pn.Column(choosers, self._table, self._figures, sizing_mode="stretch_width")
+        self.panel = pn.Column(choosers, self._table, self._figures, sizing_mode="stretch_width", styles={"gap": "8px"})
         choices.param.watch(lambda *_: self.show(self._cohort), list(GROUP_FIELDS))
 
     def show(self, cohort: Cohort) -> None:
@@ -57,7 +58,7 @@ class GroupComparison:
             self.worker.cancel()
             self._table.fill("prose", "", [NO_GROUPS])
             return
-        self._show_table(cohort, by)
+        self._show_table(cohort, by, key)
         # The first call reads every case's segments.
         self.worker.submit(lambda _: cohort.segment_keys(), partial(self._draw, cohort, by, key))
 
@@ -74,10 +75,15 @@ class GroupComparison:
         chosen = getattr(self._choices, name)
         return chosen if any(chosen in some for some in keys.values()) else default
 
-    def _show_table(self, cohort: Cohort, by: str) -> None:
+    def _show_table(self, cohort: Cohort, by: str, plotted: str) -> None:
+        """The main measures, and the one that is plotted."""
         rows: dict[str, list[tuple[str, str, int]]] = {}
-        for key, _, count, mean, sd in cohort.compare(by).itertuples(index=False):
-            rows.setdefault(axis_label(key), []).append((shown(mean, key), shown(sd, key), count))
+        both = pd.concat([cohort.compare(by), cohort.compare(by, [plotted])])
+        for key, _, count, *values in both.drop_duplicates().itertuples(index=False):
+            label, unit, _ = define(key)
+            number = (quantity_of(key) or Quantity(label, digits=2)).number
+            mean, sd = ("" if pd.isna(value) else number(value) for value in values)
+            rows.setdefault(f"{label} ({unit})" if unit else label, []).append((mean, sd, count))
         self._table.fill("groups", COUNTED, list(cohort.groups(by)), rows)
 
     def _draw(self, cohort: Cohort, by: str, key: str, segment_keys: list[str]) -> None:
@@ -86,5 +92,5 @@ class GroupComparison:
         figures: list[hv.Overlay] = []
         with suppress(InputError):  # The table shows that no group has a value.
             figures.append(cohort.plot(by, key, size=220))
-            figures += cohort.bullseyes(by, mapped, width=210)
+            figures.extend(cohort.bullseyes(by, mapped, width=210))
         self._figures.objects = [pn.pane.HoloViews(one, linked_axes=False) for one in figures]

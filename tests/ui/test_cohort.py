@@ -7,6 +7,8 @@ import pytest
 from cardiotrack.io.tables import write_table
 from cardiotrack.ui.cohort import CohortPage
 
+SEGMENTS = {"segment": [1, 2], "radial_percent": [30.0, 40.0], "excluded": False}
+
 
 @pytest.fixture
 def page(tmp_path, settle):
@@ -16,6 +18,7 @@ def page(tmp_path, settle):
         (data / "out" / folder).mkdir(parents=True)
         (data / "out" / folder / "result.nc").write_bytes(b"unread")
         (data / "out" / folder / "case.json").write_text(json.dumps({"input": path}))
+        write_table(pd.DataFrame(SEGMENTS), data / "out" / folder / "segments.csv")
     table = {
         "case": ["007", "<b>bold</b>", "c", "lost"],
         "status": ["ok", "ok", "ok", "failed"],
@@ -74,6 +77,9 @@ def test_groups_are_compared_by_the_users_column_and_tables_download(page, settl
     html = page._groups._table.html
     assert ("&lt;i&gt;A" in html, "50.5 ± 13.4" in html) == (True, True)
     assert sorted(page._groups._figures[0].object.Scatter.I["y"]) == [41, 52, 60]
+    assert len(page._groups._figures) == 3  # The plot, and each group's bull's-eye.
+    page.choices.compared = "expert_edv"
+    assert "110.00 ± 12.73" in page._groups._table.html
 
     saved = {}
     monkeypatch.setattr(type(page._tab), "download", lambda _, *file: saved.update([file]))

@@ -166,7 +166,7 @@ class Controls:
         rows = [
             (describe(key), shown(value, key))
             for key, value in summary.items()
-            if not isinstance(value, str)
+            if not isinstance(value, str) and not key.endswith(("_low", "_high"))
         ]
         self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits, rows)
 
