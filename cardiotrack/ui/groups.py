@@ -13,8 +13,6 @@ from cardiotrack.measures.columns import define, is_users, quantity_of
 from cardiotrack.measures.glossary import Quantity
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cohort import Cohort
-from cardiotrack.plots.curve_layout import axis_label
-from cardiotrack.plots.report import shown
 from cardiotrack.ui.components import Readout
 from cardiotrack.ui.jobs import Worker
 from cardiotrack.ui.widgets import Chooser, row
@@ -39,7 +37,9 @@ class GroupComparison:
         self._table, self._figures = Readout(), pn.FlexBox(sizing_mode="stretch_width", gap="4px")
         self._cohort = Cohort(pd.DataFrame(columns=["case", "status"]))
         choosers = row(*(chooser.widget for chooser in self._choosers.values()))
-        self.panel = pn.Column(choosers, self._table, self._figures, sizing_mode="stretch_width", styles={"gap": "8px"})
+        self.panel = pn.Column(
+            choosers, self._table, self._figures, sizing_mode="stretch_width", styles={"gap": "8px"}
+        )
         choices.param.watch(lambda *_: self.show(self._cohort), list(GROUP_FIELDS))
 
     def show(self, cohort: Cohort) -> None:
