@@ -16,6 +16,7 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from cardiotrack.arrays import Array
+from cardiotrack.image.parallel import map_tasks
 from cardiotrack.io.protocol import Protocol, number
 from cardiotrack.io.recording import grey
 from cardiotrack.io.source import UNPACKED_BYTES, Source, check_limit, check_shape, reading
@@ -158,6 +159,12 @@ class DicomFile:
             path = Path(folder, "frames.dcm")
             bare.save_as(path, enforce_file_format=True)
             return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
+
+
+def dicom_files(sources: Sequence[Source]) -> list[DicomFile]:
+    """Parsing a header is Python, but a zip's members can be unpacked side by side before that."""
+    map_tasks(lambda source: source.open().close(), [one for one in sources if one.is_kept])
+    return [DicomFile(source) for source in sources]
 
 
 def frame_headers(header: Any) -> Iterator[pydicom.Dataset]:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from cardiotrack.image.sequence import with_notes
-from cardiotrack.io.dicom import DicomFile
+from cardiotrack.io.dicom import dicom_files
 from cardiotrack.io.frames import (
     are_separate_cines,
     image_series,
@@ -89,7 +89,7 @@ def _open(
     *,
     are_listed: bool,
 ) -> xr.DataArray | Study:
-    files = [DicomFile(source) for source in sources if is_dicom(source)]
+    files = dicom_files([source for source in sources if is_dicom(source)])
     has_pixels = any(file.has_pixels for file in files)
     numbered = image_series(sources) if are_listed else [sources] * (not files)
 

@@ -127,7 +127,7 @@ class Archive:
         check_limit(path.name, len(members), FILES, "files")
         unpacked = sum(member.file_size for member in members)
         check_limit(path.name, unpacked, UNPACKED_BYTES, "bytes once unpacked")
-        self.keeps_members = unpacked <= _KEPT_ZIP_BYTES
+        self.is_small = unpacked <= _KEPT_ZIP_BYTES
         self.unpacked: dict[PurePath, bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -158,15 +158,17 @@ class Source:
     def has_suffix(self, *suffixes: str) -> bool:
         return self.name.lower().endswith(suffixes)
 
-    def open(self) -> IO[bytes]:
-        """A small member is unpacked at once, which verifies it and makes small reads fast.
+    @property
+    def is_kept(self) -> bool:
+        """Whether it is unpacked only once, since DICOM is opened for header and for pixels."""
+        return bool(self.archive and self.archive.is_small and self.size < SMALL_MEMBER_BYTES)
 
-        A small zip keeps it, since a DICOM file is opened for its header and again for its pixels.
-        """
+    def open(self) -> IO[bytes]:
+        """A small member is unpacked at once, which verifies it and makes small reads fast."""
         if not self.archive or self.size >= SMALL_MEMBER_BYTES:
             return self._stream()
         content = self.archive.unpacked.get(self.path) or self.head(-1)
-        if self.archive.keeps_members:
+        if self.is_kept:
             self.archive.unpacked[self.path] = content
         return BytesIO(content)
 

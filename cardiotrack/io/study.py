@@ -17,7 +17,7 @@ import xarray as xr
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import with_notes
-from cardiotrack.io.dicom import DicomFile, DicomImage, images_of
+from cardiotrack.io.dicom import DicomFile, DicomImage, dicom_files, images_of
 from cardiotrack.io.frames import is_dicom, natural_key
 from cardiotrack.io.planning import parallel_groups
 from cardiotrack.io.protocol import why_no_cine
@@ -103,7 +103,7 @@ def open_study(path: PathLike, *, root: PathLike | None = None) -> Study:
     >>> ct.open_study("study.zip")
     Study(slices=1, orientations=1, phases=4)
     """
-    files = [DicomFile(source) for source in list_sources(path, root) if is_dicom(source)]
+    files = dicom_files([source for source in list_sources(path, root) if is_dicom(source)])
     return study_of(files, Path(path).name)
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -157,9 +158,14 @@ class Analysis:
             for name, content in (further or {}).items():
                 (stage / name).parent.mkdir(parents=True, exist_ok=True)
                 (stage / name).write_bytes(content)
-            for name in filter(wanted.get, wanted):
-                if not (stage / name).exists():
-                    self._write_file(stage / name)
+            due = [name for name in wanted if wanted[name] and not (stage / name).exists()]
+            # Labels are painted by compiled code, which runs beside the other writers' Python.
+            with ThreadPoolExecutor(1) as pool:
+                painting = pool.map(self._write_file, [stage / LABELS] * (LABELS in due))
+                for name in due:
+                    if name != LABELS:
+                        self._write_file(stage / name)
+                list(painting)  # Raises what the painting raised.
         return self.summary
 
     def export(self, name: str) -> bytes:

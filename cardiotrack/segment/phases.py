@@ -153,14 +153,14 @@ def segment_phases(
 
     def predict(phases: Array) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler=dask.get)
-        return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
+        logits, views = predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
+        return np.ascontiguousarray(logits.swapaxes(1, 2)), views
 
     # A task locates the square's pixels once, so each takes some tens of images.
     tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
     parts = map_tasks(predict, np.array_split(np.arange(len(sequence)), tasks))
     logits, views = (np.concatenate(each) for each in zip(*parts, strict=True))
     square = _grid_of_region(region, grid, logits.shape[-1], aspect)
-    logits = np.ascontiguousarray(logits.swapaxes(1, 2))
     return Segmentation(network, square, logits, views, sequence=sequence)
 
 

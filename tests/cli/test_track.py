@@ -194,6 +194,16 @@ def test_progress_without_a_terminal_is_a_few_plain_lines(capsys, monkeypatch):
     assert capsys.readouterr().err.startswith("Writing, after ")
 
 
+def test_tracking_imports_no_slow_library_that_it_does_not_use(files, tmp_path):
+    line = [sys.executable, "-X", "importtime", "-m", "cardiotrack", "track", files / "echo.nii.gz"]
+    line += ["--contour", files / "ed.nii.gz", "--out", tmp_path]
+    done = subprocess.run(line, capture_output=True, text=True, encoding="utf-8", check=True)
+    imported = {said.split("|")[-1].strip() for said in done.stderr.splitlines()}
+    assert "numba" in imported
+    slow = {"distributed", "scipy.optimize", "scipy.stats", "SimpleITK", "pyvista", "holoviews"}
+    assert not imported & {*slow, "sklearn", "matplotlib", "highdicom", "openpyxl"}
+
+
 def test_compilation_is_announced_once(capsys):
     with show_progress():
         assert njit(lambda x: x + 1)(1) + njit(lambda x: x + 2)(1) == 5
