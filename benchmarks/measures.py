@@ -37,7 +37,7 @@ from cardiotrack.pipeline.chambers import atrial_outline, with_chambers
 from cardiotrack.pipeline.run import track
 from cardiotrack.result.chambers import ATRIAL_WALL
 from cardiotrack.result.dataset import POSITION_DIMS
-from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import move_labels
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.simulate.echo import cohort
 from cardiotrack.simulate.heart import Heart, SimulatedPatient

@@ -1,6 +1,6 @@
 """Print the model card's figures: the networks alone, on patients that trained nothing.
 
-Usage: CARDIOTRACK_DATA=FOLDER python benchmarks/networks.py [ECHO.onnx [MR.onnx]]
+Usage: CARDIOTRACK_DATA=FOLDER python -m benchmarks.networks [ECHO.onnx [MR.onnx]]
 """
 
 import io
@@ -16,7 +16,8 @@ import pydicom
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from cardiotrack.segment.network import load_network, predict
+from benchmarks.prediction import predict
+from cardiotrack.segment.network import load_network
 from cardiotrack.training import datasets
 
 DATA = Path(os.environ["CARDIOTRACK_DATA"])

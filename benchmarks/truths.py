@@ -14,7 +14,7 @@ from cardiotrack.arrays import Array
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.study import Study
 from cardiotrack.pipeline.run import track
-from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import move_labels
 from cardiotrack.simulate.echo import cohort
 
 

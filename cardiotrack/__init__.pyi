@@ -67,8 +67,8 @@ from .plots.report import render_report as render_report
 from .plots.saving import save_figure as save_figure
 from .registration.optical_flow import lucas_kanade as lucas_kanade
 from .registration.optical_flow import optical_flow as optical_flow
-from .result.labels import move_labels as move_labels
 from .result.motion import motion_field as motion_field
+from .result.motion import move_labels as move_labels
 from .result.motion import move_points as move_points
 from .result.views import views_of as views_of
 from .segment.echo import contour_from_clicks as contour_from_clicks

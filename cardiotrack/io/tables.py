@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from io import StringIO
+from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -251,3 +252,14 @@ def write_workbook(sheets: Mapping[str, pd.DataFrame], path: PathLike) -> None:
             sheet.append([cell(value) for value in row])
     with atomic_file(path) as temporary:
         book.save(temporary)
+
+
+def read_cells(path: Path) -> pd.DataFrame:
+    """A cohort's table with each cell's own text, also after a spreadsheet has saved it."""
+    with reading(source := file_source(path), "a cohort's table"):
+        delimiter = max(DELIMITERS, key=source.text().partition("\n")[0].count)
+        return pd.read_csv(path, sep=delimiter, dtype=str, na_filter=False, index_col=False)
+
+
+def write_cells(cells: pd.DataFrame, path: Path) -> None:
+    cells.to_csv(path, index=False, lineterminator="\n")

@@ -1,6 +1,6 @@
 """What each column of a cohort's tables means, for readers who have only the tables."""
 
-from cardiotrack.measures.glossary import QUANTITIES, STRAIN_INDICES, STRAINS, Quantity
+from cardiotrack.measures.glossary import QUANTITIES, Quantity
 
 ABSENT = "_absent"
 """Ends the name of the column that says why a measure's cell is empty."""
@@ -29,40 +29,6 @@ RECORDS = {
 }
 """The columns that are no measures."""
 
-_DEFINITIONS = {
-    "edv_ml": "The cavity at end-diastole (ED), the starting phase, with the papillary muscles.",
-    "esv_ml": "The cavity at end-systole (ES), the phase in which the whole cavity is least.",
-    "sv_ml": "EDV less ESV.",
-    "ef_percent": "EDV less ESV, over EDV.",
-    "fac_percent": "ED area less ES area, over ED area.",
-    "length_mm": "From the mitral centre to the apex at ED.",
-    "sphericity": "EDV over the volume of a sphere as wide as the long axis is long.",
-    "mass_g": "The wall's volume at ED times 1.05 g/mL, without the papillary muscles.",
-    "ed_thickness_mm": "A segment's mean. For a case, the mean over segments 1 to 16.",
-    "es_thickness_mm": "A segment's mean. For a case, the mean over segments 1 to 16.",
-    "relative_wall_thickness": "Thickness over the cavity's radius at ED, near the leaflet tips.",
-    "rv_edv_ml": "At the left ventricle's ED.",
-    "rv_esv_ml": "At the left ventricle's ES.",
-    "cardiac_output_l_min": "Stroke volume times heart rate.",
-    "mapse_mm": "The mitral centre's peak systolic travel along the long axis.",
-    "twist_deg": "Apical less basal rotation. Counter-clockwise from the apex is positive.",
-    "torsion_deg_cm": "Twist over the distance between its two levels.",
-    "dyssynchrony_percent": "The SD over 16 segments of the time to least volume.",
-    "mechanical_dispersion_ms": "The SD over segments of the time to peak longitudinal strain.",
-    "circumferential_dispersion_ms": "The same for circumferential strain.",
-    "closure_error_mm": "The wall's distance from its start after a cycle, before correction.",
-    "confidence": "From 0 to 1. It is not a probability.",
-    "reliable": "Whether the confidence is 0.5 or more.",
-    "segment": "The AHA number. The case's walls_known says how far it names a wall.",
-    "excluded": "Whether the segment was left out of global strain, thickness and dyssynchrony.",
-    **dict.fromkeys(["phase", "ed_phase", "es_phase"], "Counted from 0."),
-}
-for _strain in STRAINS:
-    for _stem in (_strain.local, _strain.whole):
-        _formula = "Strain is (L - L0) / L0 from ED, so shortening is negative."
-        _DEFINITIONS |= {f"{_stem}_{suffix}": _formula for suffix in STRAIN_INDICES}
-        _DEFINITIONS[f"{_stem}_percent"] += " It is read at ES, or at a curve's phase."
-
 
 def quantity_of(column: str) -> Quantity | None:
     """The measure that a column holds, also as it was before a correction."""
@@ -88,5 +54,5 @@ def define(column: str) -> tuple[str, str, str]:
     if column not in QUANTITIES:
         return f"{quantity.label}, automatic", quantity.unit, "Before the reviewer's correction."
     is_indexed = quantity.unit.endswith("/m²")
-    definition = "Over the body surface area." if is_indexed else _DEFINITIONS.get(column, "")
+    definition = "Over the body surface area." if is_indexed else quantity.definition
     return quantity.label, quantity.unit, definition or f"{quantity.label}."

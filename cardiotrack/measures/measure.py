@@ -19,7 +19,7 @@ from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError
 from cardiotrack.result.beats import beat_frames, other_beats
 from cardiotrack.result.dataset import stored_record
-from cardiotrack.result.labels import untracked_labels
+from cardiotrack.result.motion import untracked_labels
 
 _NOT_AVERAGED = ("bsa_m2", "confidence")
 _PER_MINUTE = ("heart_rate_bpm", "cardiac_output_l_min", "cardiac_output_l_min_m2")

@@ -16,7 +16,7 @@ from cardiotrack.pipeline.case_list import ListedCase, read_cohort
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.dataset import contour_of
-from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import move_labels
 from cardiotrack.segment.network import load_network
 
 if TYPE_CHECKING:

@@ -32,8 +32,7 @@ from cardiotrack.plots.movie import render_movie
 from cardiotrack.plots.report import render_report
 from cardiotrack.plots.style import known_walls
 from cardiotrack.result.dataset import notes_of, stored_grid_of
-from cardiotrack.result.labels import move_labels
-from cardiotrack.result.motion import motion_field, move_points
+from cardiotrack.result.motion import motion_field, move_labels, move_points
 from cardiotrack.result.views import EXAM_VIEWS, loops_of, views_of
 
 if TYPE_CHECKING:

@@ -31,11 +31,10 @@ from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
 from cardiotrack.pipeline.cohort import row_of, table_columns
-from cardiotrack.pipeline.cohort_files import lock_of, update_tables
+from cardiotrack.pipeline.cohort_files import AS_WRITTEN, carry_edits, lock_of, update_tables
 from cardiotrack.pipeline.patients import group_patients
 from cardiotrack.pipeline.record import FilePath, Record, lists_options
 from cardiotrack.pipeline.run import check_inputs_stay
-from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
 from cardiotrack.pipeline.verdicts import keep_review
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page

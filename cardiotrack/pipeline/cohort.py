@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cardiotrack.io.source import Source, file_source, reading
-from cardiotrack.io.tables import typed_cells
+from cardiotrack.io.tables import read_cells, typed_cells
 from cardiotrack.measures.columns import ABSENT, RECORDS, define, is_users, quantity_of
 from cardiotrack.measures.glossary import HEADLINES, leading_modality, leading_strains
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case_list import DONE, TABLE
 from cardiotrack.pipeline.record import FilePath
-from cardiotrack.pipeline.table_edits import read_cells
 
 if TYPE_CHECKING:
     import holoviews as hv

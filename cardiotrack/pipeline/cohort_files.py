@@ -1,21 +1,29 @@
-"""The long tables and the workbook, which follow ``cohort.csv`` and the cases' own files."""
+"""The files beside ``cohort.csv``, and what people write into any of them.
+
+The long tables and the workbook follow ``cohort.csv`` and the cases' own files. A hidden twin holds
+the table as cardiotrack wrote it, so a person's work is what the two differ in.
+"""
 
 import hashlib
 import json
+import shutil
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from filelock import FileLock
 
 from cardiotrack.io.staging import atomic_file
-from cardiotrack.io.tables import write_table, write_workbook
+from cardiotrack.io.tables import read_cells, write_cells, write_table, write_workbook
+from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case_list import CURVES_TABLE, SEGMENTS_TABLE, TABLE, WORKBOOK
 from cardiotrack.pipeline.cohort import Cohort
-from cardiotrack.pipeline.table_edits import keep_copy
 
 DIGESTS = ".cardiotrack-tables.json"
 """Each file's SHA-256 as cardiotrack wrote it, and that of the ``cohort.csv`` that they follow."""
+AS_WRITTEN = ".cardiotrack-cohort.csv"
 
 
 def lock_of(folder: Path) -> FileLock:
@@ -67,3 +75,30 @@ def _digest(path: Path) -> str | None:
 def _replace(path: Path, content: bytes) -> None:
     with atomic_file(path) as temporary:
         temporary.write_bytes(content)
+
+
+def carry_edits(out: Path, stage: Path) -> tuple[pd.DataFrame, Path | None]:
+    """Give the new table in ``stage`` the columns that people added to the one in ``out``.
+
+    Returns those columns, and a copy of the earlier table if it held any other work of theirs.
+    """
+    shutil.copyfile(stage / TABLE, stage / AS_WRITTEN)
+    new = read_cells(stage / TABLE)
+    if not (out / TABLE).exists() or (out / TABLE).read_bytes() == (stage / TABLE).read_bytes():
+        return new[[]], None
+    try:
+        edited, written = (read_cells(out / name).set_index("case") for name in (TABLE, AS_WRITTEN))
+        names = [name for name in edited if name not in written and name not in new]
+        added = edited[names].reindex(new["case"], fill_value="").reset_index(drop=True)
+    except (InputError, KeyError, ValueError):  # Unreadable, without names, or with one twice.
+        return new[[]], keep_copy(out / TABLE)
+    write_cells(new.join(added), stage / TABLE)
+    is_lost = edited.ne("") & edited.ne(written.reindex_like(edited))
+    is_lost.loc[edited.index.isin(new["case"]), names] = False
+    return added, keep_copy(out / TABLE) if is_lost.any(axis=None) else None
+
+
+def keep_copy(table: Path) -> Path:
+    """Copy a table that holds a person's work to the first free name beside it."""
+    copies = (table.with_stem(f"{table.stem}-edited-{number}") for number in count(1))
+    return shutil.copyfile(table, next(path for path in copies if not path.exists()))

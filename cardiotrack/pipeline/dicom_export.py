@@ -23,7 +23,7 @@ from cardiotrack.io.dicom_seg import (
 from cardiotrack.io.dicom_sources import Origin, SourceFrame, SourceFrames, source_frames
 from cardiotrack.measures.glossary import SECTIONS, STRAINS, describe
 from cardiotrack.result.chambers import ATRIUM, RIGHT, chambers_of
-from cardiotrack.result.labels import move_labels, ventricle_labels
+from cardiotrack.result.motion import move_labels, ventricle_labels
 
 if TYPE_CHECKING:
     from cardiotrack.pipeline.analysis import Analysis

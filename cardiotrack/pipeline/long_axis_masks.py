@@ -10,7 +10,7 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.mr.timing import frame_positions, frames_at
 from cardiotrack.result.chambers import ATRIUM, chambers_of
 from cardiotrack.result.dataset import placement_of
-from cardiotrack.result.labels import ventricle_labels
+from cardiotrack.result.motion import ventricle_labels
 
 
 def long_axis_labels(

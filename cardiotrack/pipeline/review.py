@@ -17,7 +17,7 @@ from cardiotrack.pipeline.analysis import Analysis
 from cardiotrack.pipeline.saved import with_record
 from cardiotrack.result.corrections import NEW_ED, Edit, apply_drags, dragged_phases, hinge_views
 from cardiotrack.result.dataset import contour_of, placement_of, warnings_of
-from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import move_labels
 from cardiotrack.segment.stack import slice_numbers
 
 _LASTING_WARNINGS = ("contour-from-tags", "mask-in-pieces")

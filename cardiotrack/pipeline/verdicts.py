@@ -22,17 +22,16 @@ import xarray as xr
 from cardiotrack.io.source import file_source, reading
 from cardiotrack.io.staging import staged_output, written_files
 from cardiotrack.io.store import open_result, save_result
-from cardiotrack.io.tables import write_table
+from cardiotrack.io.tables import read_cells, write_cells, write_table
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.analysis import DICOM, FIELD, MOVIE, REPORT, RESULT, SUMMARY, Analysis
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import INDEX, RECEIPT, TABLE
 from cardiotrack.pipeline.cohort import REJECTED, read_cohort_table, row_of, table_columns
-from cardiotrack.pipeline.cohort_files import lock_of, update_tables
+from cardiotrack.pipeline.cohort_files import AS_WRITTEN, lock_of, update_tables
 from cardiotrack.pipeline.record import FilePath
 from cardiotrack.pipeline.saved import changed_options, record_of
-from cardiotrack.pipeline.table_edits import AS_WRITTEN, read_cells, write_cells
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.result.corrections import edits_of

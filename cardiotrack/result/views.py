@@ -32,7 +32,7 @@ def with_views(views: Mapping[str, xr.Dataset], loops: Table) -> xr.Dataset:
 def views_of(result: xr.Dataset) -> dict[str, xr.Dataset]:
     """By view, the results that an echo exam's holds. Any other result holds none.
 
-    >>> views_of(ct.track("exam.zip"))["2ch"]  # doctest: +SKIP
+    The keys are ``"4ch"``, ``"2ch"`` and so on, and each value is a result like any other.
     """
     views = {}
     for role in result.attrs.get("views", "").split():

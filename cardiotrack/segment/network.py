@@ -1,10 +1,7 @@
-"""Run a segmentation network: images in, class probabilities on the same pixels out.
+"""Run a segmentation network: find the heart, and segment a square around it.
 
 The network first looks at the whole field of view, then at a region centred, scaled and turned on
 the heart that it found. It therefore needs no spacing, orientation or starting point.
-
-Tracking calls ``find_region`` and ``predict_in_region``, through ``phases``. ``predict`` does both
-for bare arrays, to try or score a network by itself.
 """
 
 import os
@@ -70,42 +67,6 @@ class Network:
         return np.array([LABELS[name] for name in self.classes], np.uint8)
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    network: Network
-    probabilities: Floats
-    """``(..., class, row, column)``, in the order of ``network.classes``."""
-    view_probabilities: Floats
-    """``(..., view)``, in the order of ``network.views``."""
-    region: Region
-    """What the network saw. Pass it to ``predict`` for further images of the same series."""
-
-    def probability(self, name: str) -> Floats:
-        return self.probabilities[..., self.network.classes.index(name), :, :]
-
-    @property
-    def labels(self) -> Array:
-        """1 for the cavity, 2 the myocardium, 3 the right ventricle and 4 the left atrium."""
-        return _most_likely(self.probabilities, self.network.label_values)
-
-    @property
-    def views(self) -> dict[str, float]:
-        """Each view's probability, averaged over the images."""
-        mean = self.view_probabilities.reshape(-1, len(self.network.views)).mean(axis=0)
-        return dict(zip(self.network.views, mean.tolist(), strict=True))
-
-    @property
-    def view(self) -> str:
-        """The likeliest view, or "other" if no image shows a cavity.
-
-        The view head alone cannot say so: it learns that slices beyond the apex are short-axis.
-        """
-        if not (self.probability("cavity") > 0.5).any():
-            return "other"
-        views = self.views
-        return max(views, key=views.__getitem__)
-
-
 def load_network(model: str | Path) -> Network:
     """One of ``SHIPPED``, or a file that training wrote. Each is read once."""
     path = WEIGHTS / f"{model}.onnx" if model in SHIPPED else Path(model)
@@ -133,32 +94,6 @@ def _load(path: Path, _stamp: str) -> Network:
         raise InputError(f"{path} is not a cardiotrack network of format {FORMAT_VERSION}.")
     classes, views = (tuple(metadata[key].split(",")) for key in ("classes", "views"))
     return Network(path, metadata, classes, views, session, content)
-
-
-def predict(
-    network: Network,
-    images: Array,
-    *,
-    region: Region | None = None,
-    flips: bool = False,
-    pixel_aspect: float = 1.0,
-) -> Prediction:
-    """Segment ``(..., row, column)`` images of one series, which share one region.
-
-    ``flips`` averages with the mirror image's prediction, for twice the time. ``pixel_aspect`` is
-    the distance between rows over that between columns. Where there is no heart, all is background.
-    """
-    stack = _as_stack(images)
-    region = region or find_region(network, images, pixel_aspect=pixel_aspect)
-    logits, views = _run(network, _crops(stack, region, pixel_aspect), flips=flips)
-    probabilities = _onto_pixels(logits, region, stack.shape[1:], pixel_aspect)
-    leading = np.shape(images)[:-2]
-    return Prediction(
-        network,
-        probabilities.reshape(*leading, *probabilities.shape[1:]),
-        views.reshape(*leading, -1),
-        region,
-    )
 
 
 def predict_in_region(
@@ -277,20 +212,6 @@ def _run(network: Network, crops: Floats, *, flips: bool) -> tuple[Floats, Float
         mirrored, mirrored_views = _run(network, crops[..., ::-1], flips=False)
         return (logits + mirrored[..., ::-1]) / 2, (views + mirrored_views) / 2
     return logits, views
-
-
-def _onto_pixels(
-    logits: Floats, region: Region, shape: tuple[int, ...], pixel_aspect: float
-) -> Floats:
-    """Interpolate the logits at the image's own pixels. Outside the region is background."""
-    square = _square(region, logits.shape[-1])
-    points = Grid((1, shape[0], shape[1]), np.diag([1.0, pixel_aspect, 1, 1])).centres()[0]
-    inside = square.contains(points)
-    probabilities = np.zeros((*logits.shape[:2], *shape), np.float32)
-    probabilities[:, 0] = 1
-    at_pixels = sample(logits[:, :, np.newaxis], square, points[inside])
-    probabilities[:, :, inside] = _softmax(at_pixels, axis=1)
-    return probabilities
 
 
 def _most_likely(scores: Floats, values: Array) -> Array:

@@ -19,12 +19,12 @@ from cardiotrack.io.frames import read_image
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import file_source
+from cardiotrack.io.tables import read_cells
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline import batch
 from cardiotrack.pipeline.batch import run_batch
 from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
-from cardiotrack.pipeline.table_edits import read_cells
 from cardiotrack.simulate.echo import simulate_echo
 
 NAMES = ["plain", "=1+1", "../<b>up</b>", "other"]

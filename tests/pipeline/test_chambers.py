@@ -12,7 +12,7 @@ from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.chambers import with_chambers
 from cardiotrack.pipeline.images import Images
-from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import move_labels
 from cardiotrack.segment.phases import Segmentation
 from tests.measures.test_measure import beat_with_waves
 from tests.shapes import half_ellipse, half_ellipsoid, result_of, scaled, squeeze

@@ -7,7 +7,7 @@ from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.reference import open_reference
 from cardiotrack.pipeline.samples import sample
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.labels import move_labels
+from cardiotrack.result.motion import move_labels
 
 
 def reference_on(study, path):

@@ -11,8 +11,7 @@ from cardiotrack.measures.measure import measure
 from cardiotrack.pipeline.samples import sample
 from cardiotrack.result.corrections import Edit, aligned_hinges, apply_drags, hinge_views
 from cardiotrack.result.dataset import LAYERS, image_grid_of
-from cardiotrack.result.labels import move_labels
-from cardiotrack.result.motion import move_points
+from cardiotrack.result.motion import move_labels, move_points
 
 PIXEL_MM = 0.3
 """On the screen, where a view of 150 mm is 500 pixels tall."""

@@ -5,8 +5,7 @@ from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.measure import measure
 from cardiotrack.result.dataset import image_grid_of
-from cardiotrack.result.labels import move_labels
-from cardiotrack.result.motion import motion_field, move_points
+from cardiotrack.result.motion import motion_field, move_labels, move_points
 from tests.shapes import centred_grid, half_ellipsoid, result_of, scaled, squeeze
 
 

@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from benchmarks.prediction import predict
 from cardiotrack.messages import InputError
-from cardiotrack.segment.network import SHIPPED, load_network, predict
+from cardiotrack.segment.network import SHIPPED, load_network
 from cardiotrack.segment.region import Region, heart_region
 from cardiotrack.training import datasets
 from cardiotrack.training.phantom_echo import echo_phantom

@@ -6,8 +6,9 @@ pytest.importorskip("onnx")
 
 import torch
 
+from benchmarks.prediction import predict
 from cardiotrack.messages import InputError
-from cardiotrack.segment.network import load_network, predict
+from cardiotrack.segment.network import load_network
 from cardiotrack.segment.region import SIZE, Region
 from cardiotrack.training.augment import augment_echo, augment_mr
 from cardiotrack.training.datasets import labelled_series
