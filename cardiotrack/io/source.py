@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from io import BytesIO
 from math import prod
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 from cardiotrack.messages import InputError, without_folders
@@ -26,8 +26,10 @@ WHOLE_FILE_BYTES = 2 * GIB
 PathLike = str | os.PathLike[str]
 
 SMALL_MEMBER_BYTES = 2**20
+_KEPT_ZIP_BYTES = 2**28
 
-_CONSULTED: ContextVar[dict[Path, str]] = ContextVar("consulted")
+_CONSULTED: ContextVar[tuple[dict[Path, str], ...]] = ContextVar("consulted", default=())
+"""The stamps of each open ``consulted_paths`` block."""
 
 
 def check_limit(name: str, count: int, limit: int, unit: str) -> None:
@@ -70,9 +72,10 @@ def reading(name: object, form: str) -> Iterator[None]:
 @contextmanager
 def consulted_paths() -> Iterator[dict[Path, str]]:
     """Each file and folder that readers look for in this block, with its ``stamp`` at that time."""
-    token = _CONSULTED.set({})
+    stamps: dict[Path, str] = {}
+    token = _CONSULTED.set((*_CONSULTED.get(), stamps))
     try:
-        yield _CONSULTED.get()
+        yield stamps
     finally:
         _CONSULTED.reset(token)
 
@@ -93,8 +96,9 @@ def _consult(path: Path, root: PathLike | None) -> None:
     with reading(path.name, "a path"):
         if root is not None and not path.resolve().is_relative_to(Path(root).resolve()):
             raise InputError(f"{path.name} lies outside the folder that may be read.")
-    if (consulted := _CONSULTED.get(None)) is not None and path not in consulted:
-        consulted[path] = stamp(path)
+    for stamps in _CONSULTED.get():
+        if path not in stamps:
+            stamps[path] = stamp(path)
 
 
 def confine(path: PathLike, root: PathLike | None = None) -> Path:
@@ -123,6 +127,8 @@ class Archive:
         check_limit(path.name, len(members), FILES, "files")
         unpacked = sum(member.file_size for member in members)
         check_limit(path.name, unpacked, UNPACKED_BYTES, "bytes once unpacked")
+        self.is_small = unpacked <= _KEPT_ZIP_BYTES
+        self.unpacked: dict[PurePath, bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive, (self.path,)
@@ -152,11 +158,19 @@ class Source:
     def has_suffix(self, *suffixes: str) -> bool:
         return self.name.lower().endswith(suffixes)
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether it is unpacked only once, since DICOM is opened for header and for pixels."""
+        return bool(self.archive and self.archive.is_small and self.size < SMALL_MEMBER_BYTES)
+
     def open(self) -> IO[bytes]:
         """A small member is unpacked at once, which verifies it and makes small reads fast."""
-        if self.archive and self.size < SMALL_MEMBER_BYTES:
-            return BytesIO(self.head(-1))
-        return self._stream()
+        if not self.archive or self.size >= SMALL_MEMBER_BYTES:
+            return self._stream()
+        content = self.archive.unpacked.get(self.path) or self.head(-1)
+        if self.is_kept:
+            self.archive.unpacked[self.path] = content
+        return BytesIO(content)
 
     def _stream(self) -> IO[bytes]:
         if self.archive:

@@ -17,6 +17,7 @@ from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.contour import CAVITY, SURFACE, Contour
 from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.arrays import Array, Floats, Points
+from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.image.timing import cine_positions
 from cardiotrack.mr.alignment import Alignment
@@ -146,10 +147,10 @@ def join_with_borders(
         tolerance = _BORDER_ERROR if contour.template is SURFACE else 0.0
         return follow_borders(result, seen.borders, tolerance=tolerance)
     heights = _heights(result["positions"].values[:, SURFACE.rim], stack).mean(axis=1)
-    masks = np.stack(
-        [ventricle_labels(stack.segmentation, sequence, p) for p in range(len(sequence))]
-    )
-    areas = (masks == CAVITY).sum(axis=(2, 3)) * grid_of(sequence).spacing[:2].prod()
+    labels_at = partial(ventricle_labels, stack.segmentation, sequence)
+    masks = np.stack(map_tasks(labels_at, range(len(sequence))))
+    pixels = (masks == CAVITY).sum(axis=(2, 3), dtype=np.int32)
+    areas = pixels * grid_of(sequence).spacing[:2].prod()
     tracked_size = enclosed_volume(result["positions"].values)
     base = _base_heights(stack, heights, ed_phase)
     volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)

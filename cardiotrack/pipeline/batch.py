@@ -15,36 +15,32 @@ from filelock import FileLock, Timeout
 
 from cardiotrack import __version__
 from cardiotrack.io.source import consulted_paths, stamp
-from cardiotrack.io.staging import RECORD, check_output, staged_output, written_files
+from cardiotrack.io.staging import (
+    RECORD,
+    check_output,
+    is_cut_short,
+    staged_output,
+    tidy_output,
+    written_files,
+)
 from cardiotrack.io.tables import write_table
+from cardiotrack.measures.glossary import leading_modality
 from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.case_list import FAILED, INDEX, RECEIPT, TABLE, ListedCase, read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
+from cardiotrack.pipeline.cohort import row_of, table_columns
+from cardiotrack.pipeline.cohort_files import AS_WRITTEN, carry_edits, lock_of, update_tables
+from cardiotrack.pipeline.patients import group_patients
 from cardiotrack.pipeline.record import FilePath, Record, lists_options
 from cardiotrack.pipeline.run import check_inputs_stay
-from cardiotrack.pipeline.table_edits import AS_WRITTEN, carry_edits
-from cardiotrack.pipeline.verdicts import keep_review, lock_of, row_of
+from cardiotrack.pipeline.verdicts import keep_review
 from cardiotrack.plots.movie import render_thumbnail
 from cardiotrack.plots.report import THUMBNAIL, render_cohort_page
 from cardiotrack.progress import Progress, silent
 
 _PACKAGE = Path(__file__).parents[1]
-_FIRST_COLUMNS = (
-    "case",
-    "status",
-    "reason",
-    "confidence",
-    "reliable",
-    *(
-        key + end
-        for key in ("edv_ml", "esv_ml", "ef_percent", "gls_percent")
-        for end in ("", "_low", "_high")
-    ),
-    "ed_phase",
-    "es_phase",
-)
 
 
 @lists_options
@@ -68,7 +64,8 @@ def run_batch(
     cases
         A table with the columns ``case``, ``input`` and any options, or a folder of studies.
     out
-        The folder for ``cohort.csv``, ``index.html`` and a folder a case.
+        The folder for ``cohort.csv``, the long tables, ``cohort.xlsx``, ``index.html`` and a
+        folder a case.
     scheduler, workers
         The address of a dask scheduler, or else how many processes to start on this machine.
     overwrite
@@ -95,8 +92,11 @@ def run_batch(
             write_table(table, stage / TABLE)
             (stage / INDEX).write_text(render_cohort_page(table, finished), "utf-8")
             added, copy = carry_edits(out, stage)
+        copies = update_tables(out)
+        group_patients(out, cohort, faults)
     table = table.join(added)
     table.attrs["edited_copy"] = copy
+    table.attrs["edited_copies"] = [copy, *copies] if copy else copies
     return table
 
 
@@ -141,10 +141,17 @@ def _track(
         progress("Starting the workers", 0.0)
         with connect(scheduler, workers=workers, most=len(due)) as client:
             progress(f"Tracked 0 of {len(due)} cases", 0.0)
-            outcomes = run_each(client, partial(_run, out=out, overwrite=overwrite), due)
-            for count, (case, outcome) in enumerate(outcomes, 1):
+            count, work = 0, partial(_run, out=out, overwrite=overwrite)
+
+            def on_idle() -> None:
+                progress("Waiting for a worker to join the scheduler", count / len(due))
+
+            for case, outcome in run_each(client, work, due, on_idle=on_idle):
                 if outcome:
                     faults[case.name] = _reason(outcome)
+                if isinstance(outcome, KilledWorker):
+                    _tidy(out / case.folder)
+                count += 1
                 progress(f"Tracked {count} of {len(due)} cases", count / len(due))
     return faults
 
@@ -153,6 +160,10 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     """Track a case on a worker. Returns why it failed, or nothing."""
     folder = out / case.folder
     try:
+        # A worker that died may have left this case half written, or done but not reported.
+        _tidy(folder)
+        if not overwrite and _is_done(case, out):
+            return ""
         replaces = overwrite or RECEIPT in written_files(folder)
         check_output(folder, overwrite=replaces)
         check_inputs_stay(case.record, folder)
@@ -170,6 +181,12 @@ def _run(case: ListedCase, *, out: Path, overwrite: bool) -> str:
     except Exception as error:  # Whatever goes wrong with one case must not stop the others.
         return _reason(error)
     return ""
+
+
+def _tidy(folder: Path) -> None:
+    if is_cut_short(folder):
+        with lock_of(folder):
+            tidy_output(folder)
 
 
 def _reason(outcome: str | BaseException) -> str:
@@ -212,7 +229,12 @@ def _table(cohort: list[ListedCase], faults: dict[str, str], out: Path) -> pd.Da
             row |= row_of(out / case.folder)
         rows.append(row)
     table = pd.DataFrame(rows)
-    table = table.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *table])))
+    is_mr = leading_modality(table.get("modality", ())) == "mr"
+    mid_wall = [key for key in ("gls_mid_percent", "gcs_mid_percent") if is_mr and key in table]
+    main = ("edv_ml", "esv_ml", "ef_percent", *mid_wall, "gls_percent")
+    first = ["case", "status", "reason", "confidence", "reliable"]
+    first += [key + end for key in main for end in ("", "_low", "_high")]
+    table = table.reindex(columns=table_columns([*first, "ed_phase", "es_phase", *table]))
     table = table.astype({"ed_phase": "Int64", "es_phase": "Int64"})
     listed = pd.DataFrame([dict(case.columns) for case in cohort])
     return table.join(listed.rename(columns={name: f"listed_{name}" for name in table}))

@@ -71,11 +71,17 @@ class Segmentation:
 
     @cached_property
     def _probabilities(self) -> Floats:
-        return softmax(self.logits, axis=1)
+        shares = np.empty_like(self.logits)
+        for phase, logits in enumerate(self.logits):  # One phase stays in the processor's cache.
+            shares[phase] = softmax(logits, axis=0)
+        return shares
 
     def probability(self, *labels: int) -> Floats:
         """``(phase, z, y, x)``: that a pixel belongs to any of these structures."""
-        return self._probabilities[:, np.isin(self.network.label_values, labels)].sum(axis=1)
+        total = np.zeros_like(self.logits[:, 0])
+        for own in np.flatnonzero(np.isin(self.network.label_values, labels)):
+            total += self._probabilities[:, own]
+        return total
 
     def areas(self, *labels: int) -> Floats:
         """``(phase, z)`` expected areas in mm²."""
@@ -147,14 +153,14 @@ def segment_phases(
 
     def predict(phases: Array) -> tuple[Floats, Floats]:
         frames = sequence.data[list(phases)].compute(scheduler=dask.get)
-        return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
+        logits, views = predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
+        return np.ascontiguousarray(logits.swapaxes(1, 2)), views
 
     # A task locates the square's pixels once, so each takes some tens of images.
     tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
     parts = map_tasks(predict, np.array_split(np.arange(len(sequence)), tasks))
     logits, views = (np.concatenate(each) for each in zip(*parts, strict=True))
     square = _grid_of_region(region, grid, logits.shape[-1], aspect)
-    logits = np.ascontiguousarray(logits.swapaxes(1, 2))
     return Segmentation(network, square, logits, views, sequence=sequence)
 
 

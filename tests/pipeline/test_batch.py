@@ -19,12 +19,12 @@ from cardiotrack.io.frames import read_image
 from cardiotrack.io.nifti import write_nifti, write_sequence
 from cardiotrack.io.sequence import open_sequence
 from cardiotrack.io.source import file_source
+from cardiotrack.io.tables import read_cells
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline import batch
 from cardiotrack.pipeline.batch import run_batch
 from cardiotrack.pipeline.case_list import read_cohort
 from cardiotrack.pipeline.cluster import connect, run_each
-from cardiotrack.pipeline.table_edits import read_cells
 from cardiotrack.simulate.echo import simulate_echo
 
 NAMES = ["plain", "=1+1", "../<b>up</b>", "other"]
@@ -168,7 +168,7 @@ def test_a_second_batch_is_refused_and_ctrl_c_stops_the_first_cleanly(cohort, tm
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as first:
-        next(said for said in first.stderr if said.startswith("Tracked 1"))
+        next(said for said in first.stderr if said.startswith(("Tracked 0", "Tracked 1")))
         with pytest.raises(InputError, match="Another batch"):
             run_batch(cohort / "cases.csv", tmp_path)
         os.killpg(first.pid, signal.SIGINT)  # As a terminal does.
@@ -191,6 +191,28 @@ def test_a_worker_killed_midway_loses_nothing(cohort, first_run, scheduler, tmp_
     assert len(cluster.scheduler.workers) == 1
     pd.testing.assert_frame_equal(table_in(tmp_path), first_run[1])
     assert not list(tmp_path.glob("*/.cardiotrack-partial-*"))
+
+
+def test_a_swap_of_files_that_a_killed_worker_left_halfway_is_undone(finished):
+    cases, out = finished
+    folder, before = out / "plain", written_times(out)
+    (folder / ".cardiotrack-previous").mkdir()
+    (folder / "case.json").rename(folder / ".cardiotrack-previous" / "case.json")
+    (folder / ".cardiotrack-partial-0").mkdir()
+    assert batch._run(read_cohort(cases, {}, out=out)[0], out=out, overwrite=False) == ""
+    assert written_times(out) == before
+    assert not [*folder.glob(".cardiotrack-p*")]
+
+
+def test_a_scheduler_without_workers_is_said_to_have_none(monkeypatch):
+    monkeypatch.setattr("cardiotrack.pipeline.cluster._QUIET_SECONDS", 0.05)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        LocalCluster(n_workers=0, protocol="tcp://", **local) as cluster,
+        connect(cluster.scheduler_address, workers=None, most=1) as client,
+    ):
+        outcomes = run_each(client, abs, [-1, -2], on_idle=lambda: cluster.scale(1))
+        assert dict(outcomes) == {-1: 1, -2: 2}
 
 
 def test_a_case_that_kills_its_workers_fails_alone_and_all_listen_on_loopback():
