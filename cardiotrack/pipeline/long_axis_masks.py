@@ -7,7 +7,7 @@ from cardiotrack.anatomy.contour import LEFT_ATRIUM
 from cardiotrack.anatomy.geometry import voxelise, voxelise_polygon
 from cardiotrack.image.cycle import covers_cycle
 from cardiotrack.image.sequence import grid_of
-from cardiotrack.mr.timing import frame_positions, frames_at
+from cardiotrack.image.timing import frame_positions, frames_at
 from cardiotrack.result.chambers import ATRIUM, chambers_of
 from cardiotrack.result.dataset import placement_of
 from cardiotrack.result.motion import ventricle_labels
