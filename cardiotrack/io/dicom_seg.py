@@ -46,7 +46,8 @@ _VALIDATORS: dict[str, Any] = {
 
 def dataset(**elements: Any) -> Dataset:
     made = Dataset()
-    made.update(elements)
+    for keyword, value in elements.items():
+        setattr(made, keyword, value)
     return made
 
 

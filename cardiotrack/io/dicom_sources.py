@@ -3,6 +3,7 @@
 Sequences hold no headers, which keeps the patient's identity out of every other output.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -95,7 +96,7 @@ def _key(pixels: Array) -> int:
 
 
 def _distance(source: SourceFrame, grid: Grid, z: int) -> float:
-    return round(float(np.linalg.norm(source.position - grid.to_lps(np.array([0, 0, z])))), 1)
+    return round(math.dist(np.asarray(source.position), grid.to_lps(np.array([0, 0, z]))), 1)
 
 
 def _check_identifiers(files: set[DicomFile]) -> None:

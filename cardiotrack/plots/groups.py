@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import holoviews as hv
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cardiotrack.measures.glossary import describe
 from cardiotrack.messages import InputError
@@ -22,7 +23,7 @@ def group_plot(
 ) -> hv.Overlay:
     """A dot for each case, and lines at each group's mean and at one SD to either side."""
     groups = _with_rows({name: rows.dropna(subset=key) for name, rows in groups.items()}, key)
-    places, bars = [], []
+    places, bars = list[float](), list[ArrayLike]()
     for x, rows in enumerate(groups.values()):
         places += list(x + np.linspace(-_SPREAD, _SPREAD, len(rows) + 2)[1:-1])
         mean, sd = rows[key].mean(), np.nan_to_num(rows[key].std())

@@ -61,7 +61,7 @@ class CohortChoices(param.Parameterized):
     cohort = param.String(doc="Empty is the first that the server offers.")
     measure = param.String("ef_percent")
     reference = param.String()
-    view = param.Selector(objects=["Cases", "Groups"])
+    view: param.Selector = param.Selector(objects=["Cases", "Groups"])
     group = param.String(doc="Empty is the first of the user's columns that forms groups.")
     compared = param.String()
     bullseye = param.String()
