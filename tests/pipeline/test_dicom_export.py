@@ -7,6 +7,7 @@ import pytest
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
+from cardiotrack.image.beats import Beat, cut_to_beat
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.dicom_seg import describe_segments, identity_of, segmentations
 from cardiotrack.io.dicom_sources import Origin, source_frames
@@ -87,6 +88,13 @@ def test_each_slice_refers_to_its_own_image_and_a_missing_one_to_none(tmp_path, 
         found = masks.get_pixels_by_source_instance([one.SOPInstanceUID for one in images[2::5]])
     assert np.array_equal(7 * found[..., 0], labels[2, [0, 2, 3]])
     assert (masks.NumberOfFrames, masks.PatientID) == (4, writers.PATIENT["PatientID"])
+
+
+def test_a_later_beat_refers_to_its_own_frames(echo, tmp_path):
+    path = save_loop(echo, tmp_path / "a.dcm", **UIDS)
+    beat = cut_to_beat(open_sequence(path), Beat(range(3, 7), 4.0, 3))
+    sources = source_frames(beat, Origin(path).dicom_files())
+    assert [one.frame for one in sources.values()] == [3, 4, 5, 6]
 
 
 def test_what_cannot_be_referred_to_is_refused_before_tracking(echo, tmp_path, monkeypatch):
