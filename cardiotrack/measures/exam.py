@@ -46,6 +46,9 @@ def measure_exam(
     summary = {key: lead[key] for key in _OF_THE_LEAD if key in lead.summary} | combined.summary
     summary |= {"beats": min(one["beats"] for one in combined.views.values()), "views": named}
     notes = [*combined.notes, *combined.quality.intervals.notes]
+    if max(one["beats"] for one in combined.views.values()) > 1:
+        counts = ", ".join(f"{one['beats']} in {view}" for view, one in combined.views.items())
+        notes.append(f"The summary is the mean over beats: {counts}. Curves are of one in each.")
     if not set(BIPLANE) <= set(views):
         stems = ("edv_ml", "esv_ml", "sv_ml", "ef_percent", "volume_method")
         summary |= {key: value for key, value in lead.summary.items() if key.startswith(stems)}
@@ -66,8 +69,8 @@ def measure_exam(
         segments=combined.segments,
         segment_curves=_segment_curves(combined.views, phases, combined.segments["segment"]),
         quality=combined.quality,
-        walls_named=True,
-        handed=True,
+        walls_named=not combined.segments.empty,
+        handed=not combined.segments.empty,
         beats=pd.DataFrame(),
     )
 
@@ -95,7 +98,8 @@ def _curves(
         walls = [
             _at(views[view]["positions"].values, np.nan_to_num(phases[view])) for view in BIPLANE
         ]
-        volumes = np.where(np.isnan(phases["2ch"]), np.nan, biplane_volume(*walls) / 1000)
+        sizes = [_at(measures[one].curves["size_percent"].values, phases[one]) for one in BIPLANE]
+        volumes = np.where(np.isnan(sizes).any(axis=0), np.nan, biplane_volume(*walls) / 1000)
         curves["volume_ml"], curves["size_percent"] = (
             volumes,
             100 * volumes / volumes[lead["ed_phase"]],

@@ -87,6 +87,10 @@ class Exam:
                 f"`{stray[0]}` describes one loop, and {self.name} holds several. Give it in "
                 "`per_loop`, and the loops' views in `series`."
             )
+        if record.get("modality", "echo") != "echo":
+            raise InputError(
+                f"The input is an echo exam, so `modality` cannot be {record['modality']}."
+            )
         if saved is not None:
             record.setdefault("series", record_of(saved).get("series", {}))
         table = self.table(record.get("series", {}), saved, progress)

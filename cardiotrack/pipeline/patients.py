@@ -21,13 +21,12 @@ from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT, SUMMARY, combine_files
 from cardiotrack.pipeline.case_list import (
     BY_PATIENT,
-    DONE,
     FAILED,
     RECEIPT,
     ListedCase,
     folder_names,
 )
-from cardiotrack.pipeline.cohort import REJECTED, rounded_cell
+from cardiotrack.pipeline.cohort import REJECTED, cells_of, table_columns
 from cardiotrack.pipeline.cohort_files import lock_of
 from cardiotrack.pipeline.verdicts import revision_of
 from cardiotrack.result.views import views_of
@@ -41,13 +40,12 @@ _OCCASIONS = (
     "exam",
     "session",
     "timepoint",
-    "time_point",
     "date",
     "study_date",
 )
 """Columns that tell one patient's examinations apart."""
 _FIRST = ("status", "reason", "views", "confidence", "reliable", "volume_method")
-_OF_ONE_RUN = ("absent", "ed_phase", "es_phase", "track_seconds")
+_OF_ONE_RUN = ("ed_phase", "es_phase", "track_seconds")
 
 Group = dict[str, Any]
 
@@ -138,15 +136,10 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
     if not views:
         raise InputError(" ".join(left_out))
     folder = _joined(out, group, views)
-    summary = {
-        key: rounded_cell(one, key)
-        for key, one in _summary(out / folder).items()
-        if key not in _OF_ONE_RUN
-    }
-    texts = {key: " ".join(one) for key, one in summary.items() if isinstance(one, list)}
+    cells = cells_of(_summary(out / folder))
     named = ", ".join(f"{views[view][0]} as {view}" for view in VIEW_NAMES if view in views)
-    about = {"status": DONE, "reason": with_flags(" ".join(left_out)), "views": named}
-    return summary | texts | about | {"folder": folder}
+    about = {"reason": with_flags(" ".join(left_out)), "folder": folder}
+    return {"views": named} | {key: cells[key] for key in cells if key not in _OF_ONE_RUN} | about
 
 
 def _joined(out: Path, group: Group, views: Mapping[str, tuple[str, Path]]) -> str:
@@ -181,7 +174,7 @@ def _table(groups: list[Group]) -> pd.DataFrame:
     keys, rows, listed = (
         pd.DataFrame([one[part] for one in groups]) for part in ("key", "row", "columns")
     )
-    rows = rows.reindex(columns=list(dict.fromkeys([*_FIRST, *rows])))
+    rows = rows.reindex(columns=table_columns([*_FIRST, *rows]))
     listed = listed.drop(columns=list(keys)).rename(
         columns={name: f"listed_{name}" for name in rows}
     )

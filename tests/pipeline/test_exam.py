@@ -81,6 +81,7 @@ def test_views_of_unlike_length_are_unreliable(case):
     ("options", "words"),
     [
         ({"ed_phase": 2}, "per_loop"),
+        ({"modality": "mr"}, "echo exam"),
         ({"per_loop": "B:ed_phase=2"}, "not in use"),
         ({"per_loop": "A:bsa=2"}, "one loop's option"),
         ({"series": {"Z": "4ch"}}, "no loop Z"),
