@@ -1,11 +1,13 @@
 """Join the apical views of each patient in a cohort, whose case list has a ``patient`` column."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -44,6 +46,8 @@ _OCCASIONS = (
     "study_date",
 )
 """Columns that tell one patient's examinations apart."""
+_NOBODY = re.compile(r"\W*(n/?a|nan|none|null|unknown|missing)?\W*|#.*[!?]", re.IGNORECASE)
+"""What stands for an empty cell, or for a spreadsheet's error. Such cases are no one patient's."""
 _FIRST = ("status", "reason", "views", "confidence", "reliable", "volume_method")
 _OF_ONE_RUN = ("ed_phase", "es_phase", "track_seconds")
 
@@ -54,8 +58,9 @@ def group_patients(out: Path, cohort: Sequence[ListedCase], failed: Collection[s
     """Write ``by-patient/`` for a batch that has just run."""
     cases = defaultdict(list)
     for case in cohort:
-        if "patient" in case.columns:
-            key = tuple((n, case.columns[n]) for n in ("patient", *_OCCASIONS) if n in case.columns)
+        cells = {name: normalize("NFC", cell) for name, cell in case.columns.items()}
+        if not _NOBODY.fullmatch(cells.get("patient", "")):
+            key = tuple((name, cells[name]) for name in ("patient", *_OCCASIONS) if name in cells)
             cases[key].append(case)
     folders = folder_names([" ".join(value for _, value in key) for key in cases])
     groups = [

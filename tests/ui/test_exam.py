@@ -15,6 +15,7 @@ four,exam/one/A,p1,1,b
 two,exam/two/C,p1,1,b
 later,exam/one/B,p1,2,b
 stranger,stranger.dcm,p1,2,b
+nameless,missing.dcm,#N/A,,
 """
 
 
@@ -51,7 +52,7 @@ def test_a_batch_gives_a_row_for_each_patient_and_visit(data):
     assert files["views"] == "four as 4ch, two as 2ch" and files["group"] == "b"
     assert files["ef_percent"] == pytest.approx(exam["ef_percent"], abs=0.06)
     assert mixed["status"] == "failed" and "PatientID differs" in mixed["reason"]
-    assert len(pd.read_csv(data / "out/cohort.csv")) == 5
+    assert len(pd.read_csv(data / "out/cohort.csv")) == 6
 
 
 def test_each_view_of_an_exam_is_corrected_and_saved(data, open_explorer, drag, settle):
