@@ -73,7 +73,7 @@ def run_batch(data, **options):
     """In this process, since starting workers takes longer than these cases do."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batch, "connect", lambda *_, **__: nullcontext())
-        patch.setattr(batch, "run_each", lambda _, run, due: ((one, run(one)) for one in due))
+        patch.setattr(batch, "run_each", lambda _, run, due, **__: ((one, run(one)) for one in due))
         return batch.run_batch(data / "cases.csv", data / "out", **options).set_index("case")
 
 

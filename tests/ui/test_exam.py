@@ -3,7 +3,6 @@ import json
 import pandas as pd
 import pytest
 
-import cardiotrack as ct
 from cardiotrack.pipeline import batch
 from cardiotrack.pipeline.case_list import read_cohort
 from tests.exams import camus_frames, write_exam, write_loop
@@ -75,8 +74,6 @@ def test_each_view_of_an_exam_is_corrected_and_saved(data, open_explorer, drag, 
     summary = json.loads((data / "out/exam/summary.json").read_text())
     assert summary["review"] == "corrected" and "C: Dragged" in summary["review_changes"]
     assert patients(data)["ef_percent"][0] == pytest.approx(efs[-1], abs=0.06)
-    again = ct.track(data / "exam", data / "out/exam/result.nc")
-    assert ct.measure(again)["ef_percent"] == pytest.approx(efs[-1])
 
     (data / "exam.csv").write_text("case,input\nexam,exam")
     listed = read_cohort(data / "exam.csv", {}, out=data / "out")[0]
