@@ -82,7 +82,7 @@ def motion(
     labels
         The masks' values, as in cavity=3,myocardium=2.
     simulated
-        Train on this many simulated hearts instead. 200 gives the model that ships.
+        Train on this many simulated hearts instead. 100 gives the model that ships.
     kind
         Simulate only this kind of heart. Repeat it for more kinds.
     overwrite

@@ -32,14 +32,17 @@ from cardiotrack.registration.flow_equation import match_patches, patch_offsets,
 from cardiotrack.registration.optical_flow import FlowField, cells_over, lucas_kanade
 from cardiotrack.result.corrections import Corrections
 
-_IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.5, 3.5)
-"""The lattice's spacing and the window's standard deviation."""
+_IN_VOLUME, _IN_PLANE = (4.0, 2.7), (2.0, 3.0)
+"""The lattice's spacing and the window's standard deviation. A cell spans an even number of the
+finest voxels: an odd one puts its samples on voxel centres, where the interpolated gradient is
+one-sided, and noise then drives the flow one way."""
 _BAND = 8.0
 """How far from the wall's path the flow is computed."""
 _GRADIENT_BLUR = 2.0
 """Unsmoothed, the weight of a point would flicker with the speckle under it."""
 _RESIDUAL_BOX = 10.0
-_METHOD_AT_BALANCE = {0.0: "global", 1.0: "local"}
+BALANCES = {"local": 1.0, "global": 0.0}
+"""The balance at which the combination is one of its two trackers."""
 
 
 def _band(region: HeartRegion, lattice: Grid) -> Array:
@@ -252,7 +255,7 @@ class Combination:
         return self._wall_motion.result(
             positions,
             outer,
-            method=_METHOD_AT_BALANCE.get(settings.balance, "combined"),
+            method={at: name for name, at in BALANCES.items()}.get(settings.balance, "combined"),
             confidence=np.array(confidence),
             evidence=evidence,
             parameters=asdict(settings),

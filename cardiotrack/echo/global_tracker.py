@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cardiotrack.anatomy.contour import ANGLES, LEVELS, SURFACE, template_of
+from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.anatomy.vectors import fit_similarity
 from cardiotrack.arrays import Floats, Points
 from cardiotrack.echo.motion_model import MotionModel
@@ -20,7 +21,11 @@ from cardiotrack.messages import InputError
 from cardiotrack.registration.flow_equation import SYMMETRIC, match_cubes
 
 _WARPS = 3
-_WINDOW_COUNT, _WINDOW_WIDTH = 300, 6.0
+_WINDOW_COUNT, _WINDOW_WIDTH = 300, 8.0
+_WINDOW_DEPTH = -2.0
+"""Windows lie mostly in the cavity, since the muscle behind the border moves less than it does."""
+_FAINTEST = 0.03
+"""A window with less than this share of the mean squared gradient is taken as blank."""
 _FINITE_STEP = 1e-3
 
 _IN_SURFACE = {
@@ -83,7 +88,8 @@ def _fit_on_level(
     region: HeartRegion, placed: _PlacedModel, level: PyramidLevel, weights: Floats
 ) -> tuple[Floats, float]:
     """Build ``R c = e`` over all phases (equation 12) about the present weights, and solve it."""
-    wall = region.contour.endo[region.contour.template.is_wall]
+    endo, is_wall = region.contour.endo, region.contour.template.is_wall
+    wall = (endo + _WINDOW_DEPTH * region.unit_mm * outward_normals(endo))[is_wall]
     ed_points = wall[:: max(1, len(wall) // _WINDOW_COUNT) | 1]
     width_mm, samples = _WINDOW_WIDTH * region.unit_mm, 3 if region.plane is None else 8
     moves, steps = placed.from_ed(weights), placed.steps(weights)
@@ -99,8 +105,13 @@ def _fit_on_level(
         homogeneous = np.column_stack([centres, np.ones(len(centres))])
         jacobians = np.tensordot(homogeneous, step_jacobians[pair], 1)  # (point, xyz, mode)
         rows = jacobians.reshape(-1, len(weights))
-        matrix = rows.T @ (match.tensors[:, SYMMETRIC] @ jacobians).reshape(rows.shape)
-        return matrix, -match.mismatch_gradients.ravel() @ rows, 2 * float(match.mismatch.mean())
+        # Equation 12's weight w. Without it the brightest echoes, often the stillest, set the fit.
+        energy = match.tensors[:, np.diag(SYMMETRIC)].sum(axis=1, keepdims=True)
+        w = 1 / (energy + _FAINTEST * energy.mean() + 1e-6)
+        w /= w.mean()
+        matrix = rows.T @ ((w * match.tensors)[:, SYMMETRIC] @ jacobians).reshape(rows.shape)
+        vector = -(w * match.mismatch_gradients).ravel() @ rows
+        return matrix, vector, 2 * float(np.mean(w[:, 0] * match.mismatch))
 
     matrices, vectors, mismatches = zip(*map_tasks(equations, range(len(steps))), strict=True)
     mismatch = float(np.mean(mismatches))

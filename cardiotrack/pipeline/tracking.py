@@ -12,7 +12,7 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.echo.anatomy import with_borders, with_view
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.combination import BALANCES, Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.io.units import with_credible_units
@@ -41,7 +41,6 @@ from cardiotrack.result.dataset import withheld_of
 
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
-_BALANCES = {"local": 1.0, "global": 0.0}
 _SMALL_ADULT_MM = {"surface": 28.0, "apical": 26.0, "ring": 18.0}
 _NO_ES = "The sequence stops before end-systole: the cavity is still emptying."
 _NO_ED = "The sequence does not show end-diastole: it starts in systole, or stops in filling."
@@ -109,8 +108,8 @@ class Tracking:
                 result = with_corrections(with_borders(result, seen), self._corrections)
         else:
             weights = weights_of(self.record)
-            if method in _BALANCES:
-                weights["balance"] = _BALANCES[method]
+            if method in BALANCES:
+                weights["balance"] = BALANCES[method]
             result = self.combination().result(**weights)
         return with_view(result, self.images.sequence, view) if view else result
 

@@ -17,6 +17,9 @@ from cardiotrack.simulate.heart import KINDS, make_heart
 
 _TRAINING_SEED = 100_000
 """Far from the seeds of the simulated patients that trackers are scored on."""
+_SHEAR, _SHIFT = 0.05, 0.07
+"""By how much real hearts' affine motion to end-systole varies more than the simulator's: standard
+deviations of a ratio, and of a shift in ventricle sizes. ``benchmarks.motion_spread`` gives them."""
 
 
 def _from_end_diastole(path: Path, labels: str | None) -> Points:
@@ -45,14 +48,22 @@ def train_motion(
     return model
 
 
-def simulated_motion_model(count: int = 200, *, kinds: Sequence[str] = KINDS) -> MotionModel:
+def _swung(beat: Points, rng: np.random.Generator) -> Points:
+    """The beat with a random affine added, which grows as the ventricle contracts."""
+    sizes, offsets = ventricle_size(beat), beat - beat[0].mean(axis=0)
+    contraction = (sizes[0] - sizes) / (sizes[0] - sizes.min())
+    moves = offsets @ rng.normal(0, _SHEAR, (3, 3)) + rng.normal(0, _SHIFT * sizes[0], 3)
+    return beat + contraction[:, np.newaxis, np.newaxis] * moves
+
+
+def simulated_motion_model(count: int = 100, *, kinds: Sequence[str] = KINDS) -> MotionModel:
     """With the defaults, the model that ships.
 
     Each heart's septum faces another way, since an echo does not say where it lies.
     """
-    trajectories = []
+    trajectories, rng = [], np.random.default_rng(_TRAINING_SEED)
     for n in range(count):
         heart = make_heart(kinds[n % len(kinds)], seed=_TRAINING_SEED + n)
         beat = heart.trajectories(heart.endo, np.arange(2 * STEPS) / (2 * STEPS))
-        trajectories.append(turned(beat, 7 * n % ANGLES))
+        trajectories.append(turned(_swung(beat, rng), 7 * n % ANGLES))
     return train_motion_model(trajectories, description=f"trained on {count} simulated hearts")

@@ -3,7 +3,7 @@ import pytest
 
 from cardiotrack.anatomy.geometry import outward_normals
 from cardiotrack.echo.combination import Combination, Weighting, prepare_combination
-from cardiotrack.echo.pipeline import track_echo
+from cardiotrack.pipeline.run import track
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.training.motion import simulated_motion_model
 
@@ -35,8 +35,9 @@ def test_the_model_repairs_the_drop_out(echo, combination):
 
 def test_reweighting_equals_a_fresh_run(echo, combination):
     combination.result(balance=0.2)
-    fresh = track_echo(echo.sequence, echo.contour, ed_phase=0, balance=0.7, exponent=1.0)
-    assert combination.result(balance=0.7, exponent=1.0).identical(fresh)
+    fresh = track(echo.sequence, echo.contour, ed_phase=0, balance=0.7, exponent=1.0)
+    reweighted = combination.result(balance=0.7, exponent=1.0)
+    assert reweighted.equals(fresh[list(reweighted)])
 
 
 def test_the_global_tracker_is_affine_and_the_blend_is_stepwise(echo, combination):

@@ -17,6 +17,7 @@ from cardiotrack.echo.pipeline import METHODS, track_echo
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import grid_of, make_sequence
 from cardiotrack.messages import InputError
+from cardiotrack.pipeline.run import track
 from cardiotrack.result.dataset import deformation_of, warnings_of
 from cardiotrack.simulate.echo import simulate_echo
 from tests.shapes import centred_grid, circle, turn
@@ -171,23 +172,23 @@ def test_a_frozen_loop_shows_no_motion(small_echo):
     [
         ({"method": "best"}, "no method 'best'"),
         ({"balance": 1.5}, "`balance` must lie"),
-        ({"exponent": float("nan")}, "`exponent` must be"),
+        ({"exponent": -1}, "`exponent` must"),
         ({"method": "joint", "balance": 0.2}, "takes no motion model or weights"),
-        ({"corrections": {0: np.zeros((5, 3))}}, "other than ED"),
+        ({"correction": {0: np.zeros((1298, 3))}}, "other than ED"),
     ],
 )
 def test_wrong_settings_are_named(small_echo, settings, cause):
     with pytest.raises(InputError, match=cause):
-        track_echo(small_echo.sequence, small_echo.contour, ed_phase=0, **settings)
+        track(small_echo.sequence, small_echo.contour, ed_phase=0, **settings)
 
 
-def test_camus_end_systole_agrees_with_the_experts(real_data):
-    scores = [
-        case.dice(
-            labels_at(track_echo(case.sequence, case.ed, ed_phase=case.ed_phase), case.es_phase),
-            CAVITY,
-        )
-        for case in camus_cases(real_data)
-    ]
+@pytest.mark.parametrize(("method", "least_dice"), [("joint", 0.93), ("combined", 0.91)])
+def test_camus_end_systole_agrees_with_the_experts(real_data, method, least_dice):
+    scores, ef_errors = [], []
+    for case in camus_cases(real_data):
+        result = track_echo(case.sequence, case.ed, ed_phase=case.ed_phase, method=method)
+        scores.append(case.dice(labels_at(result, case.es_phase), CAVITY))
+        ef_errors.append(ef(result["positions"][[case.ed_phase, case.es_phase]]) - case.ef_percent)
     assert len(scores) == 10
-    assert np.mean(scores) >= 0.90
+    assert np.mean(scores) >= least_dice
+    assert abs(np.mean(ef_errors)) < 5

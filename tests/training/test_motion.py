@@ -29,7 +29,7 @@ def test_a_model_learns_the_ejection_of_masks_that_start_at_any_phase(tmp_path):
 
 
 def test_the_documented_command_rebuilds_the_shipped_model(tmp_path):
-    main(["train", "motion", "--simulated", "200", "--out", str(tmp_path / "model.npz")])
+    main(["train", "motion", "--simulated", "100", "--out", str(tmp_path / "model.npz")])
     rebuilt = load_model(tmp_path / "model.npz")
     assert np.allclose(rebuilt.mean_steps, default_model().mean_steps, atol=1e-6)
     assert np.allclose(rebuilt.variances, default_model().variances)
