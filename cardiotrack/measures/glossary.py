@@ -86,7 +86,9 @@ STRAIN_INDICES = {
     "rate_per_s": Quantity("{} rate", "1/s", 2, "time phases"),
     "peak_percent": Quantity("peak {}", "%", 1, "end-systole", "The peak is that of all phases."),
     "peak_systolic_percent": Quantity("peak systolic {}", "%", 1, "systole end-systole"),
-    "post_systolic_percent": Quantity("post-systolic {}", "%", 1, "diastole", "This is the further change after ES."),
+    "post_systolic_percent": Quantity(
+        "post-systolic {}", "%", 1, "diastole", "This is the further change after ES."
+    ),
     "time_to_peak_ms": Quantity("time to peak {}", "ms", 0, "time systole end-systole"),
     "peak_rate_per_s": Quantity("peak systolic {} rate", "1/s", 2, "time systole end-systole"),
     "early_rate_per_s": Quantity("early diastolic {} rate", "1/s", 2, "time early-filling"),
