@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -24,6 +24,7 @@ from cardiotrack.io.store import open_result, save_result
 from cardiotrack.io.tables import write_table
 from cardiotrack.measures.apical_views import CombinedViews, combine_apical_views
 from cardiotrack.measures.measure import Measures, measure
+from cardiotrack.measures.quality import Quality
 from cardiotrack.measures.ventricle import TrackedVentricle
 from cardiotrack.messages import InputError, with_flags
 from cardiotrack.pipeline.meshes import write_surfaces
@@ -91,18 +92,14 @@ class Analysis:
             for key, value in plain.items()
             if isinstance(value, float) and not math.isfinite(value)
         }
+        notes = [*measures.notes, *notes_of(self.result)]
         long_axis = "seen" if TrackedVentricle.of(self.result).sees_long_axis else "assumed"
         return {
             **{key: value for key, value in plain.items() if key not in undefined},
             **({} if attrs["geometry"] == "ring" else {"long_axis_motion": long_axis}),
             "walls_known": known_walls(measures.walls_named, measures.handed),
             **self.review,
-            "warnings": [with_flags(warning) for warning in measures.quality.warnings],
-            "warning_codes": [warning.code for warning in measures.quality.warnings],
-            "notes": list(
-                dict.fromkeys(map(with_flags, [*measures.notes, *notes_of(self.result)]))
-            ),
-            "absent": {key: with_flags(why) for key, why in (measures.absent | undefined).items()},
+            **_messages(measures.quality, notes, measures.absent | undefined),
         }
 
     @cached_property
@@ -277,6 +274,16 @@ def write_outputs(
     return analysis.write(folder, overwrite=overwrite)
 
 
+def _messages(quality: Quality, notes: Iterable[str], absent: Mapping[str, str]) -> dict[str, Any]:
+    """The texts of a ``summary.json``, which name options by their flags."""
+    return {
+        "warnings": [with_flags(warning) for warning in quality.warnings],
+        "warning_codes": [warning.code for warning in quality.warnings],
+        "notes": list(dict.fromkeys(map(with_flags, notes))),
+        "absent": {key: with_flags(why) for key, why in absent.items()},
+    }
+
+
 def _loops_table(result: xr.Dataset) -> pd.DataFrame:
     table = pd.DataFrame(loops_of(result)).astype({"frames": "Int64"})
     return table.assign(reason=table["reason"].map(with_flags))
@@ -304,12 +311,7 @@ def combine_files(
         view: open_result(path / RESULT if path.is_dir() else path) for view, path in paths.items()
     }
     combined = combine_apical_views(results, standard_display=standard_display, bsa_m2=bsa_m2)
-    summary = combined.summary | {
-        "warnings": [with_flags(warning) for warning in combined.quality.warnings],
-        "warning_codes": [warning.code for warning in combined.quality.warnings],
-        "notes": list(map(with_flags, combined.notes)),
-        "absent": combined.absent,
-    }
+    summary = combined.summary | _messages(combined.quality, combined.notes, combined.absent)
     segments = combined.segments
     with staged_output(out, overwrite=overwrite) as stage:
         (stage / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", "utf-8")

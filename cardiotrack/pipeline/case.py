@@ -15,7 +15,6 @@ from cardiotrack.anatomy.contour import Contour
 from cardiotrack.echo.combination import Combination
 from cardiotrack.io.dicom_sources import Origin, source_frames
 from cardiotrack.io.source import Source
-from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.volumes import body_surface
@@ -180,12 +179,9 @@ class Case:
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The record checked, with each file read, and with all that a saved result brings."""
-        record, saved = parse_record(given), None
-        start: Any = record.get("contour")
-        if isinstance(start, Path) and start.suffix == ".nc":
-            start = open_result(start, root=self._files.root_of(start))
-        if isinstance(start, xr.Dataset):
-            saved, record = start, _inherit(record, record_of(start))
+        record = parse_record(given)
+        if (saved := self._files.open_saved(record.get("contour"))) is not None:
+            record = _inherit(record, record_of(saved))
         # Small files come first, so that a slip costs no wait.
         record = map_files(record, self._files.open_small)
         body_surface(record.get("height"), record.get("weight"))

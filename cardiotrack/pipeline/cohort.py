@@ -36,13 +36,13 @@ def row_of(folder: Path) -> dict[str, Any]:
 
 def cells_of(summary: dict[str, Any]) -> dict[str, Any]:
     """A summary with rounded numbers, lists as text, and each absent measure's reason."""
-    cells = {key: rounded_cell(value, key) for key, value in summary.items() if key != "absent"}
+    cells = {key: _rounded(value, key) for key, value in summary.items() if key != "absent"}
     cells |= {key: " ".join(summary[key]) for key in ("warnings", "warning_codes", "notes")}
     cells["status"] = REJECTED if summary.get("review") == REJECTED else DONE
     return cells | {key + ABSENT: reason for key, reason in summary["absent"].items()}
 
 
-def rounded_cell(value: Any, column: str) -> Any:
+def _rounded(value: Any, column: str) -> Any:
     quantity = quantity_of(column)
     return quantity.rounded(value) if quantity and isinstance(value, float) else value
 

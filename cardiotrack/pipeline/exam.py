@@ -16,7 +16,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.dicom_sources import Origin
 from cardiotrack.io.exam import ExamFile, exam_files
 from cardiotrack.io.sequence import open_source
-from cardiotrack.io.store import open_result
 from cardiotrack.io.study import SortingError, states_examination
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import CaseWarning, InputError
@@ -162,10 +161,8 @@ def saved_view(saved: xr.Dataset | None, view: str, name: str) -> xr.Dataset | N
 
 def _saved_exam(record: dict[str, Any], allowed: RecordFiles) -> xr.Dataset | None:
     """Take an exam's result out of the record."""
-    start = record.get("contour")
-    if isinstance(start, Path) and start.suffix == ".nc":
-        start = open_result(start, root=allowed.root_of(start))
-    if not (isinstance(start, xr.Dataset) and loops_of(start)):
+    start = allowed.open_saved(record.get("contour"))
+    if start is None or not loops_of(start):
         return None
     del record["contour"]
     return start

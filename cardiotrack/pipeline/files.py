@@ -13,6 +13,7 @@ from cardiotrack.arrays import Points
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.contour import open_contour
 from cardiotrack.io.source import confine, consulted_paths, file_source, stamp
+from cardiotrack.io.store import open_result
 from cardiotrack.io.tables import read_points
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.cache import StageCache, key_of
@@ -25,6 +26,12 @@ from cardiotrack.pipeline.saved import (
 class RecordFiles:
     def __init__(self, roots: Sequence[Path], cache: StageCache) -> None:
         self.roots, self._cache = roots, cache
+
+    def open_saved(self, start: Any) -> xr.Dataset | None:
+        """The result that a record's ``contour`` is, or names. None for any other contour."""
+        if isinstance(start, Path) and start.suffix == ".nc":
+            return open_result(start, root=self.root_of(start))
+        return start if isinstance(start, xr.Dataset) else None
 
     def open_small(self, option: str, value: Any) -> Any:
         """A point list or a trained model. Contours wait for the images."""

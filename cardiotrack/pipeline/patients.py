@@ -27,7 +27,7 @@ from cardiotrack.pipeline.case_list import (
     ListedCase,
     folder_names,
 )
-from cardiotrack.pipeline.cohort import REJECTED, rounded_cell
+from cardiotrack.pipeline.cohort import REJECTED, cells_of
 from cardiotrack.pipeline.cohort_files import lock_of
 from cardiotrack.pipeline.verdicts import revision_of
 from cardiotrack.result.views import views_of
@@ -47,7 +47,7 @@ _OCCASIONS = (
 )
 """Columns that tell one patient's examinations apart."""
 _FIRST = ("status", "reason", "views", "confidence", "reliable", "volume_method")
-_OF_ONE_RUN = ("absent", "ed_phase", "es_phase", "track_seconds")
+_OF_ONE_RUN = ("ed_phase", "es_phase", "track_seconds")
 
 Group = dict[str, Any]
 
@@ -138,15 +138,10 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
     if not views:
         raise InputError(" ".join(left_out))
     folder = _joined(out, group, views)
-    summary = {
-        key: rounded_cell(one, key)
-        for key, one in _summary(out / folder).items()
-        if key not in _OF_ONE_RUN
-    }
-    texts = {key: " ".join(one) for key, one in summary.items() if isinstance(one, list)}
+    summary = {key: one for key, one in _summary(out / folder).items() if key not in _OF_ONE_RUN}
     named = ", ".join(f"{views[view][0]} as {view}" for view in VIEW_NAMES if view in views)
     about = {"status": DONE, "reason": with_flags(" ".join(left_out)), "views": named}
-    return summary | texts | about | {"folder": folder}
+    return cells_of(summary | {"absent": {}}) | about | {"folder": folder}
 
 
 def _joined(out: Path, group: Group, views: Mapping[str, tuple[str, Path]]) -> str:
