@@ -12,7 +12,7 @@ import xarray as xr
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
 from cardiotrack.echo.anatomy import with_borders, with_view
-from cardiotrack.echo.combination import Combination, prepare_combination
+from cardiotrack.echo.combination import BALANCES, Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
 from cardiotrack.measures.apical_views import with_standard_display
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
 COMBINED_OPTIONS = (*_WEIGHTS, "model")
-_BALANCES = {"local": 1.0, "global": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +99,8 @@ class Tracking:
                 result = with_corrections(with_borders(result, seen), self._corrections)
         else:
             weights = weights_of(self.record)
-            if method in _BALANCES:
-                weights["balance"] = _BALANCES[method]
+            if method in BALANCES:
+                weights["balance"] = BALANCES[method]
             result = self.combination().unchecked_result(**weights)
         return with_view(result, self.images.sequence, view) if view else result
 
