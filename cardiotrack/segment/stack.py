@@ -191,10 +191,10 @@ def _run_of_slices(
 
 
 def _without_apical_cap(segmentation: Segmentation, slices: Array) -> Segmentation:
-    """No cavity from where it widens again and is dark. ``slices`` run from the middle to the apex.
+    """No cavity from where it widens and looks like muscle. ``slices`` run from middle to apex.
 
     A slice through the apical cap shows muscle inside fat, which the network may take for a ring.
-    An aneurysm widens too, but is as bright as blood.
+    An aneurysm widens too, but looks like blood: bright in a cine, and dark among tags.
     """
     if (sequence := segmentation.sequence) is None:
         return segmentation
@@ -208,12 +208,13 @@ def _without_apical_cap(segmentation: Segmentation, slices: Array) -> Segmentati
         return float(np.average(image, weights=weights))
 
     for phase, n in np.argwhere(widens):
-        halfway = np.mean([brightness(tissue, phase, slices[0]) for tissue in (cavity, muscle)])
-        is_cap[phase, slices[n + 1 :]] |= brightness(cavity, phase, slices[n + 1]) < halfway
+        blood, wall = (brightness(tissue, phase, slices[0]) for tissue in (cavity, muscle))
+        inside = brightness(cavity, phase, slices[n + 1])
+        is_cap[phase, slices[n + 1 :]] |= abs(inside - wall) < abs(inside - blood)
     logits, labels = segmentation.logits.copy(), list(segmentation.network.label_values)
-    blood, wall = (logits[:, labels.index(label)] for label in (CAVITY, MYOCARDIUM))
-    wall[is_cap] = np.logaddexp(wall[is_cap], blood[is_cap])
-    blood[is_cap] -= _SUPPRESSED
+    inner, outer = (logits[:, labels.index(label)] for label in (CAVITY, MYOCARDIUM))
+    outer[is_cap] = np.logaddexp(outer[is_cap], inner[is_cap])
+    inner[is_cap] -= _SUPPRESSED
     return replace(segmentation, logits=logits)
 
 

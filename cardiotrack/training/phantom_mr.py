@@ -28,7 +28,7 @@ class _Canvas:
         self.values: Floats = np.zeros((_SIZE, _SIZE), np.float32)
         self.tagged = tagged
         if tagged:
-            self.blood, self.muscle, self.fat = rng.uniform(0, 0.45), 1.0, rng.uniform(0.3, 1.8)
+            self.blood, self.muscle, self.fat = rng.uniform(0, 0.45), 1.0, 1.8 * rng.random() ** 1.5 + 0.05
         else:
             after_contrast = rng.random() < 0.2
             self.blood = 1.0
@@ -84,7 +84,13 @@ def mr_phantom(
             region = Region(middle + 14 / _PIXEL_MM, middle, side_mm / _PIXEL_MM)
         else:
             region = heart_region(labels[np.newaxis]) or region
-    return Sample(to_bytes(_acquire(canvas)), labels, region, view, unlabelled)
+    image = _acquire(canvas)
+    if tagged and view == "sax" and rng.random() < 0.4:  # 3-D tagging images only a box around the ventricle.
+        turn, half_mm = rng.uniform(0, np.pi), rng.uniform(44, 62)
+        turned = (canvas.x + 1j * canvas.y) * np.exp(1j * turn)
+        outside = np.maximum(abs(turned.real), abs(turned.imag)) > half_mm
+        image[outside], labels[outside] = 0, 0
+    return Sample(to_bytes(image), labels, region, view, unlabelled)
 
 
 def _like(rng: Generator, heart: Anatomy, slices: Sequence[Sample]) -> Sample | None:

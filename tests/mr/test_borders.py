@@ -137,13 +137,15 @@ def test_the_right_ventricle_shows_a_mirror_image(real_data, flip):
     assert (result.attrs["handedness_known"], result.attrs["mirrored"]) == (1, is_mirrored)
 
 
-@pytest.mark.parametrize(("is_bright", "is_kept"), [(False, False), (True, True)])
-def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_bright(is_bright, is_kept):
+@pytest.mark.parametrize("is_blood", [False, True])
+@pytest.mark.parametrize("is_tagged", [False, True])
+def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_blood(is_blood, is_tagged):
     radius = np.hypot(*np.mgrid[-16:16, -16:16])
     inner = np.array([9, 4, 7, 9, 10, 10, 10])[:, None, None]
     labels = np.select([radius < inner, radius < inner + 3], [1, 2])
     images = np.choose(labels, [0.0, 1.0, 0.3])
-    images[0, labels[0] == 1] = 1.0 if is_bright else 0.3
+    images[0, labels[0] == 1] = 1.0 if is_blood else 0.3
+    images = 1 - images if is_tagged else images
     sequence = ct.make_sequence(np.stack([images] * 2), np.diag([2, 2, 10, 1]), modality="mr")
     network = load_network("mr")
     logits = 10.0 * (labels == network.label_values[:, None, None, None])
@@ -152,7 +154,7 @@ def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_bright(is_bright,
         network, grid_of(sequence), np.stack([logits] * 2), views, sequence=sequence
     )
     areas = _without_apical_cap(seen, np.arange(5)[::-1]).areas(1)
-    assert (areas[:, 0] > 1).tolist() == [is_kept] * 2
+    assert (areas[:, 0] > 1).tolist() == [is_blood] * 2
     assert areas[:, 1:] == pytest.approx(seen.areas(1)[:, 1:])
 
 
