@@ -39,7 +39,7 @@ class ExamFile:
     @property
     def frames(self) -> int | None:
         """As a DICOM header states."""
-        return self.dicom and int(number(self.dicom.header, "NumberOfFrames") or 1)
+        return int(number(self.dicom.header, "NumberOfFrames") or 1) if self.dicom else None
 
     def mode(self) -> str:
         """Doppler or M-mode, by the header's regions or else by the colours. Empty for B-mode."""

@@ -190,7 +190,7 @@ def _ranked(rivals: list[Loop], view: str) -> dict[Loop, tuple[str, str]]:
     """The best loop's role, and why each other lost. A value that a loop lacks rules out none."""
     if len(rivals) < 2:
         return dict.fromkeys(rivals, (view, "the only one of its view"))
-    roles = {}
+    roles: dict[Loop, tuple[str, str]] = {}
     for name, share, reason in _CRITERIA:
         values = np.array(list(map(attrgetter(name), rivals)), float)
         lost = values < share * np.fmax.reduce(values)

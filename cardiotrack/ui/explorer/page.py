@@ -282,7 +282,7 @@ class SideBySide:
 
     def _correct(self, view: str | None) -> None:
         if view and view != self._view:
-            self._choices.view = view
+            self._choices.param.update(view=view)
 
     def _on_tool(self, view: str, event: Any) -> None:
         if event.new == "edit":
