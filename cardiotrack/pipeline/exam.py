@@ -212,7 +212,8 @@ def join_views(
             *notes,
             f"Only the {EXAM_VIEWS[min(views)]} view is in use: results are single-plane.",
         ]
-    is_doubtful = len(views) == 1 and any(row["reason"] == NOT_ONE_STUDY for row in table)
+    is_named = set(record.get("series", {}).values()) - {UNUSED}
+    is_doubtful = not is_named and any(row["reason"] == NOT_ONE_STUDY for row in table)
     warnings = [*warnings_of(next(iter(views.values()))), *[_SEVERAL_HEARTS] * is_doubtful]
     digests = "".join(result.attrs["pixel_digest"] for result in views.values())
     return with_record(with_views(views, table), parse_record(shared | stated)).assign_attrs(

@@ -141,9 +141,7 @@ class Controls:
         self._clicks.disabled = not review.is_echo
         self._undo.disabled = not self._session.can_undo
         self._redo.disabled = not self._session.can_redo
-        self._series.param.update(
-            visible=has_series(review), label="Loops" if review.exam else "Series"
-        )
+        self._series.visible = has_series(review)
         dragged = (edit for edit in edits_in(review.record) if edit.part in LAYERS)
         self._anew.visible = any(e.phase == review.first_phase + review.ed_phase for e in dragged)
         is_due = (
