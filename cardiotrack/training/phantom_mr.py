@@ -28,7 +28,11 @@ class _Canvas:
         self.values: Floats = np.zeros((_SIZE, _SIZE), np.float32)
         self.tagged = tagged
         if tagged:
-            self.blood, self.muscle, self.fat = rng.uniform(0, 0.45), 1.0, 1.8 * rng.random() ** 1.5 + 0.05
+            self.blood, self.muscle, self.fat = (
+                rng.uniform(0, 0.45),
+                1.0,
+                1.8 * rng.random() ** 1.5 + 0.05,
+            )
         else:
             after_contrast = rng.random() < 0.2
             self.blood = 1.0
@@ -85,7 +89,9 @@ def mr_phantom(
         else:
             region = heart_region(labels[np.newaxis]) or region
     image = _acquire(canvas)
-    if tagged and view == "sax" and rng.random() < 0.4:  # 3-D tagging images only a box around the ventricle.
+    if (
+        tagged and view == "sax" and rng.random() < 0.4
+    ):  # 3-D tagging images only a box around the ventricle.
         turn, half_mm = rng.uniform(0, np.pi), rng.uniform(44, 62)
         turned = (canvas.x + 1j * canvas.y) * np.exp(1j * turn)
         outside = np.maximum(abs(turned.real), abs(turned.imag)) > half_mm
