@@ -1,6 +1,8 @@
 """MR from the images alone, and from the experts' ED mask, scored through the public pipeline.
 
-python -m benchmarks.segmentation [acdc] [sunnybrook] [long-axis] [paper] [simulated]
+python -m benchmarks.segmentation [acdc] [plain] [sunnybrook] [long-axis] [paper] [simulated] [base]
+
+``plain`` needs the weights from ``python -m benchmarks.plain_unet mr --minutes 8``.
 """
 
 import sys
@@ -86,6 +88,31 @@ def acdc() -> None:
     print_table([f"`acdc`, {len(cases)} patients", *HEADER], rows)
 
 
+def plain() -> None:
+    """It is told where the heart is, and its volumes are its voxels' count."""
+    from benchmarks.plain_unet import segment
+
+    rows = []
+    for case in all_acdc():
+        drawn, ed = np.array([case.contour.labels.values, case.es_labels]), case.contour.labels
+        heart = np.argwhere(drawn.any(axis=(0, 1)))
+        half = round(96 / ed.grid.spacing[0])
+        y, x = (heart.min(axis=0) + heart.max(axis=0)) // 2
+        margins = ((0, 0), (0, 0), (half, half), (half, half))
+        images, drawn = (
+            np.pad(one, margins)[..., y : y + 2 * half, x : x + 2 * half]
+            for one in (case.sequence.values, drawn)
+        )
+        start = time.process_time()
+        found = segment(np.minimum(images, np.percentile(images, 99.5)), "mr")
+        overlaps = [[dice(found[p] == n, drawn[p] == 4 - n) for p in (0, 1)] for n in (1, 2, 3)]
+        (edv, esv), (true_edv, true_esv) = np.sum([found == 1, drawn == 3], axis=(2, 3, 4))
+        errors = [100 * (true_esv / true_edv - esv / edv), 100 * (edv / true_edv - 1)]
+        means = np.mean(overlaps[1:], axis=1)
+        rows.append([*overlaps[0], *means, *errors, time.process_time() - start])
+    print_table(["`acdc`", *HEADER], [mean_row("A plain U-Net", rows)])
+
+
 def paper() -> None:
     rows = [scores(case, method="paper") for case in all_acdc()]
     print_table(["`acdc`", *HEADER], [mean_row("`--method paper`", rows)])
@@ -165,12 +192,25 @@ def simulated() -> None:
     )
 
 
+def base() -> None:
+    """Lone stacks, whose base is known to a slice, against the true surfaces."""
+    rows = []
+    for seed in range(510, 520):
+        case = cached_mr(kind=KINDS[seed % len(KINDS)], seed=seed, size="small", series=("sa",))
+        result, true = ct.track(case.study), enclosed_volume(case.positions)
+        error = ct.measure(result)["ef_percent"] - 100 * (1 - true.min() / true[0])
+        rows.append([seed, np.ptp(result["basal_slice"].values), f"{error:+.1f}"])
+    print_table(["Simulated seed", "Whole slices of descent", "EF error"], rows)
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "acdc": acdc,
+    "plain": plain,
     "sunnybrook": sunnybrook,
     "long-axis": long_axis,
     "paper": paper,
     "simulated": simulated,
+    "base": base,
 }
 
 if __name__ == "__main__":
