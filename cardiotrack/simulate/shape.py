@@ -78,8 +78,7 @@ class WallPatch:
 
     def weight(self, rays: Floats) -> Floats:
         """1 in the patch's centre and 0 far from it, for unit vectors from the cavity's centre."""
-        angle, across = np.radians(self.degrees), np.sqrt(1 - self.height**2)
-        centre = np.array([across * np.cos(angle), across * np.sin(angle), self.height], rays.dtype)
+        centre = rays_at(np.radians(self.degrees), np.array(self.height)).astype(rays.dtype)
         return np.exp(self.sharpness * (centre @ rays - 1))
 
 

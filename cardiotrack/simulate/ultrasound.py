@@ -173,17 +173,15 @@ def _backscatter(
     """Each point's echo amplitude, relative to myocardium."""
     heart = anatomy.heart
     beam = (points - probe.origin.astype(np.float32)).T
-    normal = heart.axes.astype(np.float32) @ (
-        heart.lps_to_unit(points) / np.array(heart.shape.radii_mm, np.float32)[:, np.newaxis]
-    )
+    unit, radii = heart.lps_to_unit(points), np.array(heart.shape.radii_mm, np.float32)
+    normal = heart.axes.astype(np.float32) @ (unit / radii[:, np.newaxis])
     # A wall that faces the beam reflects more than one that runs along it.
     facing = (np.sum(beam * normal, axis=0) / (lengths(beam) * lengths(normal))) ** 2
     endo, pericardium = layers[TissueType.CAVITY], layers[TissueType.FAT]
     muscle = 0.8 + 0.4 * facing + (0.5 + facing) * np.exp(-((endo / 1.2) ** 2))
     trabeculae = texture(points, 1.2 * heart.scale, rng) + endo / 1.5 > 0.6
-    values = _BACKSCATTER | {TissueType.MYOCARDIUM: muscle}
-    in_lower_cavity = heart.lps_to_unit(points)[2] < 0.1
-    values |= {TissueType.CAVITY: np.float32(0.55) * trabeculae * in_lower_cavity}
+    in_cavity = np.float32(0.55) * trabeculae * (unit[2] < 0.1)
+    values = _BACKSCATTER | {TissueType.MYOCARDIUM: muscle, TissueType.CAVITY: in_cavity}
     chest = 0.45 + 1.1 * smoothstep(points[:, 2] / heart.scale, 16, 4)
     surroundings = chest * np.exp(0.4 * texture(points, 5 * heart.scale, rng))
     strength = paint(layers, values, surroundings, edge=0.3)

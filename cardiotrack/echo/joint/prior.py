@@ -16,9 +16,11 @@ _TRANSLATION = 6.0
 _STRETCH = 0.07
 _REGIONAL = ((30.0, 1.4), (14.0, 0.5))
 """The width and amplitude of regional departures from the common pattern."""
-_INWARDS, _LENGTHWISE, _TWIST = 6.0, 4.0, 2.0
+_INWARDS, _TWIST = 6.0, 2.0
 _HARMONICS = 0.45 ** np.arange(5)
-"""How much of those three may vary from apex to base, for each number of half waves."""
+"""How much of those two may vary from apex to base, for each number of half waves."""
+_LENGTHWISE = 15.0 * np.array([1, 0.27, 0.13, 0.07, 0.03])
+"""A meridian's shortening, likewise. Strain that is even from apex to base is the most likely."""
 
 _LANDMARKS = 250
 _BROAD_MODES = 10
@@ -60,12 +62,18 @@ def _symmetric_patterns(endo: Points) -> Floats:
     if template.geometry != "ring":
         height[template.meridians, 0] = np.linspace(0, 1, template.meridians.shape[1])
         along[template.meridians] = unit(np.gradient(endo[template.meridians], axis=1))
-    # Meridians point every way at the apex, so motion along and around them must fade there.
-    along *= np.sin(np.minimum(3 * height, 1) * np.pi / 2)
-    around = np.cross(normals, along) * (template.geometry == "surface")
-    profiles = _HARMONICS * np.cos(np.pi * height * np.arange(len(_HARMONICS)))
-    directions = np.stack([_INWARDS * normals, _LENGTHWISE * along, _TWIST * around], axis=-1)
-    return np.einsum("vid,vh->vidh", directions, profiles).reshape(len(endo), 3, -1)
+    # Meridians point every way at the apex, so twist must fade there.
+    around = np.cross(normals, along) * np.sin(np.minimum(3 * height, 1) * np.pi / 2)
+    waves = np.arange(len(_HARMONICS))
+    profiles = (_HARMONICS * np.cos(np.pi * height * waves))[:, np.newaxis]
+    # Along the wall it is the strain that has such a profile, so displacement is its integral.
+    integrals = (_LENGTHWISE * height * np.sinc(height * waves))[:, np.newaxis]
+    patterns = [
+        _INWARDS * normals[..., np.newaxis] * profiles,
+        _TWIST * (template.geometry == "surface") * around[..., np.newaxis] * profiles,
+        along[..., np.newaxis] * integrals,
+    ]
+    return np.concatenate(patterns, axis=-1)
 
 
 def precision_in_space(region: HeartRegion, modes: Floats, mode_counts: tuple[int, ...]) -> Floats:

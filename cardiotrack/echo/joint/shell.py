@@ -42,8 +42,8 @@ class JointStage:
 
 VOLUME_STAGES = (
     JointStage((1, 2), 13, 3, (3, 3, 2), (25, 12, 4), warps=6, information=1.0, lags=(1,)),
-    JointStage((1, 2), 9, 2, (4, 4, 2), (50, 30, 12), warps=3, information=2.0, lags=(1, 2)),
-    JointStage((1, 2), 6, 1, (3, 4, 4), (90, 50, 20), 3, 0.7, lags=(1, 2), anchored=True),
+    JointStage((1, 2), 9, 2, (4, 4, 2), (50, 30, 12), warps=2, information=2.0, lags=(1, 2)),
+    JointStage((1, 2), 6, 1, (3, 4, 4), (90, 50, 20), 2, 0.7, lags=(1, 2), anchored=True),
 )
 
 # Tissue leaves a plane as the heart twists, so comparing with ED holds a 2-D track back. Real

@@ -45,10 +45,10 @@ from cardiotrack.registration.flow_equation import (
 )
 from cardiotrack.result.corrections import offsets_to
 
-_VOLUME_TOLERANCE = 0.7
+_VOLUME_TOLERANCE = 0.5
 """The change in volume that 100 cubic units of wall are allowed. It steadies a hidden wall and
 yields to a visible one, since trabeculae compact and muscle can leave a plane."""
-_BEST_MATCH = 0.1
+_BEST_MATCH = 0.3
 """No patch counts as matching better than to this share of its variance, as clutter would."""
 _PERSISTENT_GRADIENTS = 0.6
 """The share of the squared gradients that both phases have. The rest is noise, and would shorten
