@@ -1,18 +1,19 @@
 """Add to an echo's track what its segmentation shows: the borders in every phase, and the view."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 
 import numpy as np
 import xarray as xr
+from scipy.interpolate import RBFInterpolator
 from scipy.ndimage import uniform_filter1d
 
-from cardiotrack.anatomy.geometry import ventricle_size
+from cardiotrack.anatomy.geometry import cavity_size, ventricle_size
+from cardiotrack.arrays import Points
 from cardiotrack.result.borders import follow_borders
+from cardiotrack.result.corrections import with_layers
 from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
-from cardiotrack.segment.echo_view import view_of, with_septum
+from cardiotrack.segment.echo_view import fitted_contour, view_of, with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0
@@ -28,24 +29,46 @@ _MOST_MISSED = 0.1
 _VIEW_NAMES = {"4ch": "a 4-chamber", "2ch": "a 2-chamber", "sa": "a short-axis"}
 
 
-def with_borders(result: xr.Dataset, segmentations: Sequence[Segmentation]) -> xr.Dataset:
+def with_borders(result: xr.Dataset, segmentation: Segmentation) -> xr.Dataset:
     """The track on the segmented borders. A few phases keep strain only if their tissue matched."""
-    if len(segmentations) == 1:
-        result = result.assign(segmentations[0].uncertainties())
-    follow = partial(follow_borders, seen=[one.borders() for one in segmentations])
+    result, seen = result.assign(segmentation.uncertainties()), [segmentation.borders()]
     if result.sizes["phase"] > _MOST_PAIR_PHASES:
-        return follow(result, tracker_weight=_tracker_weight(result))
-    # The track may end far from the border, with normals that are not the wall's: take two steps.
-    near = follow(result, tracker_weight=_PAIR_WEIGHT)
-    result = follow(near, tracker_weight=_PAIR_WEIGHT)
-    result = result.assign(tracked_size=near["tracked_size"])
+        return follow_borders(result, seen, tracker_weight=_tracker_weight(result))
+    result = follow_borders(result, seen, tracker_weight=_PAIR_WEIGHT)
     segmented, warnings = result["segmented_size"].values, warnings_of(result)
     missed = np.abs(result["tracked_size"].values - segmented).max()
     others = [asdict(one) for one in warnings if one.code != "too-few-phases"]
     if len(others) == len(warnings) and missed <= _MOST_MISSED * np.ptp(segmented):
         return result
+    if missed > _MOST_MISSED * np.ptp(segmented):
+        result = _on_outlines(result, segmentation)
     reason = "The few phases differ too much for the tissue to be matched. Give the whole sequence."
     return withhold(result.assign_attrs(warnings=json.dumps(others)), "strain", reason)
+
+
+def _on_outlines(result: xr.Dataset, segmentation: Segmentation) -> xr.Dataset:
+    """The ED contour moved as the segmented outlines move, in place of a track that has failed.
+
+    Such a track ends far from the border, and pulling it along its own normals leaves spikes.
+    """
+    start, ed_phase = contour_of(result), int(result.attrs["ed_phase"])
+    phases, geometry = range(result.sizes["phase"]), start.template.geometry
+    outlines = [one for phase in phases if (one := fitted_contour(segmentation, phase, geometry))]
+    if len(outlines) < len(phases):
+        return result
+
+    def moved(vertices: Points, lines: Points) -> Points:
+        shifts = (lines - lines[ed_phase]).swapaxes(0, 1)
+        shift_at = RBFInterpolator(lines[ed_phase], shifts, kernel="linear", smoothing=1e-9)
+        return vertices + shift_at(vertices).swapaxes(0, 1)
+
+    endo = np.array([one.endo for one in outlines])
+    layers = {"positions": moved(start.endo, endo)}
+    if start.epi is not None:
+        epi = [one.epi for one in outlines if one.epi is not None]
+        layers["epi_positions"] = moved(start.epi, np.array(epi) if len(epi) == len(endo) else endo)
+    sizes = cavity_size(layers["positions"])
+    return with_layers(result, layers).assign(segmented_size=("phase", sizes))
 
 
 def _tracker_weight(result: xr.Dataset) -> float:

@@ -91,7 +91,7 @@ class Tracking:
         method, view = _method_of(self.record, "echo"), self.segmentations.get(REFERENCE)
         if method == "joint":
             # A volume's planes are not joined: its track is closer to the wall than they are.
-            seen = [view] if view and shows_ventricle(view) else []
+            seen = view if view and shows_ventricle(view) else None
             run = partial(
                 track_echo,
                 _without_notes(self.images.sequence),

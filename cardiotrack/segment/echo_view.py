@@ -70,7 +70,7 @@ def contour_in_view(
     stated = sequence.attrs.get("view")
     is_ring = stated == "sa" if stated else segmentation.view == "sax"
     geometry: Geometry = "ring" if is_ring else "apical"
-    if (contour := _fitted(segmentation, phase, geometry)) is None:
+    if (contour := fitted_contour(segmentation, phase, geometry)) is None:
         raise InputError(
             "No left ventricle was recognised in these images. They must be a grey-scale apical or "
             "short-axis view. If they are, give `contour`, or three `clicks`."
@@ -92,7 +92,7 @@ def clicked_in_view(
     phase = _ed_phase(sequence, segmentation, phase)
     size = float(length(clicks[0] - clicks[1:].mean(axis=0)))
     note = f"The contour was fitted through three clicks at phase {phase}."
-    found = _fitted(segmentation, phase, "apical")
+    found = fitted_contour(segmentation, phase, "apical")
     if found is not None:
         ends = found.endo[_LANDMARKS]
         misses = min(clicks - ends, clicks[[0, 2, 1]] - ends, key=lambda one: length(one).sum())
@@ -143,7 +143,7 @@ def _ed_phase(sequence: xr.DataArray, segmentation: Segmentation, stated: int | 
     return choose_ed(sizes, tolerance=0.15 * np.ptp(sizes), plateau=0.02 * np.ptp(sizes))
 
 
-def _fitted(segmentation: Segmentation, phase: int, geometry: Geometry) -> Contour | None:
+def fitted_contour(segmentation: Segmentation, phase: int, geometry: Geometry) -> Contour | None:
     """The template on one phase's segmentation, or None if that is no ventricle."""
     if not shows_ventricle(segmentation):
         return None

@@ -40,8 +40,9 @@ def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats
         seen = np.ones_like(seen)
     elif rng.random() < 0.3 and sample.view != "sax":
         seen &= (np.abs(bearing) < uniform(0.36, 0.7)) & (depth < uniform(0.8, 1.3))
-    if rng.random() < 0.3:  # A rib's shadow, a wall that lies along the beam, or clutter over it.
-        shadow = ((bearing - rng.normal(0, 0.3)) / uniform(0.06, 0.2)) ** 2
+    if rng.random() < 0.4:  # A rib's shadow, a wall that lies along the beam, or clutter over it.
+        middle = rng.normal(rng.choice([-0.33, 0.33]), 0.15)
+        shadow = ((bearing - middle) / uniform(0.06, 0.35)) ** 2
         shadow = shadow + ((depth - uniform(0.2, 0.8)) / uniform(0.15, 0.8)) ** 2
         cover = 0.5 * rng.random() ** 2 * np.abs(1 + 0.3 * _noise(rng, 1))
         image = image + np.exp(-(shadow**2)) * min(uniform(0.6, 1.2), 1) * (cover - image)
@@ -59,7 +60,7 @@ def augment_echo(rng: Generator, sample: Sample, offset: Floats) -> tuple[Floats
     if rng.random() < 0.55:
         pixels_across = int(min(uniform(40, 110) * zoom, SIZE))
         dark = uniform(0.4, 1) * image ** uniform(1, 1.6)
-        image = _video(dark, pixels_across, int(rng.integers(20, 90)))
+        image = _video(dark, pixels_across, rng.choice(["JPEG", "WEBP"]), int(rng.integers(10, 85)))
     return image, labels
 
 
@@ -167,10 +168,11 @@ def _grey_map(rng: Generator, image: Floats, spread: float) -> Floats:
     return curve[(np.clip(image / white, 0, 1) * 511).astype(np.intp)]
 
 
-def _video(image: Floats, size: int, quality: int) -> Floats:
+def _video(image: Floats, size: int, codec: str, quality: int) -> Floats:
+    """JPEG leaves blocks. WebP, like H.264, smooths faint texture away."""
     small = Image.fromarray((image * 255).astype(np.uint8)).resize((size, size))
-    small.save(buffer := io.BytesIO(), "JPEG", quality=quality)
-    restored = Image.open(buffer).resize((SIZE, SIZE), Image.Resampling.BILINEAR)
+    small.save(buffer := io.BytesIO(), codec, quality=quality, method=0)
+    restored = Image.open(buffer).convert("L").resize((SIZE, SIZE), Image.Resampling.BILINEAR)
     return np.asarray(restored, np.float32) / 255
 
 
