@@ -13,6 +13,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.echo.combination import Combination
+from cardiotrack.io.dicom_sources import Origin, source_frames
 from cardiotrack.io.source import Source
 from cardiotrack.io.store import open_result
 from cardiotrack.io.study import Study
@@ -62,6 +63,7 @@ _FOR_ALL_BEATS = (
     "atlas",
     "valve_model",
     "septum",
+    "standard_display",
     "towards_base",
     "slices",
 )
@@ -91,7 +93,8 @@ class Case:
         self.name = name or (images.absolute().name if isinstance(images, Path) else "")
         self._source, self._cache = images, StageCache()
         self._files = RecordFiles(roots, self._cache)
-        self._exam: Exam | None = None
+        self.exam: Exam | None = None
+        """Set once the input has proved to be an echo exam of several loops."""
 
     def __repr__(self) -> str:
         return f"<Case {self.name!r}>"
@@ -111,6 +114,8 @@ class Case:
         if not isinstance(record, dict):
             return record.analyse(given, progress)
         images = self.images(record)
+        if record.get("dicom"):  # What cannot be referred to is refused before the wait.
+            source_frames(images.sequence, self._origin().dicom_files())
         result, mr_steps = self.tracking(record, progress).result()
         result = self._with_other_beats(result, record, progress)
         result = with_drags(result, record, images.first_phase)
@@ -148,26 +153,30 @@ class Case:
         """Measure a result of these images, such as a saved one, without tracking again."""
         images = self.images(record)
         long_axis = images.views.long_axis if images.views else None
-        return Analysis(
-            result, measure(result), images.sequence, long_axis, self.name, record, mr_steps
-        )
+        parts = result, measure(result), images.sequence, long_axis, self.name, record, mr_steps
+        return Analysis(*parts, inputs={"": self._origin()})
+
+    def _origin(self) -> Origin:
+        if isinstance(source := self._source, Path):
+            return Origin(source, self._files.root_of(source))
+        return Origin(source if isinstance(source, Source) else None)
 
     def complete_or_exam(self, given: Mapping[str, Any]) -> "dict[str, Any] | Exam":
-        """``complete``, or else the echo exam that the input is.
-
-        That is looked for only once the input has failed to open as one sequence or study, so that
-        no other input's headers are read twice.
-        """
+        """``complete``, or else the echo exam that the input is."""
         try:
-            return self._exam or self.complete(given)
+            return self.exam or self.complete(given)
         except InputError:
-            from cardiotrack.pipeline.exam import find_exam
-
-            if isinstance(self._source, Path):
-                self._exam = find_exam(self._source, self.name, self._files)
-            if self._exam is None:
+            if (exam := self.find_exam()) is None:
                 raise
-            return self._exam
+            return exam
+
+    def find_exam(self) -> "Exam | None":
+        """For an input that has failed to open. Asking earlier would read every header twice."""
+        from cardiotrack.pipeline.exam import find_exam
+
+        if isinstance(self._source, Path):
+            self.exam = find_exam(self._source, self.name, self._files)
+        return self.exam
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The record checked, with each file read, and with all that a saved result brings."""
@@ -239,8 +248,8 @@ class Case:
         foreign = "MR" if images.modality == "echo" else "Echo"
         for name in (name for name in record if OPTIONS[name].group == foreign):
             raise InputError(f"`{name}` does not apply to {images.modality} images.")
-        for name in (name for name in ("per_loop", "standard_display") if record.get(name)):
-            raise InputError(f"`{name}` applies to an exam of several loops, and this is one.")
+        if record.get("per_loop"):
+            raise InputError("`per_loop` applies to an exam of several loops, and this is one.")
         return images
 
     def segmentations(

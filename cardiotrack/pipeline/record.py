@@ -231,7 +231,7 @@ class Options(TypedDict, total=False):
         "LOOP:OPTION=VALUE, an option for one loop of an exam, as in 2ch:ed_phase=3. May repeat.")]
     standard_display: Annotated["bool | None", Option(
         "Echo", SWITCH,
-        "An exam's images are not flipped, so each wall is known from its side of the screen.")]
+        "An apical view is not flipped, so each wall is known from its side of the screen.")]
     model: Annotated["FilePath | MotionModel | Sequence[FilePath | MotionModel] | None", Option(
         "Echo", FILES, "A motion model for the combined tracker. Of several, the best fit wins.",
         also=("models",))]
@@ -277,6 +277,9 @@ class Options(TypedDict, total=False):
         "Measures and files", SWITCH, "Also write every voxel's displacement as motion.nii.gz.")]
     movie: Annotated["bool | None", Option(
         "Measures and files", SWITCH, "Also write the tracked loop as movie.gif.")]
+    dicom: Annotated["bool | None", Option(
+        "Measures and files", SWITCH,
+        "For DICOM input, also write SEG and SR in dicom/. They carry the patient's identifiers.")]
 
 
 class Record(Options, total=False):
@@ -293,7 +296,7 @@ class Record(Options, total=False):
 _DECLARED: dict[str, Any] = {"contour": None} | Record.__annotations__
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in _DECLARED.items()}
 SPELLINGS = {other: name for name, option in OPTIONS.items() for other in (name, *option.also)}
-OF_AN_EXAM = ("series", "per_loop", "standard_display")
+OF_AN_EXAM = ("series", "per_loop")
 OF_THE_PATIENT = ("bsa", "height", "weight", "sex")
 OF_ONE_LOOP = (
     *("contour", "labels", "clicks", "ed_phase", "correction", "edits", "septum"),

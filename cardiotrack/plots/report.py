@@ -19,6 +19,7 @@ from cardiotrack.measures.glossary import (
     describe,
     headlines,
     interval_text,
+    leading_modality,
     leading_strains,
     strains_for,
 )
@@ -40,7 +41,7 @@ from cardiotrack.plots.svg import bullseye_svg, curves_svg, cut_svg
 from cardiotrack.result.chambers import chambers_of
 from cardiotrack.result.corrections import edits_of
 from cardiotrack.result.dataset import notes_of, parameters_of
-from cardiotrack.result.views import VIEW_NAMES, loops_of, views_of
+from cardiotrack.result.views import EXAM_VIEWS, loops_of, views_of
 
 MODALITIES = {"echo": "Echocardiography", "mr": "Cardiac MR", "tagged": "Tagged cardiac MR"}
 GEOMETRIES = {"surface": "3-D", "apical": "one long-axis view", "ring": "one short-axis slice"}
@@ -90,7 +91,7 @@ def render_report(
     sources = list(dict.fromkeys(normal.source for normal in ranges.values()))
     layers = [*contours_of(result), *(chamber.name for chamber in chambers_of(result))]
     views = {view: measure(one).summary for view, one in views_of(result).items()}
-    shows = " and ".join(map(VIEW_NAMES.__getitem__, views)) or GEOMETRIES[result.attrs["geometry"]]
+    shows = " and ".join(map(EXAM_VIEWS.__getitem__, views)) or GEOMETRIES[result.attrs["geometry"]]
     return _fill(
         "report.html",
         views=views,
@@ -159,9 +160,8 @@ def render_cohort_page(table: pd.DataFrame, folders: Mapping[str, str | PurePath
 
 
 def cohort_columns(table: pd.DataFrame) -> list[str]:
-    """The measures that an overview of a cohort shows. Mixed with echo, MR's layer is echo's."""
-    modalities = set(table["modality"].dropna()) if "modality" in table else set()
-    keys = headlines(table.columns, "echo" if "echo" in modalities else "mr")
+    """The measures that an overview of a cohort shows."""
+    keys = headlines(table.columns, leading_modality(table.get("modality", ())))
     return ["confidence", *keys[:COHORT_COLUMN_COUNT]]
 
 

@@ -7,12 +7,14 @@ from typing import Any, get_args
 import panel as pn
 
 from cardiotrack.echo.combination import Weighting
+from cardiotrack.measures.glossary import describe
 from cardiotrack.messages import label_of, with_plain_words
 from cardiotrack.pipeline.analysis import LABELS, MOVIE, REPORT, RESULT
 from cardiotrack.pipeline.record import OPTIONS, SWITCH
 from cardiotrack.pipeline.review import edits_in
 from cardiotrack.pipeline.saved import MODELS
 from cardiotrack.pipeline.tracking import methods_for
+from cardiotrack.plots.report import shown
 from cardiotrack.result.corrections import edits_of
 from cardiotrack.result.dataset import LAYERS, notes_of
 from cardiotrack.ui.components import Readout, Uploader
@@ -30,6 +32,7 @@ DOWNLOADS = {
     "Masks": LABELS,
     "Movie": MOVIE,
     "Result": RESULT,
+    "DICOM": "dicom.zip",
 }
 FURTHER_OPTIONS = [
     name
@@ -102,8 +105,8 @@ class Controls:
             *self._sliders.values(),
             self._overlays,
             Readout().fill("heading", "4. Download"),
-            row(*self._downloads[:3]),
-            row(*self._downloads[3:]),
+            row(*self._downloads[:4]),
+            row(*self._downloads[4:]),
             button("More options", self._toggle_further),
             self._further,
             self._notes,
@@ -138,7 +141,9 @@ class Controls:
         self._clicks.disabled = not review.is_echo
         self._undo.disabled = not self._session.can_undo
         self._redo.disabled = not self._session.can_redo
-        self._series.visible = has_series(review)
+        self._series.param.update(
+            visible=has_series(review), label="Loops" if review.exam else "Series"
+        )
         dragged = (edit for edit in edits_in(review.record) if edit.part in LAYERS)
         self._anew.visible = any(e.phase == review.first_phase + review.ed_phase for e in dragged)
         is_due = (
@@ -154,10 +159,16 @@ class Controls:
             options={OVERLAYS[name]: name for name in display.overlays}, value=chosen
         )
         self._updating = False
-        analysis = display.analysis
+        analysis = display.whole or display.analysis
         notes = [*analysis.measures.notes, *notes_of(analysis.result)] if analysis else []
         edits = edits_of(analysis.result) if analysis else []
-        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits)
+        summary = analysis.measures.summary if analysis else {}
+        rows = [
+            (describe(key), shown(value, key))
+            for key, value in summary.items()
+            if not isinstance(value, str)
+        ]
+        self._notes.fill("notes", list(dict.fromkeys(map(with_plain_words, notes))), edits, rows)
 
     def _choose(self, **choice: object) -> None:
         if not self._updating:
@@ -173,8 +184,10 @@ class Controls:
         applies = {"Echo": review.is_echo, "MR": review.images is not None and not review.is_echo}
         for slider in self._sliders.values():
             slider.visible = review.is_echo
+        applies |= {"series": has_series(review)}
         for name, widget in self._further_by_name.items():
-            widget.visible = applies.get(OPTIONS[name].group, True) or bool(getattr(choices, name))
+            is_of_use = applies.get(name, applies.get(OPTIONS[name].group, True))
+            widget.visible = is_of_use or bool(getattr(choices, name))
 
     def _slider(self, name: str, hint: str, *, end: float, step: float) -> LiveSlider:
         choices = self._session.choices
@@ -283,7 +296,9 @@ def _advice(display: Display) -> tuple[str, str]:
             "ready",
             "A saved result, without its images. Open those, then choose it as the contour.",
         )
-    quality = display.analysis.measures.quality
+    if display.whole is None:
+        return "pending", "Another view has no contour, so the numbers are this view's alone."
+    quality = display.whole.measures.quality
     if quality.warnings:
         return "warning", " ".join(map(with_plain_words, quality.warnings))
     return "ready", "Tracked. Play the loop to check it, and use Edit to correct any phase."
