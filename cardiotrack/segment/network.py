@@ -162,11 +162,23 @@ def predict(
 
 
 def predict_in_region(
-    network: Network, images: Array, region: Region, *, flips: bool, pixel_aspect: float
+    network: Network,
+    images: Array,
+    region: Region,
+    *,
+    flips: bool,
+    pixel_aspect: float,
+    mirrored: Array | bool = False,
 ) -> tuple[Floats, Floats]:
-    """``(..., class, row, column)`` logits on the region's own square, and view probabilities."""
-    logits, views = _run(network, _crops(_as_stack(images), region, pixel_aspect), flips=flips)
-    leading = np.shape(images)[:-2]
+    """``(..., class, row, column)`` logits on the region's own square, and view probabilities.
+
+    ``mirrored`` says which images the network sees as their mirror image instead.
+    """
+    leading, crops = np.shape(images)[:-2], _crops(_as_stack(images), region, pixel_aspect)
+    chosen = np.broadcast_to(mirrored, leading).ravel()
+    crops[chosen] = crops[chosen, ..., ::-1]
+    logits, views = _run(network, crops, flips=flips)
+    logits[chosen] = logits[chosen, ..., ::-1]
     return logits.reshape(*leading, *logits.shape[1:]), views.reshape(*leading, -1)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import dask
 import numpy as np
 import xarray as xr
+from scipy.ndimage import convolve1d
 from scipy.special import softmax
 
 from cardiotrack.anatomy.axes import VIEW_DEGREES
@@ -25,6 +26,9 @@ REFERENCE = "reference"
 
 _REGION_PHASES = 6
 """So many phases, spread over the sequence, place the region that all share."""
+_FEWEST_TO_FILTER = 12
+_MOST_DAMPING = 0.01
+"""Of the cavity's swing, which is a third of an EF point."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,8 +146,9 @@ def segment_phases(
 ) -> Segmentation:
     """Segment every slice of every phase, a dask task a phase.
 
-    ``flips`` averages each prediction with its mirror image's, for twice the time. ``widen`` is
-    a factor on the side of the square around the heart, which is ``region`` or else searched for.
+    ``flips`` averages each prediction with a mirror image's: that of the neighbouring phases where
+    the heart moves little between them, or else its own, for twice the time. ``widen`` is a factor
+    on the side of the square around the heart, which is ``region`` or else searched for.
     """
     grid = grid_of(sequence)
     aspect = float(grid.spacing[1] / grid.spacing[0])
@@ -151,17 +156,42 @@ def segment_phases(
     region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
     region = replace(region, side=widen * region.side)
 
-    def predict(phases: Array) -> tuple[Floats, Floats]:
-        frames = sequence.data[list(phases)].compute(scheduler=dask.get)
-        return predict_in_region(network, frames, region, flips=flips, pixel_aspect=aspect)
+    def predict(mirrored: Array) -> list[Floats]:
+        def part(phases: Array) -> tuple[Floats, Floats]:
+            frames = sequence.data[list(phases)].compute(scheduler=dask.get)
+            return predict_in_region(
+                network, frames, region, flips=False, pixel_aspect=aspect, mirrored=mirrored[phases]
+            )
 
-    # A task locates the square's pixels once, so each takes some tens of images.
-    tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
-    parts = map_tasks(predict, np.array_split(np.arange(len(sequence)), tasks))
-    logits, views = (np.concatenate(each) for each in zip(*parts, strict=True))
+        # A task locates the square's pixels once, so each takes some tens of images.
+        tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
+        parts = map_tasks(part, np.array_split(np.arange(len(sequence)), tasks))
+        return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+    mirrored = flips & (np.arange(len(sequence))[:, np.newaxis] % 2 == 1)
+    logits, views = predict(mirrored)
+    if flips and _moves_slowly(logits):
+        logits = _without_alternation(logits)
+    elif flips:
+        other_logits, other_views = predict(~mirrored)
+        logits, views = (logits + other_logits) / 2, (views + other_views) / 2
     square = _grid_of_region(region, grid, logits.shape[-1], aspect)
     logits = np.ascontiguousarray(logits.swapaxes(1, 2))
     return Segmentation(network, square, logits, views, sequence=sequence)
+
+
+def _without_alternation(values: Floats) -> Floats:
+    """A maximally flat low-pass filter along the phases. Odd and even ones get equal weight."""
+    return convolve1d(values, np.array([-1, 4, 10, 4, -1]) / 16, axis=0, mode="mirror")
+
+
+def _moves_slowly(logits: Floats) -> bool:
+    """Whether ``_without_alternation`` would leave the swing of the cavity's area as it is."""
+    if len(logits) < _FEWEST_TO_FILTER:
+        return False
+    is_cavity = logits[:, :, CAVITY] == logits.max(axis=2)
+    once = _without_alternation(is_cavity.sum(axis=(1, 2, 3), dtype=float))
+    return bool(_without_alternation(once).std() > (1 - _MOST_DAMPING) * once.std())
 
 
 def _grid_of_region(region: Region, grid: Grid, size: int, aspect: float) -> Grid:
