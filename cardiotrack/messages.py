@@ -32,7 +32,9 @@ CONCERNS = {
     "mask-in-pieces": _ALL,
     "mask-shape": _ALL,
     "no-wall": _ALL,
+    "several-hearts": _ALL,
     "too-few-slices": _ALL,
+    "views-disagree": _ALL,
     "unclassified": _ALL,
     "uncertain-contour": _ALL,
     "contour-from-tags": (*_AT_ED, "mass_g", *_EMPTYING),
@@ -43,7 +45,6 @@ CONCERNS = {
     "wall-folds": (*_EMPTYING, *_MOTION),
     "uncertain-valve": (*_EMPTYING, *_ALONG),
     "valve-lost": (*_EMPTYING, *_ALONG),
-    "uncertain-base": _EMPTYING,
     "wide-interval": _EMPTYING,
     "apex-moves": _ALONG,
 }

@@ -13,7 +13,7 @@ from cardiotrack.arrays import Points
 from cardiotrack.result.borders import follow_borders
 from cardiotrack.result.corrections import with_layers
 from cardiotrack.result.dataset import contour_of, image_grid_of, notes_of, warnings_of, withhold
-from cardiotrack.segment.echo_view import fitted_contour, view_of, with_septum
+from cardiotrack.segment.echo_view import fitted_contour, hides_a_wall, view_of, with_septum
 from cardiotrack.segment.phases import Segmentation
 
 _TRACKER_WEIGHT = 3.0
@@ -81,6 +81,18 @@ def _tracker_weight(result: xr.Dataset) -> float:
     matching = 1 / (1 + (float(result["residual"].mean()) / _POOR_RESIDUAL) ** 4)
     pixels = float(ventricle_size(endo)) / image_grid_of(result).spacing[:2].max()
     return _PAIR_WEIGHT + _TRACKER_WEIGHT * worse_half * matching * min(pixels / _FINE_PIXELS, 1)
+
+
+def with_walls_judged(
+    result: xr.Dataset, segmentation: Segmentation, *, is_given: bool
+) -> xr.Dataset:
+    """The result, less what a hidden wall spoils. A contour that ``is_given`` keeps its own size."""
+    if not hides_a_wall(segmentation):
+        return result
+    reason = "One wall is hidden, so its place could only be guessed. Use a view that shows both."
+    for need in ("end-systole", "strain") if is_given else ("volume", "end-systole", "strain"):
+        result = withhold(result, need, reason)
+    return result
 
 
 def with_view(result: xr.Dataset, sequence: xr.DataArray, segmentation: Segmentation) -> xr.Dataset:

@@ -16,7 +16,6 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.dicom_sources import Origin
 from cardiotrack.io.exam import ExamFile, exam_files
 from cardiotrack.io.sequence import open_source
-from cardiotrack.io.store import open_result
 from cardiotrack.io.study import SortingError, states_examination
 from cardiotrack.measures.measure import measure
 from cardiotrack.messages import CaseWarning, InputError
@@ -86,6 +85,10 @@ class Exam:
             raise InputError(
                 f"`{stray[0]}` describes one loop, and {self.name} holds several. Give it in "
                 "`per_loop`, and the loops' views in `series`."
+            )
+        if record.get("modality", "echo") != "echo":
+            raise InputError(
+                f"The input is an echo exam, so `modality` cannot be {record['modality']}."
             )
         if saved is not None:
             record.setdefault("series", record_of(saved).get("series", {}))
@@ -162,10 +165,8 @@ def saved_view(saved: xr.Dataset | None, view: str, name: str) -> xr.Dataset | N
 
 def _saved_exam(record: dict[str, Any], allowed: RecordFiles) -> xr.Dataset | None:
     """Take an exam's result out of the record."""
-    start = record.get("contour")
-    if isinstance(start, Path) and start.suffix == ".nc":
-        start = open_result(start, root=allowed.root_of(start))
-    if not (isinstance(start, xr.Dataset) and loops_of(start)):
+    start = allowed.open_saved(record.get("contour"))
+    if start is None or not loops_of(start):
         return None
     del record["contour"]
     return start

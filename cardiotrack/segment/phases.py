@@ -159,9 +159,10 @@ def segment_phases(
     def predict(mirrored: Array) -> list[Floats]:
         def part(phases: Array) -> tuple[Floats, Floats]:
             frames = sequence.data[list(phases)].compute(scheduler=dask.get)
-            return predict_in_region(
-                network, frames, region, flips=False, pixel_aspect=aspect, mirrored=mirrored[phases]
+            logits, views = predict_in_region(
+                network, frames, region, pixel_aspect=aspect, mirrored=mirrored[phases]
             )
+            return np.ascontiguousarray(logits.swapaxes(1, 2)), views
 
         # A task locates the square's pixels once, so each takes some tens of images.
         tasks = min(len(sequence), max(2, len(sequence) * grid.shape[0] // 48))
@@ -176,7 +177,6 @@ def segment_phases(
         other_logits, other_views = predict(~mirrored)
         logits, views = (logits + other_logits) / 2, (views + other_views) / 2
     square = _grid_of_region(region, grid, logits.shape[-1], aspect)
-    logits = np.ascontiguousarray(logits.swapaxes(1, 2))
     return Segmentation(network, square, logits, views, sequence=sequence)
 
 
@@ -189,7 +189,7 @@ def _moves_slowly(logits: Floats) -> bool:
     """Whether ``_without_alternation`` would leave the swing of the cavity's area as it is."""
     if len(logits) < _FEWEST_TO_FILTER:
         return False
-    is_cavity = logits[:, :, CAVITY] == logits.max(axis=2)
+    is_cavity = logits[:, CAVITY] == logits.max(axis=1)
     once = _without_alternation(is_cavity.sum(axis=(1, 2, 3), dtype=float))
     return bool(_without_alternation(once).std() > (1 - _MOST_DAMPING) * once.std())
 
