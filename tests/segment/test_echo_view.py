@@ -84,9 +84,9 @@ def test_real_walls_are_named_however_the_picture_is_flipped(real_data, view):
         assert regions.name(regions.segment[hinge]) == wanted
 
 
-def test_a_wall_that_is_wholly_hidden_gives_no_ef_but_a_given_contour_keeps_its_size(real_data):
-    example = next(pairs("4CH", held_out=True))
-    images = with_hidden_wall(example, 0).images
+def test_a_guessed_wall_gives_no_ef_but_a_given_contour_keeps_its_size(real_data):
+    example = list(pairs("4CH", held_out=True))[12]
+    images = with_hidden_wall(example, 14).images
     assert "One wall is hidden" in ct.measure(ct.track(images)).absent["edv_ml"]
     given = ct.measure(ct.track(images, ct.fit_mask(example.labels[0], example.grid, cavity=1)))
     assert "edv_ml" in given.summary
