@@ -231,7 +231,9 @@ def main(
             "hidden": (with_hidden_wall(one, number) for number, one in enumerate(sequences())),
         }
         rows = [{"group": one.group, **score(one)} for name in set for one in sources[name]]
-    groups = pd.DataFrame([{"view": 0, "side": 0} | row for row in rows]).groupby("group", sort=False)
+    groups = pd.DataFrame([{"view": 0, "side": 0} | row for row in rows]).groupby(
+        "group", sort=False
+    )
     print_table(HEADER, (table_row(str(group), part) for group, part in groups))
     if held_out:
         print_doubts([example for one in view for example in pairs(one, held_out)])

@@ -68,9 +68,7 @@ def predict(
     heart, all is background.
     """
     region = region or find_region(network, images, pixel_aspect=pixel_aspect)
-    logits, views = predict_in_region(
-        network, _as_stack(images), region, pixel_aspect=pixel_aspect
-    )
+    logits, views = predict_in_region(network, _as_stack(images), region, pixel_aspect=pixel_aspect)
     probabilities = _onto_pixels(logits, region, np.shape(images)[-2:], pixel_aspect)
     leading = np.shape(images)[:-2]
     return Prediction(
