@@ -90,7 +90,7 @@ def predict_planes(
     """``(plane, class, row, column)`` logits, and ``(plane, view)`` probabilities."""
     black = float(volume.min())
     images = sample(volume, grid, np.concatenate([one.centres() for one in planes]), outside=black)
-    return predict_in_region(network, images, _WHOLE, flips=False, pixel_aspect=1.0)
+    return predict_in_region(network, images, _WHOLE)
 
 
 def find_long_axes(network: Network, volume: Array, grid: Grid) -> list[LongAxis]:

@@ -97,11 +97,22 @@ def _load(path: Path, _stamp: str) -> Network:
 
 
 def predict_in_region(
-    network: Network, images: Array, region: Region, *, flips: bool, pixel_aspect: float
+    network: Network,
+    images: Array,
+    region: Region,
+    *,
+    pixel_aspect: float = 1.0,
+    mirrored: Array | bool = False,
 ) -> tuple[Floats, Floats]:
-    """``(..., class, row, column)`` logits on the region's own square, and view probabilities."""
-    logits, views = _run(network, _crops(_as_stack(images), region, pixel_aspect), flips=flips)
-    leading = np.shape(images)[:-2]
+    """``(..., class, row, column)`` logits on the region's own square, and view probabilities.
+
+    ``mirrored`` says which images the network sees as their mirror image instead.
+    """
+    leading, crops = np.shape(images)[:-2], _crops(_as_stack(images), region, pixel_aspect)
+    chosen = np.broadcast_to(mirrored, leading).ravel()
+    crops[chosen] = crops[chosen, ..., ::-1]
+    logits, views = _run(network, crops)
+    logits[chosen] = logits[chosen, ..., ::-1]
     return logits.reshape(*leading, *logits.shape[1:]), views.reshape(*leading, -1)
 
 
@@ -138,7 +149,7 @@ def _look(
     network: Network, stack: Array, region: Region, pixel_aspect: float
 ) -> tuple[float, Region | None]:
     """How confidently a region shows a ventricle, and the better region that it suggests."""
-    logits, views = _run(network, _crops(stack, region, pixel_aspect), flips=False)
+    logits, views = _run(network, _crops(stack, region, pixel_aspect))
     probabilities = _softmax(logits, axis=1)
     labels = _most_likely(logits, network.label_values)
     found = heart_region(labels)
@@ -200,18 +211,14 @@ def _square(region: Region, size: int, offset: Floats | float = 0.0) -> Grid:
     return Grid.from_axes((1, size, size), steps, np.array([column, row, 0]))
 
 
-def _run(network: Network, crops: Floats, *, flips: bool) -> tuple[Floats, Floats]:
+def _run(network: Network, crops: Floats) -> tuple[Floats, Floats]:
     """Class logits and view probabilities."""
     outputs = [
         network.session.run(None, {"images": np.ascontiguousarray(crops[first : first + _BATCH])})
         for first in range(0, len(crops), _BATCH)
     ]
     logits, view_logits = (np.concatenate(each) for each in zip(*outputs, strict=True))
-    views = _softmax(view_logits, axis=1)
-    if flips:
-        mirrored, mirrored_views = _run(network, crops[..., ::-1], flips=False)
-        return (logits + mirrored[..., ::-1]) / 2, (views + mirrored_views) / 2
-    return logits, views
+    return logits, _softmax(view_logits, axis=1)
 
 
 def _most_likely(scores: Floats, values: Array) -> Array:

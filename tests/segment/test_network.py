@@ -59,7 +59,7 @@ def test_phantoms_are_found_in_any_rotation(name, view):
 
 def test_leading_axes_are_kept_and_probabilities_sum_to_one(four_chamber):
     images = np.broadcast_to(four_chamber.image[:, 5:], (2, 3, 160, 155))
-    prediction = predict(load_network("mr"), images, flips=True)
+    prediction = predict(load_network("mr"), images)
     assert prediction.probabilities.shape == (2, 3, 5, 160, 155)
     assert prediction.view_probabilities.shape == (2, 3, 5)
     assert np.allclose(prediction.probabilities.sum(axis=2), 1, atol=1e-5)
