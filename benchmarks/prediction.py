@@ -60,18 +60,15 @@ def predict(
     images: Array,
     *,
     region: Region | None = None,
-    flips: bool = False,
     pixel_aspect: float = 1.0,
 ) -> Prediction:
     """Segment ``(..., row, column)`` images of one series, which share one region.
 
-    ``flips`` averages with the mirror image's prediction, for twice the time. ``pixel_aspect`` is
-    the distance between rows over that between columns. Where there is no heart, all is background.
+    ``pixel_aspect`` is the distance between rows over that between columns. Where there is no
+    heart, all is background.
     """
     region = region or find_region(network, images, pixel_aspect=pixel_aspect)
-    logits, views = predict_in_region(
-        network, _as_stack(images), region, flips=flips, pixel_aspect=pixel_aspect
-    )
+    logits, views = predict_in_region(network, _as_stack(images), region, pixel_aspect=pixel_aspect)
     probabilities = _onto_pixels(logits, region, np.shape(images)[-2:], pixel_aspect)
     leading = np.shape(images)[:-2]
     return Prediction(

@@ -11,7 +11,7 @@ import xarray as xr
 
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.arrays import Points
-from cardiotrack.echo.anatomy import with_borders, with_view
+from cardiotrack.echo.anatomy import with_borders, with_view, with_walls_judged
 from cardiotrack.echo.combination import BALANCES, Combination, prepare_combination
 from cardiotrack.echo.pipeline import METHODS as ECHO_METHODS
 from cardiotrack.echo.pipeline import track_echo
@@ -84,7 +84,7 @@ class Tracking:
         method, view = _method_of(self.record, "echo"), self.segmentations.get(REFERENCE)
         if method == "joint":
             # A volume's planes are not joined: its track is closer to the wall than they are.
-            seen = [view] if view and shows_ventricle(view) else []
+            seen = view if view and shows_ventricle(view) else None
             run = partial(
                 track_echo,
                 _without_notes(self.images.sequence),
@@ -97,6 +97,8 @@ class Tracking:
             result = self.cache.get("track", key, run)
             if seen:
                 result = with_corrections(with_borders(result, seen), self._corrections)
+            if seen and not self._corrections:
+                result = with_walls_judged(result, seen, is_given="contour" in self.record)
         else:
             weights = weights_of(self.record)
             if method in BALANCES:

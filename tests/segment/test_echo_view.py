@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import cardiotrack as ct
-from benchmarks.echo_segmentation import as_video, pairs, scores, sequences
+from benchmarks.echo_segmentation import as_video, pairs, scores, sequences, with_hidden_wall
 from cardiotrack.anatomy.geometry import (
     dice,
     distance_to_contour,
@@ -14,6 +14,8 @@ from cardiotrack.image.sequence import grid_of
 from cardiotrack.measures.ventricle import wall_segments_of
 from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import contour_of
+from cardiotrack.segment.echo_view import segment_view
+from cardiotrack.segment.network import load_network
 from cardiotrack.training.phantom_echo import echo_phantom
 
 
@@ -80,6 +82,22 @@ def test_real_walls_are_named_however_the_picture_is_flipped(real_data, view):
         regions = wall_segments_of(result)
         hinge = (0, -1)[np.argmin(step * contour_of(result).endo[[0, -1], 0])]
         assert regions.name(regions.segment[hinge]) == wanted
+
+
+def test_a_guessed_wall_gives_no_ef_but_a_given_contour_keeps_its_size(real_data):
+    example = list(pairs("4CH", held_out=True))[12]
+    images = with_hidden_wall(example, 14).images
+    assert "One wall is hidden" in ct.measure(ct.track(images)).absent["edv_ml"]
+    given = ct.measure(ct.track(images, ct.fit_mask(example.labels[0], example.grid, cavity=1)))
+    assert "edv_ml" in given.summary
+    assert "One wall is hidden" in given.absent["ef_percent"]
+
+
+@pytest.mark.parametrize("phases", [np.arange(10).repeat(2), np.array([0, 4] * 6 + [4, 0, 4])])
+def test_sharing_the_mirror_image_between_phases_keeps_the_swing(plane, phases):
+    network, loop = load_network("echo"), plane.sequence
+    shared, alone = (segment_view(one, network).areas(1)[:, 0] for one in (loop[phases], loop))
+    assert np.ptp(shared) == pytest.approx(np.ptp(alone[phases]), rel=0.1)
 
 
 def mean_scores(examples):
