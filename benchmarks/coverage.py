@@ -52,6 +52,8 @@ def variants(voxels, step_mm):
     yield "whole", voxels
     yield "apical half", voxels[:, : count // 2]
     yield "basal half", voxels[:, count // 2 :]
+    for lacking in (1, 2, 3):
+        yield f"last {lacking} removed", voxels[:, :-lacking]
     yield "40 mm blank", np.where(np.isin(every, lost)[:, None, None], 0, voxels)
     yield "40 mm removed", np.delete(voxels, lost, axis=1)
     yield "appended", voxels[:, np.tile(every, 2)]

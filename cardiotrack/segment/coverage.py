@@ -14,7 +14,7 @@ import xarray as xr
 from scipy import fft, ndimage
 
 from cardiotrack.anatomy.axes import SEGMENTS, long_axis
-from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour
+from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, RIGHT_VENTRICLE, Contour
 from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.anatomy.vectors import length, unit
 from cardiotrack.arrays import Array, Floats
@@ -29,12 +29,14 @@ _IN_VENTRICLE = 0.25  # Of the largest area inside the epicardium.
 _OPEN = 0.55  # Of the largest cavity area, in a stack's last slice.
 _APEX = 0.7  # See ``ends_in_apex``. Apices give 0.8 or more, and most bases under 0.5.
 _APEX_STAYS = 0.5  # The share of its wall that is left at ES, relative to the whole stack's.
+_RIGHT_STAYS = 0.6  # Of the right ventricle's largest area at ES.
 _WALL_LEAVES = 0.15  # How much more of its wall the basal slice loses by ES than a cut end does.
 
 # Elongation is the height of a cylinder with the ventricle's volume and greatest width, over that
 # width. It is 0.48 to 1.05 in whole stacks, and about 0.4 in their apical halves.
 _USUAL_ELONGATION = 0.84
 _SHORT, _SHORT_IF_OPEN, _SHORT_IF_BROKEN, _SHORT_IF_NO_APEX = 0.44, 0.52, 0.62, 0.72
+_SHORT_IF_BELOW_VALVES = 0.56
 
 _USUAL_WIDTHS, _FEWEST_WIDTHS = 1.6, 1.15  # The cavity's length. A dilated one has about 1.3.
 
@@ -61,6 +63,7 @@ class _Stack:
     cavity: Floats
     wall: Floats
     es_wall: Floats
+    es_right: Floats
     sure: Floats
     """The area inside the epicardium, with each pixel weighted by its probability twice."""
     step_mm: float
@@ -94,7 +97,8 @@ class _Stack:
             is_imaged[1:-1] &= bends >= _INTERPOLATED * steps[1:]
         sure = np.sum(seen.probability(CAVITY, MYOCARDIUM)[ed] ** 2, axis=(1, 2))
         sure *= seen.grid.spacing[:2].prod()
-        stack = cls(cavity[ed], wall[ed], wall[es], sure, step_mm, images, is_imaged, is_short_axis)
+        areas = cavity[ed], wall[ed], wall[es], seen.areas(RIGHT_VENTRICLE)[es]
+        stack = cls(*areas, sure, step_mm, images, is_imaged, is_short_axis)
         return stack if len(stack.slices) else None
 
     @property
@@ -119,6 +123,12 @@ class _Stack:
         end = self.slices[::side][-1]
         stops = self.to_next(side) > np.fmax(2, _WIDEST_END_GAP_MM / self.step_mm)
         return bool(stops and self.cavity[end] > _OPEN * self.cavity.max())
+
+    def is_below_valves(self, side: int) -> bool:
+        """Whether the last slice keeps its wall and its right ventricle at ES, as no base does."""
+        end = self.slices[::side][-1]
+        has_right = self.es_right[end] > _RIGHT_STAYS * self.es_right.max()
+        return bool(has_right and self.es_wall[end] > self.wall[end])
 
     def to_next(self, side: int) -> float:
         """Slices from the ventricle's last one to the next that is imaged, or infinity."""
@@ -314,7 +324,8 @@ def _cut_end(stack: _Stack) -> MissingPart | None:
             np.flatnonzero(stack.cavity > _OPEN * stack.cavity.max())[::to_open][0] - to_open / 2
         )
         return MissingPart(no_apex, valve, valve + beyond - closed)
-    if elongation < _SHORT_IF_OPEN or np.isfinite(stack.to_next(to_open)):
+    short = _SHORT_IF_BELOW_VALVES if stack.is_below_valves(to_open) else _SHORT_IF_OPEN
+    if elongation < short or np.isfinite(stack.to_next(to_open)):
         return MissingPart(_MISSED.format("it ends before the base"), beyond, closed)
     return None
 

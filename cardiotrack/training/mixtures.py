@@ -56,7 +56,7 @@ def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
         (0.38, complete),
         (0.14, ends),
         (0.12, partial),
-        (0.26, _draw(0.66 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
+        (0.28, _draw(0.96 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
         (0.08, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
         (0.02, _draw(0.04 * count, lambda _: mr_phantom(rng, "other"))),
     ]

@@ -81,7 +81,7 @@ RECIPES = {
         ("acdc-crops", "sunnybrook-slices"),
         mixtures.mr_mixture,
         augment_mr,
-        9000,
+        23000,
     ),
     "tagged": Recipe(tuple(LABELS), _MR_VIEWS, (), mixtures.tagged_mixture, augment_mr, 1500, "mr"),
 }
