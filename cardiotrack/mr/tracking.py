@@ -4,7 +4,7 @@
 phase, coarse to fine, by the images' correlation (equation 4) and the penalties of ``priors``.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -19,12 +19,20 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.parallel import map_tasks
 from cardiotrack.image.sampling import sample
 from cardiotrack.messages import CaseWarning
-from cardiotrack.mr.priors import BaseDescent, Constraint, regularisers, valve_constraint
+from cardiotrack.mr.priors import BaseDescent, Constraint, Priors, valve_constraint
 from cardiotrack.mr.settings import MrSettings
 from cardiotrack.mr.valve import Valve
-from cardiotrack.mr.weights import NEIGHBOURHOOD_MM, TrackedImage, VentricleWall, shows_long_axis
+from cardiotrack.mr.weights import (
+    FEW_PHASES,
+    LEAST_SLICES,
+    NEIGHBOURHOOD_MM,
+    TrackedImage,
+    VentricleWall,
+    gradient_magnitude,
+    shows_long_axis,
+)
 from cardiotrack.progress import Progress
-from cardiotrack.registration.bspline import Deformation, lattice_around
+from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
 from cardiotrack.registration.correlation import (
     Correlation,
     Samples,
@@ -32,21 +40,25 @@ from cardiotrack.registration.correlation import (
     local_correlation,
     patches_of,
 )
-from cardiotrack.registration.optimiser import SplineLevel, ThroughPlane
+from cardiotrack.registration.optimiser import Cost, History, SplineLevel, ThroughPlane
 
 _FLOOR = 0.02  # The variance of noise, where blood and muscle differ by 1.
-_BLUR, _STEP = 0.1, 0.27  # Shares of the level's control point spacing.
-_TAG_BLUR_MM, _TAG_STEP_MM = 0.6, 2.0  # Any more would wash out the tags, or alias them.
+_BLUR = 0.1  # As a share of the level's control point spacing.
+_FLAT = 0.1  # How densely flat parts of a cine are sampled, relative to its strongest edge.
+_TAG_BLUR, _TAG_STEP = 0.1, 0.4  # In tag spacings, at the finest level. More would wash tags out.
 _TAG_PATCH = 0.5  # Tags fade unevenly, and every patch holds some.
+_TAG_SEARCH = np.array([-4, -3, -2, -1, 1, 2]) / 5
+"""In tag spacings: by how much more or less the wall may have moved since the last phase. Filling
+is twice as fast as ejection, and a descent that starts half a spacing off ends on the wrong tag."""
 
 _LONG_AXIS_SPACING = 5 / 3  # Motion changes more slowly along the wall than across it.
 _REACH = 0.4  # Of a level's spacing: see ``SplineLevel``.
-_FEW_PHASES, _SPARSE_STEPS = 8, 1.7
-"""Fewer phases lie further apart, and get a coarser first level and more steps. Without these the
+_COARSE_STEPS = 1.6  # Times the finest level's. They are cheaper, and do most of the work.
+_SPARSE_STEPS = 3.5
+"""A few phases get a coarser first level, more samples and more steps. Without these the
 paper's method loses 2.5 more points of EF on ED/ES pairs."""
 
 _PATCH_MM = 20.0
-_LEAST_SLICES = 3
 _SEEN_WITHIN_MM = (6.0, 25.0)  # From the nearest image: fully seen, and not seen at all.
 
 _STARTS_AT = 0.4  # The share of the whole analysis that is done when tracking begins.
@@ -76,8 +88,7 @@ def plan_tracking(
     lattice = _control_points(wall, images[0].grid, settings)
     plan = TrackingPlan(images, wall, lattice, settings, "none" if lattice.is_plane else "free")
     if valve is not None:
-        weight = settings.valve_weight / wall.scale**2
-        return replace(plan, constraints=(valve_constraint(lattice, valve, weight),))
+        return replace(plan, constraints=(valve_constraint(lattice, valve, settings, wall.scale),))
     if lattice.is_plane or shows_long_axis(images, wall) or not settings.descent_weight:
         return plan
     descent = BaseDescent(lattice, wall, settings.descent_weight / wall.scale**2)
@@ -103,6 +114,8 @@ class Comparison:
     samples: Samples
     blur_mm: float
     floor: float
+    memory: float
+    """The previous phase's share in the template."""
 
     def frame(self, phase: int) -> Floats:
         return blur(self.image.frames[phase], self.image.grid, self.blur_mm)
@@ -126,23 +139,43 @@ def _shares(images: list[TrackedImage], settings: MrSettings) -> list[float]:
     return list(areas / of_kind)
 
 
-def _comparisons_at(plan: TrackingPlan, coarseness: int) -> list[Comparison]:
+def _comparisons_at(plan: TrackingPlan, coarseness: int) -> Iterator[Comparison]:
     """Every image at the level whose control points are ``coarseness`` times further apart."""
-    images, lattice, settings, scale = plan.images, plan.lattice, plan.settings, plan.wall.scale
-    level_mm = settings.spacing_mm * scale * coarseness
-    comparisons = []
-    for image, share in zip(images, _shares(images, settings), strict=True):
-        blur_mm, step_mm, patch = _BLUR * level_mm, _STEP * level_mm, coarseness * scale
-        if image.tagged:
-            blur_mm, step_mm = _TAG_BLUR_MM * scale, _TAG_STEP_MM * scale * coarseness**0.5
-            step_mm *= not image.grid.is_plane  # One slice has few pixels, and needs them all.
-            patch *= _TAG_PATCH
-        patch_mm = settings.patch_mm and settings.patch_mm * patch
-        samples = choose_samples(
-            share * image.weights, image.grid, lattice, step_mm=step_mm, patch_mm=patch_mm
+    settings, scale = plan.settings, plan.wall.scale
+    level_mm, floor = settings.spacing_mm * scale * coarseness, _FLOOR * bool(settings.patch_mm)
+
+    def samples(image: TrackedImage, share: float, step_mm: float, patch: float) -> Samples:
+        first = image.frames[image.present.argmax()]
+        edges = (
+            None
+            if image.tagged
+            else gradient_magnitude(first, image.grid, scale + _BLUR * level_mm)
         )
-        comparisons.append(Comparison(image, samples, blur_mm, _FLOOR if patch_mm else 0.0))
-    return comparisons
+        return choose_samples(
+            share * image.weights,
+            image.grid,
+            plan.lattice,
+            step_mm=step_mm,
+            patch_mm=settings.patch_mm and settings.patch_mm * scale * patch,
+            importance=None if edges is None else _FLAT + edges,
+        )
+
+    for image, share in zip(plan.images, _shares(plan.images, settings), strict=True):
+        if image.tag_mm is None:
+            step_mm = settings.sample_spacing * level_mm / (1 + (len(image.frames) < FEW_PHASES))
+            chosen = samples(image, share, step_mm, coarseness)
+            yield Comparison(image, chosen, _BLUR * level_mm, floor, settings.memory)
+            continue
+        # One slice has few pixels, and needs them all.
+        step_mm = _TAG_STEP * image.tag_mm * coarseness**0.5 * (not image.grid.is_plane)
+        chosen = samples(image, share, step_mm, _TAG_PATCH * coarseness)
+        blur_mm = _TAG_BLUR * image.tag_mm * min(coarseness, 2)
+        yield Comparison(image, chosen, blur_mm, floor, memory=0.0)
+        if anatomy := image.detagged:
+            # Its contrast changes as the tags fade, so it is matched to the previous phase alone.
+            share *= settings.anatomy_weight * image.weights.sum() / anatomy.weights.sum()
+            chosen = samples(anatomy, share * coarseness**2, _TAG_STEP * image.tag_mm, 1)
+            yield Comparison(anatomy, chosen, 0.0, floor, memory=1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,24 +192,29 @@ class _PhaseRegistration:
 
     def __init__(self, plan: TrackingPlan) -> None:
         self._plan, settings = plan, plan.settings
-        self.levels: list[tuple[SplineLevel, list[Comparison]]] = []
-        is_sparse = len(plan.images[0].frames) < _FEW_PHASES
-        self._steps = round(settings.steps * (_SPARSE_STEPS if is_sparse else 1))
+        self.levels: list[tuple[SplineLevel, list[Comparison], int]] = []
+        is_sparse = len(plan.images[0].frames) < FEW_PHASES
         for coarseness in (4, 2, 1) if is_sparse else (2, 1):
             mm = settings.spacing_mm * plan.wall.scale * coarseness
             level = SplineLevel(
                 plan.lattice, spacing_mm=mm, reach_mm=_REACH * mm, through_plane=plan.through_plane
             )
-            self.levels.append((level, _comparisons_at(plan, coarseness)))
-        in_3d = plan.through_plane != "none"
-        self._penalties = regularisers(plan.lattice, plan.wall, settings, in_3d=in_3d)
+            steps = settings.steps * (
+                _SPARSE_STEPS if is_sparse else min(coarseness, _COARSE_STEPS)
+            )
+            self.levels.append((level, list(_comparisons_at(plan, coarseness)), round(steps)))
+        self._tag_mm = plan.images[0].tag_mm  # Cines come first, so this study has none.
+        self._priors = Priors(plan.lattice, plan.wall, plan.images, settings)
+        self._mid_wall = Basis(plan.lattice, plan.wall.layer(0.5))
 
-    def _register(self, phase: int, start: Floats, templates: dict[Comparison, Floats]) -> Floats:
-        for level, comparisons in self.levels:
-            costs = [*self._penalties, *(one(phase, start) for one in self._plan.constraints)]
-            costs += [c.cost(templates[c], phase, start) for c in comparisons if c in templates]
-            start = level.minimise(costs, start, steps=self._steps)
-        return start
+    def _starts(self, last: Floats, before: Floats) -> list[Floats]:
+        """Where the next phase may be: further on, as the ``last``, or that scaled up or down."""
+        settings = self._plan.settings
+        starts = [last + settings.momentum * (last - before), last]
+        if self._tag_mm and settings.momentum and last.any():
+            mode = last * (self._tag_mm / float(abs(self._mid_wall.evaluate(last)).max()))
+            starts += [last + spacings * mode for spacings in _TAG_SEARCH.tolist()]
+        return starts
 
     def follow(self, phases: Sequence[int], on_phase: Callable[[], None]) -> list[Floats]:
         """The coefficients at each of ``phases``, the first of which is ED.
@@ -184,20 +222,30 @@ class _PhaseRegistration:
         Each image is matched to a template that blends its first phase with its previous one. A
         series that starts after ED joins with the motion that the others have found by then.
         """
-        settings, found = self._plan.settings, [np.zeros((*self._plan.lattice.shape, 3), "f4")]
-        comparisons = [one for _, at_level in self.levels for one in at_level]
+        found = [np.zeros((*self._plan.lattice.shape, 3), "f4")]
         first_templates: dict[Comparison, Floats] = {}
+        histories = [History() for _ in self.levels]
         for previous, phase in pairwise(phases):
-            templates: dict[Comparison, Floats] = {}
-            for one in comparisons:
-                if one.image.present[previous] and one.image.present[phase]:
-                    latest = one.appearance(previous, found[-1])
-                    first = first_templates.setdefault(one, latest)
-                    templates[one] = first + settings.memory * (latest - first)
-            velocity = found[-1] - found[max(len(found) - 2, 0)]
-            found.append(self._register(phase, found[-1] + settings.momentum * velocity, templates))
+            last, starts = found[-1], self._starts(found[-1], found[max(len(found) - 2, 0)])
+            for (level, comparisons, steps), history in zip(self.levels, histories, strict=True):
+                costs = self._priors.after(last)
+                costs += [one(phase, starts[0]) for one in self._plan.constraints]
+                for one in comparisons:
+                    if one.image.present[previous] and one.image.present[phase]:
+                        latest = one.appearance(previous, last)
+                        first = first_templates.setdefault(one, latest)
+                        template = first + one.memory * (latest - first)
+                        costs.append(one.cost(template, phase, starts[0]))
+                start = _cheapest(starts, costs) if len(starts) > 1 else starts[0]
+                starts = [level.minimise(costs, start, steps=steps, history=history)]
+            found += starts
             on_phase()
         return found
+
+
+def _cheapest(starts: list[Floats], costs: list[Cost]) -> Floats:
+    unused = np.zeros_like(starts[0])
+    return min(starts, key=lambda start: sum(cost(start, unused) for cost in costs))
 
 
 def track_wall(
@@ -226,7 +274,7 @@ def track_wall(
         gap = forwards[-1] - backwards[-1]
         coefficients[runs[1][:-1]] += np.multiply.outer(np.arange(behind) / behind, gap)
         arrivals = Deformation(np.stack([forwards[-1], backwards[-1]]), plan.lattice)
-    finest = registration.levels[-1][1]
+    finest = [one for one in registration.levels[-1][1] if one.image in plan.images]
     return TrackedMotion(Deformation(coefficients, plan.lattice), arrivals, finest)
 
 
@@ -274,7 +322,7 @@ def wall_warnings(
         remedy = "Check the contour and the images."
         warnings.append(CaseWarning("wall-folds", "The tracked wall folds over itself.", remedy))
     slices = sum(np.count_nonzero(image.weights.any(axis=(1, 2))) for image in images)
-    if wall.template.geometry == "surface" and len(images) == 1 and slices < _LEAST_SLICES:
+    if wall.template.geometry == "surface" and len(images) == 1 and slices < LEAST_SLICES:
         cause = f"Only {slices} of the slices cut the ventricle, too few to show its shape."
         warnings.append(CaseWarning("too-few-slices", cause, "Track each slice by itself."))
     return warnings

@@ -31,11 +31,17 @@ _USUAL_THICKNESS_MM = 8.0
 
 _NEGLIGIBLE = 0.02
 
+LEAST_SLICES = 3  # That show a ventricle's shape.
+FEW_PHASES = 8  # Fewer lie too far apart for one to lead to the next.
+
 _BOX_MARGIN_MM = 20.0
 NEIGHBOURHOOD_MM = 9.0
 _BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would outweigh the border.
 _LEAST_WALL_VOXELS = 20
-_TAG_BAND_MM = 4.0
+_TAG_BAND, _DETAGGING, _TAG_MARGIN = 0.57, 0.43, 0.2
+"""In tag spacings: the blur that is taken for anatomy and subtracted, one that leaves 3 % of the
+tags, and how far beyond the wall a tag still counts, so that its outermost lines are whole."""
+_BRIGHTEST_DETAGGED = 1.5  # Of muscle.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +86,7 @@ def wall_of(contour: Contour) -> VentricleWall:
     return VentricleWall(endo, epi, axis, scale)
 
 
-def _gradient_magnitude(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:
+def gradient_magnitude(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:
     smooth = blur(volume, grid, sigma_mm)
     axes = [axis for axis in range(3) if grid.shape[axis] > 1]
     gradients = [np.gradient(smooth, grid.spacing[2 - axis], axis=axis) for axis in axes]
@@ -92,7 +98,7 @@ def untagged_weights(image: Floats, wall: Array, grid: Grid, *, sigma_mm: float)
     """Equation 1: high where an edge of the ED image meets the border of the mask ``wall``."""
     muscle = image[wall]
     probability = wall * np.exp(-0.5 * (image - muscle.mean()) ** 2 / max(muscle.var(), 1e-12))
-    weights = _gradient_magnitude(image, grid, sigma_mm) * _gradient_magnitude(
+    weights = gradient_magnitude(image, grid, sigma_mm) * gradient_magnitude(
         probability, grid, sigma_mm
     )
     return np.where(weights > _NEGLIGIBLE * weights.max(), weights, 0)
@@ -128,20 +134,29 @@ class TrackedImage:
     present: Array
     """Whether the series reaches each phase."""
     weights: Floats
-    tagged: bool
+    tag_mm: float | None = None
+    """The distance between its tags. Cine has none."""
+    detagged: "TrackedImage | None" = None
+    """The same image without its tags, in a study that has no cine to show the anatomy."""
+
+    @property
+    def tagged(self) -> bool:
+        return self.tag_mm is not None
 
 
-def _series_of(views: Views) -> Iterator[tuple[str, xr.DataArray, bool]]:
+def _series_of(views: Views) -> Iterator[tuple[str, xr.DataArray, float | None]]:
+    """Each image's name, series and distance between tags."""
     if views.short_axis:
-        yield "short-axis cine", views.reference, False
+        yield "short-axis cine", views.reference, None
     for name, series in views.long_axis.items():
-        yield f"{name} cine", series, False
+        yield f"{name} cine", series, None
     for stack in views.tagged:
+        tag_mm = float(1 / length(stack.waves).mean())
         if is_volume(stack):
-            yield "tagged stack", stack.sequence, True
+            yield "tagged stack", stack.sequence, tag_mm
         else:
             # Each slice of a grid has its own breath-hold, so tags need not meet between slices.
-            yield from (("tagged slice", piece, True) for piece in stack.slices)
+            yield from (("tagged slice", piece, tag_mm) for piece in stack.slices)
 
 
 def _normalised_cine(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -> Floats:
@@ -152,10 +167,17 @@ def _normalised_cine(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -
     return np.minimum((frames - dark) / contrast, _BRIGHTEST).astype(np.float32)
 
 
-def _normalised_tags(frames: Floats, muscle: Array, grid: Grid, scale: float) -> Floats:
+def _normalised_tags(frames: Floats, muscle: Array, grid: Grid, tag_mm: float) -> Floats:
     """The tags, high-pass filtered to remove the anatomy and rescaled to undo their fading."""
-    pattern = frames - blur(frames, grid, _TAG_BAND_MM * scale)
+    pattern = frames - blur(frames, grid, _TAG_BAND * tag_mm)
     return pattern / np.maximum(pattern[:, muscle].std(axis=1), 1e-12).reshape(-1, 1, 1, 1)
+
+
+def _detagged(frames: Floats, muscle: Array, grid: Grid, tag_mm: float) -> Floats:
+    """The anatomy under the tags, with muscle at 1 in every phase although its signal recovers."""
+    anatomy = blur(frames, grid, _DETAGGING * tag_mm)
+    anatomy /= np.maximum(abs(np.median(anatomy[:, muscle], axis=1)), 1e-12).reshape(-1, 1, 1, 1)
+    return np.minimum(anatomy, _BRIGHTEST_DETAGGED)
 
 
 def _in_plane_of(wall: VentricleWall, series: xr.DataArray) -> xr.DataArray | None:
@@ -172,11 +194,12 @@ def prepare_images(
 ) -> list[TrackedImage]:
     """The images that cut the wall. A 2-D contour is followed only in those of its own plane."""
     images: list[TrackedImage] = []
-    for name, acquired, tagged in _series_of(views):
+    margin_mm, edge_blur_mm = NEIGHBOURHOOD_MM * wall.scale, settings.edge_blur_mm
+    for name, acquired, tag_mm in _series_of(views):
         series = acquired if wall.template.geometry == "surface" else _in_plane_of(wall, acquired)
         if series is None:
             continue
-        positions = cine_positions(series, views.reference, full_cycle=full_cycle and not tagged)
+        positions = cine_positions(series, views.reference, full_cycle=full_cycle and not tag_mm)
         if acquired is views.reference:
             positions = np.arange(len(series), dtype=float)
         box = series.isel(grid_of(series).box_around(wall.epi, _BOX_MARGIN_MM * wall.scale))
@@ -185,21 +208,26 @@ def prepare_images(
         if muscle.sum() < _LEAST_WALL_VOXELS or present.sum() < 2:
             continue
         frames = frames_at(box.values, positions, blend=settings.blend_frames)
-        if tagged:
-            leaves_edges = settings.edge_blur_mm is not None and images and not images[0].tagged
-            untagged = (images[0].weights, images[0].grid) if leaves_edges else None
-            weights = tagged_weights(muscle, grid, untagged)
-            frames = _normalised_tags(frames, muscle, grid, wall.scale)
-        else:
+        detagged, has_cine = None, bool(images) and not images[0].tagged
+        if tag_mm is None:
             ed = frames[ed_phase if present[ed_phase] else present.argmax()]
-            if settings.edge_blur_mm is None:
-                margin_mm = NEIGHBOURHOOD_MM * wall.scale
+            if edge_blur_mm is None:
                 weights = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin_mm)
             else:
-                sigma_mm = settings.edge_blur_mm * wall.scale
-                weights = untagged_weights(ed, muscle, grid, sigma_mm=sigma_mm)
+                weights = untagged_weights(ed, muscle, grid, sigma_mm=edge_blur_mm * wall.scale)
             frames = _normalised_cine(frames, ed, cavity, muscle)
-        images.append(TrackedImage(name, grid, frames, present, weights, tagged))
+        else:
+            if edge_blur_mm is None:
+                weights = neighbourhood_weights(muscle, grid, margin_mm=_TAG_MARGIN * tag_mm)
+            else:
+                untagged = (images[0].weights, images[0].grid) if has_cine else None
+                weights = tagged_weights(muscle, grid, untagged)
+            if settings.anatomy_weight and not has_cine:
+                around = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin_mm)
+                anatomy = _detagged(frames, muscle, grid, tag_mm)
+                detagged = TrackedImage(name, grid, anatomy, present, around)
+            frames = _normalised_tags(frames, muscle, grid, tag_mm)
+        images.append(TrackedImage(name, grid, frames, present, weights, tag_mm, detagged))
     if not images:
         raise InputError("No image of the study cuts the contour's wall. Is it this study's?")
     return images
@@ -213,3 +241,10 @@ def shows_long_axis(images: list[TrackedImage], wall: VentricleWall) -> bool:
         if length(wall.towards_apex @ grid.directions[:, resolved]) > 0.7:
             return True
     return False
+
+
+def shows_rings(images: list[TrackedImage], wall: VentricleWall) -> bool:
+    """Whether enough short-axis slices and phases show how each part of a surface's rings moves."""
+    crossing = [one for one in images if abs(one.grid.normal @ wall.towards_apex) > 0.7]
+    slices = sum(np.count_nonzero(one.weights.any(axis=(1, 2))) for one in crossing)
+    return slices >= LEAST_SLICES and len(images[0].frames) >= FEW_PHASES

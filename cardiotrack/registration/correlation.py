@@ -19,6 +19,8 @@ from cardiotrack.image.sampling import trilinear
 from cardiotrack.registration.bspline import Basis
 
 _LEAST_FLOOR = 1e-8
+_DITHER = np.array([0.4142136, 0.5698403, 0.7548777])
+"""By z, y and x. Multiples of these irrational numbers spread evenly over 0 to 1 in any patch."""
 
 
 @njit(nogil=True, cache=True, fastmath=True)
@@ -176,12 +178,23 @@ def local_correlation(first: Floats, second: Floats, patches: Array) -> Floats:
 
 
 def choose_samples(
-    weights: Floats, grid: Grid, lattice: Grid, *, step_mm: float, patch_mm: float | None
+    weights: Floats,
+    grid: Grid,
+    lattice: Grid,
+    *,
+    step_mm: float,
+    patch_mm: float | None,
+    importance: Floats | None = None,
 ) -> Samples:
-    """The voxels of positive weight, about ``step_mm`` apart, each standing for those skipped."""
-    strides = np.maximum(np.round(step_mm / grid.spacing), 1).astype(int)
-    strides[np.array(grid.shape[::-1]) == 1] = 1
-    kept = weights[:: strides[2], :: strides[1], :: strides[0]]
-    points = grid.to_lps(np.argwhere(kept > 0)[:, ::-1] * strides)
-    shares = (kept[kept > 0] * strides.prod()).astype(np.float32)
-    return Samples(points, shares, patches_of(points, grid, patch_mm), Basis(lattice, points))
+    """Voxels of positive weight, about ``step_mm`` apart, each standing for those skipped.
+
+    They lie denser in proportion to ``importance``, and on no regular grid that tags could alias.
+    """
+    voxels, inside = np.argwhere(weights > 0), weights > 0
+    density = np.prod((grid.spacing / np.maximum(grid.spacing, step_mm))[grid.size > 1])
+    if importance is not None:
+        density = np.minimum(density * importance[inside] / importance[inside].mean(), 1)
+    kept = voxels @ _DITHER % 1 < density
+    points, shares = grid.to_lps(voxels[kept, ::-1]), (weights[inside] / density)[kept]
+    patches = patches_of(points, grid, patch_mm)
+    return Samples(points, shares.astype(np.float32), patches, Basis(lattice, points))

@@ -23,7 +23,10 @@ _FIRST_STEP_MM = 0.1
 
 Objective = Callable[[Floats], tuple[float, Floats]]
 
-_MEMORY = 8
+History = deque[tuple[Floats, Floats, float]]
+"""The latest steps, each with its change of gradient and their product: the curvature so far."""
+
+_MEMORY = 12
 _SUFFICIENT_DECREASE = 1e-4
 _TRIALS = 6
 
@@ -88,7 +91,9 @@ class SplineLevel:
         if through_plane == "affine":
             self._affine = _affine_modes(lattice).astype(np.float32)
 
-    def minimise(self, costs: Sequence[Cost], start: Floats, *, steps: int) -> Floats:
+    def minimise(
+        self, costs: Sequence[Cost], start: Floats, *, steps: int, history: History | None = None
+    ) -> Floats:
         """The coefficients, from ``start`` on, after ``steps`` steps down the sum of ``costs``."""
         count = len(self._scales)
 
@@ -103,10 +108,11 @@ class SplineLevel:
             return value, np.concatenate([by_cosine, self._affine @ gradient.ravel()])
 
         nothing = np.zeros(count + len(self._affine), np.float32)
-        return coefficients_of(lbfgs(objective, nothing, steps=steps, first_step=_FIRST_STEP_MM))
+        modes = lbfgs(objective, nothing, steps=steps, first_step=_FIRST_STEP_MM, history=history)
+        return coefficients_of(modes)
 
 
-def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -> Floats:
+def _direction(gradient: Floats, history: History) -> Floats:
     """The quasi-Newton step, by the two-loop recursion."""
     direction, shares = -gradient, []
     for step, change, curvature in reversed(history):
@@ -119,10 +125,18 @@ def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -
     return direction
 
 
-def lbfgs(objective: Objective, start: Floats, *, steps: int, first_step: float) -> Floats:
+def lbfgs(
+    objective: Objective,
+    start: Floats,
+    *,
+    steps: int,
+    first_step: float,
+    history: History | None = None,
+) -> Floats:
     """Limited-memory BFGS with backtracking, on an ``objective`` that gives value and gradient.
 
     ``first_step`` is the length of the first of ``steps``, for which no curvature is known yet.
+    A ``history`` is extended in place. That of a similar problem saves about half the steps.
 
     Trackers stop after about ten steps, short of convergence, so the line search is part of the
     method. On the ``bivme`` study SciPy's L-BFGS-B took up to 13 % longer, and moved EF by 0.35
@@ -130,7 +144,7 @@ def lbfgs(objective: Objective, start: Floats, *, steps: int, first_step: float)
     """
     position = start
     value, gradient = objective(position)
-    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+    history = History() if history is None else history
     for _ in range(steps):
         if (norm := float(np.linalg.norm(gradient))) == 0:
             break
@@ -145,5 +159,7 @@ def lbfgs(objective: Objective, start: Floats, *, steps: int, first_step: float)
         change = new_gradient - gradient
         if (curvature := float(step @ change)) > 0:
             history.append((step, change, curvature))
+        if len(history) > _MEMORY:
+            history.popleft()
         position, value, gradient = position + step, new_value, new_gradient
     return position

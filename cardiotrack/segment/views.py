@@ -98,8 +98,8 @@ def waves_of(sequence: xr.DataArray, *, is_tagged: bool = False) -> Floats:
     """A sequence's tag directions. If the user says that it ``is_tagged``, it must have some."""
     peak = FAINT_PEAK if is_tagged else CLEAR_PEAK
     # Tags fade, but some protocols take their first frame before they are laid down.
-    for frame in sequence.data[:2]:
-        if len(waves := tag_waves(frame.compute(), grid_of(sequence), clear_peak=peak)):
+    for frame in sequence[:2]:
+        if len(waves := tag_waves(frame.values, grid_of(sequence), clear_peak=peak)):
             break
     if is_tagged and not len(waves):
         name = name_of(sequence)

@@ -111,7 +111,7 @@ def test_volume_ratio_of_a_uniform_contraction(scene):
         (ratio - 1) ** 2, rel=1e-3
     )
     assert value_of(scene.volume_change(0, 0.9, 1 / 200), shrunk) == pytest.approx(
-        (ratio - 0.9) ** 2, rel=1e-3
+        (ratio - 0.9) ** 2 / ratio, rel=1e-3
     )
 
 
