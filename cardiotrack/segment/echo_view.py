@@ -13,7 +13,7 @@ from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import across, length, resample_line, unit
-from cardiotrack.arrays import Points
+from cardiotrack.arrays import Floats, Points
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
@@ -27,6 +27,8 @@ from cardiotrack.segment.wall_sides import find_septum
 _LEAST_EVIDENCE, _DOUBTFUL_EVIDENCE = 0.55, 0.7
 """Speckle and other organs reach 0.5, and real apical views have 0.72 or more."""
 _SURE_VIEW = 0.8
+_HIDDEN_DOUBT, _HIDDEN_RATIO = 0.052, 1.5
+"""``benchmarks.echo_segmentation --held-out`` prints the doubts of whole and of hidden walls."""
 _ROUNDEST = 0.85
 """The width over the length of an apical cavity. A dilated one has about 0.7."""
 _FINER = 4
@@ -54,6 +56,20 @@ def shows_ventricle(segmentation: Segmentation) -> bool:
     return _evidence(segmentation) >= _LEAST_EVIDENCE
 
 
+def wall_doubts(segmentation: Segmentation) -> Floats:
+    """An apical cavity's ``uncertainty`` on its clearer and on its other side, over all phases."""
+    share = segmentation.probability(CAVITY)
+    areas, variances = (one.sum(axis=(1, 2)) for one in (share, share * (1 - share)))
+    is_left = areas.cumsum(axis=1) < areas.sum(axis=1, keepdims=True) / 2
+    return np.sort([variances[is_left].sum(), variances[~is_left].sum()]) / (areas.sum() + 1)
+
+
+def hides_a_wall(segmentation: Segmentation) -> bool:
+    """Whether one wall of an apical view is guessed. Images that are poor all over do not count."""
+    clearer, other = wall_doubts(segmentation)
+    return segmentation.is_long_axis and other > max(_HIDDEN_DOUBT, _HIDDEN_RATIO * clearer)
+
+
 def view_of(sequence: xr.DataArray, segmentation: Segmentation) -> str:
     """The stated view, else the network's: ``"4ch"``, ``"2ch"``, ``"sa"``, or empty if in doubt."""
     if stated := sequence.attrs.get("view"):
@@ -70,7 +86,7 @@ def contour_in_view(
     stated = sequence.attrs.get("view")
     is_ring = stated == "sa" if stated else segmentation.view == "sax"
     geometry: Geometry = "ring" if is_ring else "apical"
-    if (contour := _fitted(segmentation, phase, geometry)) is None:
+    if (contour := fitted_contour(segmentation, phase, geometry)) is None:
         raise InputError(
             "No left ventricle was recognised in these images. They must be a grey-scale apical or "
             "short-axis view. If they are, give `contour`, or three `clicks`."
@@ -92,7 +108,7 @@ def clicked_in_view(
     phase = _ed_phase(sequence, segmentation, phase)
     size = float(length(clicks[0] - clicks[1:].mean(axis=0)))
     note = f"The contour was fitted through three clicks at phase {phase}."
-    found = _fitted(segmentation, phase, "apical")
+    found = fitted_contour(segmentation, phase, "apical")
     if found is not None:
         ends = found.endo[_LANDMARKS]
         misses = min(clicks - ends, clicks[[0, 2, 1]] - ends, key=lambda one: length(one).sum())
@@ -143,7 +159,7 @@ def _ed_phase(sequence: xr.DataArray, segmentation: Segmentation, stated: int | 
     return choose_ed(sizes, tolerance=0.15 * np.ptp(sizes), plateau=0.02 * np.ptp(sizes))
 
 
-def _fitted(segmentation: Segmentation, phase: int, geometry: Geometry) -> Contour | None:
+def fitted_contour(segmentation: Segmentation, phase: int, geometry: Geometry) -> Contour | None:
     """The template on one phase's segmentation, or None if that is no ventricle."""
     if not shows_ventricle(segmentation):
         return None

@@ -11,14 +11,12 @@ from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import stack_slices
 from cardiotrack.messages import InputError
-from cardiotrack.mr.alignment import Alignment
-from cardiotrack.mr.borders import _with_base_checked, anatomy_seen
+from cardiotrack.mr.borders import _share_of_descent
 from cardiotrack.pipeline.case import Case as Images
-from cardiotrack.result.dataset import deformation_of, notes_of, warnings_of
+from cardiotrack.result.dataset import deformation_of, notes_of
 from cardiotrack.segment.network import load_network
 from cardiotrack.segment.phases import Segmentation
 from cardiotrack.segment.stack import _basal_slices, _without_apical_cap
-from cardiotrack.segment.views import Views
 from cardiotrack.simulate.mr import simulate_mr
 
 
@@ -139,13 +137,15 @@ def test_the_right_ventricle_shows_a_mirror_image(real_data, flip):
     assert (result.attrs["handedness_known"], result.attrs["mirrored"]) == (1, is_mirrored)
 
 
-@pytest.mark.parametrize(("is_bright", "is_kept"), [(False, False), (True, True)])
-def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_bright(is_bright, is_kept):
+@pytest.mark.parametrize("is_blood", [False, True])
+@pytest.mark.parametrize("is_tagged", [False, True])
+def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_blood(is_blood, is_tagged):
     radius = np.hypot(*np.mgrid[-16:16, -16:16])
     inner = np.array([9, 4, 7, 9, 10, 10, 10])[:, None, None]
     labels = np.select([radius < inner, radius < inner + 3], [1, 2])
     images = np.choose(labels, [0.0, 1.0, 0.3])
-    images[0, labels[0] == 1] = 1.0 if is_bright else 0.3
+    images[0, labels[0] == 1] = 1.0 if is_blood else 0.3
+    images = 1 - images if is_tagged else images
     sequence = ct.make_sequence(np.stack([images] * 2), np.diag([2, 2, 10, 1]), modality="mr")
     network = load_network("mr")
     logits = 10.0 * (labels == network.label_values[:, None, None, None])
@@ -154,25 +154,11 @@ def test_a_cavity_that_widens_at_the_apex_counts_only_if_it_is_bright(is_bright,
         network, grid_of(sequence), np.stack([logits] * 2), views, sequence=sequence
     )
     areas = _without_apical_cap(seen, np.arange(5)[::-1]).areas(1)
-    assert (areas[:, 0] > 1).tolist() == [is_kept] * 2
+    assert (areas[:, 0] > 1).tolist() == [is_blood] * 2
     assert areas[:, 1:] == pytest.approx(seen.areas(1)[:, 1:])
 
 
-@pytest.mark.parametrize(("tracked_es", "codes"), [(48, []), (38, ["uncertain-base"])])
-def test_slices_that_empty_less_than_the_track_are_warned_of(found, tracked_es, codes):
-    start = found.assign_attrs(warnings="[]")
-    result = _with_base_checked(start, np.array([100, 50]), np.array([100, tracked_es]))
-    assert [one.code for one in warnings_of(result) if "`slices`" in one.remedy] == codes
-    assert ct.measure(result).summary["reliable"] == (not codes)
-
-
-def test_a_long_axis_cine_that_stops_early_is_not_stretched_over_the_cycle():
-    simulated = simulate_mr(size="small", series=("sa", "4ch"), phases=5, shift_mm=0)
-    *short_axis, long_axis = simulated.study.series
-    views = Views(stack_slices(short_axis), long_axis={"4ch": long_axis[:4]})
-    seen = {"4ch": ct.segment_phases(long_axis[:4], load_network("mr"))}
-    anatomy = anatomy_seen(
-        views, Alignment(views), seen, simulated.contour.endo, 0, full_cycle=True
-    )
-    [borders] = anatomy.borders
-    assert set(borders.endo.phases[borders.endo.weights > 0]) == {0, 1, 2}
+@pytest.mark.parametrize(("tracked_es", "es"), [(55, 50), (47, 50), (42, 44), (20, 38)])
+def test_a_base_descends_within_its_slice_as_far_as_the_track_clearly_asks(tracked_es, es):
+    share = _share_of_descent(*np.array([[100, 50], [100, 38], [100, tracked_es]]), 0)
+    assert 50 - 12 * share == pytest.approx(es)
