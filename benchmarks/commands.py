@@ -16,7 +16,7 @@ from time import perf_counter
 
 import pandas as pd
 
-from benchmarks.running import CARDIOTRACK, Run, write_case
+from benchmarks.running import CARDIOTRACK, run, write_case
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.pipeline.batch import run_batch
@@ -32,15 +32,11 @@ IMPORTS = (sys.executable, "-c", "import dask.array, nibabel, numba, scipy.ndima
 RUNS, WORKERS = 3, 2
 
 
-def timed(command: tuple[object, ...], **popen: object) -> Run:
-    """Nothing watches the process while it runs, which would take time from it."""
+def timed(command: tuple[object, ...], folder: str | None) -> float:
+    """Unlike ``run``, it does not watch the process, which would take time from it."""
     began = perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([str(part) for part in command], **quiet, **popen) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return Run(perf_counter() - began, usage.ru_maxrss / 1024)
+    subprocess.run([str(part) for part in command], cwd=folder, capture_output=True, check=True)
+    return perf_counter() - began
 
 
 def command_rows(volume: Path, out: Path, release: str | None) -> list[list[object]]:
@@ -56,17 +52,17 @@ def command_rows(volume: Path, out: Path, release: str | None) -> list[list[obje
         "`track`, MR study": ((*track, STUDY), 3.5),
         "`track`, `amrg-tagged`": ((*track, DATA / "amrg-tagged/study.zip"), ""),
     }
+    peaks = {label: run(*line).peak_mb for label, (line, _) in commands.items()}  # And compiles.
     # ``python -m`` takes the package from the working folder.
     runs = {(label, cwd): [] for label in commands for cwd in dict.fromkeys([None, release])}
     for _ in range(RUNS):
         for (label, cwd), own in runs.items():
-            own.append(timed(commands[label][0], cwd=cwd))
-    best = {key: min(own, key=lambda one: one.seconds) for key, own in runs.items()}
-    unit, rows = next(iter(best.values())).seconds, []
+            own.append(timed(commands[label][0], cwd))
+    unit, rows = min(next(iter(runs.values()))), []
     for label, (_, target) in commands.items():
-        seconds, peak_mb = best[label, None].seconds, best[label, None].peak_mb
-        rows.append([label, f"{seconds:.2f}", f"{seconds / unit:.1f}", target, f"{peak_mb:.0f}"])
-        rows[-1] += [f"{best[label, release].seconds:.2f}"] if release else []
+        seconds = min(runs[label, None])
+        row = [label, f"{seconds:.2f}", f"{seconds / unit:.1f}", target, f"{peaks[label]:.0f}"]
+        rows.append([*row, f"{min(runs[label, release]):.2f}"] if release else row)
     return rows
 
 

@@ -71,8 +71,11 @@ def without_text(frames: Array, sector: Array) -> Array:
 
     Text is thin, stands out in every phase and stays the same, where speckle changes.
     """
-    frames = np.array(frames, np.float32)
-    darkest, brightest = frames.min(axis=0), frames.max(axis=0)
+    frames = np.array(frames)
+    darkest, brightest = (
+        frames.min(axis=0).astype(np.float32),
+        frames.max(axis=0).astype(np.float32),
+    )
     span = brightest.max() - darkest.min()
     stroke = 3 + 2 * round(_WIDEST_STROKE * frames.shape[-2] / 2)
     window, change = (1, stroke, stroke), brightest - darkest
@@ -92,7 +95,7 @@ def without_text(frames: Array, sector: Array) -> Array:
     for box in ndimage.find_objects(ndimage.label(near_text)[0]):
         part, covered = frames[:, *box], text[box]
         weight = ndimage.uniform_filter((~covered).astype(np.float32), blur, axes=(-2, -1))
-        mean = ndimage.uniform_filter(part * ~covered, blur, axes=(-2, -1))
+        mean = ndimage.uniform_filter(part * ~covered, blur, np.float32, axes=(-2, -1))
         part[:, covered] = mean[:, covered] / (weight[covered] + 1e-3)
     return frames
 

@@ -188,9 +188,10 @@ def _crops(stack: Array, region: Region, pixel_aspect: float) -> Floats:
     if stack.dtype.kind == "f" and not np.isfinite(stack).all():
         stack = np.nan_to_num(stack, nan=0, posinf=0, neginf=0)
     # A black border, which then stands for all that lies outside.
-    images = np.zeros((len(stack), 1, stack.shape[1] + 2, stack.shape[2] + 2), np.float32)
+    dtype = np.uint8 if stack.dtype == np.uint8 else np.float32  # The two that ``sample`` reads.
+    images = np.zeros((len(stack), 1, stack.shape[1] + 2, stack.shape[2] + 2), dtype)
     darkest = stack.min(axis=(1, 2), keepdims=True)
-    np.subtract(stack, darkest, out=images[:, 0, 1:-1, 1:-1], dtype=np.float32)
+    np.subtract(stack, darkest, out=images[:, 0, 1:-1, 1:-1], dtype=dtype)
     steps = np.array([1.0, pixel_aspect, 1.0])
     pixels = Grid.from_axes(images.shape[1:], np.diag(steps), -steps * (1, 1, 0))
     crops = np.zeros((len(stack), 1, SIZE, SIZE), np.float32)

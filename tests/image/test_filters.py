@@ -84,5 +84,5 @@ def test_text_over_speckle_cannot_be_read_and_the_rest_is_untouched(ink, ripple)
     letters = np.array(layer)
     frames[..., letters] = ink + rng.integers(-ripple, ripple + 1, (10, 1, letters.sum()))
     shown = without_text(frames, np.ones(frames.shape[1:], bool))
-    assert np.abs(shown[..., letters] - 115).max() < 20
+    assert np.abs(shown[..., letters] - 115.0).max() < 20
     assert np.array_equal(shown[:, :, :90], frames[:, :, :90])
