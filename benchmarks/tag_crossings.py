@@ -1,23 +1,28 @@
 """Real tags: the tracker against the grid's crossings in ``amrg-tagged``, one slice at a time.
 
-python -m benchmarks.tag_crossings [--tuning] [--pictures FOLDER]
+python -m benchmarks.tag_crossings [--tuning] [--picture FILE.png]
 
-The crossings are model-labelled, by a method that shares nothing with the tracker: each is a local
-minimum of a band-passed frame, linked to the nearest one in the next frame until that is in doubt.
-Late phases therefore score only the crossings that are still clear. To score tags that are not, the
-tracker also gets harder copies of each slice, whose crossings are known from the original.
+The landmarks are model-labelled, by a method that shares nothing with the tracker. Each is the
+centre of four crossings, a bright square, which is far clearer than a crossing itself. It is linked
+to the nearest one in the next frame, as long as its step agrees with its neighbours'. Late phases
+therefore score only the squares that are still clear. To score tags that are not, the tracker also
+gets harder copies of each slice, whose landmarks are known from the original.
 """
 
+import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from matplotlib.figure import Figure
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 from benchmarks.mr_cases import data_folder
+from benchmarks.tables import print_table
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.vectors import length, unit
@@ -128,3 +133,37 @@ def errors_and_least_area(case: TaggedSlice) -> tuple[Floats, float]:
     muscle = np.concatenate([wall.layer(depth) for depth in np.linspace(0, 1, 9)])
     areas = [np.linalg.det(deformation.gradient(muscle, p)) for p in range(len(case.sequence))]
     return length(deformation.trajectories(case.crossings[0]) - case.crossings), np.min(areas)
+
+
+def draw(cases: list[TaggedSlice], path: Path) -> None:
+    """A row a slice, at four phases, with each landmark and its path so far."""
+    figure = Figure(figsize=(14, 3.5 * len(cases)), layout="constrained")
+    for case, row in zip(cases, figure.subplots(len(cases), 4), strict=True):
+        x, y, _ = np.moveaxis(grid_of(case.sequence).to_index(case.crossings), -1, 0)
+        for phase, axes in zip((0, ES_PHASE // 2, ES_PHASE, 2 * ES_PHASE), row, strict=True):
+            axes.imshow(case.sequence.values[phase, 0], cmap="gray", interpolation="bicubic")
+            axes.plot(x[: phase + 1], y[: phase + 1], "y", x[phase], y[phase], "r.", linewidth=0.6)
+            axes.set_axis_off()
+    figure.savefig(path)
+
+
+def main(*, tuning: bool, picture: Path | None) -> None:
+    cases, rows = list(tagged_slices(TUNING if tuning else HELD_OUT)), []
+    if picture:
+        draw(cases, picture)
+    for name, copy in COPIES.items():
+        copies = [copy(case) for case in cases]
+        by_slice, areas = zip(*map(errors_and_least_area, copies), strict=True)
+        errors = np.hstack(by_slice)
+        at_es, later = errors[copies[0].es_phase], errors[1:]
+        figures = np.nanmedian(at_es), np.nanmedian(later), np.nanmean(later), min(areas)
+        rows.append([name, np.isfinite(at_es).sum(), *(f"{figure:.2f}" for figure in figures)])
+    medians = ["Median at ES, mm", "Median over the cycle, mm"]
+    print_table(["Slices", "Landmarks at ES", *medians, "Mean, mm", "Least area ratio"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tuning", action="store_true", help="the slices to choose settings on")
+    parser.add_argument("--picture", type=Path, help="draw the landmarks, to check them by eye")
+    main(**vars(parser.parse_args()))

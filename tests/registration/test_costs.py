@@ -9,9 +9,16 @@ from cardiotrack.image.sampling import sample
 from cardiotrack.registration.bspline import Basis, Deformation, lattice_around
 from cardiotrack.registration.correlation import Correlation, choose_samples
 from cardiotrack.registration.optimiser import SplineLevel, lbfgs, subdivision
-from cardiotrack.registration.penalties import Bending, Landmarks, VolumeChange
+from cardiotrack.registration.penalties import (
+    FOLDED,
+    Bending,
+    Landmarks,
+    SurfaceDistance,
+    VolumeChange,
+)
 
 AXES = Rotation.from_euler("xyz", [25, -40, 10], degrees=True).as_matrix()
+QUAD = np.array([[0, 1, 2], [0, 2, 3]])
 
 
 class RandomImage:
@@ -36,7 +43,7 @@ class RandomImage:
         reference = sample(self.image, self.grid, samples.points)
         return Correlation(samples, reference, moving, self.grid, floor=floor, start=start)
 
-    def volume_change(self, stiffness, least, barrier):
+    def volume_change(self, stiffness, least, barrier, about_mean=False):
         each = np.ones(len(self.points))
         return VolumeChange(
             self.lattice,
@@ -44,6 +51,7 @@ class RandomImage:
             stiffness=stiffness * each,
             least=least * each,
             barrier=barrier,
+            about_mean=about_mean,
         )
 
 
@@ -61,6 +69,8 @@ COSTS = {
     "patches": lambda s: s.correlation(s.image**2, patch_mm=14, floor=0.02),
     "bending": lambda s: Bending(s.lattice, s.rng.random(s.lattice.shape), along_z=0.3),
     "volume": lambda s: s.volume_change(0.5, 1.0, 2.0),
+    "uneven volume": lambda s: s.volume_change(0.5, 0.1, 2.0, about_mean=True),
+    "closest points": lambda s: SurfaceDistance(s.lattice, s.points[:4], s.points[4:8], QUAD, 1),
     "landmarks": lambda s: Landmarks(Basis(s.lattice, s.points), s.points / 50, 0.3),
     "surface": lambda s: Landmarks(Basis(s.lattice, s.points), s.points / 50, 0.3, AXES[0]),
 }
@@ -113,6 +123,44 @@ def test_volume_ratio_of_a_uniform_contraction(scene):
     assert value_of(scene.volume_change(0, 0.9, 1 / 200), shrunk) == pytest.approx(
         (ratio - 0.9) ** 2 / ratio, rel=1e-3
     )
+
+
+def test_no_descent_ends_in_a_fold(scene):
+    mirrored = scene.linear(AXES @ np.diag([-1, 1, 1]) @ AXES.T)
+    basis, barrier = Basis(scene.lattice, scene.points), scene.volume_change(0, 0.5, 0.01)
+    pull = Landmarks(basis, basis.evaluate(mirrored), 1.0)
+    level = SplineLevel(scene.lattice, spacing_mm=8, reach_mm=3)
+    found = level.minimise([pull, barrier], 0 * mirrored, steps=30)
+    gradients = Deformation(found[np.newaxis], scene.lattice).gradient(scene.points, 0)
+    assert value_of(barrier, mirrored) == FOLDED
+    assert 0 < np.linalg.det(gradients).min() < 0.2
+
+
+@pytest.mark.parametrize("faces", [QUAD, np.array([[0, 1, 1]])], ids=["surface", "line"])
+def test_closest_points_measure_a_lift_and_hardly_a_slide(scene, faces):
+    square = 10 * np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0.0]])[: faces.max() + 1]
+    lifted, slid = (
+        value_of(
+            SurfaceDistance(scene.lattice, square, square + move, faces, 1), 0 * scene.random()
+        )
+        for move in ([0, 0, 3], [3, 0, 0])
+    )
+    assert lifted == pytest.approx(3, abs=0.01)
+    # A third of the samples overhang by 3 mm. The rest lie on the other mesh.
+    assert slid == pytest.approx(1, abs=0.1)
+
+
+def test_sparse_samples_lie_where_it_matters_and_keep_the_total_weight():
+    grid = Grid((1, 80, 80), np.eye(4))
+    lattice = lattice_around(grid.corners(), np.eye(3), 8.0, plane=True)
+    weights, importance = np.ones(grid.shape), np.tile(np.repeat([1.0, 4.0], 40), (1, 80, 1))
+    samples = choose_samples(
+        weights, grid, lattice, step_mm=3, patch_mm=None, importance=importance
+    )
+    is_right = samples.points[:, 0] >= 40
+    assert len(is_right) == pytest.approx(6400 / 9, rel=0.05)
+    assert is_right.mean() == pytest.approx(0.8, abs=0.02)
+    assert samples.weights[~is_right].sum() == pytest.approx(3200, rel=0.05)
 
 
 @pytest.mark.parametrize("count", [6, 7, 20])
