@@ -83,7 +83,7 @@ class EvenStrain:
             ],
             format="csr",
         )
-        self._form = residuals.T @ residuals * (weight / mesh[1:].size)
+        self._form = (residuals.T @ residuals).tocsr() * (weight / mesh[1:].size)
         self._edges = sparse.vstack([kron(up, columns), kron(levels, turned - columns)], "csr")
         self._edges_transposed = self._edges.T.tocsr()
         self._basis, self._points = Basis(lattice, points.reshape(-1, 3)), points
@@ -158,11 +158,13 @@ def _bending(lattice: Grid, wall: VentricleWall, settings: MrSettings, factor: f
 def _volume_change(lattice: Grid, wall: VentricleWall, incompressibility: float) -> VolumeChange:
     """A slice's wall gains area as the ventricle shortens, so there only unevenness is resisted."""
     chosen = _sparse_vertices(wall)
+    # A surface has many vertices, which its layers take in turn.
+    turns = (chosen, chosen) if lattice.is_plane else (chosen[::2], chosen[1::2])
     depths = np.linspace(0, 1, 6) if lattice.is_plane else (0.05, 0.5, 0.95)
-    layers = [wall.layer(depth)[chosen] for depth in depths]
+    layers = [wall.layer(depth)[turns[n % 2]] for n, depth in enumerate(depths)]
     # The images act most at the rim, where a thick wall could fold between those layers.
-    muscle = np.concatenate([*layers, *(wall.layer(d)[wall.template.rim] for d in (0.25, 0.75))])
-    blood = np.concatenate([wall.within_cavity(0.8)[chosen], wall.within_cavity(0.4)[chosen[::3]]])
+    muscle = np.concatenate([*layers, *(wall.layer(d)[wall.template.rim[::2]] for d in (0.25, 0.75))])
+    blood = np.concatenate([wall.within_cavity(0.8)[turns[1]], wall.within_cavity(0.4)[turns[0][::3]]])
     is_muscle = np.arange(len(muscle) + len(blood)) < len(muscle)
     return VolumeChange(
         lattice,
