@@ -2,7 +2,7 @@
 
 import json as json_format
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter as Keyword
 from inspect import signature
 from pathlib import Path
@@ -186,7 +186,7 @@ def inspect(input: Path, /, *, json: bool = False, **options: Any) -> None:
         print("Note:", note)
 
 
-def _print_series(rows: list[dict[str, Any]]) -> None:
+def _print_series(rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
         print_table((map(_shown, row.values()) for row in rows), header=list(rows[0]))
 

@@ -86,7 +86,7 @@ def _tracker_weight(result: xr.Dataset) -> float:
 def with_walls_judged(
     result: xr.Dataset, segmentation: Segmentation, *, is_given: bool
 ) -> xr.Dataset:
-    """The result, less what a hidden wall spoils. A contour that ``is_given`` keeps its own size."""
+    """The result, less what a hidden wall spoils. A contour that ``is_given`` keeps its size."""
     if not hides_a_wall(segmentation):
         return result
     reason = "One wall is hidden, so its place could only be guessed. Use a view that shows both."

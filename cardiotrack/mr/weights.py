@@ -247,4 +247,4 @@ def shows_rings(images: list[TrackedImage], wall: VentricleWall) -> bool:
     """Whether enough short-axis slices and phases show how each part of a surface's rings moves."""
     crossing = [one for one in images if abs(one.grid.normal @ wall.towards_apex) > 0.7]
     slices = sum(np.count_nonzero(one.weights.any(axis=(1, 2))) for one in crossing)
-    return slices >= LEAST_SLICES and len(images[0].frames) >= FEW_PHASES
+    return int(slices) >= LEAST_SLICES and len(images[0].frames) >= FEW_PHASES

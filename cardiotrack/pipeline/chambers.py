@@ -29,9 +29,8 @@ _PIECES = 2  # Near the base, a slice cuts the right ventricle's inflow and outf
 _ABOVE_VALVE = 0.2  # Of the long axis. Beyond it lie the right atrium and the pulmonary artery.
 _MOST_UNCERTAIN = 0.15  # The expected share of a chamber's pixels that are misclassified.
 _SAME_CHAMBER, _SAME_BORDER = 0.5, 0.85  # Dice of a mask's label and the prediction at ED.
-_SAME_VOLUME = (
-    0.1  # A mask further from the prediction at ED does not compare with its other phases.
-)
+_SAME_VOLUME = 0.1
+"""A mask further from the prediction at ED does not compare with its other phases."""
 _ODDS = np.exp(np.linspace(-6, 6, 49)).tolist()  # They move a border by up to about 3 mm.
 _MOST_CUT_OFF = 0.1  # Of the atrium's wall.
 _MOST_JUMP = 0.12  # Of the largest area: a phase's distance from the mean of its neighbours.

@@ -263,7 +263,7 @@ def cut_images(sequence: xr.DataArray, cuts: Sequence[Cut], *, sector_only: bool
             meta=np.empty((0,) * 4, np.float32),
         )
         return by_phase.compute().swapaxes(0, 1)
-    frames, shown = sequence.values, True
+    frames, shown = sequence.values, np.array(True)
     if sector_only:
         sector = sector_mask(frames)
         shown = sample(sector.astype(np.uint8), grid, points) > 0.99

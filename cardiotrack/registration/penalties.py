@@ -111,7 +111,7 @@ def _volume_cost(
 class VolumeChange:
     """Incompressibility and a barrier to folding, from the Jacobian determinant ``J`` at points.
 
-    The cost is ``stiffness * (J - 1) ** 2``, and ``barrier * (J - least) ** 2 / J`` below ``least``.
+    It costs ``stiffness * (J - 1) ** 2``, plus ``barrier * (J - least) ** 2 / J`` below ``least``.
     That grows without bound towards a fold, so no descent that starts unfolded ends in one.
     On a 2-D lattice the ratio is that of areas. ``about_mean`` puts the mean ``J`` in place of 1.
     """

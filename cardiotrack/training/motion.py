@@ -19,7 +19,7 @@ _TRAINING_SEED = 100_000
 """Far from the seeds of the simulated patients that trackers are scored on."""
 _SHEAR, _SHIFT = 0.05, 0.07
 """By how much real hearts' affine motion to end-systole varies more than the simulator's: standard
-deviations of a ratio, and of a shift in ventricle sizes. ``benchmarks.motion_spread`` gives them."""
+deviations of a ratio, and of a shift in ventricle sizes. ``benchmarks.motion_spread`` has them."""
 
 
 def _from_end_diastole(path: Path, labels: str | None) -> Points:

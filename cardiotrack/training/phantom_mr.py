@@ -89,9 +89,8 @@ def mr_phantom(
         else:
             region = heart_region(labels[np.newaxis]) or region
     image = _acquire(canvas)
-    if (
-        tagged and view == "sax" and rng.random() < 0.4
-    ):  # 3-D tagging images only a box around the ventricle.
+    # 3-D tagging images only a box around the ventricle.
+    if tagged and view == "sax" and rng.random() < 0.4:
         turn, half_mm = rng.uniform(0, np.pi), rng.uniform(44, 62)
         turned = (canvas.x + 1j * canvas.y) * np.exp(1j * turn)
         outside = np.maximum(abs(turned.real), abs(turned.imag)) > half_mm

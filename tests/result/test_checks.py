@@ -6,7 +6,7 @@ from cardiotrack.anatomy.geometry import voxelise
 from cardiotrack.image.sequence import make_sequence
 from cardiotrack.measures.measure import measure
 from cardiotrack.plots.report import render_report
-from cardiotrack.result.intensities import with_image_evidence
+from cardiotrack.result.checks import with_image_evidence
 from tests.shapes import centred_grid, half_ellipsoid, result_of, scaled, squeeze
 
 
