@@ -28,6 +28,14 @@ class CamusCase:
     es_phase: int
 
     @property
+    def contour(self) -> Contour:
+        return self.ed
+
+    @property
+    def es_labels(self) -> Array:
+        return self.es.labels.values
+
+    @property
     def ef_percent(self) -> float:
         return float(100 * (1 - enclosed_volume(self.es.endo) / enclosed_volume(self.ed.endo)))
 

@@ -39,6 +39,10 @@ class Case:
     landmarks: tuple[Points, Points] | None = None
     """At ED and at ES."""
 
+    @property
+    def ed_phase(self) -> int:
+        return self.contour.phase or 0
+
     def overlap(self, labels: Array) -> list[float]:
         """Cavity and myocardium Dice with the experts' ES labels. NaN for one that they lack."""
         ed = self.contour.labels
