@@ -32,15 +32,17 @@ Scores = dict[str, float]
 ILK, TVL1, DIS = "scikit-image ILK", "scikit-image TV-L1", "OpenCV DIS"
 DEMONS, ELASTIX, SYN = "SimpleITK demons", "elastix B-splines", "ANTsPy SyN"
 UNET = "A plain U-Net, frame by frame"
+UNET_CROP_MM = 192
 ONE_STEP = 1000
+"""A stride that registers ED straight to ES."""
 
-# Each peer's options are its best of up to six on the tuning cases.
+# Each peer's options, and then its resolution, gave its best Dice or surface on the tuning cases.
 IN_PLANE = (
     Peer(ILK, {"radius_mm": 7}, 1.0),
-    Peer(TVL1, {"attachment": 30}, 1.0),
+    Peer(TVL1, {"attachment": 30}, 0.5),
     Peer(DEMONS, {"sigma_mm": 2.5}, 1.0),
     Peer(DIS, {"patch": 8}, 1.0),
-    Peer(ELASTIX, {"grid_mm": 15, "steps": 100}, 1.0, stride=2),
+    Peer(ELASTIX, {"grid_mm": 15, "steps": 100}, 0.5, stride=2),
     Peer(SYN, {"flow_sigma": 5}, 1.0, stride=2),
 )
 IN_VOLUME = (
@@ -67,15 +69,30 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), perf_counter() - began
 
 
+def segmented_by_unet(case: Any) -> np.ndarray:
+    """ED and ES with the contour's label values. In MR the contour says where to look."""
+    from benchmarks import plain_unet
+
+    pair, given = case.sequence[[case.ed_phase, case.es_phase]].values, case.contour.labels
+    if pair.shape[1] == 1:
+        found = plain_unet.segment(pair, "echo")
+    else:
+        half = np.round(UNET_CROP_MM / 2 / given.grid.spacing[1::-1]).astype(int)
+        row, column = np.argwhere(given.values == given.cavity).mean(axis=0)[1:].astype(int)
+        padded = np.pad(pair, [(0, 0), (0, 0), *((one, one) for one in half)])
+        box = np.s_[..., row : row + 2 * half[0], column : column + 2 * half[1]]
+        found = np.zeros(padded.shape, np.uint8)
+        found[box] = plain_unet.segment(padded[box], "mr")
+        found = found[..., half[0] : -half[0], half[1] : -half[1]]
+    return np.select([found == 1, found == 2], [given.cavity, given.myocardium or 0])
+
+
 def score_labels(case: Any, tracker: Tracker) -> Scores:
     """The ED labels at ES against the experts'. Sizes are counted in the labels, for all alike."""
     sequence, contour, ed_phase = case.sequence, case.contour, case.ed_phase
     at_ed, phases = contour.labels.values, len(sequence) - 1
     if tracker == UNET:
-        from benchmarks.plain_unet import labels_like
-
-        pair = sequence[[ed_phase, case.es_phase]]
-        (at_ed, labels), seconds = timed(lambda: labels_like(contour, pair))
+        (at_ed, labels), seconds = timed(lambda: segmented_by_unet(case))
         phases = 2
     elif isinstance(tracker, Peer):
         labels, seconds = timed(lambda: tracker.labels(sequence, contour, ed_phase, case.es_phase))
