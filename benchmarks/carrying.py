@@ -35,7 +35,9 @@ class Peer:
 
     def warm_up(self, ndim: int) -> None:
         """Run once on a tiny image, so that no import is timed."""
-        image = np.random.default_rng(0).random((32, 32) if self.by_slice or ndim == 2 else [16] * 3)
+        image = np.random.default_rng(0).random(
+            (32, 32) if self.by_slice or ndim == 2 else [16] * 3
+        )
         quick = {"steps": 1} if self.name == "elastix B-splines" else {}
         PEERS[self.name](image, image, [3.0] * image.ndim, **quick)
 

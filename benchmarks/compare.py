@@ -20,9 +20,8 @@ from benchmarks.carrying import Peer
 from benchmarks.mr_cases import acdc_cases, cmac_case, sunnybrook_cases
 from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
-from cardiotrack.anatomy.geometry import enclosed_volume, surface_distance
+from cardiotrack.anatomy.geometry import dice, enclosed_volume, surface_distance
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.anatomy.voxelise import dice
 from cardiotrack.simulate.echo import cohort
 
 Tracker = str | Peer
@@ -139,7 +138,9 @@ def score_landmarks(case: Any, tracker: Tracker) -> Scores:
         track, seconds = timed(lambda: tracker.points(sequence, case.contour, phases, start))
         found, each = track[-1], seconds / es_phase
     else:
-        result, seconds = timed(lambda: ct.track(sequence, case.contour, ed_phase=0, method=tracker))
+        result, seconds = timed(
+            lambda: ct.track(sequence, case.contour, ed_phase=0, method=tracker)
+        )
         found = ct.move_points(result, start).isel(phase=es_phase).values
         each = seconds / (len(sequence) - 1)
     return {"Median error, mm": np.median(length(found - truth)), "ms a phase": 1000 * each}
