@@ -46,8 +46,8 @@ IN_PLANE = (
 )
 IN_VOLUME = (
     Peer(ILK, {"radius_mm": 4.5}, 1.5),
-    Peer(TVL1, {"attachment": 80}, 1.5),
-    Peer(DEMONS, {"sigma_mm": 1.5}, 1.5),
+    Peer(TVL1, {"attachment": 80}, 1.0),
+    Peer(DEMONS, {"sigma_mm": 1.5}, 1.0),
     Peer(ELASTIX, {"grid_mm": 18, "steps": 100}, 1.5),
 )
 QUICK_ILK = Peer(ILK, {"radius_mm": 7.5, "warps": 3}, 1.5)
