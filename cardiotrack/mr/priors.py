@@ -163,8 +163,12 @@ def _volume_change(lattice: Grid, wall: VentricleWall, incompressibility: float)
     depths = np.linspace(0, 1, 6) if lattice.is_plane else (0.05, 0.5, 0.95)
     layers = [wall.layer(depth)[turns[n % 2]] for n, depth in enumerate(depths)]
     # The images act most at the rim, where a thick wall could fold between those layers.
-    muscle = np.concatenate([*layers, *(wall.layer(d)[wall.template.rim[::2]] for d in (0.25, 0.75))])
-    blood = np.concatenate([wall.within_cavity(0.8)[turns[1]], wall.within_cavity(0.4)[turns[0][::3]]])
+    muscle = np.concatenate(
+        [*layers, *(wall.layer(d)[wall.template.rim[::2]] for d in (0.25, 0.75))]
+    )
+    blood = np.concatenate(
+        [wall.within_cavity(0.8)[turns[1]], wall.within_cavity(0.4)[turns[0][::3]]]
+    )
     is_muscle = np.arange(len(muscle) + len(blood)) < len(muscle)
     return VolumeChange(
         lattice,
