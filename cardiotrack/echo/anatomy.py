@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict, replace
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.interpolate import RBFInterpolator
 from scipy.ndimage import uniform_filter1d
 
 from cardiotrack.anatomy.geometry import cavity_size, ventricle_size
@@ -59,7 +59,9 @@ def _on_outlines(result: xr.Dataset, segmentation: Segmentation) -> xr.Dataset:
 
     def moved(vertices: Points, lines: Points) -> Points:
         shifts = (lines - lines[ed_phase]).swapaxes(0, 1)
-        shift_at = RBFInterpolator(lines[ed_phase], shifts, kernel="linear", smoothing=1e-9)
+        shift_at = scipy.interpolate.RBFInterpolator(
+            lines[ed_phase], shifts, kernel="linear", smoothing=1e-9
+        )
         return vertices + shift_at(vertices).swapaxes(0, 1)
 
     endo = np.array([one.endo for one in outlines])
