@@ -154,7 +154,9 @@ def join_with_borders(
     tracked_size = enclosed_volume(result["positions"].values)
     base = _base_heights(stack, heights, ed_phase)
     volumes = _slice_volumes(stack, areas, base, contour.endo, ed_phase)
-    if not seen.is_base_chosen and len(base) > _MOST_LEAP_PHASES and np.ptp(base) == 0:
+    # A base that is seen above the contour's, even at end-systole, cannot have descended below it.
+    stays = np.ptp(base) == 0 and (stack.step_to_base * stack.basal).min() < base[ed_phase]
+    if stays and not seen.is_base_chosen and len(base) > _MOST_LEAP_PHASES:
         lowest = base - _emptied(stack, ed_phase) * min(np.ptp(heights), _MOST_WITHIN_SLICE)
         least = _slice_volumes(stack, areas, lowest, contour.endo, ed_phase)
         share = _share_of_descent(volumes, least, tracked_size, ed_phase)
