@@ -63,7 +63,7 @@ RECIPES = {
         ("camus-frames",),
         mixtures.echo_mixture,
         augment_echo,
-        25000,
+        39000,
     ),
     "echo3d": Recipe(
         _ECHO_CLASSES,
