@@ -173,7 +173,9 @@ def scores(example: Example) -> dict[str, float]:
     except InputError:
         return {}
     seconds, summary = process_time() - began, ct.measure(result).summary
-    ours = ct.move_labels(result)[list(example.phases)].values
+    # A sequence that was taken for several beats is scored on the nearest phases that it kept.
+    phases = np.subtract(example.phases, result.attrs.get("first_phase", 0))
+    ours = ct.move_labels(result)[phases.clip(0, result.sizes["phase"] - 1)].values
     contour, view = contour_of(result), result.attrs["view"].upper()
     frame, side = heart_frame(contour.endo, contour.septum), 0
     if contour.septum is not None:
