@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cardiotrack.anatomy.contour import RIGHT_VENTRICLE
+from cardiotrack.segment.region import Region
 from cardiotrack.training import phantom_echo
 from cardiotrack.training.loop import Mixture
 from cardiotrack.training.phantom_mr import mr_phantom
@@ -59,6 +60,7 @@ def mr_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixture:
         (0.28, _draw(0.96 * count, lambda n: mr_phantom(rng, _LONG_AXIS[n % 5], chests))),
         (0.08, _draw(0.3 * count, lambda _: mr_phantom(rng, "sax", chests))),
         (0.02, _draw(0.04 * count, lambda _: mr_phantom(rng, "other"))),
+        (0.01, _draw(0.01 * count, lambda _: _white_noise(rng))),
     ]
     return [(share, samples) for share, samples in mixture if samples]
 
@@ -67,6 +69,11 @@ def tagged_mixture(rng: Generator, real: Sequence[Sample], count: int) -> Mixtur
     """Phantoms alone, as no tagged set has labels."""
     views = ("sax",) * 14 + _LONG_AXIS * 2 + ("other",)
     return [(1, _draw(count, lambda n: mr_phantom(rng, views[n % len(views)], tagged=True)))]
+
+
+def _white_noise(rng: Generator) -> Sample:
+    image = rng.integers(256, size=(160, 160), dtype=np.uint8)
+    return Sample(image, np.zeros_like(image), Region(80, 80, rng.uniform(30, 160)), "other")
 
 
 def _draw(count: float, draw: Callable[[int], Sample]) -> list[Sample]:
