@@ -41,8 +41,11 @@ from cardiotrack.training.datasets import held_out_names
 
 HELD_OUT = {"camus-frames": 34, "acdc-crops": 6}  # As in training/recipes.py, which needs torch.
 MUSCLE_G_ML = 1.05
-SIMULATED = cohort(10, first_seed=500)
-"""Nine are the fewest that give a 90 % interval. No setting was chosen on these seeds."""
+SIMULATED = [
+    one | {"traits": ("compressible",) * (one["seed"] % 2)} for one in cohort(10, first_seed=600)
+]
+"""Nine are the fewest that give a 90 % interval. No setting was chosen on these seeds. Every other
+wall is compressible, which the trackers do not expect."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +214,7 @@ def _simulated(name: str, patient: SimulatedPatient, images: xr.DataArray | Stud
 
 def simulated_echo() -> Iterator[Outcome]:
     def patient(name: str, keywords: dict[str, Any]) -> list[Outcome]:
-        echo = cached_echo(**keywords, size="small", phases=12)
+        echo = cached_echo(**keywords, size="small")
         return [_simulated(name, echo, echo.sequence)]
 
     for keywords in SIMULATED:
@@ -219,17 +222,20 @@ def simulated_echo() -> Iterator[Outcome]:
         yield from _kept("echo3d", f"{name}-{SIMULATOR_VERSION}", partial(patient, name, keywords))
 
 
+def simulated_study(keywords: dict[str, Any], count: int) -> tuple[SimulatedPatient, Study]:
+    """One of ``SIMULATED``, and the first ``count`` of its stack, two long axes and tagging."""
+    series = ("sa", "2ch", "4ch", "tags3d")
+    heart = {name: keywords[name] for name in ("kind", "seed", "traits")}
+    mr = cached_mr(**heart, size="small", phases=20, series=series)
+    named = zip(mr.study.series, mr.names, strict=True)
+    return mr, Study(tuple(one for one, name in named if name in series[:count]))
+
+
 def simulated_mr() -> Iterator[Outcome]:
     """Each patient as a stack, with long-axis views too, and with tagging as well."""
-    series = ("sa", "2ch", "4ch", "tags3d")
 
     def patient(name: str, keywords: dict[str, Any]) -> list[Outcome]:
-        mr = cached_mr(kind=keywords["kind"], seed=keywords["seed"], size="small", series=series)
-        named = list(zip(mr.study.series, mr.names, strict=True))
-        return [
-            _simulated(name, mr, Study(tuple(one for one, own in named if own in series[:count])))
-            for count in (1, 3, 4)
-        ]
+        return [_simulated(name, *simulated_study(keywords, count)) for count in (1, 3, 4)]
 
     for keywords in SIMULATED:
         name = f"simulated-mr-{keywords['seed']}"

@@ -1,11 +1,8 @@
 """How far each measure is from the truth.
 
-python -m benchmarks.measures fit     # the template against the experts' masks
-python -m benchmarks.measures real    # volumes against the experts' end-systolic masks
-python -m benchmarks.measures echo    # every measure against the simulator's true motion
-python -m benchmarks.measures mr
-python -m benchmarks.measures further   # layers, diastole, thickness and the other chambers
-python -m benchmarks.measures chambers  # the other chambers and the masks, against the experts
+python -m benchmarks.measures simulated  # every measure against the simulator's truth
+python -m benchmarks.measures chambers   # the other chambers and the masks, against the experts
+python -m benchmarks.measures fit        # the template against the experts' masks
 """
 
 import sys
@@ -19,79 +16,42 @@ import xarray as xr
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from benchmarks.labelled import SIMULATED, simulated_study
 from benchmarks.mr_cases import acdc_cases, data_folder
-from benchmarks.simulated import cached_echo, cached_mr
+from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
-from benchmarks.truths import Known, acdc, camus, simulated_echo, simulated_mr
+from benchmarks.truths import Known, acdc, camus
 from cardiotrack.anatomy.axes import heart_frame
 from cardiotrack.anatomy.contour import LabelMap
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.anatomy.geometry import dice, enclosed_volume, voxelise
 from cardiotrack.image.sequence import grid_of, make_sequence
-from cardiotrack.measures.apical_views import combine_apical_views
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.measure import measure
-from cardiotrack.measures.volumes import biplane_volume
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.chambers import atrial_outline, with_chambers
+from cardiotrack.pipeline.images import Input
 from cardiotrack.pipeline.run import track
 from cardiotrack.result.chambers import ATRIAL_WALL
 from cardiotrack.result.dataset import POSITION_DIMS
 from cardiotrack.result.motion import move_labels
 from cardiotrack.segment.phases import Segmentation
-from cardiotrack.simulate.echo import cohort
 from cardiotrack.simulate.heart import Heart, SimulatedPatient
 from cardiotrack.simulate.tissue import HeartAnatomy, TissueType
 from tests.shapes import centred_grid, tissue_at
 
 GLOBAL = (
-    "esv_ml", "ef_percent", "peak_ejection_rate_ml_s", "peak_filling_rate_ml_s", "gls_percent",
-    "gcs_percent", "grs_percent", "gas_percent", "gls_peak_rate_per_s", "gls_time_to_peak_ms",
-    "mapse_mm", "basal_rotation_deg", "apical_rotation_deg", "twist_deg", "torsion_deg_cm",
-    "dyssynchrony_percent",
+    "ef_percent", "gls_percent", "gls_mid_percent", "gls_epi_percent", "gcs_percent",
+    "gcs_mid_percent", "gcs_epi_percent", "grs_percent", "gas_percent",
+    "gls_peak_systolic_percent", "gls_post_systolic_percent", "gls_peak_rate_per_s",
+    "gls_early_rate_per_s", "gls_late_rate_per_s", "gls_rate_ratio", "peak_ejection_rate_ml_s",
+    "early_filling_rate_ml_s", "late_filling_rate_ml_s", "filling_rate_ratio", "mapse_mm",
+    "twist_deg", "untwisting_rate_deg_s", "dyssynchrony_percent", "mechanical_dispersion_ms",
+    "max_ed_thickness_mm", "es_thickness_mm", "relative_wall_thickness", "mass_g",
+    "mass_with_papillary_g", "rv_edv_ml", "rv_ef_percent", "la_max_ml", "la_ef_percent",
+    "la_reservoir_percent", "la_conduit_percent", "la_contractile_percent",
 )  # fmt: skip
-BY_SEGMENT = (
-    "longitudinal_percent", "circumferential_percent", "radial_percent", "area_percent",
-    "circumferential_time_to_peak_ms", "ef_percent",
-)  # fmt: skip
-FURTHER = (
-    "gls_mid_percent", "gcs_mid_percent", "gls_epi_percent", "gcs_epi_percent",
-    "gls_peak_systolic_percent", "gls_post_systolic_percent", "mechanical_dispersion_ms",
-    "circumferential_dispersion_ms", "early_filling_rate_ml_s", "late_filling_rate_ml_s",
-    "filling_rate_ratio", "gls_early_rate_per_s", "gls_late_rate_per_s", "gls_rate_ratio",
-    "untwisting_rate_deg_s", "ed_thickness_mm", "max_ed_thickness_mm", "es_thickness_mm",
-    "relative_wall_thickness", "mass_g", "mass_with_papillary_g", "rv_edv_ml", "rv_esv_ml",
-    "rv_ef_percent", "la_max_ml", "la_min_ml", "la_ef_percent", "la_reservoir_percent",
-    "la_conduit_percent", "la_contractile_percent",
-)  # fmt: skip
-FURTHER_BY_SEGMENT = (
-    "longitudinal_mid_percent", "circumferential_mid_percent", "circumferential_epi_percent",
-    "longitudinal_post_systolic_percent", "ed_thickness_mm",
-)  # fmt: skip
-
-
-def _with_true_motion(result: xr.Dataset, case: Known) -> xr.Dataset:
-    layers = {"positions": "endo", "epi_positions": "epi"}
-    return result.assign(
-        {
-            name: (POSITION_DIMS, np.stack([getattr(true, layer) for true in case.truth.values()]))
-            for name, layer in layers.items()
-        }
-    )
-
-
-def _pairs(cases: Iterable[Known]) -> pd.DataFrame:
-    """Each measure of the tracked and of the true motion, at the same phases."""
-    rows = []
-    for case in cases:
-        result = case.tracked()
-        ours, true = measure(result), measure(_with_true_motion(result, case))
-        rows += [(key, "", ours[key], true[key]) for key in GLOBAL if key in ours.summary]
-        for key in BY_SEGMENT:
-            if key in ours.segments:
-                walls = (each.segments.query("segment < 17")[key] for each in (ours, true))
-                rows += [(key, ", by segment", *pair) for pair in zip(*walls, strict=True)]
-    return pd.DataFrame(rows, columns=["key", "scope", "ours", "true"]).dropna()
+BY_SEGMENT = ("longitudinal_percent", "circumferential_mid_percent", "ed_thickness_mm")
 
 
 def _spread(values: Iterable[float], digits: int = 1, sign: str = "+") -> str:
@@ -115,16 +75,6 @@ def _print_biases(sets: dict[str, pd.DataFrame]) -> None:
             ]
         )
     print_table(["Measure", "Truth", *sets], rows)
-
-
-def echo() -> None:
-    _print_biases({"3-D": _pairs(simulated_echo(15)), "2-D": _pairs(simulated_echo(15, "plane"))})
-
-
-def mr() -> None:
-    cine = ("sa", "2ch", "3ch", "4ch")
-    sets = {"Cine and 3-D tags": (*cine, "tags3d"), "Cine": cine, "Short axis only": ("sa",)}
-    _print_biases({name: _pairs(simulated_mr(5, series)) for name, series in sets.items()})
 
 
 def _true_segmentation(found: Segmentation, heart: Heart) -> Segmentation:
@@ -168,10 +118,11 @@ def _true_measures(case: Case, result: xr.Dataset, patient: SimulatedPatient) ->
     return summary, segments
 
 
-def _further_pairs(patients: Iterable[SimulatedPatient]) -> pd.DataFrame:
+def _pairs(patients: Iterable[tuple[SimulatedPatient, Input]]) -> pd.DataFrame:
+    """Each measure of the result and of the truth, at the same phases."""
     rows = []
-    for patient in patients:
-        case = Case(patient.study if hasattr(patient, "study") else patient.sequence)
+    for patient, images in patients:
+        case = Case(images)
         # A mask, as users give it, so that thickness has the error of the fit.
         labels = patient.contour.labels
         start = fit_mask(labels.values, labels.grid, septum=patient.contour.septum)
@@ -180,8 +131,8 @@ def _further_pairs(patients: Iterable[SimulatedPatient]) -> pd.DataFrame:
             analysis.measures,
             _true_measures(case, analysis.result, patient),
         )
-        rows += [(key, "", ours.summary.get(key), summary.get(key)) for key in FURTHER]
-        for key in FURTHER_BY_SEGMENT:
+        rows += [(key, "", ours.summary.get(key), summary.get(key)) for key in GLOBAL]
+        for key in BY_SEGMENT:
             if key in ours.segments and key in segments:
                 walls = (each.query("segment < 17")[key] for each in (ours.segments, segments))
                 rows += [(key, ", by segment", *pair) for pair in zip(*walls, strict=True)]
@@ -190,16 +141,18 @@ def _further_pairs(patients: Iterable[SimulatedPatient]) -> pd.DataFrame:
     return pairs
 
 
-def further() -> None:
-    patients = cohort(5, first_seed=100)
-    hearts = [{"kind": each["kind"], "seed": each["seed"]} for each in patients]
-    cine = {"size": "small", "phases": 20, "series": ("sa", "2ch", "4ch")}
+def simulated() -> None:
+    def echoes(size: str) -> Iterator[tuple[SimulatedPatient, Input]]:
+        patients = (cached_echo(**each, size=size) for each in SIMULATED)
+        return ((one, one.sequence) for one in patients)
+
     sets = {
-        "3-D echo": (cached_echo(**each, size="small") for each in patients),
-        "2-D echo": (cached_echo(**each, size="plane") for each in patients),
-        "Cine MR": (cached_mr(**each, **cine) for each in hearts),
+        "3-D echo": echoes("small"),
+        "2-D echo": echoes("plane"),
+        "Cine MR": (simulated_study(each, 3) for each in SIMULATED),
+        "With tags": (simulated_study(each, 4) for each in SIMULATED),
     }
-    _print_biases({name: _further_pairs(each) for name, each in sets.items()})
+    _print_biases({name: _pairs(each) for name, each in sets.items()})
 
 
 def chambers() -> None:
@@ -284,53 +237,7 @@ def fit() -> None:
     print_table([*header, "Ends swapped without myocardium, at ED and ES"], rows)
 
 
-def _volume_row(name: str, ours: list[dict], experts: list[np.ndarray]) -> list[object]:
-    found, (edv, esv) = pd.DataFrame(ours), np.transpose(experts) / 1000
-    ef = found["ef_percent"] - 100 * (1 - esv / edv)
-    errors = [_spread(found["edv_ml"] - edv), _spread(found["esv_ml"] - esv), _spread(ef)]
-    return [name, len(ours), *errors, f"{ef.abs().mean():.1f}"]
-
-
-def _ends(case: Known) -> np.ndarray:
-    return np.stack([contour.endo for contour in case.truth.values()])
-
-
-def real() -> None:
-    stacks = list(acdc())
-    counted = [
-        [
-            (c.labels.values == c.labels.cavity).sum() * c.labels.grid.voxel_volume
-            for c in case.truth.values()
-        ]
-        for case in stacks
-    ]
-    rows = [_volume_row("ACDC, held out", [measure(c.tracked()).summary for c in stacks], counted)]
-    views = {case.name: (case, case.tracked()) for case in camus()}
-    single = [measure(result).summary for _, result in views.values()]
-    rows.append(
-        _volume_row(
-            "CAMUS, single plane", single, [enclosed_volume(_ends(c)) for c, _ in views.values()]
-        )
-    )
-    pairs = [
-        (views[name], views[other])
-        for name in views
-        if "4CH" in name and (other := name.replace("4CH", "2CH")) in views
-    ]
-    ours = [combine_apical_views({"4ch": four[1], "2ch": two[1]}).summary for four, two in pairs]
-    experts = [biplane_volume(_ends(four[0]), _ends(two[0])) for four, two in pairs]
-    rows.append(_volume_row("CAMUS, biplane", ours, experts))
-    print_table(["Data", "Cases", "EDV (mL)", "ESV (mL)", "EF (points)", "Absolute EF"], rows)
-
-
 if __name__ == "__main__":
-    parts = {
-        "fit": fit,
-        "real": real,
-        "echo": echo,
-        "mr": mr,
-        "further": further,
-        "chambers": chambers,
-    }
+    parts = {"simulated": simulated, "chambers": chambers, "fit": fit}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -7,7 +7,7 @@ import xarray as xr
 
 from benchmarks.camus import camus_cases
 from benchmarks.mr_cases import acdc_cases
-from benchmarks.simulated import cached_echo, cached_mr
+from benchmarks.simulated import cached_echo
 from cardiotrack.anatomy.contour import Contour
 from cardiotrack.anatomy.fit import fit_mask
 from cardiotrack.arrays import Array
@@ -42,14 +42,6 @@ def _simulated(simulate: Callable, patients: Sequence[dict], images: str) -> Ite
 def simulated_echo(count: int, size: str = "paper") -> Iterator[Known]:
     patients = [each | {"size": size} for each in cohort(count)]
     return _simulated(cached_echo, patients, "sequence")
-
-
-def simulated_mr(count: int, series: tuple[str, ...]) -> Iterator[Known]:
-    patients = [
-        {"kind": each["kind"], "seed": each["seed"], "size": "small", "series": series}
-        for each in cohort(count)
-    ]
-    return _simulated(cached_mr, patients, "study")
 
 
 def camus() -> Iterator[Known]:
