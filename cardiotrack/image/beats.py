@@ -78,7 +78,8 @@ def beats_of_sizes(sizes: Floats) -> list[Beat] | None:
         return None
     curve = curve / stroke
     onsets, lead = _onsets(curve)
-    if not len(onsets):
+    # Within one systole, flicker can look like the start of another, but never refills the cavity.
+    if not len(onsets) or (curve - np.minimum.accumulate(curve)).max() < _CLEAR_STROKE:
         return []
     lengths = np.diff(onsets)
     usual = np.median(lengths) if len(lengths) else _repeat(curve)

@@ -133,8 +133,9 @@ class Heartbeats:
         """One beat of the recording's own sequence, with a note that says which."""
         beat = self.beats[number]
         note = (
-            f"Of {len(self.beats)} whole beats, the result's phases are those of beat {number}, in "
-            f"frames {beat.frames.start} to {beat.frames.stop - 1}, and count from its start. "
+            f"Of {len(self.beats)} whole beat{'s' * (len(self.beats) > 1)}, the result's phases "
+            f"are those of beat {number}, in frames {beat.frames.start} to {beat.frames.stop - 1}, "
+            "and count from its start. "
             "`beat` picks one alone."
         )
         notes = [note, *["Each slice was cut at its own beats."] * (self.by_slice is not None)]

@@ -56,6 +56,11 @@ def test_one_cycle_or_less_is_left_whole_wherever_it_starts():
     assert beats_of_sizes(cycle[:12]) == []
 
 
+def test_a_pause_in_systole_starts_no_beat():
+    sizes = np.array([345, 346, 345, 346, 320, 310, 309, 300, 311, 314, 288, 276])
+    assert beats_of_sizes(sizes) == []
+
+
 def test_beats_move_to_the_users_ed():
     beats = beats_of_sizes(sizes_of(40, 40, 40, 40)[:130])
     assert bounds(from_anchor(beats, 42, 130)) == pytest.approx([2, 42, 82, 122], abs=1)
