@@ -31,6 +31,7 @@ _NO_STUDY = re.compile(
 _RESERVED = re.compile(
     rf".*\.(csv|xlsx)|{INDEX}|{BY_PATIENT}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE
 )
+_EMPTY = ("", "NA", "N/A", "n/a", "NaN", "nan")  # As R, MATLAB and people write a missing value.
 _NO_OPTION = re.compile(r"case|input|reference|listed_.*")  # The reference is for evaluation.
 _ED, _PHASE = r"(ed|end_?diastol[ei]c?|diastol[ei]c?)", r"(frame|phase|index|idx|number|time)"
 _LOOKALIKES = {
@@ -160,7 +161,7 @@ def _case(row: dict[str, str], folder: str, home: Path, defaults: dict[str, Any]
     case = ListedCase(row["case"], folder, home / row.get("input", ""), defaults, columns)
     if "input" not in row:
         return replace(case, fault="The row names no input.")
-    cells = {key: _split(key, row[key]) for key in SPELLINGS if row.get(key)}
+    cells = {key: _split(key, row[key]) for key in SPELLINGS if row.get(key, "") not in _EMPTY}
     try:
         record = parse_record(cells)
     except InputError as error:

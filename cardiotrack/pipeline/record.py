@@ -84,8 +84,8 @@ def _direction(value: Any) -> tuple[float, ...]:
     return direction
 
 
-def _choice(*choices: str) -> Kind:
-    by_word = {choice: choice for choice in choices}
+def _choice(*choices: str, **synonyms: str) -> Kind:
+    by_word = {choice: choice for choice in choices} | synonyms
     return Kind(lambda word: by_word[word.lower()], ", ".join(choices), cast(Any, Literal)[choices])
 
 
@@ -178,7 +178,8 @@ class Options(TypedDict, total=False):
     modality: Annotated["Literal['echo', 'mr', 'tagged'] | None", Option(
         "Images", _choice("echo", "mr", "tagged"), "Needed only where the input does not show it.")]
     view: Annotated["Literal['4ch', '2ch', '3ch', 'sa'] | None", Option(
-        "Images", _choice("4ch", "2ch", "3ch", "sa"), "The view that a single plane shows.")]
+        "Images", _choice("4ch", "2ch", "3ch", "sa", a4c="4ch", a2c="2ch", a3c="3ch", sax="sa"),
+        "The view that a single plane shows.")]
     spacing: Annotated["float | Sequence[float] | None", Option(
         "Images", numbers_kind(1, 2, 3),
         "The voxel size in mm, as one number or X,Y,Z. Replaces the header's.",

@@ -35,6 +35,11 @@ def test_cells_become_options_and_other_columns_pass_through(tmp_path):
     assert second.record == {"balance": 0.9}
 
 
+def test_views_as_sonographers_name_them_and_missing_values_as_r_writes_them(tmp_path):
+    (case,) = cohort_of("input,view,sex,weight\na.nii,A4C,NA,NA\n", tmp_path)
+    assert (case.record, case.fault) == ({"view": "4ch"}, "")
+
+
 def test_a_workbook_with_the_usual_names_for_options(tmp_path):
     (tmp_path / "p1").mkdir()
     book = openpyxl.Workbook()
