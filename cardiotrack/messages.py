@@ -38,7 +38,7 @@ CONCERNS = {
     "unclassified": _ALL,
     "uncertain-contour": _ALL,
     "contour-from-tags": (*_AT_ED, "mass_g", *_EMPTYING),
-    "not-end-diastole": (*_AT_ED, *_EMPTYING, *_MOTION),
+    "not-end-diastole": _ALL,
     "low-confidence": (*_EMPTYING, *_MOTION),
     "no-emptying": (*_EMPTYING, *_MOTION),
     "too-few-phases": (*_EMPTYING, *_MOTION),

@@ -23,14 +23,18 @@ FEWEST_VOXELS = 9
 
 Need = tuple[Callable[[TrackedVentricle], Any], str]
 _UNLESS_WITHHELD: Need = (lambda _: True, "")
+_STARTS_FULL: Need = (
+    lambda v: v.relative_size.max() < 1.25,  # More than the tracker errs by, or an atrium adds.
+    "The cavity is much larger at another phase than the one given as ED. Check `ed_phase`.",
+)
 
 # fmt: off
 NEEDS: dict[str, Need] = {
     "motion": _UNLESS_WITHHELD,  # Everything but the starting contour's own measures.
     "volume": _UNLESS_WITHHELD,  # What takes in the whole ventricle.
-    "end-diastole": _UNLESS_WITHHELD,
-    "end-systole": _UNLESS_WITHHELD,  # Values at ES, and peaks.
-    "strain": _UNLESS_WITHHELD,
+    "end-diastole": _STARTS_FULL,
+    "end-systole": _STARTS_FULL,  # Values at ES, and peaks.
+    "strain": _STARTS_FULL,
     "spacing": (lambda v: v.result.attrs["spacing_known"],
         "The pixel spacing is unknown. Give it with `spacing`."),
     "resolution": (lambda v: v.radius >= FEWEST_VOXELS * v.voxel_size,

@@ -96,10 +96,7 @@ def _warnings(ventricle: TrackedVentricle) -> list[CaseWarning]:
     warnings = warnings_of(ventricle.result)
     if cause := withheld_of(ventricle.result).get("motion"):
         return [*warnings, CaseWarning("no-wall", cause, "Check the contour and the sequence.")]
-    relative = ventricle.size / ventricle.size[ventricle.ed]
-    if "first_phase" in ventricle.result.attrs and not ventricle.timing.full_cycle:
-        # The pause after a premature beat fills the cavity further.
-        relative = relative[: ventricle.es + 1]
+    relative = ventricle.relative_size
     if relative.max() > 1 + _MOST_GROWTH:
         cause = (
             f"The cavity is {relative.max() - 1:.0%} larger at phase {relative.argmax()} than at "

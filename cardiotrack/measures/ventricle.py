@@ -157,6 +157,12 @@ class TrackedVentricle:
         return self.timing.systole(self.es)
 
     @cached_property
+    def relative_size(self) -> Floats:
+        """Over that at ED. A beat that does not close stops at ES: a pause may fill it further."""
+        is_open = "first_phase" in self.result.attrs and not self.timing.full_cycle
+        return self.size[: self.es + 1 if is_open else None] / self.size[self.ed]
+
+    @cached_property
     def ed_frame(self) -> HeartFrame:
         return heart_frame(self.endo[self.ed], towards_base=self.towards_base)
 

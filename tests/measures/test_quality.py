@@ -96,6 +96,8 @@ def test_a_wrong_ed_phase_is_flagged(small_echo, contour_phase):
     found = measure(track(small_echo.sequence, contour, ed_phase=5))
     assert not found["reliable"]
     assert any(warning.code == "not-end-diastole" for warning in found.quality.warnings)
+    if contour_phase == 5:
+        assert {"edv_ml", "ef_percent", "gls_percent"} <= set(found.absent)
 
 
 @pytest.fixture(scope="module")
