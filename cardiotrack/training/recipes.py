@@ -63,7 +63,7 @@ RECIPES = {
         ("camus-frames",),
         mixtures.echo_mixture,
         augment_echo,
-        25000,
+        39000,
     ),
     "echo3d": Recipe(
         _ECHO_CLASSES,
@@ -81,7 +81,7 @@ RECIPES = {
         ("acdc-crops", "sunnybrook-slices"),
         mixtures.mr_mixture,
         augment_mr,
-        9000,
+        23000,
     ),
     "tagged": Recipe(tuple(LABELS), _MR_VIEWS, (), mixtures.tagged_mixture, augment_mr, 1500, "mr"),
 }
