@@ -37,7 +37,7 @@ def row_of(folder: Path) -> dict[str, Any]:
 def cells_of(summary: dict[str, Any]) -> dict[str, Any]:
     """A summary with rounded numbers, lists as text, and each absent measure's reason."""
     cells = {key: _rounded(value, key) for key, value in summary.items() if key != "absent"}
-    cells |= {key: " ".join(summary[key]) for key in ("warnings", "warning_codes", "notes")}
+    cells |= {key: " ".join(summary.get(key, ())) for key in ("warnings", "warning_codes", "notes")}
     cells["status"] = REJECTED if summary.get("review") == REJECTED else DONE
     return cells | {key + ABSENT: reason for key, reason in summary["absent"].items()}
 
@@ -114,7 +114,9 @@ class Cohort:
             with suppress(InputError):  # An uploaded table comes without its cases' folders.
                 source = file_source(self._home / folder / name, self._root)
                 with reading(source, "a table"), source.open() as stream:
-                    parts[row] = pd.read_csv(stream)
+                    # A table without rows would turn every column's numbers into objects.
+                    if len(part := pd.read_csv(stream)):
+                        parts[row] = part
         own = pd.concat(parts).droplevel(1) if parts else pd.DataFrame()
         for key in own.select_dtypes(float):
             if quantity := quantity_of(key):
@@ -135,7 +137,7 @@ class Cohort:
         _require([by], self.table)
         cases = self.table[self.table["status"] == DONE]
         return {
-            f"{value:g}" if isinstance(value, float) else str(value): rows
+            f"{value:.15g}" if isinstance(value, float) else str(value): rows
             for value, rows in cases.groupby(by)
         }
 

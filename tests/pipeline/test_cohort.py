@@ -77,8 +77,18 @@ def test_groups_leave_out_rejected_cases_and_excluded_segments(out):
         cohort.compare("diagnosis")
 
 
+def test_a_case_without_segments_leaves_the_others_theirs(out):
+    (out / "0/segments.csv").write_text("segment,ed_thickness_mm,excluded\n")
+    assert Cohort(out).segment_keys() == ["ed_thickness_mm"]
+
+
+def test_long_numbers_stay_apart_as_groups():
+    table = pd.DataFrame({"status": "ok", "date": [20240101, 20240102, None]})
+    assert list(Cohort(table).groups("date")) == ["20240101", "20240102"]
+
+
 def test_an_empty_cell_and_a_main_measure_get_their_reason():
-    lists = {key: [] for key in ("warnings", "warning_codes", "notes")}
+    lists = {key: [] for key in ("warnings", "notes")}  # As version 0.1 wrote them.
     absent = dict.fromkeys(["mass_g", "twist_deg", "torsion_deg_cm"], "Not shown.")
     cells = cells_of({"ef_percent": 55.5555, "absent": absent, **lists})
     assert (cells["ef_percent"], cells["mass_g_absent"]) == (55.56, "Not shown.")
