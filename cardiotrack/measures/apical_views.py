@@ -216,7 +216,8 @@ def _compare(measures: dict[str, Measures]) -> tuple[list[CaseWarning], list[str
     shortest, difference = spread("length_mm")
     cause = f"The long axis is {difference:.0%} shorter in {shortest}"
     if np.isnan(difference):
-        notes.append("Without `spacing`, the views' long axes could not be compared.")
+        reason = _first_reason(measures, "length_mm")
+        notes.append(f"The views' long axes could not be compared. {reason}")
     elif difference > _OTHER_HEART:
         cause += ": the view is badly foreshortened, or shows another heart."
         warnings.append(CaseWarning("views-disagree", cause, "Check the loops and their spacing."))

@@ -104,7 +104,8 @@ def _curves(
             volumes,
             100 * volumes / volumes[lead["ed_phase"]],
         )
-        curves = curves.drop(columns=["volume_ml"] * ("edv_ml" not in summary))
+        if not all("volume_ml" in measures[view].curves for view in BIPLANE):
+            del curves["volume_ml"]
     for key in filter(summary.__contains__, STRAIN_KEYS):
         each = [_at(one.curves[key].to_numpy(), phases[view]) for view, one in measures.items()]
         curves[key] = np.mean(each, axis=0)

@@ -7,6 +7,8 @@ import cardiotrack as ct
 from cardiotrack.cli.main import main
 from cardiotrack.pipeline.record import parse_record
 from cardiotrack.result.chambers import chambers_of
+from cardiotrack.result.dataset import withhold
+from cardiotrack.result.views import loops_of, with_views
 from tests.exams import IDENTITY, camus_frames, write_exam, write_loop
 from tests.io.writers import save, ultrasound_volumes, voxels, write_zip
 
@@ -70,6 +72,14 @@ def test_one_view_is_single_plane_and_says_so(case):
     summary = case.analyse({"series": {"C": "unused"}}).summary
     assert summary["volume_method"].startswith("single-plane")
     assert any("single-plane" in note for note in summary["notes"])
+
+
+def test_a_view_without_motion_leaves_no_volume_curve(case):
+    result = case.analyse({}).result
+    views = ct.views_of(result)
+    views["2ch"] = withhold(views["2ch"], "motion", "No wall was seen.")
+    measures = ct.measure(with_views(views, loops_of(result)))
+    assert "edv_ml" in measures.summary and "volume_ml" not in measures.curves
 
 
 def test_views_of_unlike_length_are_unreliable(case):
