@@ -22,6 +22,7 @@ from cardiotrack.io.dicom_seg import (
 )
 from cardiotrack.io.dicom_sources import Origin, SourceFrame, SourceFrames, source_frames
 from cardiotrack.measures.glossary import SECTIONS, STRAINS, describe
+from cardiotrack.pipeline.cohort import REJECTED
 from cardiotrack.result.chambers import ATRIUM, RIGHT, chambers_of
 from cardiotrack.result.motion import move_labels, ventricle_labels
 
@@ -191,6 +192,8 @@ def _report(
         source_images=_images(hd.sr.SourceImageForMeasurementGroup, images),
     )
     doubts = ["This result is unreliable."] * (not summary["reliable"])
+    if summary.get("review") == REJECTED:
+        doubts.append(f"A reviewer rejected this result: {summary['review_reason']}")
     for text in (_COMMENT, *doubts, *summary["notes"], summary.get("model_terms")):
         if text:
             comment = hd.sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS")

@@ -116,8 +116,9 @@ def give_verdict(
             CORRECTED if is_changed and verdict == ACCEPTED else verdict, reviewer, reason.strip()
         )
         receipt, before = (folder / RECEIPT).read_bytes(), row_of(folder)
-        record = {**analysis.record, "movie": MOVIE in files, "field": FIELD in files}
-        record["dicom"] = any(name.startswith(f"{DICOM}/") for name in files)
+        dicom = {name for name in files if name.startswith(f"{DICOM}/")}
+        record = {**analysis.record, "movie": MOVIE in files, "dicom": bool(dicom)}
+        record["field"] = any(Path(name).name == FIELD for name in files)  # An exam's is by view.
         analysis = replace(analysis, name=json.loads(receipt)["case"], record=record)
         analysis, further = _with_review(analysis, automatic, history_of(folder), entry)
         if is_changed:
@@ -127,6 +128,8 @@ def give_verdict(
         else:  # The track's files stay, and only those that state the verdict are made again.
             analysis = replace(analysis, result=saved, measures=measure(saved))
             kept = set(files) - {SUMMARY, REPORT}
+            if REJECTED in (verdict, before["status"]):
+                kept -= dicom
             further = {name: (folder / name).read_bytes() for name in kept} | further
         analysis.write(folder, further=further, overwrite=True)
         case_count = _replace_row(folder, dict.fromkeys(before) | row_of(folder))

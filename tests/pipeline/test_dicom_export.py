@@ -13,9 +13,11 @@ from cardiotrack.io.dicom_seg import describe_segments, identity_of, segmentatio
 from cardiotrack.io.dicom_sources import Origin, source_frames
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.sequence import open_sequence
+from cardiotrack.io.staging import staged_output
 from cardiotrack.messages import InputError
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.run import run_case
+from cardiotrack.pipeline.verdicts import give_verdict, revision_of
 from cardiotrack.simulate.echo import simulate_echo
 from tests.io import writers
 
@@ -57,6 +59,18 @@ def test_an_echo_loop_gives_its_masks_and_measures_and_only_they_name_the_patien
     assert stated["130670", "%", "130683"] == round(summary["gls_percent"], 2)
     naming = {one.parent.name for one in out.rglob("*.*") if b"Quixote" in one.read_bytes()}
     assert naming == {"dicom"}
+
+
+def test_the_report_states_a_rejection_for_as_long_as_it_holds(echo, tmp_path):
+    analysis = Case(save_loop(echo, tmp_path / "a.dcm", **UIDS)).analyse({"dicom": True})
+    analysis.write(folder := tmp_path / "out/a", further={"case.json": b'{"case": "a"}'})
+    with staged_output(folder.parent) as stage:
+        (stage / "cohort.csv").write_text("case,status,folder\na,ok,a\n")
+    for verdict in ("rejected", "accepted"):
+        said = {"reviewer": "Ann", "reason": "Foreshortened", "revision": revision_of(folder)}
+        give_verdict(folder, analysis, verdict, **said)
+        report = (folder / "dicom/measurements.dcm").read_bytes()
+        assert (b"rejected this result: Foreshortened" in report) == (verdict == "rejected")
 
 
 @pytest.mark.parametrize("is_enhanced", [False, True])
