@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from shutil import copyfile
 from typing import Any
 from unicodedata import normalize
 
@@ -29,7 +30,7 @@ from cardiotrack.pipeline.case_list import (
     folder_names,
 )
 from cardiotrack.pipeline.cohort import REJECTED, cells_of, table_columns
-from cardiotrack.pipeline.cohort_files import lock_of
+from cardiotrack.pipeline.cohort_files import AS_WRITTEN, keep_copy, lock_of
 from cardiotrack.pipeline.verdicts import revision_of
 from cardiotrack.result.views import views_of
 
@@ -90,11 +91,15 @@ def update_patients(out: Path, groups: list[Group] | None = None) -> None:
         joined = {group["row"].get("folder") for group in groups}
         for name in known.keys() - joined:
             _remove(out / name)
+        tables = {PATIENTS, AS_WRITTEN} & set(written_files(home))
+        if len({(home / name).read_bytes() for name in tables}) > 1:
+            keep_copy(home / PATIENTS)
         if not any(group["row"] for group in groups):
             _remove(home)
             return
         with staged_output(home, overwrite=True) as stage:
             write_table(_table(groups), stage / PATIENTS)
+            copyfile(stage / PATIENTS, stage / AS_WRITTEN)
             (stage / _GROUPS).write_text(json.dumps(groups), "utf-8")
 
 

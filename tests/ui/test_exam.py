@@ -95,9 +95,11 @@ def test_a_patients_row_follows_the_review_of_its_cases(data, open_explorer, dra
     explorer.bar.save()
     settle()
     assert patients(data)["ef_percent"][1] < before["ef_percent"][1] - 0.5
+    (data / "out/by-patient/patients.csv").write_text("mine")
     explorer.bar.reason.value = "Foreshortened"
     explorer.bar._give("rejected")
     settle()
     row = patients(data).iloc[1]
     assert row["volume_method"].startswith("single-plane") and "rejected" in row["reason"]
     assert not (data / "out/by-patient/p1 1").exists()
+    assert [path.read_text() for path in data.glob("out/by-patient/*-edited-*")] == ["mine"]
