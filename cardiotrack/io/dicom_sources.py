@@ -14,7 +14,7 @@ import xarray as xr
 from cardiotrack.arrays import Array, Points
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of, name_of, reordered
-from cardiotrack.io.dicom import DicomFile, images_of
+from cardiotrack.io.dicom import DicomFile, dicom_files, images_of
 from cardiotrack.io.frames import is_dicom
 from cardiotrack.io.source import PathLike, Source, list_sources
 from cardiotrack.io.ultrasound import is_ultrasound
@@ -46,7 +46,7 @@ class Origin(NamedTuple):
         if (place := self.place) is None:
             raise InputError("`dicom` refers to the input's files. Give the input as a path.")
         sources = [place] if isinstance(place, Source) else list_sources(place, self.root)
-        files = [DicomFile(source) for source in sources if is_dicom(source)]
+        files = dicom_files([source for source in sources if is_dicom(source)])
         if not (images := [file for file in files if file.has_pixels]):
             raise InputError("`dicom` output refers to DICOM images, and the input holds none.")
         return images

@@ -184,9 +184,5 @@ def _is_visible(name: str) -> bool:
 
 
 def _may_be_dicom(name: str) -> bool:
-    return name != "DICOMDIR" and PurePosixPath(name).suffix.lower() in (
-        "",
-        ".dcm",
-        ".ima",
-        ".dicom",
-    )
+    suffix = PurePosixPath(name).suffix.lower()
+    return name != "DICOMDIR" and suffix in ("", ".dcm", ".ima", ".dicom")
