@@ -4,6 +4,8 @@ They judge its units, whether the images show a wall to follow, and whether it r
 The same look at the images finds the papillary muscles.
 """
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from scipy import ndimage
@@ -11,7 +13,7 @@ from scipy import ndimage
 from cardiotrack.anatomy.contour import template_of
 from cardiotrack.anatomy.geometry import cavity_size, outward_normals, ventricle_size, voxelise
 from cardiotrack.anatomy.vectors import length
-from cardiotrack.arrays import Floats
+from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import covers_cycle, missing_ends
 from cardiotrack.image.sampling import sample
 from cardiotrack.image.sequence import times_of
@@ -41,14 +43,19 @@ def _with_ends_judged(result: xr.Dataset, sequence: xr.DataArray) -> xr.Dataset:
         return result
     positions, ed_phase, times = result["positions"].values, attrs["ed_phase"], times_of(result)
     size = float(ventricle_size(positions[ed_phase])) / _SMALL_ADULT_MM[attrs["geometry"]]
-    no_ed, no_es = missing_ends(
-        cavity_size(positions),
-        ed_phase,
-        times,
+    judge = partial(
+        missing_ends,
+        ed_phase=ed_phase,
+        times=times,
         cycle_ms=None if times is None else sequence.attrs.get("cycle_ms"),
         scale=size if attrs["spacing_known"] else 1.0,
         is_gated=attrs["modality"] != "echo",
     )
+    curves = [cavity_size(positions)]
+    if attrs["modality"] == "echo" and "tracked_size" in result:
+        # Borders are smoothed in time, which flattens a cut end. The speckle's track is not.
+        curves.append(result["tracked_size"].values)
+    no_ed, no_es = np.any(list(map(judge, curves)), axis=0)
     if no_ed:
         # Its ends may look alike, at the same size in systole and in diastole.
         result = result.assign_attrs(full_cycle=0)
@@ -113,6 +120,9 @@ def papillary_volume(result: xr.Dataset, sequence: xr.DataArray) -> float | None
     frame, wall = sequence[result.attrs["ed_phase"]].values, outer & ~cavity
     inner = ndimage.binary_erosion(cavity, np.ones((1, 3, 3)))
     slices = np.flatnonzero(inner.any(axis=(1, 2)) & wall.any(axis=(1, 2)))
+    if not len(slices) or not (frame[inner] > 0).any():
+        return None
+    frame = _without_shading(frame, inner)
     blood = np.array([np.percentile(frame[z][inner[z]], 75) for z in slices])
     muscle = np.array([np.median(frame[z][wall[z]]) for z in slices])
     is_clear = blood > _LEAST_BLOOD_CONTRAST * np.abs(muscle)
@@ -120,3 +130,17 @@ def papillary_volume(result: xr.Dataset, sequence: xr.DataArray) -> float | None
         return None
     levels = zip(slices[is_clear], (blood + muscle)[is_clear] / 2, strict=True)
     return grid.voxel_volume * sum(int((frame[z][inner[z]] < level).sum()) for z, level in levels)
+
+
+def _without_shading(frame: Array, cavity: Array) -> Floats:
+    """The frame over the blood's in-plane trend. Far from the coil, blood is as dark as muscle.
+
+    The trend is linear in the logarithm, and is fitted to the brighter half of the voxels.
+    """
+    z, y, x = np.nonzero(cavity & (frame > 0))
+    terms = np.column_stack([y, x, z[:, np.newaxis] == np.unique(z)])
+    signal, is_blood = np.log(frame[z, y, x].astype(float)), np.ones(len(z), bool)
+    for _ in range(3):
+        trend = np.linalg.lstsq(terms[is_blood], signal[is_blood], rcond=None)[0]
+        is_blood = signal - terms @ trend >= np.median(signal - terms @ trend)
+    return frame / np.exp(np.tensordot(trend[:2], np.indices(frame.shape[1:]), 1))
