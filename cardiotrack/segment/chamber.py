@@ -19,6 +19,7 @@ _SURE = 0.75  # The Dice that the network expects of its own cavity, and of its 
 # In training patients, right masks lie in the network's cavity by over 0.75 and other chambers by
 # under 0.2. Right masks cover under 0.45 of its wall, and filled epicardia over 0.65.
 _LEAST_IN_CAVITY, _MOST_OF_WALL = 0.25, 0.6
+_MOST_IN_OTHER = 0.1  # The share in another chamber. Right masks have up to 0.02.
 
 
 def check_chamber(contour: Contour, segmentation: Segmentation | None) -> None:
@@ -47,6 +48,13 @@ def check_chamber(contour: Contour, segmentation: Segmentation | None) -> None:
             f"{subject} is not the left ventricle's cavity: the images show it "
             f"{(places or ['outside that'])[0]}. {remedy} {otherwise}"
         )
+    fullest = cavity[:, covered].sum(axis=1).argmax()
+    for label, name in _CHAMBERS.items():
+        if segmentation.probability(label)[fullest][inside].mean() > _MOST_IN_OTHER:
+            raise InputError(
+                f"{subject} covers {name} as well as the left ventricle. Outline that ventricle's "
+                f"cavity alone, or leave the contour out. {otherwise}"
+            )
     # In systole the wall moves into the outline of ED, so every phase must say the same.
     if np.all(wall[:, covered].sum(axis=1) > _MOST_OF_WALL * wall.sum(axis=(1, 2, 3))):
         raise InputError(
@@ -56,9 +64,10 @@ def check_chamber(contour: Contour, segmentation: Segmentation | None) -> None:
 
 
 def _label_on_cavity(labels: LabelMap, segmentation: Segmentation) -> int | None:
-    """The mask's value in most of what is cavity throughout the sequence, unless that is 0."""
+    """Another label of the mask, if it covers most of what is cavity throughout the sequence."""
     always = segmentation.probability(CAVITY).min(axis=0) > 0.5
     index = np.rint(labels.grid.to_index(segmentation.grid.centres()[always])).astype(int)
     x, y, z = np.clip(index, 0, labels.grid.size.astype(int) - 1).T
     values, counts = np.unique(labels.values[z, y, x], return_counts=True)
-    return int(values[counts.argmax()]) or None if len(values) else None
+    value = int(values[counts.argmax()]) if len(values) else 0
+    return None if value in (0, labels.cavity) else value

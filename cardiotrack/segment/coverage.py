@@ -42,6 +42,7 @@ _USUAL_WIDTHS, _FEWEST_WIDTHS = 1.6, 1.15  # The cavity's length. A dilated one 
 
 _WIDEST_GAP, _WIDEST_GAP_WITH_LONG_AXIS = 0.42, 0.6  # Between imaged slices, of the length.
 _WIDEST_END_GAP_MM = 25.0
+_FEWEST_SLICES = 4  # A basal, a mid and an apical slice sample the wall, and show neither end.
 _LEAST_CONTOURED = 0.65  # Of the ventricle's length.
 
 # Differences between slices, as shares of the usual one between neighbours.
@@ -253,6 +254,8 @@ def unseen_parts(
     ):
         reason = f"The contour spans only {share:.0%} of the ventricle that the images show."
         part = MissingPart(reason, true_base, true_apex)
+    if part is None and not spans and len(slices) < _FEWEST_SLICES:
+        return right | {"volume": _MISSED.format(f"it has only {len(slices)} slices through it")}
     if part is None:
         return right
     if any(part.gap):

@@ -42,3 +42,11 @@ def test_a_real_right_ventricle_alone_is_refused(real_data):
     sequence.attrs["ed_phase"] = 0
     with pytest.raises(InputError, match="in the right ventricle"):
         start_from(Case(sequence), mask == 1, grid_of(sequence))
+
+
+def test_a_ventricle_and_its_atrium_as_one_label_are_refused(real_data):
+    stem = real_data / "camus" / "patient0003" / "patient0003_4CH"
+    sequence = open_sequence(f"{stem}_half_sequence.nii.gz")[[0, 20]]
+    mask = open_contour(f"{stem}_ED_gt.nii.gz", sequence, phase=0).labels.values
+    with pytest.raises(InputError, match="the left atrium as well"):
+        start_from(Case(sequence), np.isin(mask, [1, 3]), grid_of(sequence))

@@ -98,6 +98,12 @@ def test_the_basal_half_keeps_its_basal_segments_though_it_tapers_to_the_valve(s
     assert set(measured) == {1, 2, 3, 4, 5, 6}
 
 
+def test_a_basal_a_mid_and_an_apical_slice_give_no_volume(real_data):
+    series = ct.open_study(real_data / "sunnybrook" / "SCD0000201.zip").series
+    measures = ct.measure(ct.track(stack_slices([piece[[19, 6]] for piece in series[4:9:2]])))
+    assert "whole ventricle" in measures.absent["edv_ml"]
+
+
 def test_the_steps_own_functions_make_the_same_checks(slices):
     half = stack_slices(slices[:6])
     tenfold = make_sequence(half.data, np.diag([10, 10, 10, 1]) @ grid_of(half).affine)
