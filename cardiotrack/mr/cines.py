@@ -43,7 +43,7 @@ class _Changes:
     peak_change: float
     """The same for the brightest block among those that change most: in a cine, blood."""
     motion: float
-    """The range over time in the blocks that change most."""
+    """The range over time in the blocks that change most, beyond the whole image's fading."""
     first_harmonic: float
     """Their share of variance that comes once in the series."""
     contrast: Floats
@@ -65,10 +65,11 @@ class _Changes:
         # After a trigger, the first images are brighter until the steady state is reached.
         steady = slice(len(frames) // 10, None)
         mean, peak = blocks[steady].mean(axis=1), changing[steady].max(axis=1)
+        gains = (blocks.mean(axis=1, keepdims=True) + 1e-9) / (blocks.mean() + 1e-9)
         return cls(
             np.ptp(mean) / (mean.max() or 1),
             np.ptp(peak) / (peak.max() or 1),
-            np.percentile(ranges, 99.5),
+            np.percentile(np.ptp(blocks / gains, axis=0), 99.5),
             power[0] / (power.sum() or 1),
             np.percentile(blocks, [25, 50, 70]),
         )
