@@ -145,19 +145,17 @@ def _comparisons_at(plan: TrackingPlan, coarseness: int) -> Iterator[Comparison]
     level_mm, floor = settings.spacing_mm * scale * coarseness, _FLOOR * bool(settings.patch_mm)
 
     def samples(image: TrackedImage, share: float, step_mm: float, patch: float) -> Samples:
-        first = image.frames[image.present.argmax()]
-        edges = (
-            None
-            if image.tagged
-            else gradient_magnitude(first, image.grid, scale + _BLUR * level_mm)
-        )
+        importance = None
+        if not image.tagged:
+            first = image.frames[image.present.argmax()]
+            importance = _FLAT + gradient_magnitude(first, image.grid, scale + _BLUR * level_mm)
         return choose_samples(
             share * image.weights,
             image.grid,
             plan.lattice,
             step_mm=step_mm,
             patch_mm=settings.patch_mm and settings.patch_mm * scale * patch,
-            importance=None if edges is None else _FLAT + edges,
+            importance=importance,
         )
 
     for image, share in zip(plan.images, _shares(plan.images, settings), strict=True):
@@ -199,11 +197,10 @@ class _PhaseRegistration:
             level = SplineLevel(
                 plan.lattice, spacing_mm=mm, reach_mm=_REACH * mm, through_plane=plan.through_plane
             )
-            steps = settings.steps * (
-                _SPARSE_STEPS if is_sparse else min(coarseness, _COARSE_STEPS)
-            )
-            self.levels.append((level, list(_comparisons_at(plan, coarseness)), round(steps)))
-        self._tag_mm = plan.images[0].tag_mm  # Cines come first, so this study has none.
+            factor = _SPARSE_STEPS if is_sparse else min(coarseness, _COARSE_STEPS)
+            steps = round(factor * settings.steps)
+            self.levels.append((level, list(_comparisons_at(plan, coarseness)), steps))
+        self._tag_mm = plan.images[0].tag_mm  # Cines come first, so it is None if there is any.
         self._priors = Priors(plan.lattice, plan.wall, plan.images, settings)
         self._mid_wall = Basis(plan.lattice, plan.wall.layer(0.5))
 

@@ -41,6 +41,7 @@ _LEAST_WALL_VOXELS = 20
 _TAG_BAND, _DETAGGING, _TAG_MARGIN = 0.57, 0.43, 0.2
 """In tag spacings: the blur that is taken for anatomy and subtracted, one that leaves 3 % of the
 tags, and how far beyond the wall a tag still counts, so that its outermost lines are whole."""
+_UNTAGGED = 0.6  # Of the second frame's amplitude. Tags only fade, so the first has more.
 _BRIGHTEST_DETAGGED = 1.5  # Of muscle.
 
 
@@ -167,10 +168,18 @@ def _normalised_cine(frames: Floats, ed: Floats, cavity: Array, muscle: Array) -
     return np.minimum((frames - dark) / contrast, _BRIGHTEST).astype(np.float32)
 
 
-def _normalised_tags(frames: Floats, muscle: Array, grid: Grid, tag_mm: float) -> Floats:
-    """The tags, high-pass filtered to remove the anatomy and rescaled to undo their fading."""
+def _normalised_tags(
+    frames: Floats, muscle: Array, grid: Grid, tag_mm: float
+) -> tuple[Floats, Array]:
+    """The tags, high-pass filtered and rescaled to undo their fading, and the phases that have any.
+
+    Some protocols take their first frame before the tags are laid down.
+    """
     pattern = frames - blur(frames, grid, _TAG_BAND * tag_mm)
-    return pattern / np.maximum(pattern[:, muscle].std(axis=1), 1e-12).reshape(-1, 1, 1, 1)
+    amplitudes = np.maximum(pattern[:, muscle].std(axis=1), 1e-12)
+    has_tags = np.ones(len(frames), bool)
+    has_tags[0] = amplitudes[0] > _UNTAGGED * amplitudes[1]
+    return pattern / amplitudes.reshape(-1, 1, 1, 1), has_tags
 
 
 def _detagged(frames: Floats, muscle: Array, grid: Grid, tag_mm: float) -> Floats:
@@ -226,7 +235,8 @@ def prepare_images(
                 around = neighbourhood_weights(cavity | muscle, grid, margin_mm=margin_mm)
                 anatomy = _detagged(frames, muscle, grid, tag_mm)
                 detagged = TrackedImage(name, grid, anatomy, present, around)
-            frames = _normalised_tags(frames, muscle, grid, tag_mm)
+            frames, has_tags = _normalised_tags(frames, muscle, grid, tag_mm)
+            present = present & has_tags
         images.append(TrackedImage(name, grid, frames, present, weights, tag_mm, detagged))
     if not images:
         raise InputError("No image of the study cuts the contour's wall. Is it this study's?")

@@ -194,7 +194,8 @@ def choose_samples(
     density = np.prod((grid.spacing / np.maximum(grid.spacing, step_mm))[grid.size > 1])
     if importance is not None:
         density = np.minimum(density * importance[inside] / importance[inside].mean(), 1)
-    kept = voxels @ _DITHER % 1 < density
+    thresholds = voxels @ _DITHER % 1
+    kept = (thresholds < density) | (thresholds == thresholds.min())  # Never none.
     points, shares = grid.to_lps(voxels[kept, ::-1]), (weights[inside] / density)[kept]
     patches = patches_of(points, grid, patch_mm)
     return Samples(points, shares.astype(np.float32), patches, Basis(lattice, points))

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from benchmarks.tag_crossings import COPIES, TUNING, errors_and_least_area, tagged_slices
 from cardiotrack.anatomy.contour import SURFACE, Contour
 from cardiotrack.anatomy.geometry import vertex_lengths
 from cardiotrack.mr.analysis import analyse_mr
 from cardiotrack.mr.priors import EvenStrain
-from cardiotrack.mr.sorting import sort_study
+from cardiotrack.mr.sorting import sort_study, views_of_sequence
 from cardiotrack.mr.weights import wall_of
 from cardiotrack.registration.bspline import lattice_around
 from cardiotrack.simulate.heart import make_heart
@@ -23,6 +24,15 @@ def test_real_tags_are_followed_without_a_fold(real_slice, copy):
     errors, least_area = errors_and_least_area(COPIES[copy](real_slice))
     assert np.nanmean(errors[1:]) < 1.2
     assert least_area > 0.3
+
+
+@pytest.mark.parametrize("blur", [0, 3.5], ids=["tagged", "untagged"])
+def test_a_first_frame_is_the_template_only_if_it_has_tags(real_slice, blur):
+    frames = real_slice.sequence.values.copy()
+    frames[0] = ndimage.gaussian_filter(frames[0], blur)
+    views = views_of_sequence(real_slice.sequence.copy(data=frames), "tagged")
+    present = analyse_mr(views, real_slice.contour).images[0].present
+    assert present.tolist() == [not blur] + [True] * (len(frames) - 1)
 
 
 def test_even_strain_spares_a_uniform_contraction_and_has_the_right_gradient():
