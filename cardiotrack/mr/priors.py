@@ -1,6 +1,7 @@
 """The penalties that hold a deformation to what is known of a ventricle's motion."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -187,7 +188,15 @@ class Priors:
         self, lattice: Grid, wall: VentricleWall, images: list[TrackedImage], settings: MrSettings
     ) -> None:
         tags_alone = all(image.tagged for image in images)
-        self._viscosity = settings.tag_viscosity * tags_alone
+        if any(image.tagged for image in images) and not lattice.is_plane:
+            # Tags show what cine needs stiffness for, and stiffness would flatten the thickening.
+            settings = replace(
+                settings,
+                incompressibility=settings.tag_incompressibility,
+                cavity_stiffness=min(settings.cavity_stiffness, 1),
+                long_axis_stiffness=min(settings.long_axis_stiffness, 1),
+            )
+        self._viscosity = settings.tag_viscosity * (tags_alone and lattice.is_plane)
         self._bending = _bending(lattice, wall, settings, 1 + self._viscosity)
         incompressibility = settings.incompressibility * (tags_alone or not lattice.is_plane)
         self._others = costs = list[Cost]([_volume_change(lattice, wall, incompressibility)])

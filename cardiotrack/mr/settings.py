@@ -35,7 +35,7 @@ class MrSettings:
     anatomy_weight: float = 2.0
     """Without cine: of the detagged images, relative to the tags. They outlast the tags."""
     tag_viscosity: float = 16.0
-    """Without cine: of the bending since the previous phase, relative to that since ED."""
+    """In one tagged slice: of the bending since the previous phase, relative to that since ED."""
     stiffness: float = 0.06
     """The weight of the bending energy in the wall."""
     cavity_stiffness: float = 4.0
@@ -43,7 +43,7 @@ class MrSettings:
     outside_stiffness: float = 0.3
     """Relative to the wall's. The heart slides in its sac."""
     long_axis_stiffness: float = 4.0
-    """Relative to that within a slice."""
+    """Relative to that within a slice. Tags in 3-D limit this and the cavity's to 1."""
     strain_weight: float = 2.0
     """Keeps longitudinal strain smooth, and in proportion to circumferential strain."""
     ring_weight: float = 0.02
@@ -52,6 +52,8 @@ class MrSettings:
     """Does the same for the mitral rim and the cap across it."""
     incompressibility: float = 0.2
     """The weight of the myocardium's squared volume change."""
+    tag_incompressibility: float = 1.5
+    """The same with tags, which end short of the endocardium: only the wall's volume places it."""
     descent_weight: float = 0.008
     """Of the long-axis shortening that contraction predicts, where no image shows it."""
     valve_weight: float = 0.003
@@ -80,6 +82,7 @@ METHOD_SETTINGS = {
         outside_stiffness=1.0,
         long_axis_stiffness=1.0,
         incompressibility=0.4,
+        tag_incompressibility=0.4,
         strain_weight=0.0,
         ring_weight=0.0,
         cap_weight=0.0,
