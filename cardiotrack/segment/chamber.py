@@ -52,7 +52,7 @@ def check_chamber(contour: Contour, segmentation: Segmentation | None) -> None:
     for label, name in _CHAMBERS.items():
         if segmentation.probability(label)[fullest][inside].mean() > _MOST_IN_OTHER:
             raise InputError(
-                f"{subject} covers {name} as well as the left ventricle. Outline that ventricle's "
+                f"{subject} covers {name} as well. Outline the left ventricle's "
                 f"cavity alone, or leave the contour out. {otherwise}"
             )
     # In systole the wall moves into the outline of ED, so every phase must say the same.
