@@ -49,6 +49,7 @@ _OCCASIONS = (
 _NOBODY = re.compile(r"\W*(n/?a|nan|none|null|unknown|missing)?\W*|#.*[!?]", re.IGNORECASE)
 """What stands for an empty cell, or for a spreadsheet's error. Such cases are no one patient's."""
 _FIRST = ("status", "reason", "views", "confidence", "reliable", "volume_method")
+_OF_THE_BODY = ("sex", "height_cm", "weight_kg")
 _OF_ONE_RUN = ("ed_phase", "es_phase", "track_seconds")
 
 Group = dict[str, Any]
@@ -113,7 +114,7 @@ def _updated(out: Path, group: Group, earlier: Group) -> Group:
 def _row(out: Path, group: Group) -> dict[str, Any]:
     """Empty for a patient with no apical echo."""
     views: dict[str, tuple[str, Path]] = {}
-    left_out, has_apical = [], False
+    left_out, has_apical, body = [], False, dict[str, Any]()
     for name, folder in group["cases"].items():
         if not folder:
             left_out.append(f"Case {name} failed, and is left out.")
@@ -130,6 +131,7 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
         elif result.attrs["view"] not in VIEW_NAMES:
             left_out.append(f"Case {name} is left out, since it needs `view`.")
         else:
+            body = {key: summary[key] for key in _OF_THE_BODY if key in summary} | body
             for view, path in (own or {result.attrs["view"]: out / folder}).items():
                 if (other := views.setdefault(view, (name, path))[0]) != name:
                     raise InputError(
@@ -141,7 +143,7 @@ def _row(out: Path, group: Group) -> dict[str, Any]:
     if not views:
         raise InputError(" ".join(left_out))
     folder = _joined(out, group, views)
-    cells = cells_of(_summary(out / folder))
+    cells = cells_of(_summary(out / folder) | body)
     named = ", ".join(f"{views[view][0]} as {view}" for view in VIEW_NAMES if view in views)
     about = {"reason": with_flags(" ".join(left_out)), "folder": folder}
     return {"views": named} | {key: cells[key] for key in cells if key not in _OF_ONE_RUN} | about

@@ -8,12 +8,12 @@ from cardiotrack.pipeline.case_list import read_cohort
 from tests.exams import camus_frames, write_exam, write_loop
 from tests.ui.conftest import run_batch
 
-CASES = """case,input,patient,visit,group
-exam,exam,p0,,a
-four,exam/one/A,p1,1,b
-two,exam/two/C,p1,1,b
-later,exam/one/B,p1,2,b
-stranger,stranger.dcm,p1,2,b
+CASES = """case,input,patient,visit,group,sex,
+exam,exam,p0,,a,
+four,exam/one/A,p1,1,b,F
+two,exam/two/C,p1,1,b,
+later,exam/one/B,p1,2,b,
+stranger,stranger.dcm,p1,2,b,
 nameless,missing.dcm,#N/A,,
 """
 
@@ -49,6 +49,7 @@ def widen(explorer, drag):
 def test_a_batch_gives_a_row_for_each_patient_and_visit(data):
     exam, files, mixed = patients(data).to_dict("records")
     assert files["views"] == "four as 4ch, two as 2ch" and files["group"] == "b"
+    assert files["sex"] == "female"
     assert files["ef_percent"] == pytest.approx(exam["ef_percent"], abs=0.06)
     assert mixed["status"] == "failed" and "PatientID differs" in mixed["reason"]
     assert len(pd.read_csv(data / "out/cohort.csv")) == 6
