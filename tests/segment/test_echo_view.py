@@ -107,16 +107,18 @@ def mean_scores(examples):
 
 def test_accuracy_on_real_pairs(real_data):
     mean = mean_scores(list(pairs("4CH"))[::6])
-    for name, least in {"ed": 0.953, "es": 0.94, "wall": 0.88, "atrium": 0.91}.items():
+    for name, least in {"ed": 0.959, "es": 0.951, "wall": 0.895, "atrium": 0.92}.items():
         assert mean[name] > least, name
-    assert mean["ef"] < 4.5
-    assert mean["edv"] < 8.5
+    assert mean["ef"] < 3.7
+    assert mean["edv"] < 6.8
 
 
 def test_accuracy_on_real_sequences_and_as_dark_video(real_data, tmp_path):
     examples = list(sequences())[5:7]
     mean = mean_scores(examples)
-    assert min(mean["ed"], mean["es"]) > 0.915
-    assert mean["ef"] < 4.5
+    for name, least in {"ed": 0.935, "es": 0.92, "wall": 0.835, "atrium": 0.95}.items():
+        assert mean[name] > least, name
+    assert mean["ef"] < 2.5
     video = mean_scores([as_video(examples[0], tmp_path / "clip.mp4")])
-    assert min(video["ed"], video["es"]) > 0.895
+    assert min(video["ed"], video["es"]) > 0.918
+    assert video["ef"] < 9.5
