@@ -8,13 +8,13 @@ from cardiotrack.pipeline.case_list import read_cohort
 from tests.exams import camus_frames, write_exam, write_loop
 from tests.ui.conftest import run_batch
 
-CASES = """case,input,patient,visit,group,sex,
+CASES = """case,input,patient,visit,group,sex
 exam,exam,p0,,a,
 four,exam/one/A,p1,1,b,F
 two,exam/two/C,p1,1,b,
 later,exam/one/B,p1,2,b,
 stranger,stranger.dcm,p1,2,b,
-nameless,missing.dcm,#N/A,,
+nameless,missing.dcm,#N/A,,,
 """
 
 
