@@ -54,6 +54,7 @@ _ALONG_AXIS = np.sin(np.radians(20))
 _ED_TOLERANCE = {True: 0.025, False: 0.05}
 """``choose_ed``'s tolerance as a share of the largest area, in short and in long axis. In the
 latter the open valve lets part of the atrium pass for cavity."""
+_FEW_PHASES = 2  # So few cost little to average with their mirror images, which steadies them.
 _TAGGED_PHASES = 3
 _MOST_TAGGED_PLANES = 4  # Of a fan of long-axis planes. Finding the heart in each takes time.
 _TAGGED_WIDEN = 1.5
@@ -81,7 +82,10 @@ def segment_cines(views: Views, network: Network | None = None) -> dict[str, Seg
     if views.reference.attrs.get("modality") != "tagged":
         cines = {REFERENCE: views.reference, **cines}
     found = map_tasks(
-        lambda one: segment_phases(one, network or load_network("mr")), cines.values()
+        lambda one: segment_phases(
+            one, network or load_network("mr"), flips=len(one) <= _FEW_PHASES
+        ),
+        cines.values(),
     )
     return dict(zip(cines, found, strict=True))
 

@@ -153,7 +153,9 @@ def segment_phases(
     grid = grid_of(sequence)
     aspect = float(grid.spacing[1] / grid.spacing[0])
     some = np.unique(np.linspace(0, len(sequence) - 1, _REGION_PHASES).round().astype(int))
-    region = region or find_region(network, sequence[some].values, pixel_aspect=aspect)
+    region = region or find_region(
+        network, _in_fixed_order(sequence[some].values), pixel_aspect=aspect
+    )
     region = replace(region, side=widen * region.side)
 
     def predict(mirrored: Array) -> list[Floats]:
@@ -192,6 +194,11 @@ def _moves_slowly(logits: Floats) -> bool:
     is_cavity = logits[:, CAVITY] == logits.max(axis=1)
     once = _without_alternation(is_cavity.sum(axis=(1, 2, 3), dtype=float))
     return bool(_without_alternation(once).std() > (1 - _MOST_DAMPING) * once.std())
+
+
+def _in_fixed_order(images: Array) -> Array:
+    """The darker end's slices first, so that the region does not depend on how they were stored."""
+    return images[:, ::-1] if images[:, 0].mean() > images[:, -1].mean() else images
 
 
 def _grid_of_region(region: Region, grid: Grid, size: int, aspect: float) -> Grid:
