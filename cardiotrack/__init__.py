@@ -4,7 +4,7 @@ import lazy_loader
 
 from cardiotrack.kernel_cache import ensure_kernel_cache as _ensure_kernel_cache
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _ensure_kernel_cache()
 

@@ -92,7 +92,7 @@ def with_walls_judged(
     if not hides_a_wall(segmentation):
         return result
     reason = "One wall is hidden, so its place could only be guessed. Use a view that shows both."
-    for need in ("end-systole", "strain") if is_given else ("volume", "end-systole", "strain"):
+    for need in ("motion",) if is_given else ("motion", "volume", "end-diastole"):
         result = withhold(result, need, reason)
     return result
 

@@ -16,7 +16,7 @@ from cardiotrack.arrays import Array, Floats
 from cardiotrack.measures.glossary import describe
 from cardiotrack.measures.timing import FEWEST_PHASES
 from cardiotrack.measures.ventricle import TrackedVentricle
-from cardiotrack.result.dataset import withheld_of
+from cardiotrack.result.dataset import warnings_of, withheld_of
 
 FEWEST_VOXELS = 9
 """Along the cavity's mean radius. With fewer, a normal wall is under 2.5 voxels thick."""
@@ -35,6 +35,8 @@ NEEDS: dict[str, Need] = {
     "end-diastole": _STARTS_FULL,
     "end-systole": _STARTS_FULL,  # Values at ES, and peaks.
     "strain": _STARTS_FULL,
+    "borders": (lambda v: all(one.code != "contour-from-tags" for one in warnings_of(v.result)),
+        "Tags alone place the borders only to a few millimetres. Give `contour`."),
     "spacing": (lambda v: v.result.attrs["spacing_known"],
         "The pixel spacing is unknown. Give it with `spacing`."),
     "resolution": (lambda v: v.radius >= FEWEST_VOXELS * v.voxel_size,

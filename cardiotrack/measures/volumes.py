@@ -28,7 +28,9 @@ def add_volumes(tables: MeasureTables) -> None:
     if tables.allows("length_mm", "sphericity"):
         sphericity = ed / (np.pi * axis**3 / 6)
         tables.put(volume_method=_METHODS[geometry], length_mm=axis, sphericity=sphericity)
-    is_known = (np.arange(len(size)) == ventricle.ed) | (not tables.lacks("motion"))
+    is_known = (np.arange(len(size)) == ventricle.ed) | (
+        not tables.lacks("motion", "volume", "borders")
+    )
     tables.curves["size_percent"] = np.where(is_known, 100 * size / ed, np.nan)
 
 

@@ -267,6 +267,11 @@ def write_outputs(
     overwrite
         Replace an earlier result in the folder.
     """
+    if loops_of(result) and (points is not None or dicom is not None):
+        raise InputError(
+            "`points` and `dicom` refer to one loop, and this result is of an exam. "
+            "Write one of its views_of, or give them to run_case."
+        )
     record: dict[str, Any] = {"field": field, "movie": movie, "dicom": dicom is not None}
     record |= {} if points is None else {"points": points}
     analysis = Analysis(result, measures or measure(result), sequence, long_axis, title, record)

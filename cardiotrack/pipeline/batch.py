@@ -24,7 +24,7 @@ from cardiotrack.io.staging import (
     written_files,
 )
 from cardiotrack.io.tables import write_table
-from cardiotrack.measures.glossary import leading_modality
+from cardiotrack.measures.glossary import QUANTITIES, leading_modality
 from cardiotrack.messages import InputError, with_flags, without_folders
 from cardiotrack.pipeline.analysis import RESULT
 from cardiotrack.pipeline.case import Case
@@ -237,4 +237,6 @@ def _table(cohort: list[ListedCase], faults: dict[str, str], out: Path) -> pd.Da
     table = table.reindex(columns=table_columns([*first, "ed_phase", "es_phase", *table]))
     table = table.astype({"ed_phase": "Int64", "es_phase": "Int64"})
     listed = pd.DataFrame([dict(case.columns) for case in cohort])
-    return table.join(listed.rename(columns={name: f"listed_{name}" for name in table}))
+    # Under a measure's name, the user's own values would pass for ours.
+    taken = [*table, *(key for key, quantity in QUANTITIES.items() if quantity.unit)]
+    return table.join(listed.rename(columns={name: f"listed_{name}" for name in taken}))

@@ -24,6 +24,7 @@ RECEIPT = "case.json"
 input and of all that its readers looked for, relative to that folder."""
 DONE, FAILED = "ok", "failed"
 
+_WRITTEN = (TABLE, SEGMENTS_TABLE, CURVES_TABLE, WORKBOOK)
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
 _NO_STUDY = re.compile(
     r"\..*|__MACOSX|Thumbs\.db|.*\.(z?raw|txt|md|csv|cfg|json|pdf|xlsx?)", re.IGNORECASE
@@ -77,6 +78,8 @@ def read_cohort(path: str | Path, defaults: Mapping[str, Any], *, out: Path) -> 
     path = Path(path).absolute()
     if path.is_dir():
         rows, home = _rows_of_entries(_studies_in(path, out)), path
+    elif path.parent.resolve() == out.resolve() and path.name.casefold() in _WRITTEN:
+        raise InputError(f"The batch would replace its list, {path.name}. Rename the list.")
     else:
         rows, home = read_cases(path), path.parent
         _check_columns(rows, home)

@@ -17,7 +17,13 @@ from cardiotrack.io.sequence import open_source
 from cardiotrack.io.study import check_one_examination, states_examination
 from cardiotrack.messages import InputError
 from cardiotrack.result.views import EXAM_VIEWS, Table
-from cardiotrack.segment.echo_view import contour_in_view, segment_view, shows_ventricle, view_of
+from cardiotrack.segment.echo_view import (
+    contour_in_view,
+    hides_a_wall,
+    segment_view,
+    shows_ventricle,
+    view_of,
+)
 from cardiotrack.segment.network import load_network
 
 UNUSED, VOLUME = "unused", "3d"
@@ -120,7 +126,8 @@ def _with_anatomy(loop: Loop, sequence: xr.DataArray) -> Loop:
     with suppress(InputError):
         contour = contour_in_view(few, seen, int(seen.areas(CAVITY).argmax()))
         length_mm = float(heart_frame(contour.endo).length) if loop.spacing_mm else np.nan
-        loop = replace(loop, is_plausible=not contour.warnings, length_mm=length_mm)
+        is_plausible = not contour.warnings and not hides_a_wall(seen)
+        loop = replace(loop, is_plausible=is_plausible, length_mm=length_mm)
     return loop
 
 

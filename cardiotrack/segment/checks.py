@@ -80,8 +80,7 @@ def mr_warnings(
             "contour-from-tags",
             "The wall was outlined from where tags persist, which is accurate to a few millimetres "
             "only.",
-            "Check the contour, and do not rely on volumes or mass.",
-            ("edv_ml", "esv_ml", "sv_ml", "ef_percent", "mass_g"),
+            "Check the contour.",
         )
     if predictions[0].score < CONFIDENT:
         yield CaseWarning(

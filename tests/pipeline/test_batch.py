@@ -42,7 +42,7 @@ def cohort(tmp_path_factory):
             {"case": name, "input": f"{number}.nii", "contour": "ed.nii", "ed_phase": number}
         )
     rows.insert(1, {"case": "broken", "input": "missing.nii", "ed_phase": 0})
-    pd.DataFrame(rows).assign(group="A").to_csv(folder / "cases.csv", index=False)
+    pd.DataFrame(rows).assign(group="A", mass_g=150).to_csv(folder / "cases.csv", index=False)
     return folder
 
 
@@ -89,6 +89,7 @@ def test_a_bad_case_stops_no_other_and_names_stay_text(cohort, first_run):
     assert list(done["ed_phase"]) == [0, 1, 2, 3]
     assert list(done["ef_percent"]) == pytest.approx([done["ef_percent"][0]] * 4, abs=0.5)
     assert list(table["group"]) == ["A"] * 5
+    assert "listed_mass_g" in table and "mass_g" not in table
     assert set(written_times(cohort / "out")) == set(done["folder"])
     page = (cohort / "out" / "index.html").read_text("utf-8")
     assert "&lt;b&gt;up" in page

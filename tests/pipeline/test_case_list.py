@@ -106,3 +106,9 @@ def test_folder_names_are_distinct_and_stay_in_the_output_folder(names):
 
 def test_ordinary_names_are_kept():
     assert folder_names(["patient 01", "Zoë_2.b"]) == ["patient 01", "Zoë_2.b"]
+
+
+def test_a_list_that_the_batch_would_replace_is_refused(tmp_path):
+    (tmp_path / "Segments.csv").write_text("input\na.nii\n")
+    with pytest.raises(InputError, match="would replace its list"):
+        read_cohort(tmp_path / "Segments.csv", {}, out=tmp_path)

@@ -91,6 +91,7 @@ def test_a_guessed_wall_gives_no_ef_but_a_given_contour_keeps_its_size(real_data
     given = ct.measure(ct.track(images, ct.fit_mask(example.labels[0], example.grid, cavity=1)))
     assert "edv_ml" in given.summary
     assert "One wall is hidden" in given.absent["ef_percent"]
+    assert "volume_ml" not in given.curves and not given["reliable"]
 
 
 @pytest.mark.parametrize("phases", [np.arange(10).repeat(2), np.array([0, 4] * 6 + [4, 0, 4])])

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import cardiotrack as ct
 from cardiotrack.anatomy.axes import long_axis
 from cardiotrack.anatomy.geometry import (
     dice,
@@ -120,6 +121,9 @@ def test_tags_alone_give_a_contour_with_a_doubt():
     moved = contour.endo + beating.shift_of(piece)
     assert distance_to_contour(moved, beating.contour.endo).mean() < 3
     assert "tags" in contour.warnings[0].cause
+    measures = ct.measure(ct.track(piece, contour, modality="tagged"))
+    assert "Tags alone" in measures.absent["fac_percent"]
+    assert "area_mm2" not in measures.curves and measures["gcs_mid_percent"] < -10
 
 
 def test_storage_order_and_gain_do_not_matter(stack, from_stack):

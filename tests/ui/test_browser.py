@@ -210,7 +210,7 @@ def test_camus_from_three_clicks_and_from_the_experts_mask(visit, real_data, tmp
     for number, click in enumerate(clicks, start=1):
         expect(tab.page.locator(".hint")).to_contain_text(f"{number} of 3")
         tab.page.mouse.click(*click.tolist())
-    expect(tab.page.locator("details").first).to_contain_text("three clicks")
+    expect(tab.page.locator("details", has_text="Notes")).to_contain_text("three clicks")
     assert tab.tracked().number("edv_ml") == pytest.approx(from_mask, rel=0.25)
 
     pull_wall_inwards(tab, "4-chamber", 20)

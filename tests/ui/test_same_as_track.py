@@ -14,6 +14,7 @@ import xarray as xr
 from cardiotrack.echo.motion_model import default_model, save_model
 from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import open_result, save_result
+from cardiotrack.messages import InputError
 from cardiotrack.mr.valve_detection import default_detector, save_detector
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.run import run_case, track
@@ -118,7 +119,9 @@ def test_every_download_is_what_track_writes(open_explorer, settle, data):
     explorer = open_explorer(data, study=ECHO, bsa=1.8)
     explorer.choices.exclude = "3"
     settle()
-    check_downloads(explorer, data / "out", DOWNLOADS)
+    check_downloads(explorer, data / "out", DOWNLOADS.keys() - {"DICOM"})
+    with pytest.raises(InputError, match="the input holds none"):
+        explorer.display.analysis.export(DOWNLOADS["DICOM"])
 
 
 def test_bivmes_report_has_its_name_and_its_long_axis_cines(open_explorer, real_data, tmp_path):
