@@ -40,7 +40,7 @@ _BRIGHTEST = 1.1  # Of blood. Fat and inflowing blood are brighter, and would ou
 _LEAST_WALL_VOXELS = 20
 _TAG_BAND, _DETAGGING, _TAG_MARGIN = 0.57, 0.43, 0.2
 """In tag spacings: the blur that is taken for anatomy and subtracted, one that leaves 3 % of the
-tags, and how far beyond the epicardium a tag still counts, so that its outermost lines are whole."""
+tags, and how far beyond the epicardium a tag counts, so that its outermost lines are whole."""
 _UNTAGGED = 0.6  # Of the second frame's amplitude. Tags only fade, so the first has more.
 _BRIGHTEST_DETAGGED = 1.5  # Of muscle.
 
