@@ -307,7 +307,9 @@ def gather_evidence(track: TrackedMotion, wall: VentricleWall, ed_phase: int) ->
 def least_volume_ratio(deformation: Deformation, wall: VentricleWall) -> float:
     """The myocardium's least Jacobian determinant at end-systole. At 0 it folds."""
     phase = int(cavity_size(deformation.trajectories(wall.endo)).argmin())
-    muscle = np.concatenate([wall.layer(depth)[wall.template.is_wall] for depth in (0.2, 0.8)])
+    # An assumed outer wall may lie in blood or fat, and enters no measure.
+    depths = (0.2,) if wall.is_epi_assumed else (0.2, 0.8)
+    muscle = np.concatenate([wall.layer(depth)[wall.template.is_wall] for depth in depths])
     return float(np.linalg.det(deformation.gradient(muscle, phase)).min())
 
 

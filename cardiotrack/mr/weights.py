@@ -55,6 +55,7 @@ class VentricleWall:
     towards_apex: Floats
     scale: float
     """The factor on all lengths: 1 for an adult, and no more for a dilated heart."""
+    is_epi_assumed: bool
 
     @property
     def template(self) -> Template:
@@ -84,7 +85,7 @@ def wall_of(contour: Contour) -> VentricleWall:
     if epi is None:
         thickness = _USUAL_THICKNESS_MM * scale * contour.template.is_wall[:, np.newaxis]
         epi = endo + thickness * outward_normals(endo)
-    return VentricleWall(endo, epi, axis, scale)
+    return VentricleWall(endo, epi, axis, scale, contour.epi is None)
 
 
 def gradient_magnitude(volume: Floats, grid: Grid, sigma_mm: float) -> Floats:

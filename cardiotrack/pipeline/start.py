@@ -77,6 +77,10 @@ def starting_contour(
         if view := segmentations.get(REFERENCE) if images.views is None else None:
             contour = as_ring_if_short_axis(contour, images.sequence, view)
         contour = placed_contour(contour, images, ed_phase, view)
+        if images.views is not None and REFERENCE in segmentations:
+            from cardiotrack.segment.mr import with_seen_septum
+
+            contour = with_seen_septum(contour, images.sequence, segmentations[REFERENCE])
     if "towards_base" in record and contour.template.geometry == "ring":
         contour = replace(contour, towards_base=unit(np.array(record["towards_base"])))
     if "septum" in record:

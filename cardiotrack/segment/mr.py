@@ -13,6 +13,7 @@ import xarray as xr
 from cardiotrack.anatomy.axes import heart_frame, septum_from_patient_axes
 from cardiotrack.anatomy.contour import CAVITY, MYOCARDIUM, Contour, LabelMap
 from cardiotrack.anatomy.fit import fit_mask
+from cardiotrack.anatomy.vectors import across, length, unit
 from cardiotrack.arrays import Array, Floats
 from cardiotrack.image.cycle import choose_ed, covers_cycle, known_ed_phase
 from cardiotrack.image.parallel import map_tasks, serial_algebra
@@ -31,6 +32,7 @@ from cardiotrack.segment.checks import disagreement_warnings, mr_warnings
 from cardiotrack.segment.coverage import check_stack
 from cardiotrack.segment.network import Network, load_network
 from cardiotrack.segment.outline import (
+    CONFIDENT,
     RECOGNISED,
     Outline,
     SlicePrediction,
@@ -240,6 +242,18 @@ def analyse_ed(
         notes += (_basal_note(stack, reference, ed_phase),)
     contour = replace(contour, phase=ed_phase, septum=septum, warnings=tuple(warnings), notes=notes)
     return EdSegmentation(contour, predictions, labelling)
+
+
+def with_seen_septum(contour: Contour, sequence: xr.DataArray, seen: Segmentation) -> Contour:
+    """A user's contour with the septum that the right ventricle marks, if it has none."""
+    if contour.septum is not None:
+        return contour
+    is_short_axis = not seen.is_long_axis
+    at_ed = SlicePrediction.of(seen, sequence, contour.phase or 0, short_axis=is_short_axis)
+    if at_ed.score < CONFIDENT or (septum := septum_direction(at_ed.found)) is None:
+        return contour
+    sideways = across(septum, heart_frame(contour.endo).towards_apex)
+    return replace(contour, septum=unit(sideways)) if length(sideways) > 0.5 else contour
 
 
 def ventricle_labels(segmentation: Segmentation, sequence: xr.DataArray, phase: int) -> Array:

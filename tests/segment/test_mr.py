@@ -162,3 +162,11 @@ def test_a_long_axis_view_is_found_in_any_rotation(beating):
     )
     found = segment_ed(views_of_sequence(turned), ed_phase=0).labels.values
     assert dice(found == 1, np.rot90(upright, axes=(1, 2))[..., ::-1] == 1) > 0.93
+
+
+def test_a_bare_cavity_gets_its_septum_from_the_right_ventricle(real_data):
+    sequence = ct.open_sequence(folder := real_data / "acdc" / "patient005")
+    drawn = ct.open_contour(min(folder.glob("*_gt.*")), sequence)
+    bare = ct.fit_mask(drawn.labels.values == drawn.labels.cavity, drawn.labels.grid)
+    assert bare.septum is None
+    assert ct.track(sequence, bare)["septum"].values @ drawn.septum > np.cos(np.radians(15))
