@@ -28,8 +28,8 @@ from cardiotrack.simulate.echo import cohort
 CLICK_ERROR = 0.017
 """The SD of a simulated user's miss along each axis, in cavity lengths: 1.5 mm in an adult."""
 WRONG_DICE = 0.85
-FIRST_SEED = 300
-"""Settings were chosen on seeds 200 to 299."""
+FIRST_SEED = 700
+"""Settings were chosen on seeds 200 to 399."""
 HEADER = (
     "Data",
     "Cases",

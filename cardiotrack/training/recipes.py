@@ -1,6 +1,7 @@
 """Build, rebuild or adapt a network: what the ``train network`` command calls."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,8 @@ class Recipe:
     """The shipped network to start from, where non-commercial data is allowed."""
     rate: float = 1.0
     """The learning rates' scale when starting from the parent."""
+    parent_share: float = 0.0
+    """The parent's share in the final weights. It keeps what the simulator does not teach."""
 
 
 TRAINING_SETS = {
@@ -71,9 +74,10 @@ RECIPES = {
         ("camus-frames",),
         mixtures.volume_mixture,
         augment_echo,
-        1500,
+        5000,
         parent="echo",
         rate=0.4,
+        parent_share=0.5,
     ),
     "mr": Recipe(
         tuple(LABELS),
@@ -113,11 +117,15 @@ def build_network(
     count = min(steps, 5000)
     mixture = recipe.mixture(np.random.default_rng(seed), real, count)
     torch.manual_seed(seed)
-    model, rate = UNet(len(recipe.classes), len(recipe.views)), 1.0
+    model, rate, parent = UNet(len(recipe.classes), len(recipe.views)), 1.0, {}
     if recipe.parent and data and not open_only:
         model, rate = load_onnx(load_network(recipe.parent).path), recipe.rate
         names += [name for name in RECIPES[recipe.parent].sets if name not in names]
+        parent = deepcopy(model.state_dict())
     model = _fit(model, recipe, mixture, steps, rate, seed, progress)
+    for name, weights in model.state_dict().items():
+        if name in parent and weights.is_floating_point():
+            weights.lerp_(parent[name], recipe.parent_share)
     save_onnx(model, out, describe(modality, names, steps))
     return out
 
