@@ -64,7 +64,7 @@ def _print_biases(sets: dict[str, pd.DataFrame]) -> None:
     rows = []
     for key, scope in dict.fromkeys(name for table in tables for name in table):
         first = next(table[key, scope] for table in tables if (key, scope) in table)
-        label, unit, digits, _ = describe(key)
+        label, unit, digits, *_ = describe(key)
         pairs = [table.get((key, scope)) for table in tables]
         cells = ["none" if p is None else _spread(p["ours"] - p["true"], digits) for p in pairs]
         rows.append(
@@ -156,7 +156,7 @@ def simulated() -> None:
 
 
 def chambers() -> None:
-    """With no contour: the right ventricle in ACDC, and the left atrium in CAMUS."""
+    """With no contour: the right ventricle in ACDC, and the left atrium and wall in CAMUS."""
     rows = []
     for case in acdc_cases(for_tuning=False):
         result = track(case.sequence, ed_phase=0)
@@ -180,6 +180,8 @@ def chambers() -> None:
         found, labels = measure(result), move_labels(result).values
         least, most = (_atrial_volume(LabelMap(mask, grid)) for mask in drawn)
         true = {"la_max_ml": most, "la_min_ml": least, "la_ef_percent": 100 * (1 - least / most)}
+        traced = fit_mask(drawn[0], grid, cavity=1, myocardium=2, geometry="apical")
+        true["ed_thickness_mm"] = measure(track(sequence, traced, ed_phase=0))["ed_thickness_mm"]
         row = {key: found.summary.get(key, np.nan) - value for key, value in true.items()}
         rows.append(row | _dices("LA", labels == 4, drawn == 3))
     table = [

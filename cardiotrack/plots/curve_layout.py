@@ -27,6 +27,7 @@ from cardiotrack.plots.style import (
 
 LABEL_PIXELS = 11.0
 MOST_FULL_NAMES = 3
+_LONGEST_Y_LABEL = 30
 _LIGHTNESS = {"basal": -0.4, "mid": 0.0, "apical": 0.45, "apex": -1.0}
 """How far a segment's colour is mixed with white, or with black."""
 _SHORT_NAMES = HEADLINES | {
@@ -110,6 +111,8 @@ def global_curve_layout(measures: Measures, keys: Sequence[str], *, title: str =
     require_columns(keys, measures.curves.columns)
     curves = {_SHORT_NAMES.get(key, describe(key).label): measures.curves[key] for key in keys}
     y_label = axis_label(keys[0]) if len(keys) == 1 else _kind_label(keys[0])
+    if len(y_label) > _LONGEST_Y_LABEL:
+        y_label = f"{next(iter(curves))} ({describe(keys[0]).unit})"
     return named_curve_layout(measures, curves, y_label, title=title)
 
 
@@ -167,4 +170,13 @@ def _kind_label(key: str) -> str:
 def _layout(measures: Measures, lines: list[PlotLine], y_label: str, title: str) -> CurveLayout:
     times, x_label = time_axis(measures)
     events = {"ED": times[measures["ed_phase"]], "ES": times[measures["es_phase"]]}
-    return CurveLayout(lines, x_label, y_label, title, events)
+    return CurveLayout(list(map(_with_lone_points, lines)), x_label, y_label, title, events)
+
+
+def _with_lone_points(line: PlotLine) -> PlotLine:
+    """A value between two gaps becomes a short dash, since no line would pass through it."""
+    is_known = np.pad(np.isfinite(line.xy[:, 1]), 1)
+    lone = line.xy[is_known[1:-1] & ~is_known[:-2] & ~is_known[2:]]
+    half = np.array([0.015 * np.ptp(line.xy[:, 0]), 0])
+    dashes = [[point - half, point + half] for point in lone]
+    return line._replace(xy=joined([line.xy, *dashes])) if dashes else line

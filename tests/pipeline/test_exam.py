@@ -6,6 +6,8 @@ import pytest
 import cardiotrack as ct
 from cardiotrack.cli.main import main
 from cardiotrack.pipeline.record import parse_record
+from cardiotrack.plots.curve_layout import global_curve_layout
+from cardiotrack.plots.style import pieces_of
 from cardiotrack.result.chambers import chambers_of
 from cardiotrack.result.dataset import withhold
 from cardiotrack.result.views import loops_of, with_views
@@ -149,3 +151,10 @@ def test_a_volume_is_used_alone_if_named_or_if_no_view_is(real_data, tmp_path):
 def test_files_of_one_size_that_name_their_views_are_loops_and_no_frames(real_data):
     table = ct.inspect(real_data / "camus/patient0005")["series"]
     assert [row["role"] for row in table] == ["2ch", "4ch"]
+
+
+def test_views_of_opposite_half_cycles_show_their_ed_and_es(real_data):
+    measures = ct.measure(ct.track(real_data / "camus" / "patient0009"))
+    [line] = global_curve_layout(measures, ["volume_ml"]).lines
+    drawn = [piece[0, 1] for piece in pieces_of(line.xy) if len(piece) > 1]
+    assert sorted(drawn) == pytest.approx([measures["esv_ml"], measures["edv_ml"]])
