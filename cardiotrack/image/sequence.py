@@ -68,16 +68,17 @@ def make_sequence(
 
 def grid_of(image: xr.DataArray) -> Grid:
     """The grid of a sequence or of any regular selection from one."""
-    stored = np.reshape(image.coords["patient_frame"].attrs["index_to_lps"], (4, 4))
+    coords = image.coords.variables  # Indexing ``coords`` itself would build a DataArray each time.
+    stored = np.reshape(coords["patient_frame"].attrs["index_to_lps"], (4, 4))
     selection = np.eye(4)
     for column, axis in enumerate("xyz"):
-        index = np.atleast_1d(image.coords[axis].values).astype(float)
+        index = np.atleast_1d(coords[axis].values).astype(float)
         steps = np.diff(index)
-        if steps.size and not np.allclose(steps, steps[0]):
+        if steps.size and np.ptp(steps) > 1e-5 * abs(steps[0]):
             raise InputError(f"The voxels selected along {axis} are not evenly spaced.")
         selection[column, column] = steps[0] if steps.size else 1.0
         selection[column, 3] = index[0]
-    z, y, x = (image.coords[axis].size for axis in "zyx")
+    z, y, x = (coords[axis].size for axis in "zyx")
     return Grid((z, y, x), stored @ selection)
 
 

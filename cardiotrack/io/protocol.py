@@ -6,9 +6,12 @@ Anonymisers remove many of these fields, so silence proves nothing: ``mr.cines``
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from math import isfinite
 from typing import Any
 
 import numpy as np
+from pydicom.tag import Tag
 
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY"}
 _IMAGE_TYPES = {
@@ -23,13 +26,21 @@ _VELOCITY_ENCODINGS = (
     ("Philips Imaging DD 001", 0x2001, 0x1A),
 )
 _CHANGED = 0.1  # Of a setting's largest value.
+_tag_of = cache(Tag)
+
+
+def _values(dataset: Any, keyword: str) -> Any:
+    """An element's values, if any. A study asks for thousands, which by keyword is much slower."""
+    if (element := dataset.get(_tag_of(keyword))) is None or element.is_empty:
+        return ()
+    return element.value if element.VM > 1 else (element.value,)
 
 
 def number(dataset: Any, *keywords: str) -> float | None:
     """The first value of the first of these elements that holds a number, if any does."""
     for keyword in keywords:
         with suppress(KeyError, IndexError, TypeError, ValueError):
-            if np.isfinite(value := float(np.ravel(dataset[keyword].value)[0])):
+            if isfinite(value := float(_values(dataset, keyword)[0])):
                 return value
     return None
 
@@ -39,8 +50,8 @@ class Protocol:
 
     def __init__(self, header: Any, elements: Any) -> None:
         def words(*keywords: str) -> list[str]:
-            stated = (one.get(keyword) for keyword in keywords for one in (elements, header))
-            return [str(word) for word in np.atleast_1d(next(filter(None, stated), []))]
+            stated = (_values(one, keyword) for keyword in keywords for one in (elements, header))
+            return [str(word) for word in next(filter(None, stated), [])]
 
         origin_and_kinds = words("FrameType", "ImageType")
         kinds = {*origin_and_kinds[2:], *words("AcquisitionContrast")}
@@ -65,8 +76,10 @@ class Protocol:
 
 
 def _encodes_velocity(header: Any) -> bool:
+    # Listing a group's creators sorts the whole header, so the element is looked for first.
+    in_any_block = {tag & 0xFFFF00FF for tag in header.keys()}  # noqa: SIM118
     for creator, group, offset in _VELOCITY_ENCODINGS:
-        if creator in header.private_creators(group):
+        if group << 16 | offset in in_any_block and creator in header.private_creators(group):
             block = header.private_block(group, creator)
             # A file with implicit types gives raw bytes, which are all 0 if the numbers are.
             value = block[offset].value if offset in block else None

@@ -62,16 +62,19 @@ _LEVEL_SPREAD = 4.0  # Pixels between views, from breath-holds and the ring's sa
 _SOFTNESS = 0.04  # Pairs within about this score of the best are averaged with it.
 
 
-@njit(nogil=True, cache=True, boundscheck=True)
+@njit(nogil=True, cache=True)
 def _sum_votes(samples: Floats, features: Array, thresholds: Floats, votes: Floats) -> Floats:
-    """Bounds are checked because the trees may come from a user's file."""
-    margins = np.zeros(len(samples))
+    """Unsigned, unchecked indices take under half the time."""
+    margins, one = np.zeros(len(samples)), np.uintp(1)
     for n in range(len(samples)):
+        row, margin = samples[n], 0.0
         for tree in range(len(votes)):
-            node = 0
+            node = np.uintp(0)
             for _ in range(TREE_DEPTH):
-                node = 2 * node + 1 + (samples[n, features[tree, node]] > thresholds[tree, node])
-            margins[n] += votes[tree, node - features.shape[1]]
+                is_above = row[np.uintp(features[tree, node])] > thresholds[tree, node]
+                node += node + one + np.uintp(is_above)
+            margin += votes[tree, node - np.uintp(features.shape[1])]
+        margins[n] = margin
     return margins
 
 
@@ -90,6 +93,13 @@ class BoostedTrees:
     def margin(self, samples: Floats) -> Floats:
         """For each row of features, from -1 (every tree says no) to 1."""
         samples = np.ascontiguousarray(samples, np.float32)
+        nodes = (len(self.votes), 2**TREE_DEPTH - 1)
+        if not (  # The kernel checks no bounds, and the trees may come from a user's file.
+            self.features.shape == self.thresholds.shape == nodes
+            and self.votes.shape == (nodes[0], 2**TREE_DEPTH)
+            and np.all((self.features >= 0) & (self.features < samples.shape[1]))
+        ):
+            raise InputError("The valve detector's trees are damaged. Train it again.")
         return _sum_votes(samples, self.features, self.thresholds, self.votes)
 
 

@@ -153,3 +153,20 @@ def test_a_valve_beyond_the_search_box_is_doubted(simulated):
     moved = simulated.contour.endo - 40 * simulated.heart.towards_base
     valve = find_valve(views_of(simulated), replace(simulated.contour, endo=moved), ed_phase=0)
     assert any("not found surely" in doubt.cause for doubt in valve.warnings)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda trees: replace(trees, features=trees.features + 10**6),
+        lambda trees: replace(trees, features=trees.features - 10**6),
+        lambda trees: replace(trees, votes=trees.votes[:, :1]),
+        lambda trees: replace(trees, thresholds=trees.thresholds[1:]),
+    ],
+)
+def test_damaged_trees_are_refused(spoil):
+    trees = default_detector()["4ch"].hinge
+    samples = np.zeros((3, trees.features.max() + 1))
+    assert np.abs(trees.margin(samples)).max() <= 1
+    with pytest.raises(InputError, match="damaged"):
+        spoil(replace(trees, features=trees.features.astype(int))).margin(samples)
