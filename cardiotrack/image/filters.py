@@ -197,8 +197,10 @@ def build_pyramid(sequence: xr.DataArray, scales: Scales) -> list[PyramidLevel]:
     pyramid = GaussianPyramid(grid_of(sequence), scales)
 
     def as_bytes(volume: Floats) -> Array:
-        scaled = (volume - np.float32(darkest)) * np.float32(255 / (brightest - darkest))
-        return np.clip(scaled + np.float32(0.5), 0, 255, out=scaled).astype(np.uint8)
+        scaled = volume - np.float32(darkest)
+        scaled *= np.float32(255 / (brightest - darkest))
+        scaled += np.float32(0.5)
+        return np.clip(scaled, 0, 255, out=scaled).astype(np.uint8)
 
     @dask.delayed
     def blur_phase(block: Array) -> list[Array]:

@@ -63,7 +63,7 @@ class FrameCache:
                 while self._missing[phase]:
                     own_phase, first, values = next(self._pieces)
                     self._file.seek((own_phase * voxels + first) * dtype.itemsize)
-                    self._file.write(values.tobytes())
+                    self._file.write(np.ascontiguousarray(values).view(np.uint8).data)
                     self._missing[own_phase] -= values.size
                 if not self._missing.any():
                     next(self._pieces, None)  # The decoder verifies its checksum and closes.

@@ -164,12 +164,13 @@ class MaskWarper:
         places = np.unravel_index(nodes, counts + 1)
         self._sources = np.column_stack([e[n] for e, n in zip(edges, places, strict=True)])
         self._ed_index = self._sources + (first - 1)
+        self._aligned = self._shifts.acquired_to_aligned(grid.to_lps(self._ed_index))
 
     def at(self, phase: int) -> Array:
         """The ``(z, y, x)`` mask at ``phase``, on the grid that it came on."""
         grid = self._grid
-        aligned = self._shifts.acquired_to_aligned(grid.to_lps(self._ed_index))
-        moved = self._shifts.aligned_to_acquired(self._deformation.ed_to_phase(aligned, phase))
+        moved = self._deformation.ed_to_phase(self._aligned, phase)
+        moved = self._shifts.aligned_to_acquired(moved)
         targets = grid.to_index(moved)
         if grid.is_plane:
             targets[..., 2] = self._ed_index[..., 2]

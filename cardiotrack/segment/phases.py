@@ -76,8 +76,11 @@ class Segmentation:
     @cached_property
     def _probabilities(self) -> Floats:
         shares = np.empty_like(self.logits)
-        for phase, logits in enumerate(self.logits):  # One phase stays in the processor's cache.
-            shares[phase] = softmax(logits, axis=0)
+
+        def fill(phase: int) -> None:  # One phase stays in the processor's cache.
+            shares[phase] = softmax(self.logits[phase], axis=0)
+
+        map_tasks(fill, range(len(shares)))
         return shares
 
     def probability(self, *labels: int) -> Floats:

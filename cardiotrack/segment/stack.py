@@ -122,7 +122,7 @@ def ventricle_slices(
     for z in unread:
         segmentation.logits[:, :, z] = segmentation.logits[:, :, [z - 1, z + 1]].mean(axis=2)
         cavity[:, z], enclosure[:, z] = cavity[:, z - 1], enclosure[:, z - 1]
-    segmentation = replace(segmentation)  # Its probabilities are cached.
+        segmentation = replace(segmentation)  # Its probabilities are cached.
 
     rings = run[enclosure[:, run].max(axis=0) > _LEAST_ENCLOSURE]
     step = known_step or (1 if taper(segmentation, rings) > 0 else -1)
@@ -211,6 +211,8 @@ def _without_apical_cap(segmentation: Segmentation, slices: Array) -> Segmentati
         blood, wall = (brightness(tissue, phase, slices[0]) for tissue in (cavity, muscle))
         inside = brightness(cavity, phase, slices[n + 1])
         is_cap[phase, slices[n + 1 :]] |= abs(inside - wall) < abs(inside - blood)
+    if not is_cap.any():
+        return segmentation
     logits, labels = segmentation.logits.copy(), list(segmentation.network.label_values)
     inner, outer = (logits[:, labels.index(label)] for label in (CAVITY, MYOCARDIUM))
     outer[is_cap] = np.logaddexp(outer[is_cap], inner[is_cap])
