@@ -8,6 +8,8 @@ With ``--tune`` it tries each peer at each resolution on other cases, which chos
 import argparse
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
@@ -22,6 +24,7 @@ from benchmarks.simulated import cached_echo
 from benchmarks.tables import print_table
 from cardiotrack.anatomy.geometry import dice, enclosed_volume, surface_distance
 from cardiotrack.anatomy.vectors import length
+from cardiotrack.io.nifti import write_sequence
 from cardiotrack.simulate.echo import cohort
 
 Tracker = str | Peer
@@ -115,12 +118,16 @@ def score_labels(case: Any, tracker: Tracker) -> Scores:
 
 
 def score_surface(echo: Any, tracker: Tracker) -> Scores:
-    def track() -> np.ndarray:
-        if isinstance(tracker, Peer):
-            return tracker.cycle(echo.sequence, echo.contour)
-        return ct.track(echo.sequence, echo.contour, ed_phase=0, method=tracker)["positions"].values
+    """The time includes reading a compressed NIfTI file."""
 
-    positions, seconds = timed(track)
+    def track(path: Path) -> np.ndarray:
+        if isinstance(tracker, Peer):
+            return tracker.cycle(ct.open_sequence(path), echo.contour)
+        return ct.track(path, echo.contour, ed_phase=0, method=tracker)["positions"].values
+
+    with TemporaryDirectory() as folder:
+        write_sequence(path := Path(folder, "echo.nii.gz"), echo.sequence)
+        positions, seconds = timed(lambda: track(path))
     ours, true = (one.min() / one[0] for one in map(enclosed_volume, (positions, echo.positions)))
     return {
         "Surface, mm": surface_distance(positions[1:], echo.positions[1:]).mean(),
