@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -20,12 +20,23 @@ from cardiotrack.mr.alignment import (
     to_acquired,
     to_aligned,
 )
-from cardiotrack.mr.borders import anatomy_seen, join_with_borders, with_seen_handedness
+from cardiotrack.mr.borders import (
+    SeenAnatomy,
+    anatomy_seen,
+    join_with_borders,
+    with_seen_handedness,
+)
 from cardiotrack.mr.settings import METHOD_SETTINGS, MrSettings
 from cardiotrack.mr.tracking import gather_evidence, plan_tracking, track_wall, wall_warnings
 from cardiotrack.mr.valve import Valve, find_valve
 from cardiotrack.mr.valve_detection import ValveDetector
-from cardiotrack.mr.weights import TrackedImage, prepare_images, shows_long_axis, wall_of
+from cardiotrack.mr.weights import (
+    TrackedImage,
+    VentricleWall,
+    prepare_images,
+    shows_long_axis,
+    wall_of,
+)
 from cardiotrack.progress import Progress, silent
 from cardiotrack.result.checks import with_checks
 from cardiotrack.result.corrections import (
@@ -43,6 +54,25 @@ from cardiotrack.segment.views import Views
 
 METHODS = tuple(METHOD_SETTINGS)
 """The first is the most accurate."""
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedStudy:
+    """All that tracking needs, and that a moved valve point or a correction leaves as it is."""
+
+    views: Views
+    """As acquired."""
+    alignment: Alignment
+    contour: Contour
+    """At ED, in the aligned frame."""
+    wall: VentricleWall
+    images: list[TrackedImage]
+    seen: SeenAnatomy
+    unseen: dict[str, str]
+    """What the slices or the contour miss, with the reason."""
+    full_cycle: bool
+    method: str
+    settings: MrSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +166,6 @@ def analyse_mr(
     method = method or METHODS[0]
     if method not in METHODS:
         raise InputError(f"MR has no method {method!r}. Choose from {', '.join(METHODS)}.")
-    settings, corrections = settings or METHOD_SETTINGS[method], corrections or {}
-    # Tags show the tissue itself, more exactly than any border does.
-    joins = settings.follows_borders and not views.tagged
     if segmentations is None:
         progress("Segmenting the heart", 0.0)
         segmentations = checked_cines(views)
@@ -147,11 +174,25 @@ def analyse_mr(
         contour = analyse_ed(
             views, segmentations, ed_phase=ed_phase, atlas=atlas, refine=refine, slices=slices
         ).contour
-    ed_phase = (contour.phase or 0) if ed_phase is None else ed_phase
-    check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
+    contour = contour if ed_phase is None else replace(contour, phase=ed_phase)
+    study = align_study(views, contour, segmentations, method, settings, slices, progress)
+    return track_study(study, valve_points, detector, corrections or {}, progress)
+
+
+@serial_algebra
+def align_study(
+    views: Views,
+    contour: Contour,
+    segmentations: Mapping[str, Segmentation],
+    method: str,
+    settings: MrSettings | None,
+    slices: Mapping[str, str] | None,
+    progress: Progress,
+) -> AlignedStudy:
+    """The first half of ``analyse_mr``."""
+    settings, ed_phase = settings or METHOD_SETTINGS[method], contour.phase or 0
     unseen = unseen_parts(segmentations, views, contour)
     full_cycle = is_whole_cycle(views.reference, contour.endo)
-
     progress("Aligning the slices", 0.25)
     alignment = align_views(
         views,
@@ -162,15 +203,11 @@ def analyse_mr(
     )
     contour = align_contour(contour, alignment.slice_shifts)
     wall = wall_of(contour)
-    progress("Tracking the valve", 0.35)
-    if valve_points is not None:
-        valve_points = to_aligned(valve_points, views, alignment)
-    valve = find_valve(
-        alignment.views, contour, ed_phase=ed_phase, points=valve_points, detector=detector
-    )
     images = prepare_images(
         alignment.views, wall, ed_phase=ed_phase, full_cycle=full_cycle, settings=settings
     )
+    # Tags show the tissue itself, more exactly than any border does.
+    joins = settings.follows_borders and not views.tagged
     seen = anatomy_seen(
         views,
         alignment,
@@ -185,8 +222,31 @@ def analyse_mr(
             "`slices` places the base of a short-axis cine that is tracked alone, by the default "
             "method. With long-axis views, give `valve_points`."
         )
-    plan = plan_tracking(images, wall, valve, settings)
-    motion = track_wall(plan, ed_phase, full_cycle=full_cycle, progress=progress)
+    return AlignedStudy(
+        views, alignment, contour, wall, images, seen, unseen, full_cycle, method, settings
+    )
+
+
+@serial_algebra
+def track_study(
+    study: AlignedStudy,
+    valve_points: Points | None,
+    detector: ValveDetector | None,
+    corrections: Corrections,
+    progress: Progress,
+) -> MrAnalysis:
+    """The second half of ``analyse_mr``."""
+    views, alignment, contour, wall = study.views, study.alignment, study.contour, study.wall
+    images, seen, ed_phase = study.images, study.seen, contour.phase or 0
+    check_corrections(corrections, contour.endo, ed_phase, len(views.reference))
+    progress("Tracking the valve", 0.35)
+    if valve_points is not None:
+        valve_points = to_aligned(valve_points, views, alignment)
+    valve = find_valve(
+        alignment.views, contour, ed_phase=ed_phase, points=valve_points, detector=detector
+    )
+    plan = plan_tracking(images, wall, valve, study.settings)
+    motion = track_wall(plan, ed_phase, full_cycle=study.full_cycle, progress=progress)
     evidence = gather_evidence(motion, wall, ed_phase)
     of_wall = wall_warnings(motion.deformation, wall, images)
     result = build_result(
@@ -195,10 +255,10 @@ def analyse_mr(
         motion.deformation,
         ed_phase=ed_phase,
         modality="tagged" if all(image.tagged for image in images) else "mr",
-        method=method,
-        full_cycle=full_cycle,
+        method=study.method,
+        full_cycle=study.full_cycle,
         confidence=evidence["visibility"] * (1 - evidence["residual"]),
-        parameters=asdict(settings),
+        parameters=asdict(study.settings),
         evidence=evidence,
         notes=[
             *views.notes,
@@ -214,7 +274,7 @@ def analyse_mr(
     if seen.borders:
         result = join_with_borders(result, seen, views.reference, contour)
     result = with_corrections(with_seen_handedness(result, seen.stack), corrections)
-    for need, reason in unseen.items():
+    for need, reason in study.unseen.items():
         result = withhold(result, need, reason)
     result = with_checks(result, views.reference)
     return MrAnalysis(result, views, alignment, contour, plan.images, valve)

@@ -18,6 +18,7 @@ _REMEMBERED = {
     "file": 16,
     "contour": 4,
     "flow": 1,
+    "align": 1,
     "track": 4,
 }
 """How many answers each stage keeps, so that Undo and a change of method are quick."""

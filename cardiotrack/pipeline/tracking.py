@@ -30,7 +30,7 @@ from cardiotrack.segment.network import load_network
 from cardiotrack.segment.phases import REFERENCE, Segmentation
 
 if TYPE_CHECKING:
-    from cardiotrack.mr.analysis import MrAnalysis
+    from cardiotrack.mr.analysis import AlignedStudy, MrAnalysis
 
 
 _WEIGHTS = ("balance", "exponent", "forward_only", "phase_weighting")
@@ -74,6 +74,16 @@ class Tracking:
         key = self.contour, key_of(self.record, ("model", "correction"))
         return self.cache.get("flow", key, prepare)
 
+    def aligned_study(self) -> "AlignedStudy":
+        """An MR study's slices in line, ready for any valve points and corrections."""
+        from cardiotrack.mr.analysis import align_study
+
+        assert self.images.views is not None
+        method, slices = _method_of(self.record, self.images.modality), self.record.get("slices")
+        given = self.images.views, self.contour, self.segmentations, method
+        align = partial(align_study, *given, None, slices, self.progress)
+        return self.cache.get("align", (self.contour, method), align)
+
     @property
     def _corrections(self) -> dict[int, Points]:
         """By the beat's own phases."""
@@ -107,21 +117,10 @@ class Tracking:
         return with_view(result, self.images.sequence, view) if view else result
 
     def _track_mr(self) -> "MrAnalysis":
-        from cardiotrack.mr.analysis import analyse_mr
+        from cardiotrack.mr.analysis import track_study
 
-        assert self.images.views is not None
-        return analyse_mr(
-            self.images.views,
-            self.contour,
-            ed_phase=self.contour.phase or 0,
-            method=_method_of(self.record, self.images.modality),
-            corrections=self._corrections,
-            valve_points=self.record.get("valve_points"),
-            slices=self.record.get("slices"),
-            segmentations=self.segmentations,
-            detector=self.record.get("valve_model"),
-            progress=self.progress,
-        )
+        points, detector = self.record.get("valve_points"), self.record.get("valve_model")
+        return track_study(self.aligned_study(), points, detector, self._corrections, self.progress)
 
     def _with_findings(self, result: xr.Dataset) -> xr.Dataset:
         """Add the other chambers, and withhold what these images cannot give."""

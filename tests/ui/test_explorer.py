@@ -12,6 +12,7 @@ from cardiotrack.io.nifti import write_sequence
 from cardiotrack.io.store import save_result
 from cardiotrack.pipeline.case import Case
 from cardiotrack.pipeline.run import track
+from cardiotrack.progress import silent
 from cardiotrack.simulate.echo import simulate_echo
 from cardiotrack.ui.explorer import Explorer
 from cardiotrack.ui.library import clicks_key
@@ -301,6 +302,23 @@ def test_a_reopened_mr_result_has_valve_points_to_drag(open_explorer, drag, tmp_
     drag(explorer, "valve0", 0, before[0], right)
     after = np.array([mark["positions"][0] for mark in explorer.viewer.marks[1:]])
     np.testing.assert_allclose(after - before, [right, *np.zeros((5, 3))], atol=0.02)
+
+
+def test_edit_aligns_a_reopened_mr_result_once_for_all_its_drags(
+    open_explorer, drag, tmp_path, monkeypatch
+):
+    save_result(open_explorer(study="sample:mr").display.analysis.result, tmp_path / "result.nc")
+    explorer = open_explorer(tmp_path, study="sample:mr", contour="data:result.nc")
+    explorer.session.review.prepare_for_edits(silent)
+    monkeypatch.delattr("cardiotrack.mr.analysis.align_views")
+    right = np.array(explorer.viewer.views[0]["planes"][0]["right"])
+    start = np.array(explorer.viewer.marks[1]["positions"][0])
+    for step in range(2):
+        drag(explorer, "valve0", 0, start + step * right, right)
+    assert not explorer.session.error
+    np.testing.assert_allclose(
+        explorer.viewer.marks[1]["positions"][0], start + 2 * right, atol=0.05
+    )
 
 
 def test_one_click_takes_a_basal_slice_out_and_the_next_brings_it_back(

@@ -51,6 +51,7 @@ class Explorer(pn.viewable.Viewer):
         self.tab, self.display = Tab(inline=bool(inline), width=0, height=0, margin=0), Display()
         self._presenter, self._painter = Presenter(), Worker(session.report)
         self._lister, self._comparer = Worker(session.report), Worker(session.report)
+        self._preparer = Worker(lambda _: None)  # The edit that needs its work reports any error.
         self._reference: Reference | None = None
         self._is_reference_new = False
         fields = {name: choices.param[name] for name in choices.param if name != "name"}
@@ -96,7 +97,8 @@ class Explorer(pn.viewable.Viewer):
 
     def close(self) -> None:
         """Stop this tab's work, and delete its uploads."""
-        for worker in (self.session.worker, self._painter, self._lister, self._comparer):
+        helpers = self._painter, self._lister, self._comparer, self._preparer
+        for worker in (self.session.worker, *helpers):
             worker.close()
         self.bar.close()
         self._series.close()
@@ -223,6 +225,8 @@ class Explorer(pn.viewable.Viewer):
     def _on_tool(self, event: Any) -> None:
         if "clicks" in (event.old, event.new):
             self._repaint()
+        if event.new == "edit":
+            self._preparer.submit(self.session.review.prepare_for_edits, lambda _: None)
 
     def _on_edit(self, kind: str, name: str, phase: int, points: list[float]) -> None:
         try:

@@ -202,6 +202,11 @@ class Review:
         assert self.case is not None
         return self.case.combination(self.record)
 
+    def prepare_for_edits(self, progress: Progress) -> None:
+        """Run the stages that a reopened MR result has skipped, and a moved valve point needs."""
+        if self.case and self.images and self.images.views and self.mr_steps is None:
+            self.case.tracking(self.case.complete(self.record), progress).aligned_study()
+
     def can_follow(self, texts: Texts) -> bool:
         """Whether ``with_options`` will do. A contour from a new ED depends on the track before."""
         changed = changed_between(self.texts, texts)
