@@ -34,7 +34,7 @@ from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.messages import InputError
 from cardiotrack.result.dataset import contour_of, image_grid_of
-from cardiotrack.segment.echo_view import segment_view, wall_doubts
+from cardiotrack.segment.echo_view import hides_a_wall, one_sided_doubt, segment_view
 from cardiotrack.segment.network import load_network
 from cardiotrack.training.datasets import held_out_names
 
@@ -210,11 +210,9 @@ def print_doubts(examples: list[Example]) -> None:
     """What ``echo_view.hides_a_wall`` goes by, for the pairs as they are and with a wall hidden."""
     hidden = [with_hidden_wall(one, number) for number, one in enumerate(examples)]
     for name, some in {"Whole": examples, "Hidden": hidden}.items():
-        seen = (segment_view(one.images, load_network("echo")) for one in some)
-        clearer, other = np.transpose([wall_doubts(one) for one in seen])
-        print(name, "least, 25, 50, 75 %, most:")
-        for label, values in {"doubt": other, "ratio": other / clearer}.items():
-            print(" ", label, np.quantile(values, np.linspace(0, 1, 5)).round(3))
+        seen = [segment_view(one.images, load_network("echo")) for one in some]
+        doubts = np.quantile([one_sided_doubt(one) for one in seen], np.linspace(0, 1, 5)).round(3)
+        print(f"{name}: {sum(map(hides_a_wall, seen))} of {len(seen)} withheld; quartiles {doubts}")
 
 
 def main(
@@ -237,7 +235,7 @@ def main(
         "group", sort=False
     )
     print_table(HEADER, (table_row(str(group), part) for group, part in groups))
-    if held_out:
+    if "hidden" in set and not peer:
         print_doubts([example for one in view for example in pairs(one, held_out)])
 
 

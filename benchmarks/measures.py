@@ -127,10 +127,11 @@ def _pairs(patients: Iterable[tuple[SimulatedPatient, Input]]) -> pd.DataFrame:
         labels = patient.contour.labels
         start = fit_mask(labels.values, labels.grid, septum=patient.contour.septum)
         analysis = case.analyse({"contour": start, "ed_phase": 0})
-        ours, (summary, segments) = (
-            analysis.measures,
-            _true_measures(case, analysis.result, patient),
-        )
+        ours = analysis.measures
+        if reason := ours.absent.get("ef_percent"):
+            print("Left out:", reason, file=sys.stderr)
+            continue
+        summary, segments = _true_measures(case, analysis.result, patient)
         rows += [(key, "", ours.summary.get(key), summary.get(key)) for key in GLOBAL]
         for key in BY_SEGMENT:
             if key in ours.segments and key in segments:

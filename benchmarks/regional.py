@@ -23,7 +23,7 @@ from cardiotrack.anatomy.axes import APEX, VIEW_DEGREES
 from cardiotrack.measures.measure import measure
 from cardiotrack.measures.ventricle import wall_segments_of
 from cardiotrack.pipeline.run import track
-from cardiotrack.result.dataset import POSITION_DIMS
+from cardiotrack.result.dataset import POSITION_DIMS, withheld_of
 from cardiotrack.simulate.heart import TRAITS, SimulatedPatient, make_heart
 
 SERIES = {"cine": ("sa", "2ch", "3ch", "4ch"), "tagged": ("sa", "2ch", "3ch", "4ch", "tags3d")}
@@ -110,7 +110,10 @@ def main(arguments: list[str] | None = None) -> None:
         for patient in islice(drawn, options.patients):
             images = patient.study if options.modality in SERIES else patient.sequence
             result = track(images, patient.contour, ed_phase=0)
-            tables.append(segment_strains(patient, result).assign(motion=motion))
+            if reason := withheld_of(result).get("motion"):
+                print(f"Left out of {motion}: {reason}")
+            else:
+                tables.append(segment_strains(patient, result).assign(motion=motion))
     print_scores(pd.concat(tables))
 
 

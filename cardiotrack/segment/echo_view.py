@@ -13,7 +13,7 @@ from cardiotrack.anatomy.fit_shapes import fit_points
 from cardiotrack.anatomy.geometry import disc_diameters
 from cardiotrack.anatomy.masks import largest_part
 from cardiotrack.anatomy.vectors import across, length, resample_line, unit
-from cardiotrack.arrays import Floats, Points
+from cardiotrack.arrays import Points
 from cardiotrack.image.cycle import choose_ed, known_ed_phase
 from cardiotrack.image.grid import Grid
 from cardiotrack.image.sequence import grid_of
@@ -27,7 +27,7 @@ from cardiotrack.segment.wall_sides import find_septum
 _LEAST_EVIDENCE, _DOUBTFUL_EVIDENCE = 0.55, 0.7
 """Speckle and other organs reach 0.5, and real apical views have 0.72 or more."""
 _SURE_VIEW = 0.8
-_HIDDEN_DOUBT, _HIDDEN_RATIO = 0.052, 1.5
+_HIDDEN_DOUBT = 0.085
 """``benchmarks.echo_segmentation --held-out`` prints the doubts of whole and of hidden walls."""
 _ROUNDEST = 0.85
 """The width over the length of an apical cavity. A dilated one has about 0.7."""
@@ -56,18 +56,19 @@ def shows_ventricle(segmentation: Segmentation) -> bool:
     return _evidence(segmentation) >= _LEAST_EVIDENCE
 
 
-def wall_doubts(segmentation: Segmentation) -> Floats:
-    """An apical cavity's ``uncertainty`` on its clearer and on its other side, over all phases."""
-    share = segmentation.probability(CAVITY)
+def one_sided_doubt(segmentation: Segmentation) -> float:
+    """How much the myocardium's ``uncertainty`` differs between an apical view's two walls."""
+    cavity = segmentation.probability(CAVITY).sum(axis=(1, 2))
+    is_left = cavity.cumsum(axis=1) < cavity.sum(axis=1, keepdims=True) / 2
+    share = segmentation.probability(MYOCARDIUM)
     areas, variances = (one.sum(axis=(1, 2)) for one in (share, share * (1 - share)))
-    is_left = areas.cumsum(axis=1) < areas.sum(axis=1, keepdims=True) / 2
-    return np.sort([variances[is_left].sum(), variances[~is_left].sum()]) / (areas.sum() + 1)
+    left, right = (variances[side].sum() / (areas[side].sum() + 1) for side in (is_left, ~is_left))
+    return float(abs(left - right))
 
 
 def hides_a_wall(segmentation: Segmentation) -> bool:
     """Whether one wall of an apical view is guessed. Images that are poor all over do not count."""
-    clearer, other = wall_doubts(segmentation)
-    return segmentation.is_long_axis and other > max(_HIDDEN_DOUBT, _HIDDEN_RATIO * clearer)
+    return segmentation.is_long_axis and one_sided_doubt(segmentation) > _HIDDEN_DOUBT
 
 
 def view_of(sequence: xr.DataArray, segmentation: Segmentation) -> str:

@@ -94,6 +94,12 @@ def test_a_guessed_wall_gives_no_ef_but_a_given_contour_keeps_its_size(real_data
     assert "volume_ml" not in given.curves and not given["reliable"]
 
 
+def test_a_wall_that_is_hidden_through_a_sequence_gives_no_volumes(real_data):
+    for number, example in enumerate(sequences()):
+        measures = ct.measure(ct.track(with_hidden_wall(example, number).images))
+        assert {"edv_ml", "ef_percent"} <= measures.absent.keys()
+
+
 @pytest.mark.parametrize("phases", [np.arange(10).repeat(2), np.array([0, 4] * 6 + [4, 0, 4])])
 def test_sharing_the_mirror_image_between_phases_keeps_the_swing(plane, phases):
     network, loop = load_network("echo"), plane.sequence
