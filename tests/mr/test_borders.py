@@ -5,8 +5,7 @@ import pytest
 from scipy import ndimage
 
 import cardiotrack as ct
-from benchmarks.mr_cases import Case
-from benchmarks.segmentation import scores
+from benchmarks.segmentation import all_acdc, scores
 from cardiotrack.anatomy.geometry import enclosed_volume
 from cardiotrack.image.sequence import grid_of
 from cardiotrack.io.stack import stack_slices
@@ -116,17 +115,11 @@ def test_borders_do_not_spoil_a_good_track_with_long_axis_views(tracked_study):
 
 
 def test_real_pairs_agree_with_the_experts(real_data):
-    rows = []
-    for name in ("patient005", "patient011", "patient025", "patient065"):
-        sequence = ct.open_sequence(folder := real_data / "acdc" / name)
-        ed, es = (
-            ct.open_contour(path, sequence, phase=0) for path in sorted(folder.glob("*_gt.*"))
-        )
-        rows.append(scores(Case(name, sequence, ed, 1, es.labels.values)))
+    rows = [scores(case) for case in all_acdc()]
     ed, es, wall, right, ef_error, edv_error, _ = np.abs(rows).mean(axis=0)
-    assert ed > 0.967 and wall > 0.89 and right > 0.89 and edv_error < 1.5
-    # At ES the network takes patient025's outflow slice for atrium, which dominates these two.
-    assert es > 0.91 and ef_error < 3.4
+    assert len(rows) == 30
+    assert ed > 0.967 and es > 0.933 and wall > 0.893 and right > 0.905
+    assert ef_error < 2.6 and edv_error < 2.4
 
 
 @pytest.mark.parametrize("flip", [1, -1])
