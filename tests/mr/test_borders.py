@@ -115,11 +115,18 @@ def test_borders_do_not_spoil_a_good_track_with_long_axis_views(tracked_study):
 
 
 def test_real_pairs_agree_with_the_experts(real_data):
-    rows = [scores(case) for case in all_acdc()]
-    ed, es, wall, right, ef_error, edv_error, _ = np.abs(rows).mean(axis=0)
+    rows = {case.name: np.abs(scores(case)) for case in all_acdc()}
+    ed, es, wall, right, ef_error, edv_error, _ = np.mean([*rows.values()], axis=0)
     assert len(rows) == 30
     assert ed > 0.967 and es > 0.933 and wall > 0.893 and right > 0.905
     assert ef_error < 2.6 and edv_error < 2.4
+
+    # A mean of 30 would hide the loss of one basal slice.
+    few = [rows[name] for name in ("patient005", "patient011", "patient025", "patient065")]
+    ed, es, wall, right, ef_error, edv_error, _ = np.mean(few, axis=0)
+    assert ed > 0.967 and wall > 0.89 and right > 0.89 and edv_error < 1.5
+    # At ES the network takes patient025's outflow slice for atrium, which dominates these two.
+    assert es > 0.91 and ef_error < 3.4
 
 
 @pytest.mark.parametrize("flip", [1, -1])
